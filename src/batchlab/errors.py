@@ -1,0 +1,52 @@
+"""The one error that means "the input is wrong", and the checks and wording that its messages share."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+
+
+class UserError(ValueError):
+    """A mistake in the settings or the data. The message names the cause and the way out.
+
+    Write a way out as `option=value`: the command line turns the option into its full config key.
+    """
+
+
+def whole_number(name: str, value: object, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise UserError(f"{name}={value!r} must be a whole number of at least {minimum}, such as {name}={minimum}.")
+    return int(value)
+
+
+def number_in(name: str, value: object, low: float, high: float = math.inf, *, example: float) -> float:
+    """A finite number between `low` and `high`, both included."""
+    if isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high:
+        return float(value)
+    allowed = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+    raise UserError(f"{name}={value!r} must be a number {allowed}, such as {name}={example:g}.")
+
+
+def positive(name: str, value: object, *, example: float) -> float:
+    if isinstance(value, Real) and 0 < float(value) < math.inf:
+        return float(value)
+    raise UserError(f"{name}={value!r} must be a number above 0, such as {name}={example:g}.")
+
+
+def one_of(name: str, value: object, choices: Iterable[str]) -> None:
+    choices = list(choices)
+    if value not in choices:
+        example = closest(str(value), choices) or choices[0]
+        raise UserError(f"{name}={value} must be one of {', '.join(choices)}, such as {name}={example}.")
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that `word` is probably a misspelling of."""
+    matches = difflib.get_close_matches(word, list(known), n=1)
+    return matches[0] if matches else None
+
+
+def some(values: Iterable[object], limit: int = 3) -> str:
+    """`a, b, c and 9 more`."""
+    names = [str(value) for value in values]
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")

@@ -1,0 +1,90 @@
+"""Users' labels, in whatever form, as dense class numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from batchlab.errors import UserError
+
+Labels = Any
+"""A list, array or tensor of ints, whole floats or strings."""
+
+
+def as_array(values: Any) -> np.ndarray:
+    """A NumPy view of a list, array or tensor, without importing torch."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        return (values.double() if values.is_floating_point() else values).numpy()
+    return np.asarray(values)
+
+
+def label_array(labels: Labels, name: str = "labels") -> np.ndarray:
+    """One integer or one string an item."""
+    try:
+        array = as_array(labels)
+    except ValueError:
+        raise UserError(f"{name} has rows of unequal length. Give one label an item.") from None
+    if array.ndim == 2 and array.shape[1] == 1:
+        return label_array(array[:, 0], name)
+    if array.ndim != 1:
+        found = f"has the shape {array.shape}" if array.ndim else f"is a {type(labels).__name__}"
+        raise UserError(f"{name} {found}. Give a list, array or tensor with one label an item.")
+    if len(array) == 0:
+        raise UserError(f"{name} is empty: 0 items. Give one label an item.")
+
+    # NumPy turns the NaN in ["a", nan] into the text "nan", so a list of strings is read entry by entry too.
+    if array.dtype.kind == "O" or (array.dtype.kind == "U" and isinstance(labels, list | tuple)):
+        array = _from_objects(list(labels), name)
+    if array.dtype.kind == "f":
+        return _from_floats(array, name)
+    if array.dtype.kind == "b":
+        return array.astype(np.int64)
+    if array.dtype.kind == "S":
+        return np.char.decode(array, "utf-8", "surrogateescape")
+    if array.dtype.kind not in "iuUO":
+        raise UserError(f"{name} holds {array.dtype} values. Use ints, whole floats or strings.")
+    return array
+
+
+def encode(labels: Labels, name: str = "labels") -> tuple[np.ndarray, np.ndarray]:
+    """The distinct labels in sorted order, and each item's place among them as int32."""
+    array = label_array(labels, name)
+    if array.dtype.kind in "iu" and int(array.min()) >= 0 and int(array.max()) < 2 * len(array) + 1024:
+        # The usual small integers need no sort, which at 40M items is most of the time and memory.
+        present = np.zeros(int(array.max()) + 1, dtype=bool)
+        present[array] = True
+        if present.all():
+            return np.arange(len(present)), array.astype(np.int32)
+        return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[array]
+    values = np.unique(array)
+    return values, np.searchsorted(values, array).astype(np.int32)
+
+
+def _from_objects(entries: list[Any], name: str) -> np.ndarray:
+    kinds = set(map(type, entries))
+    if all(issubclass(kind, str) for kind in kinds):
+        return np.array(entries, dtype=str)
+    if kinds == {int}:
+        too_wide = max(map(abs, entries)) >= 2**63
+        return np.array(entries, dtype=object if too_wide else np.int64)
+    if all(issubclass(kind, int | float | np.number) for kind in kinds):
+        return np.array(entries, dtype=np.float64)
+    expected = str if any(issubclass(kind, str) for kind in kinds) else (int, float, np.number)
+    item = next(item for item, entry in enumerate(entries) if not isinstance(entry, expected))
+    raise UserError(
+        f"{name} must be all numbers or all strings, but item {item} is {entries[item]!r}. "
+        "Give that item a label like the others, or leave it out."
+    )
+
+
+def _from_floats(array: np.ndarray, name: str) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        whole = array.astype(np.int64)
+    bad = np.flatnonzero(whole != array)
+    if len(bad):
+        found = "NaN" if np.isnan(array[bad[0]]) else array[bad[0]]
+        raise UserError(
+            f"{len(bad):,} of the {len(array):,} {name} are not whole numbers: item {bad[0]} is {found}. "
+            "Give those items a class such as 0 or 1.0, or leave them out."
+        )
+    return whole

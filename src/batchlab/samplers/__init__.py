@@ -1,0 +1,21 @@
+"""Batch samplers: labels in, batches of indices out. They need NumPy alone, and fit any DataLoader."""
+
+from batchlab.samplers.balanced import BalancedSampler
+from batchlab.samplers.hierarchical import HierarchicalSampler
+from batchlab.samplers.imbalanced import ImbalancedSampler
+from batchlab.samplers.m_per_class import MPerClassSampler
+from batchlab.samplers.meta import MetaSampler
+from batchlab.samplers.perfect import PerfectSampler
+from batchlab.samplers.random import RandomSampler
+from batchlab.samplers.sequential import SequentialSampler
+
+__all__ = [
+    "BalancedSampler",
+    "HierarchicalSampler",
+    "ImbalancedSampler",
+    "MPerClassSampler",
+    "MetaSampler",
+    "PerfectSampler",
+    "RandomSampler",
+    "SequentialSampler",
+]

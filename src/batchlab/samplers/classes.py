@@ -1,0 +1,93 @@
+"""Which items each class has."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from batchlab.errors import UserError, one_of, some
+from batchlab.labels import Labels, encode
+
+SmallClasses = Literal["drop", "repeat", "error"]
+
+
+@dataclass(frozen=True, eq=False)
+class ClassIndex:
+    """Class `c` is called `names[c]` and has the items `members[starts[c] : starts[c] + sizes[c]]`."""
+
+    names: np.ndarray
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, labels: Labels) -> "ClassIndex":
+        return labels if isinstance(labels, cls) else cls(*encode(labels))
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=len(self.names))
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return starts_of(self.sizes)
+
+    @cached_property
+    def members(self) -> np.ndarray:
+        return stable_order(self.codes)
+
+    def usable(self, group_size: int, small_classes: SmallClasses, among: np.ndarray | None = None) -> np.ndarray:
+        """The classes that groups are drawn from, once those smaller than a group are dealt with."""
+        one_of("small_classes", small_classes, ("drop", "repeat", "error"))
+        classes = np.arange(len(self.names)) if among is None else among
+        sizes = self.sizes[classes]
+        small = sizes < group_size
+        if not small.any():
+            return classes
+        found = (
+            f"{small.sum():,} of {len(classes):,} classes have fewer than the {group_size} items of a group "
+            f"({some(self.names[classes[small]])})"
+        )
+        if small_classes == "repeat":
+            warnings.warn(f"{found}: their items are repeated to fill it.", stacklevel=3)
+            return classes
+        if small_classes == "error" or small.all():
+            drop = "" if small.all() else "small_classes=drop, "
+            size = sizes.max() if small_classes == "drop" else sizes.min()
+            raise UserError(f"{found}. Use {drop}small_classes=repeat, or groups of {size}.")
+        warnings.warn(
+            f"{found}: their {sizes[small].sum():,} items are left out. small_classes=repeat keeps them.",
+            stacklevel=3,
+        )
+        return classes[~small]
+
+
+def check_enough_classes(available: int, batch_size: int, group_size: int) -> None:
+    if batch_size // group_size > available:
+        raise UserError(
+            f"batch_size={batch_size} in groups of {group_size} needs {batch_size // group_size} distinct "
+            f"classes, but only {available} can give a group. Use batch_size={available * group_size} "
+            "or less, or larger groups."
+        )
+
+
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Where each run begins when runs of these sizes lie end to end."""
+    return np.cumsum(sizes) - sizes
+
+
+def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """`range(start, start + size)` for each pair, end to end."""
+    return np.repeat(starts - starts_of(sizes), sizes) + np.arange(sizes.sum())
+
+
+def stable_order(keys: np.ndarray) -> np.ndarray:
+    """`np.argsort(keys, kind="stable")` for non-negative 32-bit keys.
+
+    Sorting each key with its position packed under it takes NumPy's SIMD sort, which is several times faster.
+    """
+    packed = keys.astype(np.int64)
+    packed <<= 32
+    packed |= np.arange(len(keys), dtype=np.uint32)
+    packed.sort()
+    return packed.astype(np.uint32)

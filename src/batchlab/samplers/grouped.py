@@ -1,0 +1,24 @@
+"""What the samplers whose batches are groups of distinct classes, side by side, have in common."""
+
+from typing import Any
+
+from batchlab.errors import whole_number
+from batchlab.samplers.base import BatchSampler
+from batchlab.samplers.classes import SmallClasses, check_enough_classes
+from batchlab.samplers.ranks import check_multiple, check_slices
+
+
+class GroupedSampler(BatchSampler):
+    def _form_groups(self, samples_per_class: int, small_classes: SmallClasses) -> None:
+        self.samples_per_class = whole_number("samples_per_class", samples_per_class)
+        self.small_classes = small_classes
+        check_multiple(self.batch_size, self.samples_per_class, f"samples_per_class={samples_per_class}")
+        self._classes_per_batch = self.batch_size // self.samples_per_class
+        self._classes = self._index.usable(self.samples_per_class, small_classes)
+        check_enough_classes(len(self._classes), self.batch_size, self.samples_per_class)
+
+    def _check_ranks(self, world_size: int) -> None:
+        check_slices(self.batch_size, world_size, self.samples_per_class)
+
+    def _options(self) -> dict[str, Any]:
+        return {"samples_per_class": self.samples_per_class, "small_classes": self.small_classes}

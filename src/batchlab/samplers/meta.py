@@ -1,0 +1,63 @@
+"""As many batches of groups as the data holds, with no item twice."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from batchlab.errors import whole_number
+from batchlab.labels import Labels
+from batchlab.samplers.classes import SmallClasses
+from batchlab.samplers.decks import Decks
+from batchlab.samplers.grouped import GroupedSampler
+from batchlab.samplers.packing import most_batches, pack
+
+
+class MetaSampler(GroupedSampler):
+    """Each class is shuffled, capped and cut into groups; a batch is P groups of distinct classes.
+
+    No item comes twice, and a pass is as long as it can be: with g groups in a class, the largest B for which
+    the sum of min(g, B) is at least B x P. What a pass leaves out is chosen afresh each time.
+
+    Args:
+        samples_per_class: Items in a group.
+        max_per_class: The most items that a class gives in one pass.
+        small_classes: What to do with classes smaller than a group. A repeated class gives one group.
+    """
+
+    def __init__(
+        self,
+        labels: Labels,
+        batch_size: int,
+        samples_per_class: int = 2,
+        max_per_class: int | None = None,
+        small_classes: SmallClasses = "drop",
+        *,
+        seed: int = 0,
+        num_batches: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        super().__init__(labels, batch_size, seed=seed, num_batches=num_batches, rank=rank, world_size=world_size)
+        self._form_groups(samples_per_class, small_classes)
+        self.max_per_class = None
+        sizes = self._index.sizes[self._classes]
+        if max_per_class is not None:
+            self.max_per_class = whole_number("max_per_class", max_per_class, minimum=self.samples_per_class)
+            sizes = np.minimum(sizes, self.max_per_class)
+        self._groups = np.maximum(sizes // self.samples_per_class, 1)
+        self._batches = most_batches(self._groups, self._classes_per_batch)
+        self._validate()
+
+    def _pass_length(self) -> int:
+        return self._batches
+
+    def _blocks(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        table = pack(self._groups, self._batches, self._classes_per_batch, rng)
+        decks = Decks(self._index, self.samples_per_class, rng)
+        for first in range(0, len(table), self._block_rows):
+            classes = self._classes[table[first : first + self._block_rows]]
+            yield decks.deal(classes).reshape(-1, self.batch_size)
+
+    def _options(self) -> dict[str, Any]:
+        return {**super()._options(), "max_per_class": self.max_per_class}

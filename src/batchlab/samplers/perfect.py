@@ -1,0 +1,116 @@
+"""Exactly equal classes in every batch, and no item twice."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from batchlab.errors import UserError, some, whole_number
+from batchlab.labels import Labels, label_array
+from batchlab.samplers.base import BatchSampler, fingerprint
+from batchlab.samplers.classes import SmallClasses, check_enough_classes
+from batchlab.samplers.decks import Decks
+from batchlab.samplers.ranks import check_multiple, rank_and_world_size
+from batchlab.samplers.rotation import rotation
+
+LITTLE_OF_THE_DATA = 0.5
+
+
+class PerfectSampler(BatchSampler):
+    """P distinct classes a batch with equal shares, interleaved (a b c a b c), and no item twice.
+
+    Classes take equal turns, so a pass ends with the smallest: (smallest // group) x classes // P batches,
+    where a group is `batch_size / P` items. It warns when that is less than half of the data.
+
+    Args:
+        classes_per_batch: P. By default every class.
+        classes: Use only these labels.
+        shuffle: False keeps the data's order, of classes and of their items.
+        drop_last: False adds a short batch of what the smallest class has left, trimmed to a multiple
+            of P x ranks.
+        small_classes: What to do with classes smaller than a group.
+    """
+
+    def __init__(
+        self,
+        labels: Labels,
+        batch_size: int,
+        classes_per_batch: int | None = None,
+        classes: Labels = None,
+        shuffle: bool = True,
+        drop_last: bool = True,
+        small_classes: SmallClasses = "drop",
+        *,
+        seed: int = 0,
+        num_batches: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        super().__init__(labels, batch_size, seed=seed, num_batches=num_batches, rank=rank, world_size=world_size)
+        index = self._index
+        self.shuffle, self.drop_last, self.small_classes = bool(shuffle), bool(drop_last), small_classes
+        chosen = np.arange(len(index.names)) if classes is None else _find(classes, index.names)
+        self.classes_per_batch = whole_number(
+            "classes_per_batch", len(chosen) if classes_per_batch is None else classes_per_batch
+        )
+        check_multiple(self.batch_size, self.classes_per_batch, f"classes_per_batch={self.classes_per_batch}")
+        self._group = self.batch_size // self.classes_per_batch
+        self._classes = index.usable(self._group, small_classes, among=chosen)
+        check_enough_classes(len(self._classes), self.batch_size, self._group)
+        if not self.shuffle:
+            self._classes = self._classes[np.argsort(index.members[index.starts[self._classes]])]
+
+        sizes = index.sizes[self._classes]
+        turns, self._spare = divmod(max(int(sizes.min()), self._group), self._group)
+        self._full_batches = turns * len(self._classes) // self.classes_per_batch
+        self._validate()
+        share = self._full_batches * self.batch_size / sizes.sum()
+        if share < LITTLE_OF_THE_DATA:
+            warnings.warn(
+                f"A pass ends with the smallest class ({sizes.min()} items), so it holds only {share:.1%} of "
+                "the items. Later epochs draw others; the m_per_class and meta samplers are not limited so.",
+                stacklevel=2,
+            )
+
+    def _last_group(self) -> int:
+        """Items of each class in the short last batch, or 0 without one."""
+        _, world_size = rank_and_world_size(*self._placement)
+        return 0 if self.drop_last else self._spare - self._spare % world_size
+
+    def _pass_length(self) -> int:
+        return self._full_batches + (self._last_group() > 0)
+
+    def _blocks(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        shuffler = rng if self.shuffle else None
+        decks = Decks(self._index, self._group, shuffler)
+        rows = min(self._block_rows, self._full_batches + 1)
+        left = self._full_batches
+        for turns in rotation(len(self._classes), self.classes_per_batch, rows, shuffler):
+            block = decks.deal(self._classes[turns]).transpose(0, 2, 1).reshape(rows, self.batch_size)
+            yield block[:left]
+            if left < rows:
+                yield block[None, left, : self._last_group() * self.classes_per_batch]
+            left -= rows
+
+    def _check_ranks(self, world_size: int) -> None:
+        reason = f"{world_size} ranks, each with all {self.classes_per_batch} classes of the batch"
+        check_multiple(self.batch_size, self.classes_per_batch * world_size, reason)
+
+    def _options(self) -> dict[str, Any]:
+        return {
+            "classes_per_batch": self.classes_per_batch,
+            "shuffle": self.shuffle,
+            "drop_last": self.drop_last,
+            "small_classes": self.small_classes,
+            "classes": fingerprint(self._classes),
+        }
+
+
+def _find(classes: Labels, names: np.ndarray) -> np.ndarray:
+    wanted = label_array(list(classes) if isinstance(classes, set | frozenset) else classes, "classes").tolist()
+    numbers = {name: number for number, name in enumerate(names.tolist())}
+    unknown = [repr(name) for name in wanted if name not in numbers]
+    if unknown:
+        raise UserError(f"classes names {some(unknown)}, which no item has. Choose among {some(map(repr, numbers))}.")
+    return np.unique([numbers[name] for name in wanted])

@@ -1,0 +1,44 @@
+"""Classes taking equal turns."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+
+def rotation(classes: int, per_batch: int, rows: int, rng: np.random.Generator | None) -> Iterator[np.ndarray]:
+    """Endless blocks of shape [rows, per_batch], read from one shuffled round of all classes after another.
+
+    At any point the classes' turns differ by at most 1, and so do their counts within a row. A row's classes
+    are therefore distinct when there are enough. Without `rng` every round is in the same order.
+    """
+    left = np.empty(0, dtype=np.int32)
+    while True:
+        turns = left
+        if len(left) < rows * per_batch:
+            count = -(-(rows * per_batch - len(left)) // classes)
+            rounds = np.tile(np.arange(classes, dtype=np.int32), (count, 1))
+            if rng is not None:
+                rng.permuted(rounds, axis=1, out=rounds)
+            turns = np.concatenate([left, rounds.ravel()])
+            if rng is not None:
+                _mend_seams(turns, len(left), classes, per_batch, rows, rng)
+        yield turns[: rows * per_batch].reshape(rows, per_batch)
+        left = turns[rows * per_batch :]
+
+
+def _mend_seams(
+    turns: np.ndarray, first_round: int, classes: int, per_batch: int, rows: int, rng: np.random.Generator
+) -> None:
+    """Where a row has the tail of one round and the head of a later one, start that with other classes."""
+    starts = np.arange(rows) * per_batch
+    tails = (first_round - starts) % classes
+    heads = (starts + per_batch - first_round) % classes
+    seams = (tails > 0) & (heads > 0) & (tails + heads <= per_batch)
+    for start, tail, head in np.column_stack([starts, tails, heads])[seams].tolist():
+        in_tail = np.zeros(classes, dtype=bool)
+        in_tail[turns[start : start + tail]] = True
+        later = turns[start + per_batch - head :][:classes]
+        taken = in_tail[later]
+        if taken[:head].any():
+            later[:] = np.concatenate([later[~taken], later[taken]])
+            rng.shuffle(later[head:])

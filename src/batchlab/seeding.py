@@ -1,0 +1,32 @@
+"""Independent random streams, each named by a seed, a purpose and a position."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Purpose(IntEnum):
+    """Part of every stream's key. Changing a number changes the results of stored experiments."""
+
+    SAMPLER = 0
+    SPLIT = 1
+    MODEL = 2
+    LOSS = 3
+    STEP = 4
+    AUGMENT = 5
+    TRANSFORM = 6
+    WORKERS = 7
+    PAIRS = 8
+    GLYPHS = 9
+    HARD_CLASSES = 10
+    DIAGNOSTICS = 11
+
+
+def stream(seed: int, purpose: Purpose, *position: int) -> np.random.Generator:
+    """Keys are never added up: with `seed + epoch`, seed 1 would replay seed 0 one epoch later."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int(purpose), *position)))
+
+
+def derived_seed(seed: int, purpose: Purpose, *position: int) -> int:
+    """A 32-bit seed, for libraries that take a number rather than a generator."""
+    return int(np.random.SeedSequence(seed, spawn_key=(int(purpose), *position)).generate_state(1)[0])
