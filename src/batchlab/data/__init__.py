@@ -1,0 +1,20 @@
+"""Finding items, splitting, decoding, augmenting and loading."""
+
+from batchlab.data.augment import ImageAugment, NoAugment
+from batchlab.data.folder import image_folder
+from batchlab.data.glyphs import synthetic_glyphs
+from batchlab.data.loader import seed_worker
+from batchlab.data.presets import omniglot, orl
+from batchlab.data.tensors import in_memory, tensor_file
+
+__all__ = [
+    "ImageAugment",
+    "NoAugment",
+    "image_folder",
+    "in_memory",
+    "omniglot",
+    "orl",
+    "seed_worker",
+    "synthetic_glyphs",
+    "tensor_file",
+]

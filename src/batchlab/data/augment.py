@@ -1,0 +1,86 @@
+"""Augmentation of whole batches, as a pure function of seed, step and position."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch.nn import functional as F
+
+from batchlab.errors import number_in
+from batchlab.seeding import Purpose, stream
+
+
+class Augment(Protocol):
+    def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> torch.Tensor:
+        """`inputs` are float items, at positions from `offset` on in the global batch of this step."""
+
+
+def as_float(inputs: torch.Tensor) -> torch.Tensor:
+    """What models and augmentations take: uint8 images scaled to run from 0 to 1, all else as it is."""
+    return inputs.float().div_(255) if inputs.dtype == torch.uint8 else inputs
+
+
+class NoAugment:
+    def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> torch.Tensor:
+        return inputs
+
+
+@dataclass(frozen=True)
+class ImageAugment:
+    """A random affine warp, with the edge pixels filling the gaps, and then random lighting.
+
+    Each setting is the largest change, either way.
+
+    Args:
+        rotate: In degrees.
+        shear: In degrees.
+        scale: As a share of the size, for each axis on its own.
+        translate: As a share of the side.
+        flip: Mirror half of the images, left to right.
+        brightness: As a share of each value.
+        contrast: As a share of each value's distance from the image's mean.
+    """
+
+    rotate: float = 0.0
+    shear: float = 0.0
+    scale: float = 0.0
+    translate: float = 0.0
+    flip: bool = False
+    brightness: float = 0.0
+    contrast: float = 0.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        number_in("rotate", self.rotate, 0, 180, example=10)
+        number_in("shear", self.shear, 0, 60, example=10)
+        for name in ("scale", "translate", "brightness", "contrast"):
+            number_in(name, getattr(self, name), 0, 0.9, example=0.1)
+
+    def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> torch.Tensor:
+        # Row p belongs to position p, however the batch is cut among ranks.
+        draws = stream(self.seed, Purpose.AUGMENT, step).uniform(-1, 1, (offset + len(inputs), 9))[offset:]
+        noise = torch.from_numpy(draws).float()
+        if self.rotate or self.shear or self.scale or self.translate or self.flip:
+            inputs = self._warp(inputs, noise[:, :7])
+        if self.brightness or self.contrast:
+            light, contrast = noise[:, 7:].to(inputs.device).T[:, :, None, None, None]
+            mean = inputs.mean(dim=(1, 2, 3), keepdim=True)
+            inputs = (mean + (inputs - mean) * (1 + self.contrast * contrast)) * (1 + self.brightness * light)
+        return inputs
+
+    def _warp(self, images: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+        turn, slant, zoom_x, zoom_y, move_x, move_y, coin = noise.T
+        angle, slant = turn * math.radians(self.rotate), torch.tan(slant * math.radians(self.shear))
+        cos, sin = angle.cos(), angle.sin()
+        x = (coin.sign() if self.flip else 1) / (1 + self.scale * zoom_x)
+        y = 1 / (1 + self.scale * zoom_y)
+        # The grid runs from -1 to 1 on both axes, so turning a picture that is not square needs its aspect.
+        aspect = images.shape[2] / images.shape[3]
+        first = [cos * x, (cos * slant - sin) * y * aspect, 2 * self.translate * move_x]
+        second = [sin * x / aspect, (sin * slant + cos) * y, 2 * self.translate * move_y]
+        theta = torch.stack(first + second, dim=1).view(-1, 2, 3).to(images.device)
+        grid = F.affine_grid(theta, list(images.shape), align_corners=False)
+        # Clamping to the outer pixels' centres is padding_mode="border", which MPS lacks.
+        limit = 1 - 1 / torch.tensor([images.shape[3], images.shape[2]], device=images.device)
+        return F.grid_sample(images, grid.clamp(-limit, limit), align_corners=False)

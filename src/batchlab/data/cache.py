@@ -1,0 +1,42 @@
+"""The folder where batchlab keeps what it can make again. It never writes beside the data."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from batchlab.errors import UserError
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("BATCHLAB_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "batchlab"
+
+
+def cached(name: str, build: Callable[[Path], None]) -> Path:
+    """The cache's folder `name`, which `build` fills on first use.
+
+    It appears by one rename, so neither a kill nor a second builder can leave it half made.
+    """
+    folder = cache_folder() / name
+    if folder.is_dir():
+        return folder
+    draft = None
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
+        (draft / "new").mkdir()  # mkdtemp's own folder is private to its user, and a cache may be shared.
+        build(draft / "new")
+        (draft / "new").rename(folder)
+    except OSError as error:
+        if not folder.is_dir():
+            raise UserError(
+                f"{folder} can't be written ({error.strerror}). Make room, or set the environment variable "
+                "BATCHLAB_CACHE to another folder."
+            ) from error
+    finally:
+        if draft is not None:
+            shutil.rmtree(draft, ignore_errors=True)
+    return folder

@@ -1,0 +1,133 @@
+"""Image files as uint8 tensors of one size."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+
+from batchlab.data.items import Source
+from batchlab.errors import UserError, whole_number
+
+ImageSize = int | Sequence[int]
+"""A side, or [height, width]."""
+
+# A fixed list, because Pillow would hand a file that holds PostScript to Ghostscript to be run.
+SUFFIXES = {
+    "AVIF": (".avif",),
+    "BMP": (".bmp",),
+    "GIF": (".gif",),
+    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
+    "JPEG2000": (".jp2",),
+    "PNG": (".png",),
+    "PPM": (".pbm", ".pgm", ".ppm", ".pnm"),
+    "TIFF": (".tif", ".tiff"),
+    "WEBP": (".webp",),
+}
+IMAGE_SUFFIXES = tuple(suffix for suffixes in SUFFIXES.values() for suffix in suffixes)
+
+
+class ImageFiles(Source):
+    """Each image is turned upright, scaled until it covers `image_size`, and cropped at the centre.
+
+    Args:
+        files: For each root folder, the paths below it.
+    """
+
+    def __init__(self, files: Sequence[tuple[Path, Sequence[str]]], image_size: ImageSize, channels: int) -> None:
+        self._size = height_and_width(image_size)
+        self._mode = "L" if channels == 1 else "RGB"
+        self._roots = [root for root, _ in files]
+        self._root_ends = np.cumsum([len(names) for _, names in files])
+        # One array rather than a list of strings, whose reference counts would copy it into every worker.
+        self._names = np.array([os.fsencode(name) for _, names in files for name in names])
+
+    def path(self, row: int) -> Path:
+        return self._roots[self._root_ends.searchsorted(row, side="right")] / os.fsdecode(self._names[row])
+
+    def load(self, row: int) -> Image.Image:
+        return open_image(self.path(row), self._mode)
+
+    def finish(self, item: Any) -> torch.Tensor:
+        image = item if isinstance(item, Image.Image) else _as_image(item)
+        height, width = self._size
+        if image.mode != self._mode:
+            image = image.convert(self._mode)
+        if image.size != (width, height):
+            image = ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)
+        return pixels(image)
+
+    def fingerprint(self) -> bytes:
+        digest = hashlib.sha256(self._names.tobytes())
+        for row in range(len(self._names)):
+            try:
+                digest.update(self.path(row).stat().st_size.to_bytes(8, "little"))
+            except OSError as error:
+                raise _unreadable(self.path(row), error) from error
+        return digest.digest()
+
+
+def height_and_width(image_size: ImageSize) -> tuple[int, int]:
+    sides = [image_size] * 2 if isinstance(image_size, int) else list(image_size)
+    if len(sides) != 2:
+        raise UserError(f"image_size={sides} must be a side or [height,width], such as image_size=64.")
+    return whole_number("image_size", sides[0]), whole_number("image_size", sides[1])
+
+
+def open_image(path: Path, mode: str) -> Image.Image:
+    """The picture as a viewer shows it: upright, in 8 bits, with transparent parts on white."""
+    try:
+        with Image.open(path, formats=_formats()) as file:
+            file.load()
+            ImageOps.exif_transpose(file, in_place=True)
+            return _flatten(file).convert(mode)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise _unreadable(path, error) from error
+
+
+def pixels(image: Image.Image) -> torch.Tensor:
+    """[channels, height, width]"""
+    return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
+
+
+@cache
+def _formats() -> list[str]:
+    Image.init()
+    return [name for name in SUFFIXES if name in Image.OPEN]
+
+
+def _flatten(image: Image.Image) -> Image.Image:
+    if image.mode == "F" or image.mode.startswith("I"):
+        # Pillow's own conversion clips these at 255 instead of scaling them.
+        values = np.asarray(image)
+        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else max(255, values.max())
+        values = np.where(values == image.info.get("transparency", -1), white, values)
+        return Image.fromarray((values.clip(0, white) * (255 / white)).round().astype(np.uint8))
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image
+
+
+def _as_image(item: Any) -> Image.Image:
+    """What a user's transform returned, such as ToTensor's output."""
+    if not isinstance(item, torch.Tensor | np.ndarray):
+        raise UserError(f"dataset.transform returned a {type(item).__name__}. Return a PIL image or a tensor.")
+    values = item.permute(1, 2, 0).numpy() if isinstance(item, torch.Tensor) and item.ndim == 3 else item
+    values = np.asarray(values)
+    if values.dtype != np.uint8:
+        if values.min() < -1e-3 or values.max() > 1 + 1e-3:
+            raise UserError(
+                f"dataset.transform returned values from {values.min():.2f} to {values.max():.2f}. Return "
+                "uint8, or floats from 0 to 1: leave Normalize out, as each model normalises its own input."
+            )
+        values = (values * 255).round().astype(np.uint8)
+    return Image.fromarray(values[:, :, 0] if values.shape[2:] == (1,) else values)
+
+
+def _unreadable(path: Path, error: Exception) -> UserError:
+    return UserError(f"{path} can't be read as an image ({error}). Repair it, or move it out of the folder.")

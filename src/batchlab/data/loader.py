@@ -1,0 +1,125 @@
+"""Reading batches, in worker processes or not, with the same result either way."""
+
+import os
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from batchlab.data.items import Items
+from batchlab.errors import UserError
+from batchlab.seeding import Purpose, derived_seed
+
+Transform = Callable[[Any], Any]
+MOST_AUTO_WORKERS = 8
+
+
+def seed_worker(worker_id: int) -> None:
+    """A `worker_init_fn` that seeds Python, NumPy and torch from the seed that the DataLoader gave the worker.
+
+    Give the DataLoader a seeded `generator` too, and a run repeats for the same number of workers.
+    """
+    seed = torch.initial_seed()
+    random.seed(seed)
+    np.random.seed(np.random.SeedSequence(seed).generate_state(4))
+    torch.default_generator.manual_seed(seed)
+
+
+def seed_globals(seed: int) -> None:
+    """Seed the generators that code on the CPU draws from when it is handed none."""
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+
+
+def auto_workers(items: Items, on_cpu: bool) -> int:
+    """Few when the model needs the same cores, and none when there is nothing to decode."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores // 8 if on_cpu else cores - 1, MOST_AUTO_WORKERS) if items.source.slow else 0
+
+
+class Batch(NamedTuple):
+    indices: torch.Tensor
+    inputs: torch.Tensor
+    labels: torch.Tensor
+
+
+@dataclass(frozen=True)
+class Loader:
+    """Turns lists of item indices into batches.
+
+    Args:
+        transform: A user's change to each item. It may be random: the global generators are seeded for each
+            item, from `seed`, the step and the item's position.
+        train_transform: The same, after `transform`, for training batches only.
+    """
+
+    seed: int = 0
+    workers: int = 0
+    pin_memory: bool = False
+    transform: Transform | None = None
+    train_transform: Transform | None = None
+
+    def training(self, items: Items, batches: Iterable[Sequence[int]], first_step: int = 1) -> Iterator[Batch]:
+        reader = _Reader(items, self.seed, self.transform, self.train_transform)
+        return self._read(reader, enumerate(batches, first_step), self.workers)
+
+    def in_order(self, items: Items, batch_size: int) -> Iterator[Batch]:
+        """For scoring. No seed enters, so every run and every validation sees the same inputs."""
+        starts = range(0, len(items), batch_size)
+        requests = ((0, range(start, min(start + batch_size, len(items)))) for start in starts)
+        workers = self.workers if len(starts) > 1 else 0
+        return self._read(_Reader(items, 0, self.transform), requests, workers)
+
+    def _read(self, reader: "_Reader", requests: Iterable[Any], workers: int) -> Iterator[Batch]:
+        loader = DataLoader(
+            reader,
+            sampler=requests,
+            batch_size=None,
+            num_workers=workers,
+            worker_init_fn=seed_worker,
+            generator=torch.Generator().manual_seed(derived_seed(self.seed, Purpose.WORKERS)),
+            pin_memory=self.pin_memory,
+        )
+        for batch in loader:
+            if isinstance(batch, UserError):
+                raise batch
+            yield batch
+
+
+class _Reader(Dataset[Batch | UserError]):
+    def __init__(self, items: Items, seed: int, *transforms: Transform | None) -> None:
+        self._items, self._seed = items, seed
+        self._transforms = [transform for transform in transforms if transform is not None]
+
+    def __getitem__(self, request: tuple[int, Sequence[int]]) -> Batch | UserError:
+        step, indices = request[0], np.array(request[1], dtype=np.int64)
+        try:
+            inputs = self._inputs(step, self._items.rows[indices])
+        except UserError as error:
+            # Raised in a worker, it would come back with a traceback pasted into its message.
+            return error
+        return Batch(torch.from_numpy(indices), inputs, torch.from_numpy(self._items.labels[indices]).long())
+
+    def _inputs(self, step: int, rows: np.ndarray) -> torch.Tensor:
+        source = self._items.source
+        if not self._transforms and not source.runs_user_code:
+            return source.read(rows)
+        tensors = []
+        for position, row in enumerate(rows.tolist()):
+            # Training steps count from 1. At step 0, which is scoring, the item alone decides.
+            seed_globals(derived_seed(self._seed, Purpose.TRANSFORM, step, position if step else row))
+            item = source.load(row)
+            for transform in self._transforms:
+                item = transform(item)
+            tensors.append(source.finish(item))
+            if tensors[-1].shape != tensors[0].shape:
+                raise UserError(
+                    f"Item {rows[0]} has the shape {tuple(tensors[0].shape)} and item {row} has "
+                    f"{tuple(tensors[-1].shape)}. Make them equal, with a Resize in dataset.transform."
+                )
+        return torch.stack(tensors)

@@ -1,0 +1,130 @@
+"""Dividing a corpus into training, validation and test items."""
+
+import hashlib
+import warnings
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from batchlab.data.items import TEST, TRAIN, VALIDATION, Corpus, Items
+from batchlab.errors import UserError, some
+from batchlab.samplers.classes import stable_order, starts_of
+from batchlab.seeding import Purpose, stream
+
+SplitKind = Literal["classes", "items"]
+FEW_CLASSES = 20
+"""Below this many classes, too few could be held out to say much, so `auto` splits the items."""
+
+
+@dataclass(frozen=True)
+class Splits:
+    kind: SplitKind
+    train: Items | None
+    validation: Items | None
+    test: Items
+    fingerprint: str
+
+
+def split_corpus(
+    corpus: Corpus,
+    split: SplitKind | Literal["auto"] = "auto",
+    split_seed: int = 0,
+    validation: float = 0.15,
+    test: float = 0.2,
+) -> Splits:
+    """Hold out whatever the corpus does not bring itself.
+
+    Args:
+        split: `classes` holds out whole classes. `items` holds out the same share of every class.
+        validation: The share of what is left after the test data. 0 for none.
+        test: The share of all the data.
+    """
+    items = corpus.items
+    parts = np.full(len(items), TRAIN) if corpus.parts is None else corpus.parts.copy()
+    kind = _choose(items, parts) if split == "auto" else split
+    if kind == "items" and corpus.conventional:
+        parts[:] = TRAIN
+
+    hold_out = _hold_out_classes if kind == "classes" else _hold_out_items
+    for part, option, share in ((TEST, "test", test), (VALIDATION, "validation", validation)):
+        pool = np.flatnonzero(parts == TRAIN)
+        if share > 0 and len(pool) and part not in parts:
+            rng = stream(split_seed, Purpose.SPLIT, part)
+            parts[pool[hold_out(items.labels[pool], share, option, rng)]] = part
+
+    train, held_out = (items.subset(parts == part) if part in parts else None for part in (TRAIN, VALIDATION))
+    tested = items.subset(parts == TEST)
+    for name, scored in (("validation", held_out), ("test", tested)):
+        if scored is not None:
+            _check(kind, name, scored, train)
+
+    digest = hashlib.sha256(items.source.fingerprint())
+    for column in (parts, items.labels, items.superclasses):
+        if column is not None:
+            digest.update(column.astype("<i4").tobytes())
+    return Splits(kind, train, held_out, tested, digest.hexdigest()[:16])
+
+
+def pick_per_class(labels: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A mask that picks `counts[c]` random items of each class `c`, or all that it has."""
+    order = rng.permutation(len(labels))
+    order = order[stable_order(labels[order])]
+    place = np.empty(len(labels), dtype=np.int64)
+    place[order] = np.arange(len(labels)) - starts_of(np.bincount(labels))[labels[order]]
+    return place < counts[labels]
+
+
+def _choose(items: Items, parts: np.ndarray) -> SplitKind:
+    given = items.labels[parts != TRAIN]
+    if len(given):
+        return "items" if np.isin(given, items.labels[parts == TRAIN]).all() else "classes"
+    return "items" if len(items.classes) < FEW_CLASSES else "classes"
+
+
+def _hold_out_classes(labels: np.ndarray, share: float, option: str, rng: np.random.Generator) -> np.ndarray:
+    sizes = np.bincount(labels)
+    # A class of one item has no pair to score, so it is of more use in training.
+    candidates = np.flatnonzero(sizes >= 2)
+    count = max(2, round(share * len(candidates)))
+    if count > len(candidates) or np.count_nonzero(sizes) - count < 2:
+        none = ", or validation=none" if option == "validation" else ""
+        raise UserError(
+            f"{option}={share} holds out {count} classes and leaves at least 2 to train on, but there are only "
+            f"{np.count_nonzero(sizes)}, {len(candidates)} of them with 2 items or more. "
+            f"Use split=items{none}, or add data."
+        )
+    return np.isin(labels, rng.choice(candidates, count, replace=False))
+
+
+def _hold_out_items(labels: np.ndarray, share: float, option: str, rng: np.random.Generator) -> np.ndarray:
+    sizes = np.bincount(labels)
+    counts = np.minimum(np.maximum(np.round(share * sizes), 1), sizes - 1)
+    if counts.max() < 1:
+        way_out = "Use validation=none, or add" if option == "validation" else "Add"
+        raise UserError(f"No class has an item to spare for {option}={share}. {way_out} items to the classes.")
+    return pick_per_class(labels, counts, rng)
+
+
+def _check(kind: SplitKind, name: str, scored: Items, train: Items | None) -> None:
+    seen = np.isin(scored.classes, [] if train is None else train.classes)
+    if kind == "items":
+        if not seen.all():
+            raise UserError(
+                f"split=items scores the classes that it trained on, but the training data lacks the {name} "
+                f"classes {some(scored.classes[~seen])}. Use split=classes."
+            )
+        if train is not None and len(train.classes) < 2:
+            raise UserError(f"All items have the class {train.classes[0]}. Give data of at least 2 classes.")
+        return
+    if len(scored.classes) < 2 or scored.class_sizes.max() < 2:
+        raise UserError(
+            f"The {name} data has {len(scored.classes)} classes and at most {scored.class_sizes.max()} items "
+            "in one. Scoring needs at least 2 classes, and 2 items in one of them: add some."
+        )
+    if seen.any():
+        warnings.warn(
+            f"{seen.sum()} of the {len(seen)} {name} classes have the name of a training class "
+            f"({some(scored.classes[seen])}). If they are the same, the {name} figures flatter.",
+            stacklevel=3,
+        )

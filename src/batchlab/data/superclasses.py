@@ -1,0 +1,83 @@
+"""The file that gives each class its superclass."""
+
+import codecs
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+from batchlab.errors import UserError, some
+
+DELIMITERS = ",;\t| "
+CLASS_HEADERS = ("class", "classname", "classid", "label")
+SUPERCLASS_HEADERS = ("superclass", "superclassname", "superclassid", "superlabel")
+
+
+def read_superclasses(path: Path, classes: Sequence[str]) -> list[str]:
+    """The superclass of each of `classes`, from rows of class, superclass.
+
+    A row that starts with no known class is passed over, which takes care of titles and headers. That loses
+    nothing silently, because a class without a row is an error.
+    """
+    text, known = _read_text(path), set(classes)
+    readings = [_pairs(_rows(text, delimiter), known) for delimiter in DELIMITERS]
+    pairs = max(readings, key=lambda pairs: len(dict(pairs)))
+
+    found: dict[str, str] = {}
+    for name, superclass in pairs:
+        if found.setdefault(name, superclass) != superclass:
+            raise UserError(f"{path} puts {name} under both {found[name]} and {superclass}. Keep one row.")
+    missing = [name for name in classes if name not in found]
+    if missing:
+        raise UserError(
+            f"{path} gives no superclass for {len(missing)} of the {len(classes)} classes: {some(missing)}. "
+            f"Add a row for each, with the name of its folder first: {missing[0]},SUPERCLASS"
+        )
+    return [found[name] for name in classes]
+
+
+def _read_text(path: Path) -> str:
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise UserError(
+            f"superclasses={path} can't be read ({error.strerror}). Name a CSV file of class,superclass."
+        ) from error
+    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise UserError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = raw.decode("utf-16", "replace")
+    elif b"\0" in raw[:2]:
+        text = raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le", "replace")
+    else:
+        try:
+            text = raw.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = raw.decode("cp1252", "replace")
+    return unicodedata.normalize("NFC", text)
+
+
+def _rows(text: str, delimiter: str) -> list[list[str]]:
+    try:
+        rows = list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return []
+    if delimiter == " ":
+        # Spaces can't tell a further column from a superclass of two words, so the rest is one name.
+        rows = [[row[0], " ".join(row[1:])] for row in rows if row]
+    return [[cell.strip() for cell in row] for row in rows]
+
+
+def _pairs(rows: list[list[str]], known: set[str]) -> list[tuple[str, str]]:
+    left, right = 0, 1
+    for number, row in enumerate(rows):
+        words = [re.sub(r"[\W_]", "", cell).lower() for cell in row]
+        inner = [place for place, word in enumerate(words) if word in CLASS_HEADERS]
+        outer = [place for place, word in enumerate(words) if word in SUPERCLASS_HEADERS]
+        if inner and outer:
+            left, right, rows = inner[0], outer[0], rows[number + 1 :]
+            break
+    pairs = [(row[left].replace("\\", "/"), row[right]) for row in rows if len(row) > max(left, right)]
+    return [(name, superclass) for name, superclass in pairs if name in known and superclass]
