@@ -1,0 +1,24 @@
+"""Losses: `(embeddings, labels)` in any order in, one number out. Each groups the batch by label itself."""
+
+from batchlab.losses.classification import AAMSoftmaxLoss, AMSoftmaxLoss, SoftmaxLoss
+from batchlab.losses.combined import DefaultLoss, SoftmaxProtoLoss
+from batchlab.losses.needs import Needs
+from batchlab.losses.pml import PMLLoss
+from batchlab.losses.prototypes import AngleProtoLoss, GE2ELoss, ProtoLoss
+from batchlab.losses.supcon import SupConLoss
+from batchlab.losses.triplet import TripletLoss
+
+__all__ = [
+    "AAMSoftmaxLoss",
+    "AMSoftmaxLoss",
+    "AngleProtoLoss",
+    "DefaultLoss",
+    "GE2ELoss",
+    "Needs",
+    "PMLLoss",
+    "ProtoLoss",
+    "SoftmaxLoss",
+    "SoftmaxProtoLoss",
+    "SupConLoss",
+    "TripletLoss",
+]

@@ -1,0 +1,55 @@
+"""Losses that classify each item on its own, and so learn from any batch."""
+
+import math
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from batchlab.errors import number_in, positive
+from batchlab.losses.needs import Needs
+
+
+class SoftmaxLoss(nn.Module):
+    """A linear classifier and cross-entropy."""
+
+    needs = Needs()
+
+    def __init__(self, embedding_dim: int, num_classes: int) -> None:
+        super().__init__()
+        self.classifier = nn.Linear(embedding_dim, num_classes)
+
+    def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return F.cross_entropy(self.classifier(embeddings), labels)
+
+
+class AMSoftmaxLoss(nn.Module):
+    """Additive margin (CosFace): logits are `scale * cos`, and `scale * (cos - margin)` for the item's class."""
+
+    needs = Needs()
+
+    def __init__(self, embedding_dim: int, num_classes: int, margin: float = 0.2, scale: float = 30.0) -> None:
+        super().__init__()
+        self.margin = number_in("margin", margin, 0, 2, example=0.2)
+        self.scale = positive("scale", scale, example=30)
+        self.weight = nn.Parameter(nn.init.xavier_normal_(torch.empty(num_classes, embedding_dim)))
+
+    def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        cosines = F.normalize(embeddings) @ F.normalize(self.weight).T
+        targets = labels[:, None]
+        cosines = cosines.scatter(1, targets, self._with_margin(cosines.gather(1, targets)))
+        return F.cross_entropy(self.scale * cosines, labels)
+
+    def _with_margin(self, cos: torch.Tensor) -> torch.Tensor:
+        return cos - self.margin
+
+
+class AAMSoftmaxLoss(AMSoftmaxLoss):
+    """Additive angular margin (ArcFace): `scale * cos(angle + margin)` for the item's class."""
+
+    def _with_margin(self, cos: torch.Tensor) -> torch.Tensor:
+        sin = (1 - cos**2).clamp(min=1e-12).sqrt()
+        shifted = cos * math.cos(self.margin) - sin * math.sin(self.margin)
+        # Past pi the cosine would rise again, and reward a larger angle.
+        past_pi = cos <= math.cos(math.pi - self.margin)
+        return torch.where(past_pi, cos - self.margin * math.sin(math.pi - self.margin), shifted)

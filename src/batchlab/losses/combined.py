@@ -1,0 +1,47 @@
+"""A pair term plus a classification term, which goes on learning when a batch has no pairs."""
+
+import torch
+from torch import nn
+
+from batchlab.errors import positive
+from batchlab.losses.classification import AMSoftmaxLoss, SoftmaxLoss
+from batchlab.losses.needs import Needs
+from batchlab.losses.prototypes import AngleProtoLoss
+from batchlab.losses.supcon import SupConLoss
+
+
+class DefaultLoss(nn.Module):
+    """`SupConLoss` plus `class_weight` times `AMSoftmaxLoss`."""
+
+    needs = Needs()
+
+    def __init__(
+        self,
+        embedding_dim: int,
+        num_classes: int,
+        temperature: float = 0.1,
+        margin: float = 0.1,
+        scale: float = 16.0,
+        class_weight: float = 0.5,
+    ) -> None:
+        super().__init__()
+        self.pairs = SupConLoss(temperature)
+        self.classes = AMSoftmaxLoss(embedding_dim, num_classes, margin, scale)
+        self.class_weight = positive("class_weight", class_weight, example=0.5)
+
+    def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return self.pairs(embeddings, labels) + self.class_weight * self.classes(embeddings, labels)
+
+
+class SoftmaxProtoLoss(nn.Module):
+    """`SoftmaxLoss` plus `AngleProtoLoss`."""
+
+    needs = Needs()
+
+    def __init__(self, embedding_dim: int, num_classes: int, init_w: float = 10.0) -> None:
+        super().__init__()
+        self.softmax = SoftmaxLoss(embedding_dim, num_classes)
+        self.angleproto = AngleProtoLoss(init_w)
+
+    def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return self.softmax(embeddings, labels) + self.angleproto(embeddings, labels)

@@ -1,0 +1,63 @@
+"""Losses that tell a batch's classes apart by their means. Classes with one item in the batch sit out."""
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from batchlab.errors import positive
+from batchlab.losses.groups import Groups, nothing_to_learn
+from batchlab.losses.needs import Needs
+
+
+class ProtoLoss(nn.Module):
+    """A class's first item is the query and the mean of its others the prototype, by squared distance."""
+
+    needs = Needs(classes=2, paired_classes=2)
+
+    def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        groups = Groups.of(labels)
+        if len(groups) < 2:
+            return nothing_to_learn(embeddings)
+        queries = embeddings[groups.nth(0)]
+        prototypes = (groups.sums(embeddings) - queries) / (groups.sizes - 1)
+        return F.cross_entropy(self._logits(queries, prototypes), torch.arange(len(groups), device=labels.device))
+
+    def _logits(self, queries: torch.Tensor, prototypes: torch.Tensor) -> torch.Tensor:
+        # Minus the squared distance, less the query's own squared length, which a softmax ignores.
+        return 2 * queries @ prototypes.T - prototypes.square().sum(dim=1)
+
+
+class _CosineLogits(nn.Module):
+    """`w * cos + b`. The softmax ignores b, so it is no option; it is kept as the published losses have it."""
+
+    def __init__(self, init_w: float = 10.0) -> None:
+        super().__init__()
+        self.w = nn.Parameter(torch.tensor(positive("init_w", init_w, example=10)))
+        self.b = nn.Parameter(torch.tensor(-5.0))
+
+    def _scaled(self, cosines: torch.Tensor) -> torch.Tensor:
+        return self.w.clamp(min=1e-6) * cosines + self.b
+
+
+class AngleProtoLoss(_CosineLogits, ProtoLoss):
+    """`ProtoLoss` with the logits `w * cos + b`, both learned."""
+
+    def _logits(self, queries: torch.Tensor, prototypes: torch.Tensor) -> torch.Tensor:
+        return self._scaled(F.normalize(queries) @ F.normalize(prototypes).T)
+
+
+class GE2ELoss(_CosineLogits):
+    """Every item is a query against the class centroids, and its own centroid leaves it out."""
+
+    needs = Needs(classes=2, paired_classes=2)
+
+    def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        groups = Groups.of(labels)
+        if len(groups) < 2:
+            return nothing_to_learn(embeddings)
+        own, items = groups.members.nonzero(as_tuple=True)
+        # A cosine does not see length, so sums serve as centroids.
+        sums, queries = groups.sums(embeddings), embeddings[items]
+        cosines = F.normalize(queries) @ F.normalize(sums).T
+        without_self = F.cosine_similarity(queries, sums[own] - queries)
+        return F.cross_entropy(self._scaled(cosines.scatter(1, own[:, None], without_self[:, None])), own)

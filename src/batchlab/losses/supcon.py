@@ -1,0 +1,28 @@
+"""The supervised contrastive loss (Khosla et al., 2020)."""
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from batchlab.errors import positive
+from batchlab.losses.needs import Needs
+
+
+class SupConLoss(nn.Module):
+    """Each item should pick out the others of its class from the whole batch, by cosine / `temperature`."""
+
+    needs = Needs(classes=2, paired_classes=1)
+
+    def __init__(self, temperature: float = 0.1) -> None:
+        super().__init__()
+        self.temperature = positive("temperature", temperature, example=0.1)
+
+    def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        unit = F.normalize(embeddings)
+        itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
+        # Finite, since -inf times the 0 of the mask below would be NaN.
+        logits = (unit @ unit.T / self.temperature).masked_fill(itself, -1e9)
+        positives = (labels[:, None] == labels) & ~itself
+        counts = positives.sum(dim=1)
+        per_anchor = -(logits.log_softmax(dim=1) * positives).sum(dim=1) / counts.clamp(min=1)
+        return per_anchor.sum() / counts.count_nonzero().clamp(min=1)
