@@ -1,0 +1,7 @@
+"""Metrics, as pure functions of embeddings, scores and labels. All of them are fractions."""
+
+from batchlab.evaluation.classification import classification_metrics
+from batchlab.evaluation.retrieval import retrieval_metrics
+from batchlab.evaluation.verification import verification_metrics
+
+__all__ = ["classification_metrics", "retrieval_metrics", "verification_metrics"]

@@ -1,0 +1,82 @@
+"""The pairs that verification scores when there is no trial list."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from batchlab.samplers.classes import starts_of
+from batchlab.seeding import Purpose, stream
+
+PAIRS_AT_A_TIME = 1 << 12
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Pair `p` is the items `left[p]` and `right[p]`.
+
+    Args:
+        sampled: Some pairs were left out to keep within the limit.
+        across_recordings: No target pair comes from one recording.
+    """
+
+    left: np.ndarray
+    right: np.ndarray
+    targets: np.ndarray
+    sampled: bool
+    across_recordings: bool
+
+    def scores(self, unit: torch.Tensor) -> np.ndarray:
+        left, right = (torch.from_numpy(side).split(PAIRS_AT_A_TIME) for side in (self.left, self.right))
+        return torch.cat([(unit[a] * unit[b]).sum(dim=1) for a, b in zip(left, right, strict=True)]).numpy()
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "pairs": "sample" if self.sampled else "all",
+            "target_pairs": int(self.targets.sum()),
+            "impostor_pairs": int((~self.targets).sum()),
+            "targets_cross_recordings": self.across_recordings,
+        }
+
+
+def choose_pairs(labels: np.ndarray, recordings: np.ndarray | None, max_pairs: int, seed: int) -> Pairs:
+    """All pairs, or a uniform sample of `max_pairs` with as near half of them targets as there are.
+
+    Two items of one recording are too alike to be a fair target, so they are left out, unless no class has
+    a second recording.
+    """
+    count = len(labels)
+    order = np.lexsort((np.arange(count) if recordings is None else recordings, labels))
+    # In this order, an item's later partners are ranges: its recording, then its class, then the impostors.
+    new_class = np.diff(labels[order]) != 0
+    class_end = _run_ends(new_class)
+    first_target, across = np.arange(1, count + 1), False
+    if recordings is not None:
+        recording_end = _run_ends(new_class | (np.diff(recordings[order]) != 0))
+        if (recording_end < class_end).any():
+            first_target, across = recording_end, True
+
+    all_targets, all_impostors = int((class_end - first_target).sum()), int((count - class_end).sum())
+    targets = min(all_targets, max(max_pairs // 2, max_pairs - all_impostors))
+    impostors = min(all_impostors, max_pairs - targets)
+    rng = stream(seed, Purpose.PAIRS)
+    same = _sample(first_target, class_end - first_target, targets, rng)
+    different = _sample(class_end, count - class_end, impostors, rng)
+    left, right = order[np.concatenate([same, different], axis=1)]
+    sampled = targets + impostors < all_targets + all_impostors
+    return Pairs(left, right, np.arange(len(left)) < targets, sampled, across)
+
+
+def _run_ends(changes: np.ndarray) -> np.ndarray:
+    """For each position, the first one after its run. `changes[i]` says that a run ends after position i."""
+    ends = np.flatnonzero(np.r_[changes, True]) + 1
+    return np.repeat(ends, np.diff(ends, prepend=0))
+
+
+def _sample(first: np.ndarray, partners: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """[2, count] distinct pairs, where position i has `partners[i]` partners from `first[i]` on."""
+    total = int(partners.sum())
+    picks = np.arange(total) if count == total else np.sort(rng.choice(total, count, replace=False, shuffle=False))
+    left = np.cumsum(partners).searchsorted(picks, side="right")
+    return np.stack([left, first[left] + picks - starts_of(partners)[left]])

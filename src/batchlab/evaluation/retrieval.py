@@ -1,0 +1,69 @@
+"""How well each item finds the others of its class."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from batchlab.errors import UserError, whole_number
+from batchlab.evaluation.vectors import unit_vectors
+from batchlab.labels import Labels
+from batchlab.samplers.classes import ClassIndex
+
+TILE_SCORES = 1 << 22
+"""Similarities held at a time, which bounds the memory."""
+
+
+def retrieval_metrics(embeddings: Any, labels: Labels, recall_at: Sequence[int] = (1, 5, 10)) -> dict[str, float]:
+    """Precision@1, recall@K, R-precision and MAP@R, with every item as a query against all the others.
+
+    Items are ranked by cosine. On a tie the item of another class comes first, so that the figures do not
+    depend on the items' order and a collapsed model scores 0. An item alone in its class is no query, but
+    others can wrongly retrieve it. Recall@K is the share of queries with a match among their first K.
+    """
+    index = ClassIndex.of(labels)
+    order = torch.from_numpy(index.members.astype(np.int64))
+    unit = unit_vectors(embeddings, len(order))[order]
+    # In this order, an item's class is the range from `start`, of length `size`.
+    start, size = (torch.from_numpy(np.repeat(column, index.sizes)) for column in (index.starts, index.sizes))
+    queries = (size > 1).nonzero()[:, 0]
+    if len(queries) == 0:
+        raise UserError("No class has two items, so there is nothing to retrieve. Add items to the classes.")
+
+    deepest = max((whole_number("recall_at", k) for k in recall_at), default=1)
+    totals = dict.fromkeys(retrieval_keys(recall_at), 0.0)
+    for tile in queries.split(max(1, TILE_SCORES // len(unit))):
+        ranks = _ranks_of_matches(unit, tile, start[tile], size[tile], deepest)
+        relevant = (size[tile, None] - 1).double()
+        found = ranks <= relevant
+        precisions = torch.arange(1, ranks.shape[1] + 1) / ranks
+        totals["precision_at_1"] += (ranks[:, 0] == 1).sum().item()
+        for k in set(recall_at):
+            totals[f"recall_at_{k}"] += (ranks[:, 0] <= k).sum().item()
+        totals["r_precision"] += (found / relevant).sum().item()
+        totals["map_at_r"] += (found * precisions / relevant).sum().item()
+    return {name: total / len(queries) for name, total in totals.items()}
+
+
+def retrieval_keys(recall_at: Sequence[int]) -> list[str]:
+    return ["precision_at_1", *(f"recall_at_{k}" for k in recall_at), "r_precision", "map_at_r"]
+
+
+def _ranks_of_matches(
+    unit: torch.Tensor, queries: torch.Tensor, start: torch.Tensor, size: torch.Tensor, deepest: int
+) -> torch.Tensor:
+    """[queries, matches]: the rank from 1 of each query's best match, second best, and so on.
+
+    Ranks are exact as far as any metric looks, and are infinite past a query's last match.
+    """
+    scores = unit[queries] @ unit.T
+    scores[torch.arange(len(queries)), queries] = -torch.inf
+    most = int(size.max())
+    places = torch.arange(most)
+    # Padding points at the query itself, which has just been put last.
+    own_class = torch.where(places < size[:, None], start[:, None] + places, queries[:, None])
+    matches = scores.gather(1, own_class).sort(dim=1, descending=True).values
+    impostors = scores.scatter_(1, own_class, -torch.inf).topk(min(max(most, deepest), len(unit))).values
+    ahead = torch.searchsorted(-impostors, -matches, right=True)
+    return (places + 1 + ahead).double().masked_fill_(matches == -torch.inf, torch.inf)

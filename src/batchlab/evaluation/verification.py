@@ -1,0 +1,63 @@
+"""How well scores tell pairs of one class from pairs of two."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from batchlab.errors import UserError, number_in
+from batchlab.labels import as_array
+
+
+def verification_metrics(
+    scores: Any, targets: Any, far: Sequence[float] = (0.01, 0.001), target_prior: float = 0.05
+) -> dict[str, float]:
+    """EER, minDCF, and the true accept rate at each false accept rate.
+
+    The EER is where the straight lines between the ROC's points cross the diagonal. minDCF has both costs 1,
+    and is divided by the cost of the better of accepting all and rejecting all. A TAR is the best that some
+    threshold reaches without passing its FAR.
+
+    Args:
+        scores: One a pair. Higher means more alike.
+        targets: True where the pair is of one class.
+    """
+    check_operating_points(far, target_prior)
+    false_accepts, misses = error_rates(scores, targets)
+    cost = target_prior * misses + (1 - target_prior) * false_accepts
+    eer = np.interp(0, false_accepts - misses, false_accepts)
+    min_dcf = cost.min() / min(target_prior, 1 - target_prior)
+    tars = [1 - misses[false_accepts.searchsorted(rate, side="right") - 1] for rate in far]
+    return dict(zip(verification_keys(far), map(float, [eer, min_dcf, *tars]), strict=True))
+
+
+def verification_keys(far: Sequence[float]) -> list[str]:
+    return ["eer", "min_dcf", *(f"tar_at_far_{rate:g}" for rate in far)]
+
+
+def check_operating_points(far: Sequence[float], target_prior: float) -> None:
+    if not all(0 <= rate <= 1 for rate in far):
+        raise UserError(f"far={list(far)} must hold fractions from 0 to 1, such as far=[0.01,0.001].")
+    number_in("target_prior", target_prior, 1e-6, 0.999, example=0.05)
+
+
+def error_rates(scores: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
+    """False accept and miss rates at every threshold, from rejecting all to accepting all.
+
+    Equal scores are accepted or rejected together.
+    """
+    scores, targets = as_array(scores), as_array(targets)
+    if scores.ndim != 1 or scores.shape != targets.shape or not np.isin(targets, (0, 1)).all():
+        raise UserError(
+            f"There are {scores.shape} scores and {targets.shape} targets. Give each pair a score, "
+            "and a target of 0 or 1."
+        )
+    if np.isnan(scores).any():
+        raise UserError(f"{np.isnan(scores).sum()} scores are NaN. Check the embeddings that they come from.")
+    if targets.all() or not targets.any():
+        raise UserError(f"{int(targets.sum())} of the {len(targets)} pairs are targets. Give pairs of both kinds.")
+    order = np.argsort(scores)[::-1]
+    ranked = scores[order]
+    accepted = np.flatnonzero(np.r_[True, ranked[1:] != ranked[:-1], True])
+    hits = np.r_[0, np.cumsum(targets[order].astype(bool))][accepted]
+    return (accepted - hits) / (len(scores) - hits[-1]), (hits[-1] - hits) / hits[-1]
