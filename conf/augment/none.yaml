@@ -1,0 +1,2 @@
+# Items as they are.
+_target_: batchlab.data.NoAugment

@@ -1,0 +1,57 @@
+# Every setting of a run. Change one with KEY=VALUE, and a whole group with its name: sampler=meta.
+defaults:
+  - _self_
+  - augment: affine
+  - dataset: glyphs
+  - sampler: m_per_class
+  - model: auto
+  - loss: default
+  - optimizer: adamw
+  - schedule: cosine
+  - experiment: null
+  - override hydra/job_logging: none
+
+seed: 0
+batch_size: auto  # Items in a batch: 128, or fewer if the data has too few classes to fill that.
+group_size: auto  # Items of a class that go together, for the samplers that make groups: usually 4.
+
+dataset:
+  split: auto  # classes: score unseen classes. items: score unseen items of the same classes.
+  split_seed: 0  # Apart from seed, so that all runs on this data share one split.
+  validation: 0.15  # A share of the training data, a folder, or none.
+  test: 0.2  # The share held out, where the data brings no test set of its own.
+  transform: null  # Your own change to each item, by _target_.
+  train_transform: null  # The same, for training batches only.
+
+model:
+  weights: null  # Start from this file.
+
+trainer:
+  steps: 600  # 0 only scores the model.
+  epochs: null  # In place of steps. An epoch's length depends on the sampler.
+  device: auto  # cpu, cuda, cuda:1 or mps.
+  precision: auto  # fp32, bf16 or fp16. auto takes bf16 where the hardware is fast at it.
+  eval_every: 200  # In steps, and always after the last.
+  checkpoint_every: 200
+  monitor: auto  # The validation metric that picks the best weights.
+
+loader:
+  workers: auto  # Processes that read batches. Results are the same for any number.
+
+evaluation:
+  batch_size: 256
+  recall_at: [1, 5, 10]
+  far: [0.01, 0.001]  # The false accept rates at which the true accept rate is given.
+  target_prior: 0.05  # For minDCF.
+  max_pairs: 1000000  # Verification scores all pairs up to this many, and a fixed sample beyond.
+
+hydra:
+  output_subdir: null  # The run folder has its own config.yaml.
+  job:
+    name: train
+    chdir: false
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}
+  sweep:
+    dir: outputs/sweeps/${now:%Y-%m-%d}/${now:%H-%M-%S}
+    subdir: ${job_name:}

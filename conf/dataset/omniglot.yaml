@@ -1,0 +1,11 @@
+# @package _global_
+# Handwritten characters: trains on 30 alphabets and tests on 20 others. The alphabets are the superclasses.
+dataset:
+  _target_: batchlab.data.omniglot
+  root: null  # A folder with the two zips, or unpacked. Without it they are downloaded.
+  image_size: 28
+  validation: 0.1
+
+trainer:
+  steps: 1500
+  eval_every: 500

@@ -1,0 +1,8 @@
+# @package _global_
+# Vectors or images in a .npz, .pt or .safetensors file, with x, y and optionally superclass.
+defaults:
+  - override /augment: none
+
+dataset:
+  _target_: batchlab.data.tensor_file
+  path: null

@@ -1,0 +1,4 @@
+# A cosine classifier with a margin (CosFace): strong with many classes, and needs no pairs.
+_target_: batchlab.losses.AMSoftmaxLoss
+margin: 0.2
+scale: 30

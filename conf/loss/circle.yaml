@@ -1,0 +1,8 @@
+# Weights each pair by how far it is from its goal: for fine-grained retrieval.
+_target_: batchlab.losses.PMLLoss
+name: CircleLoss
+options:
+  m: 0.4
+  gamma: 80
+miner: null
+miner_options: {}

@@ -1,0 +1,8 @@
+# Pulls pairs together and pushes others past a margin: simple, and hard to beat when tuned.
+_target_: batchlab.losses.PMLLoss
+name: ContrastiveLoss
+options:
+  pos_margin: 0
+  neg_margin: 1
+miner: null
+miner_options: {}

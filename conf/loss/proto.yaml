@@ -1,0 +1,2 @@
+# Prototypical networks: the few-shot baseline.
+_target_: batchlab.losses.ProtoLoss

@@ -1,0 +1,5 @@
+# One triplet a class, half of them with a hard negative: the classic baseline.
+_target_: batchlab.losses.TripletLoss
+margin: 0.1
+hard_rank: 10
+hard_prob: 0.5

@@ -1,0 +1,2 @@
+# The optimiser's rate throughout.
+_target_: batchlab.training.ConstantSchedule

@@ -1,0 +1,31 @@
+"""Metric-learning experiments: train embeddings and find out which batch sampler suits your data."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from batchlab.errors import UserError
+
+if TYPE_CHECKING:
+    from batchlab.data.items import Corpus
+
+__version__ = "0.1.0"
+__all__ = ["UserError", "__version__", "train"]
+
+
+def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | None = None) -> dict[str, Any]:
+    """One run of `batchlab train`, from Python. Returns what its metrics.json holds.
+
+    Args:
+        overrides: As on the command line, such as "sampler=meta".
+        data: From `batchlab.data.in_memory`, in place of a dataset on disk.
+        folder: The run folder. By default `outputs/<date>/<time>`.
+    """
+    # Imported here, so that `batchlab.samplers` loads neither torch nor Hydra.
+    from batchlab.config import compose
+    from batchlab.experiment import run
+    from batchlab.overrides import explained
+
+    arguments = [*([] if data is None else ["dataset=tensor"]), *overrides]
+    with explained(arguments):
+        config = compose(arguments)
+    return run(config, config.hydra, Path(folder or config.hydra.run.dir).absolute(), data)

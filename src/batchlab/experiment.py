@@ -1,0 +1,273 @@
+"""One run: config -> items and labels -> sampler -> loader -> model -> loss -> evaluation -> run folder."""
+
+import logging
+import platform
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from omegaconf import DictConfig
+from torch import nn
+
+from batchlab import __version__
+from batchlab.config import Config, as_yaml, instantiate, plain_values
+from batchlab.data.augment import ImageAugment, as_float
+from batchlab.data.items import Corpus, Items
+from batchlab.data.loader import Loader, auto_workers
+from batchlab.data.sizing import auto_batch_size, auto_group_size
+from batchlab.data.splits import Splits, split_corpus
+from batchlab.errors import UserError, one_of
+from batchlab.evaluation.protocol import Protocol
+from batchlab.identity import run_identity
+from batchlab.losses.needs import Needs, check_pairing
+from batchlab.models.weights import copy_weights, load_weights, save_weights
+from batchlab.options import reworded
+from batchlab.runs import RunFolder, headline, history_writer
+from batchlab.seeding import Purpose, derived_seed, stream
+from batchlab.training.batches import Sampler, batches_between
+from batchlab.training.devices import Compute
+from batchlab.training.embedding import Embedder
+from batchlab.training.loop import Trainer, Validation, seed_everything
+from batchlab.training.state import TrainState
+
+log = logging.getLogger(__name__)
+
+PROBED_BATCHES = 1000
+CALIBRATION_ITEMS = 2048
+
+
+def run(composed: DictConfig, hydra: Any, path: Path, data: Corpus | None = None) -> dict[str, Any]:
+    """Train and score what `composed` describes, into the folder `path`. Returns what metrics.json holds.
+
+    Args:
+        hydra: Hydra's own node of the config, which knows the choices and overrides that made it.
+        data: Used in place of the dataset that the config names.
+    """
+    choices = {group: name for group, name in hydra.runtime.choices.items() if not group.startswith("hydra/")}
+    overrides = list(hydra.overrides.task)
+    folder = RunFolder(path)
+    with folder.running(sampler=choices.get("sampler"), seed=None, choices=choices, overrides=overrides):
+        values = plain_values(composed)
+        folder.write_config(as_yaml(values))
+        folder.record(seed=values.get("seed"))
+        _train_and_score(Config(values, choices, overrides), folder, data)
+    return folder.metrics
+
+
+def _train_and_score(config: Config, folder: RunFolder, data: Corpus | None) -> None:
+    with reworded("trainer", ("device", "precision")):
+        compute = Compute.choose(config.trainer.device, config.trainer.precision)
+    splits = _splits(config, data)
+    loader = _loader(config, splits.test, compute)
+    model, example = _model(config, splits, loader, compute)
+    embed = Embedder(model, loader, compute.device, config.evaluation.batch_size)
+    test = _protocol(config, splits, splits.test)
+    validation = _validation(config, splits, embed)
+    trainer = None
+    if config.trainer.steps or config.trainer.epochs:
+        trainer = _trainer(config, splits, loader, compute, model, example, validation)
+
+    folder.write_config(as_yaml(config.values))
+    folder.record(
+        choices=config.choices,
+        identity=run_identity(config.values, splits.fingerprint),
+        data={
+            "fingerprint": splits.fingerprint,
+            "split": splits.kind,
+            "input_shape": list(example.shape[1:]),
+        },
+        protocol={"validation": validation and validation.protocol.describe(), "test": test.describe()},
+        monitor=validation and validation.monitor,
+        precision=compute.precision,
+        hardware=compute.describe(),
+        versions=_versions(),
+    )
+
+    if trainer is None:
+        with history_writer(folder.history, ["step", "loss"]):
+            scores = validation.protocol.score(embed) if validation else {}
+        folder.record(steps=0, best_step=0, train_seconds=0.0, items_per_second=0.0, validation=scores)
+    else:
+        _announce(config, trainer)
+        trainer.fit(folder)
+        state = trainer.state
+        folder.record(
+            steps=state.step,
+            best_step=state.best.step if state.best else state.step,
+            train_seconds=round(state.seconds, 3),
+            items_per_second=round(state.items_seen / state.seconds, 1),
+            validation=state.best.validation if state.best else {},
+        )
+    save_weights(copy_weights(model), folder.weights)
+    folder.record(test=test.score(embed))
+    log.info("test, with the weights of step %d: %s", folder.metrics["best_step"], headline(folder.metrics["test"]))
+    log.info("Saved in %s", folder.path)
+
+
+def _splits(config: Config, data: Corpus | None) -> Splits:
+    settings, dataset = config.data, config.part("dataset")
+    if settings.validation_folder is not None and (data is not None or not dataset.takes("validation_root")):
+        raise UserError(
+            f"dataset.validation={settings.validation} is read as a folder, which only dataset=folder takes. "
+            "Use a share, such as dataset.validation=0.15, or dataset.validation=none."
+        )
+    corpus = data or dataset.build(validation_root=settings.validation_folder)
+    if not isinstance(corpus, Corpus):
+        raise UserError(
+            f"dataset={dataset.choice} gave a {type(corpus).__name__}. "
+            "Return batchlab.data.in_memory(dataset, labels) from a function of your own."
+        )
+    with reworded("dataset", asdict(settings)):
+        splits = split_corpus(corpus, settings.split, settings.split_seed, settings.validation_share, settings.test)
+    config.values["dataset"]["split"] = splits.kind
+    parts = {"train": splits.train, "validation": splits.validation, "test": splits.test}
+    sizes = [f"{name} {len(part):,} in {len(part.classes):,}" for name, part in parts.items() if part]
+    log.info("%s, split by %s (items in classes): %s", dataset.choice, splits.kind, ", ".join(sizes))
+    return splits
+
+
+def _loader(config: Config, items: Items, compute: Compute) -> Loader:
+    workers = config.loader.workers
+    return Loader(
+        seed=config.run.seed,
+        workers=auto_workers(items, compute.device.type == "cpu") if workers == "auto" else workers,
+        pin_memory=compute.device.type == "cuda",
+        transform=instantiate("dataset.transform", config.data.transform),
+        train_transform=instantiate("dataset.train_transform", config.data.train_transform),
+    )
+
+
+def _model(config: Config, splits: Splits, loader: Loader, compute: Compute) -> tuple[nn.Module, torch.Tensor]:
+    """The model on its device, and a batch of one item that it takes."""
+    example = as_float(next(loader.in_order(splits.test.subset(np.arange(1)), 1)).inputs)
+    config.default_model("mlp" if example.ndim == 2 else "convnet")
+    seed_everything(derived_seed(config.run.seed, Purpose.MODEL), compute.device)
+    model = config.part("model").build(input_shape=tuple(example.shape[1:]))
+    if config.weights is not None:
+        with reworded(context="model.weights"):
+            load_weights(model, config.weights)
+    elif hasattr(model, "calibrate") and splits.train is not None:
+        order = stream(config.data.split_seed, Purpose.MODEL, 1).permutation(len(splits.train))
+        sample = splits.train.subset(order[:CALIBRATION_ITEMS])
+        model.calibrate(as_float(next(loader.in_order(sample, len(sample))).inputs))
+    return compute.place(model), example.to(compute.device)
+
+
+def _protocol(config: Config, splits: Splits, items: Items) -> Protocol:
+    options = {name: value for name, value in asdict(config.evaluation).items() if name != "batch_size"}
+    with reworded("evaluation", options):
+        known = splits.train if splits.kind == "items" else None
+        return Protocol(items, known, seed=config.data.split_seed, **options)
+
+
+def _validation(config: Config, splits: Splits, embed: Embedder) -> Validation | None:
+    monitor = config.trainer.monitor
+    if splits.validation is None:
+        if monitor != "auto":
+            raise UserError(
+                f"trainer.monitor={monitor} has no validation data to watch. "
+                "Use dataset.validation=0.15, or trainer.monitor=auto."
+            )
+        return None
+    protocol = _protocol(config, splits, splits.validation)
+    if monitor == "auto":
+        monitor = "balanced_accuracy" if splits.kind == "items" else "map_at_r"
+    one_of("trainer.monitor", monitor, protocol.keys)
+    config.values["trainer"]["monitor"] = monitor
+    return Validation(protocol, embed, monitor)
+
+
+def build_sampler(config: Config, items: Items) -> Sampler:
+    """The config's sampler on these items. The sizes that were `auto` are written into the config."""
+    group_size, batch_size = config.run.group_size, config.run.batch_size
+    if group_size == "auto":
+        group_size = auto_group_size(items.class_sizes)
+    if batch_size == "auto":
+        batch_size = auto_batch_size(items.class_sizes, group_size)
+    supplied: dict[str, Any] = {
+        "batch_size": batch_size,
+        "seed": config.run.seed,
+        "samples_per_class": group_size,
+        "classes_per_batch": max(1, min(batch_size // group_size, len(items.classes))),
+    }
+    part = config.part("sampler")
+    config.values.update(batch_size=batch_size, group_size=group_size)
+    config.values["sampler"].update(part.filled(supplied))
+
+    # By name, so that options and warnings speak of the user's own labels.
+    labels = items.classes[items.labels]
+    if part.takes("labels_2d"):
+        if items.superclasses is None:
+            raise UserError(
+                f"sampler={part.choice} needs superclasses, and this data has none. Supply them with:\n"
+                "  dataset.class_depth=2          for folders laid out as superclass/class/image\n"
+                "  dataset.superclasses=FILE.csv  with a row of class,superclass for each class folder\n"
+                "  an array called superclass     beside x and y, for dataset=tensor\n"
+                "Or use a sampler for flat data, such as sampler=meta."
+            )
+        supplied["labels_2d"] = np.column_stack([labels, items.superclasses.astype(str)])
+    return part.build(labels=labels, **supplied)
+
+
+def _trainer(
+    config: Config,
+    splits: Splits,
+    loader: Loader,
+    compute: Compute,
+    model: nn.Module,
+    example: torch.Tensor,
+    validation: Validation | None,
+) -> Trainer:
+    items, seed = splits.train, config.run.seed
+    if items is None:
+        raise UserError("There is no training data. Set dataset.root=FOLDER, or trainer.steps=0 to only score.")
+    sampler = build_sampler(config, items)
+    if len(sampler) == 0:
+        raise UserError(f"sampler={config.choices['sampler']} has no batches. Try a smaller batch_size.")
+    steps = config.trainer.steps or (config.trainer.epochs or 0) * len(sampler)
+
+    augment = config.part("augment").build(seed=seed)
+    if isinstance(augment, ImageAugment) and example.ndim != 4:
+        raise UserError(f"augment={config.choices['augment']} is for images, not vectors. Use augment=none.")
+
+    with torch.no_grad():
+        dimensions = model.eval()(example).shape[1]
+    seed_everything(derived_seed(seed, Purpose.LOSS), compute.device)
+    loss = config.part("loss").build(
+        embedding_dim=dimensions, embedding_size=dimensions, num_classes=len(items.classes)
+    )
+    if (needs := getattr(loss, "needs", Needs())) != Needs():
+        probed = (items.labels[list(batch)] for batch in batches_between(sampler, 0, min(steps, PROBED_BATCHES)))
+        check_pairing(needs, probed, config.choices["loss"], config.choices["sampler"])
+
+    optimizer = config.part("optimizer").build(params=[*model.parameters(), *compute.place(loss).parameters()])
+    return Trainer(
+        state=TrainState(model, loss, optimizer, compute.scaler()),
+        items=items,
+        sampler=sampler,
+        loader=loader,
+        augment=augment,
+        schedule=config.part("schedule").build(total_steps=steps, steps_per_epoch=len(sampler)),
+        compute=compute,
+        validation=validation,
+        seed=seed,
+        steps=steps,
+        eval_every=config.trainer.eval_every,
+        checkpoint_every=config.trainer.checkpoint_every,
+    )
+
+
+def _announce(config: Config, trainer: Trainer) -> None:
+    parts = " ".join(f"{group}={config.choices.get(group)}" for group in ("sampler", "model", "loss"))
+    log.info(
+        f"{parts}: {trainer.steps:,} steps of {config.values['batch_size']} items ({len(trainer.sampler):,} an "
+        f"epoch) on {trainer.compute.device} in {trainer.compute.precision}"
+    )
+
+
+def _versions(packages: Sequence[str] = ("torch", "torchvision", "numpy", "pillow")) -> dict[str, str]:
+    return {"batchlab": __version__, "python": platform.python_version()} | {name: version(name) for name in packages}

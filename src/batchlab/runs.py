@@ -1,0 +1,123 @@
+"""The run folder: its files, their formats, and the status that says how the run ended."""
+
+import csv
+import json
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from batchlab.errors import UserError
+from batchlab.storage import replacing
+
+RUN_FORMAT = 1
+"""The version of metrics.json, config.yaml and history.csv together."""
+
+log = logging.getLogger("batchlab")
+
+
+class RunFolder:
+    """The paths of a run's files, and in `metrics` what its metrics.json holds."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.yaml"
+        self.history = path / "history.csv"
+        self.weights = path / "weights.safetensors"
+        self.checkpoint = path / "checkpoint.pt"
+        self.log = path / "train.log"
+        self._metrics_file = path / "metrics.json"
+        self.metrics: dict[str, Any] = {"format": RUN_FORMAT, "status": "running"}
+
+    def record(self, **entries: Any) -> None:
+        self.metrics.update(entries)
+        with replacing(self._metrics_file) as draft:
+            draft.write_text(json.dumps(self.metrics, indent=2) + "\n", encoding="utf-8")
+
+    def write_config(self, text: str) -> None:
+        with replacing(self.config) as draft:
+            draft.write_text(text, encoding="utf-8")
+
+    @contextmanager
+    def running(self, **entries: Any) -> Iterator[None]:
+        """Claim the folder, log to it and to the terminal, and record how the block ends."""
+        self._claim()
+        self.record(**entries)
+        with _logging_to(self.log):
+            try:
+                yield
+            except KeyboardInterrupt:
+                self.record(status="interrupted")
+                raise
+            except Exception as error:
+                log.debug("The run failed", exc_info=True)
+                cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+                self.record(status="failed", error=cause)
+                raise
+        self.record(status="finished")
+
+    def _claim(self) -> None:
+        """Only a run that was refused before it began may be written over."""
+        stored = [self.history, self.weights, self.checkpoint]
+        if not self._was_refused():
+            stored += [self._metrics_file, self.config]
+        if found := [path.name for path in stored if path.exists()]:
+            raise UserError(
+                f"{self.path} already holds a run ({', '.join(found)}), which is left as it is. "
+                "Choose another folder with hydra.run.dir=FOLDER (hydra.sweep.dir=FOLDER for a sweep)."
+            )
+        self.path.mkdir(parents=True, exist_ok=True)
+        if not os.access(self.path, os.W_OK):
+            raise UserError(f"{self.path} can't be written to. Choose another folder: hydra.run.dir=FOLDER.")
+
+    def _was_refused(self) -> bool:
+        try:
+            return bool(json.loads(self._metrics_file.read_text(encoding="utf-8"))["status"] == "failed")
+        except (OSError, ValueError, KeyError, TypeError):
+            return False
+
+
+@contextmanager
+def history_writer(path: Path, columns: Sequence[str]) -> Iterator["csv.DictWriter[str]"]:
+    """Line-buffered, so that the file can be followed while the run goes on."""
+    with path.open("w", newline="", encoding="utf-8", buffering=1) as file:
+        writer = csv.DictWriter(file, columns, lineterminator="\n")
+        writer.writeheader()
+        yield writer
+
+
+def headline(metrics: Mapping[str, Any]) -> str:
+    """The few figures that go on a line of the log."""
+    shown = ("balanced_accuracy", "accuracy", "precision_at_1", "map_at_r", "eer")
+    return "  ".join(f"{name} {metrics[name]:.4f}" for name in shown if name in metrics)
+
+
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # The streams are looked up each time, because a progress bar swaps them to keep itself last.
+        if record.levelno >= logging.WARNING:
+            print(f"warning: {record.getMessage()}", file=sys.stderr, flush=True)
+        else:
+            print(record.getMessage(), flush=True)
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    """Undone afterwards, since a sweep's jobs share one process."""
+    file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    before = log.handlers, log.level, log.propagate
+    log.handlers, log.propagate = [file, _Terminal(logging.INFO)], False
+    log.setLevel(logging.DEBUG)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
+            yield
+    finally:
+        log.handlers, level, log.propagate = before
+        log.setLevel(level)
+        file.close()

@@ -1,0 +1,55 @@
+"""Learning-rate schedules: the steps done so far in, a factor on the optimiser's rate out. They keep no state."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from batchlab.errors import number_in, positive
+
+Schedule = Callable[[int], float]
+Unit = Literal["steps", "epochs"]
+
+
+class ConstantSchedule:
+    def __call__(self, done: int) -> float:
+        return 1.0
+
+
+@dataclass(frozen=True)
+class StepSchedule:
+    """Multiplies the rate by `gamma` after `every` steps or epochs, again and again."""
+
+    every: int = 10
+    gamma: float = 0.95
+    unit: Unit = "epochs"
+    steps_per_epoch: int = 1
+
+    def __post_init__(self) -> None:
+        positive("every", self.every, example=10)
+        number_in("gamma", self.gamma, 1e-9, 1, example=0.95)
+
+    def __call__(self, done: int) -> float:
+        return self.gamma ** (done // (self.every * (self.steps_per_epoch if self.unit == "epochs" else 1)))
+
+
+@dataclass(frozen=True)
+class CosineSchedule:
+    """Rises in a line for `warmup` steps or epochs, then falls along half a cosine to `final` times the rate."""
+
+    total_steps: int
+    warmup: float = 0
+    final: float = 0.0
+    unit: Unit = "steps"
+    steps_per_epoch: int = 1
+
+    def __post_init__(self) -> None:
+        number_in("warmup", self.warmup, 0, example=50)
+        number_in("final", self.final, 0, 1, example=0.01)
+
+    def __call__(self, done: int) -> float:
+        warmup = round(self.warmup * (self.steps_per_epoch if self.unit == "epochs" else 1))
+        if done < warmup:
+            return (done + 1) / warmup
+        progress = (done - warmup) / max(self.total_steps - warmup, 1)
+        return self.final + (1 - self.final) * (1 + math.cos(math.pi * progress)) / 2
