@@ -7,5 +7,5 @@ dataset:
   validation: 0.1
 
 trainer:
-  steps: 1500
-  eval_every: 500
+  steps: 1200
+  eval_every: 400

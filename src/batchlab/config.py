@@ -12,7 +12,7 @@ from hydra.errors import InstantiationException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from batchlab.errors import UserError
+from batchlab.errors import UserError, number_in
 from batchlab.options import check_options, parameters, reworded, unknown_key
 from batchlab.settings import (
     DataSettings,
@@ -138,6 +138,9 @@ class Config:
             if key == "model" and self.values[key].get("_target_") == "auto":
                 continue
             self.part(key)
+        # torch checks these too, but only once the data is read, and without naming the key.
+        for name, example in (("lr", 0.001), ("weight_decay", 0), ("momentum", 0.9)):
+            number_in(f"optimizer.{name}", self.values["optimizer"].get(name, example), 0, example=example)
 
     def part(self, key: str) -> Part:
         """The part as `values` now has it."""

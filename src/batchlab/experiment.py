@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from torch import nn
 
 from batchlab import __version__
@@ -48,7 +48,7 @@ def run(composed: DictConfig, hydra: Any, path: Path, data: Corpus | None = None
         data: Used in place of the dataset that the config names.
     """
     choices = {group: name for group, name in hydra.runtime.choices.items() if not group.startswith("hydra/")}
-    overrides = list(hydra.overrides.task)
+    overrides: Any = OmegaConf.to_container(hydra.overrides.task)  # As typed, with nothing interpolated.
     folder = RunFolder(path)
     with folder.running(sampler=choices.get("sampler"), seed=None, choices=choices, overrides=overrides):
         values = plain_values(composed)

@@ -49,6 +49,8 @@ def _explain(error: HydraException, arguments: Sequence[str]) -> str:
 
 
 def _explain_key(key: str, arguments: Sequence[str]) -> str:
+    if key.rpartition(".")[0].endswith(("options", "transform")):
+        return f"{key} is not in the config file. Add it with a plus: +{key}=VALUE."
     groups = config_groups()
     group, _, option = key.partition(".")
     having = [name for name in groups.get(group, []) if option in _options_in(group, name)]
@@ -61,9 +63,6 @@ def _explain_key(key: str, arguments: Sequence[str]) -> str:
         if (first := values.partition(",")[0]) in groups.get(name, [])
     ]
     known = flatten(plain_values(compose(choices), resolve=False))
-    parent = key.rpartition(".")[0]
-    if parent.endswith(("options", "transform")):
-        return f"{key} is not in the config file. Add it with a plus: +{key}=VALUE."
     return unknown_key(key, [*known, *groups])
 
 

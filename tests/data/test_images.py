@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from batchlab.data.images import IMAGE_SUFFIXES, ImageFiles
+
+
+def read(path, size=8, channels=3):
+    return ImageFiles([(path.parent, [path.name])], size, channels).read(np.array([0]))[0]
+
+
+def test_an_image_is_cropped_at_the_centre_and_never_stretched(tmp_path):
+    stripes = np.repeat(np.array([[0, 200, 200, 0]], dtype=np.uint8), 4, axis=1).repeat(8, axis=0)
+    Image.fromarray(stripes).save(tmp_path / "wide.png")
+    assert torch.equal(read(tmp_path / "wide.png"), torch.full((3, 8, 8), 200, dtype=torch.uint8))
+    assert read(tmp_path / "wide.png", (8, 16), 1)[0].tolist() == stripes.tolist()
+
+
+@pytest.mark.parametrize(
+    ("image", "name", "expected"),
+    [
+        (Image.fromarray(np.full((4, 4), 100 * 257, dtype=np.uint16)), "deep.png", [100] * 3),
+        (Image.new("F", (4, 4), 0.2), "float.tif", [51] * 3),
+        (Image.new("RGBA", (4, 4), (0, 0, 0, 0)), "clear.png", [255] * 3),
+        (Image.new("CMYK", (4, 4), (255, 0, 0, 0)), "print.tif", [0, 255, 255]),
+        (Image.new("1", (4, 4), 1), "bits.png", [255] * 3),
+    ],
+)
+def test_every_mode_gives_the_colour_that_a_viewer_shows(tmp_path, image, name, expected):
+    image.save(tmp_path / name)
+    assert read(tmp_path / name)[:, 0, 0].tolist() == expected
+
+
+@pytest.mark.parametrize("content", [b"", b"\x89PNG\r\n\x1a\n cut short", b"%!PS-Adobe-3.0\n%%BoundingBox: 0 0 9 9\n"])
+def test_an_unreadable_file_is_named(tmp_path, content):
+    (tmp_path / "bad.png").write_bytes(content)
+    with pytest.raises(ValueError, match=r"bad\.png can't be read as an image \(cannot identify"):
+        read(tmp_path / "bad.png")
+
+
+def test_real_files_of_every_format_load_upright(real_data):
+    paths = [path for path in (real_data / "formats").rglob("*") if path.suffix in IMAGE_SUFFIXES]
+    loaded = {path.name: read(path, 16).float() for path in paths}
+    assert len(loaded) > 70
+    for turn in range(9):
+        assert (loaded[f"Landscape_{turn}.jpg"] - loaded["Landscape_1.jpg"]).abs().mean() < 3
+    assert (loaded["hopper_16bit.pgm"] - loaded["hopper_gray.jpg"]).abs().mean() < 5

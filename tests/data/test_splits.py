@@ -1,0 +1,91 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from batchlab.data import image_folder, in_memory
+from batchlab.data.items import TEST, TRAIN, Corpus
+from batchlab.data.sizing import auto_batch_size, auto_group_size
+from batchlab.data.splits import split_corpus
+from tests.support import write_images
+
+
+def corpus(sizes):
+    labels = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
+    return in_memory(np.zeros((len(labels), 2)), labels)
+
+
+def parts(splits):
+    return splits.train, splits.validation, splits.test
+
+
+def test_a_class_split_shares_no_class_and_keeps_singletons_for_training():
+    data = corpus([5] * 100 + [1] * 30)
+    splits = split_corpus(data, validation=0.1)
+    assert splits.kind == "classes"
+    assert [len(part.classes) for part in parts(splits)] == [72 + 30, 8, 20]
+    assert sorted(np.concatenate([part.classes for part in parts(splits)])) == list(range(130))
+    for part in parts(splits):
+        assert (part.classes[part.labels] == data.items.labels[part.rows]).all()
+
+
+def test_an_item_split_is_stratified_and_loses_nothing():
+    splits = split_corpus(corpus([980, 20, 2, 1]), validation=0.25)
+    assert splits.kind == "items"
+    assert [part.class_sizes.tolist() for part in parts(splits)] == [[588, 12, 1, 1], [196, 4], [196, 4, 1]]
+    assert sorted(np.concatenate([part.rows for part in parts(splits)])) == list(range(1003))
+
+
+@pytest.mark.parametrize("kind", ["classes", "items"])
+def test_the_test_items_depend_on_the_split_seed_and_not_on_validation(kind):
+    data = corpus([10] * 40)
+    usual, other, bare = (split_corpus(data, kind, seed, share) for seed, share in ((0, 0.2), (1, 0.2), (0, 0)))
+    assert bare.validation is None
+    assert usual.test.rows.tolist() == bare.test.rows.tolist() != other.test.rows.tolist()
+    assert len({usual.fingerprint, other.fingerprint, bare.fingerprint}) == 3
+
+
+def test_a_given_test_set_is_kept_and_decides_the_kind():
+    items = corpus([6] * 12).items
+    unseen = Corpus(items, np.where(items.labels < 3, TEST, TRAIN))
+    assert split_corpus(unseen).test.classes.tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="split=classes"):
+        split_corpus(unseen, "items")
+    assert len(split_corpus(Corpus(items, unseen.parts, conventional=True), "items").test.classes) == 12
+
+    seen = Corpus(items, np.where(items.rows < 20, TEST, TRAIN))
+    assert split_corpus(seen).kind == "items"
+    with pytest.warns(UserWarning, match="test classes have the name of a training class"):
+        split_corpus(seen, "classes", validation=0)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "kind", "message"),
+    [
+        ([9] * 3, "classes", "split=items"),
+        ([9] * 5, "classes", "validation=none"),
+        ([1] * 5, "items", "to spare"),
+        ([9], "auto", "at least 2 classes"),
+    ],
+)
+def test_data_too_small_to_split_is_refused(sizes, kind, message):
+    with pytest.raises(ValueError, match=message):
+        split_corpus(corpus(sizes), kind)
+
+
+def test_the_fingerprint_follows_the_data_and_not_its_location(tmp_path):
+    write_images(tmp_path / "here", [f"{kind}/{n}.png" for kind in "ab" for n in range(5)])
+    shutil.copytree(tmp_path / "here", tmp_path / "there")
+    here = split_corpus(image_folder(tmp_path / "here")).fingerprint
+    assert split_corpus(image_folder(tmp_path / "there")).fingerprint == here
+    (tmp_path / "there/a/0.png").write_bytes(b"changed")
+    assert split_corpus(image_folder(tmp_path / "there")).fingerprint != here
+
+
+@pytest.mark.parametrize(
+    ("sizes", "group", "batch"),
+    [([20] * 900, 4, 128), ([2] * 900, 2, 128), ([5000] * 10, 16, 128), ([666, 14], 8, 16), ([5] * 20, 4, 64)],
+)
+def test_automatic_sizes_fit_the_data(sizes, group, batch):
+    assert auto_group_size(np.array(sizes)) == group
+    assert auto_batch_size(np.array(sizes), group) == batch

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import torch
+from pytorch_metric_learning.distances import CosineSimilarity
+from pytorch_metric_learning.utils.accuracy_calculator import AccuracyCalculator
+from pytorch_metric_learning.utils.inference import CustomKNN
+
+from batchlab.evaluation import retrieval, retrieval_metrics
+
+
+def brute_force(vectors, labels, ks):
+    rows = []
+    for query, label in enumerate(labels):
+        others = [item for item in range(len(labels)) if item != query]
+        others.sort(key=lambda item: (-vectors[query] @ vectors[item], labels[item] == label))
+        hits = [labels[item] == label for item in others]
+        if r := sum(hits):
+            average_precision = sum(sum(hits[: n + 1]) / (n + 1) for n in range(r) if hits[n]) / r
+            rows.append([hits[0], *(any(hits[:k]) for k in ks), sum(hits[:r]) / r, average_precision])
+    return np.mean(rows, axis=0)
+
+
+def test_a_case_by_hand():
+    angles = np.radians([0, 10, 25, 45, 100, 170])
+    found = retrieval_metrics(np.c_[np.cos(angles), np.sin(angles)], list("aababc"), recall_at=[2])
+    # The lone c asks nothing. Rankings of the other five, with + for a match: +-+, +-+, ---+, -++, --+.
+    assert found == pytest.approx(
+        {"precision_at_1": 2 / 5, "recall_at_2": 3 / 5, "r_precision": 1.5 / 5, "map_at_r": (0.5 + 0.5 + 0.25) / 5}
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_agrees_with_pytorch_metric_learning(seed):
+    rng = np.random.default_rng(seed)
+    labels = torch.from_numpy(rng.zipf(1.4, 400).clip(max=60))
+    vectors = torch.from_numpy(rng.normal(size=(61, 8))[labels] + rng.normal(size=(400, 8))).float()
+    names = ("precision_at_1", "r_precision", "mean_average_precision_at_r")
+    calculator = AccuracyCalculator(names, knn_func=CustomKNN(CosineSimilarity()), device=torch.device("cpu"))
+    expected, found = calculator.get_accuracy(vectors, labels), retrieval_metrics(vectors, labels)
+    assert [found[key] for key in ("precision_at_1", "r_precision", "map_at_r")] == pytest.approx(
+        [expected[name] for name in names], abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_ties_count_against_the_query_whatever_the_order_and_tiling(seed, monkeypatch):
+    monkeypatch.setattr(retrieval, "TILE_SCORES", 100)
+    rng = np.random.default_rng(seed)
+    # Cosines of these are exact in floating point, and take only five values.
+    vectors, labels = rng.choice([-0.5, 0.5], (30, 4)), rng.integers(0, 1 + seed, 30)
+    found = retrieval_metrics(vectors, labels, recall_at=[1, 3, 100])
+    assert list(found.values()) == pytest.approx(brute_force(vectors, labels, [1, 3, 100]))
+
+
+def test_a_collapsed_model_scores_nothing_on_sorted_data():
+    assert retrieval_metrics(np.ones((8, 4)), [0] * 4 + [1] * 4)["map_at_r"] == 0
+
+
+@pytest.mark.parametrize(
+    ("vectors", "labels", "message"),
+    [(np.eye(2), [0, 1], "No class has two"), (np.eye(2), [0, 0, 0], "3 labels"), ([[np.nan], [1]], [0, 0], "NaN")],
+)
+def test_input_with_no_answer_is_refused(vectors, labels, message):
+    with pytest.raises(ValueError, match=message):
+        retrieval_metrics(vectors, labels)

@@ -1,0 +1,136 @@
+"""The commands, as real processes."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import batchlab
+from tests.support import REPOSITORY, losses, metrics, python
+
+TRAIN = REPOSITORY / "train.py"
+
+
+@pytest.mark.parametrize("command", [[], ["train"]])
+def test_help_appears_without_torch(command):
+    done = python("-X", "importtime", "-m", "batchlab", *command, "--help")
+    assert done.returncode == 0
+    assert "usage: batchlab" in done.stdout
+    assert re.search(r"\| +batchlab\.cli$", done.stderr, re.MULTILINE)
+    assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
+
+
+def test_a_run_in_a_pipe_prints_a_few_plain_lines_and_makes_a_dated_folder(vectors, tmp_path):
+    done = python(TRAIN, *vectors, "trainer.steps=50", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert len(done.stdout.splitlines()) == 5
+    assert not re.search("[\x1b\r]", done.stdout)
+    (folder,) = tmp_path.glob("outputs/????-??-??/??-??-??")
+    assert f"map_at_r {metrics(folder)['test']['map_at_r']:.4f}" in done.stdout
+
+
+def test_a_terminal_gets_a_progress_bar(vectors, tmp_path):
+    pty = pytest.importorskip("pty")
+    screen, terminal = pty.openpty()
+    command = [sys.executable, TRAIN, *vectors, "trainer.steps=9"]
+    subprocess.run(command, cwd=tmp_path, stdout=terminal, env=os.environ | {"TERM": "xterm"}, check=True, timeout=120)
+    shown = os.read(screen, 1 << 16).decode(errors="replace")
+    os.close(screen), os.close(terminal)
+    assert "\x1b[" in shown
+    assert "0/9" in shown
+
+
+@pytest.mark.parametrize("mistake", ["trainer.stpes=1", "sampler=mta", "batch_size=big", "dataset.root=my data (é)"])
+def test_a_mistake_exits_with_a_line_and_no_traceback(mistake, tmp_path):
+    done = python(TRAIN, mistake, cwd=tmp_path)
+    assert done.returncode == 2
+    assert re.fullmatch(rf"(Error executing job.*\n)?error: .*{mistake.partition('=')[0]}.*\n", done.stderr)
+
+
+def test_a_sweep_names_its_jobs_and_outlives_a_refused_one(vectors, tmp_path):
+    settings = [*vectors, "trainer.steps=5", "loss=angleproto", "batch_size=32"]
+    done = python(TRAIN, *settings, "-m", "sampler=balanced,meta", "seed=0,1", "hydra.sweep.dir=sweep", cwd=tmp_path)
+    assert done.returncode == 2
+    assert "Traceback" not in done.stderr
+    jobs = {path.name.rpartition("-")[0]: path for path in (tmp_path / "sweep").iterdir() if path.is_dir()}
+    assert {name: metrics(path)["status"] for name, path in jobs.items()} == {
+        f"tensor-{sampler}-angleproto-seed{seed}": status
+        for sampler, status in (("balanced", "failed"), ("meta", "finished"))
+        for seed in (0, 1)
+    }
+    batchlab.train(*settings, "sampler=meta", "seed=1", folder=tmp_path / "alone")
+    assert losses(tmp_path / "alone") == losses(jobs["tensor-meta-angleproto-seed1"])
+
+
+def test_a_users_own_parts_need_one_module_and_a_file_each_and_sweepers_get_the_score(vectors, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        """
+import torch
+from hydra.experimental.callback import Callback
+
+class Evens(list):
+    def __init__(self, labels, batch_size, step=1):
+        super().__init__([list(range(0, len(labels), step))[:batch_size]])
+
+class Linear(torch.nn.Linear):
+    def __init__(self, input_shape):
+        super().__init__(input_shape[0], 3)
+
+class BatchSum(torch.nn.Module):
+    def forward(self, embeddings, labels):
+        return embeddings.sum() * 0 + 100 * len(labels) + embeddings.shape[1]
+
+class Listener(Callback):
+    def on_job_end(self, config, job_return, **_):
+        print("returned", job_return.return_value)
+"""
+    )
+    for group, text in {"sampler": "Evens\nstep: 2", "model": "Linear", "loss": "BatchSum"}.items():
+        (tmp_path / "conf" / group).mkdir(parents=True)
+        (tmp_path / "conf" / group / "mine.yaml").write_text(f"_target_: mine.{text}\n")
+    settings = ["sampler=mine", "model=mine", "loss=mine", "batch_size=5", "trainer.steps=2", "hydra.run.dir=run"]
+    listener = "+hydra.callbacks.listener._target_=mine.Listener"
+    done = python(TRAIN, "--config-dir", "conf", *vectors, *settings, listener, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert losses(tmp_path / "run") == ["503.0"] * 2
+    assert f"returned {metrics(tmp_path / 'run')['validation']['map_at_r']}" in done.stdout
+
+
+def test_ctrl_c_is_recorded(vectors, tmp_path):
+    command = [sys.executable, TRAIN, *vectors, "trainer.steps=10000000", f"hydra.run.dir={tmp_path}"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        try:
+            while process.poll() is None and not (tmp_path / "checkpoint.pt").exists():
+                time.sleep(0.1)
+            assert metrics(tmp_path)["status"] == "running"
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60)[1] == "Interrupted.\n"
+        finally:
+            process.kill()
+    assert (process.returncode, metrics(tmp_path)["status"]) == (130, "interrupted")
+
+
+def test_the_wheel_is_whole_and_runs_outside_the_checkout(vectors, tmp_path):
+    built = python("-m", "build", "--no-isolation", "--outdir", tmp_path / "dist")  # By way of the sdist.
+    assert built.returncode == 0, built.stderr
+    shutil.unpack_archive(next(tmp_path.glob("dist/*.whl")), tmp_path / "site", "zip")
+    for source, shipped, pattern in (("src/batchlab", "batchlab", "*.py"), ("conf", "batchlab/conf", "*.yaml")):
+        here, there = REPOSITORY / source, tmp_path / "site" / shipped
+        assert {p.relative_to(here) for p in here.rglob(pattern)} == {
+            p.relative_to(there) for p in there.rglob(pattern)
+        }
+
+    (tmp_path / "empty").mkdir()
+    options = {"cwd": tmp_path / "empty", "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
+    assert python("-m", "batchlab", "train", *vectors, "trainer.steps=1", **options).returncode == 0
+    assert (
+        str(tmp_path / "site/batchlab/conf")
+        in python("-m", "batchlab", "train", "--info", "searchpath", **options).stdout
+    )

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from batchlab.data import NoAugment, in_memory
+from batchlab.data.loader import Loader
+from batchlab.losses import DefaultLoss
+from batchlab.models import MLP
+from batchlab.runs import RunFolder
+from batchlab.samplers import MetaSampler
+from batchlab.training import CosineSchedule
+from batchlab.training.batches import batches_between
+from batchlab.training.devices import Compute
+from batchlab.training.loop import Trainer, Validation
+from batchlab.training.state import TrainState
+from tests.support import history, losses
+
+ITEMS = in_memory(np.random.default_rng(0).normal(size=(48, 5)), np.arange(48) % 6).items
+
+
+def trainer(steps, device="cpu", precision="fp32", **changes):
+    torch.manual_seed(0)
+    compute = Compute.choose(device, precision)
+    model, loss = compute.place(MLP((5,), 8, [16], dropout=0.3)), compute.place(DefaultLoss(8, 6))
+    optimizer = torch.optim.Adam([*model.parameters(), *loss.parameters()], lr=0.02)
+    state = TrainState(model, loss, optimizer, compute.scaler())
+    parts = {"sampler": MetaSampler(ITEMS.labels, 8), "loader": Loader(), "augment": NoAugment(), "validation": None}
+    settings = {"seed": 0, "steps": steps, "eval_every": 2, "checkpoint_every": None}
+    return Trainer(state, ITEMS, schedule=CosineSchedule(20), compute=compute, **parts | settings | changes)
+
+
+def fit(trainer, path):
+    path.mkdir(exist_ok=True)
+    trainer.fit(RunFolder(path))
+    return trainer.state.model.state_dict()
+
+
+@pytest.mark.parametrize("stop", [4, 6, 9])
+def test_the_checkpoint_holds_all_that_the_next_step_depends_on(stop, tmp_path):
+    undisturbed = fit(trainer(20), tmp_path / "whole")
+    fit(trainer(stop), tmp_path / "start")
+    resumed = trainer(20)
+    resumed.state.restore(tmp_path / "start" / "checkpoint.pt")
+    torch.testing.assert_close(fit(resumed, tmp_path / "rest"), undisturbed, rtol=0, atol=0)
+    assert losses(tmp_path / "start") + losses(tmp_path / "rest") == losses(tmp_path / "whole")
+
+
+@pytest.mark.parametrize(("monitor", "best"), [("map_at_r", 6), ("eer", 8)])
+def test_the_model_ends_with_the_best_weights_and_a_tie_goes_to_the_later(monitor, best, tmp_path):
+    class Scripted:
+        keys = (monitor,)
+        scores = iter([0.9, 0.5, 0.9, 0.1, 0.3])
+
+        def score(self, embed):
+            return {monitor: next(self.scores)}
+
+    watched = trainer(9, validation=Validation(Scripted(), None, monitor))
+    torch.testing.assert_close(fit(watched, tmp_path / "watched"), fit(trainer(best), tmp_path / "stopped"))
+    assert [row["step"] for row in history(tmp_path / "watched") if row[f"val_{monitor}"]] == list("24689")
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_before_it_spoils_the_weights(tmp_path):
+    class Breaks(nn.Module):
+        def forward(self, embeddings, labels):
+            return embeddings.sum() * (torch.nan if broken.state.step == 4 else 1)
+
+    broken = trainer(9)
+    broken.state.loss = Breaks()
+    with pytest.raises(ValueError, match="nan at step 5"):
+        fit(broken, tmp_path)
+    assert len(history(tmp_path)) == 4
+    assert all(parameter.isfinite().all() for parameter in broken.state.model.parameters())
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+@pytest.mark.parametrize("device", ["cpu", "cuda", "mps"])
+def test_it_learns_on_each_device_in_each_precision(device, precision, tmp_path):
+    if not getattr(torch, device).is_available():
+        pytest.skip(f"no {device} device")
+    running, seen = trainer(60, device, precision), set()
+    running.schedule = CosineSchedule(60)
+    running.state.model.register_forward_hook(lambda _, __, output: seen.add(output.dtype))
+    fit(running, tmp_path)
+    values = np.array(losses(tmp_path), dtype=float)
+    assert values[-10:].mean() < 0.8 * values[:5].mean()
+    assert seen == {{"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]}
+
+
+def test_steps_run_through_the_epochs_of_any_sampler():
+    reference = MetaSampler(ITEMS.labels, 8)
+    stream = [batch for _ in range(3) for batch in reference]
+    assert list(batches_between(MetaSampler(ITEMS.labels, 8), 4, 15)) == stream[4:15]
+    assert list(batches_between([[0], [1]], 1, 4)) == [[1], [0], [1]]
+
+
+def test_a_sampler_that_breaks_its_word_is_named():
+    class Boastful(list):
+        def __len__(self):
+            return 5
+
+    with pytest.raises(ValueError, match="length 5, but its epoch ended after 2"):
+        list(batches_between(Boastful([[0], [1]]), 0, 9))
+    with pytest.raises(ValueError, match="single indices"):
+        list(batches_between([0, 1], 0, 9))

@@ -1,0 +1,27 @@
+import pytest
+import torch
+from torch.optim import lr_scheduler
+
+from batchlab.training import CosineSchedule, StepSchedule
+
+
+def rates(make, steps):
+    optimizer = torch.optim.SGD([torch.zeros(1)], lr=1)
+    scheduler = make(optimizer)
+    for _ in range(steps):
+        yield optimizer.param_groups[0]["lr"]
+        optimizer.step()
+        scheduler.step()
+
+
+@pytest.mark.parametrize("options", [{"every": 6, "unit": "steps"}, {"every": 2, "unit": "epochs"}])
+def test_step_agrees_with_torch(options):
+    schedule = StepSchedule(gamma=0.5, steps_per_epoch=3, **options)
+    assert list(map(schedule, range(20))) == pytest.approx(list(rates(lambda o: lr_scheduler.StepLR(o, 6, 0.5), 20)))
+
+
+@pytest.mark.parametrize("options", [{"warmup": 4, "unit": "steps"}, {"warmup": 0.5, "unit": "epochs"}])
+def test_cosine_warms_up_and_then_agrees_with_torch(options):
+    schedule = CosineSchedule(24, final=0.1, steps_per_epoch=8, **options)
+    cosine = rates(lambda o: lr_scheduler.CosineAnnealingLR(o, 20, 0.1), 20)
+    assert list(map(schedule, range(24))) == pytest.approx([0.25, 0.5, 0.75, 1, *cosine])
