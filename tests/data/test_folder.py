@@ -120,3 +120,8 @@ def test_superclass_files_are_read_as_people_write_them(superclasses_from, text,
 def test_a_faulty_superclass_file_is_named(superclasses_from, content, message):
     with pytest.raises(ValueError, match=message):
         superclasses_from(content)
+
+
+def test_superclasses_spelt_almost_alike_draw_a_warning(superclasses_from):
+    with pytest.warns(UserWarning, match="both spy and Spy"):
+        assert superclasses_from("007,spy\n7,Spy\nJosé,spy".encode()) == [1, 0, 1]

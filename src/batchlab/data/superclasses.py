@@ -5,6 +5,7 @@ import csv
 import io
 import re
 import unicodedata
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,6 +36,11 @@ def read_superclasses(path: Path, classes: Sequence[str]) -> list[str]:
             f"{path} gives no superclass for {len(missing)} of the {len(classes)} classes: {some(missing)}. "
             f"Add a row for each, with the name of its folder first: {missing[0]},SUPERCLASS"
         )
+    spellings: dict[str, str] = {}
+    for superclass in dict.fromkeys(found.values()):
+        first = spellings.setdefault(unicodedata.normalize("NFKC", superclass).casefold().rstrip("."), superclass)
+        if first != superclass:
+            warnings.warn(f"{path} has both {first} and {superclass}, which count as two superclasses.", stacklevel=2)
     return [found[name] for name in classes]
 
 
