@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from itertools import combinations, islice
+from itertools import combinations, islice, permutations
 
 import numpy as np
 import pytest
@@ -16,6 +16,7 @@ from batchlab.samplers import (
     PerfectSampler,
     RandomSampler,
     SequentialSampler,
+    decks,
 )
 from batchlab.samplers import combinations as lazy
 from tests.samplers.cases import cases
@@ -235,3 +236,12 @@ def test_hierarchical_reads_the_columns_it_is_told_and_keeps_namesakes_apart():
     for batch in HierarchicalSampler(rows, 12, 3, inner_label=2, outer_label=0):
         assert sorted(batch) == list(range(12))
         assert all(len({rows[item] for item in batch[start : start + 3]}) == 1 for start in (0, 3, 6, 9))
+
+
+@pytest.mark.parametrize("fewest_bits", [0, 64], ids=["by tickets", "by permutation"])
+def test_decks_are_shuffled_uniformly_and_apart(fewest_bits, monkeypatch):
+    monkeypatch.setattr(decks, "FEWEST_TICKET_BITS", fewest_bits)
+    orders = decks.shuffle_runs(np.tile([3, 1], 2048), np.random.default_rng(0)).reshape(-1, 4)
+    counts = Counter(map(tuple, (orders - 4 * np.arange(2048)[:, None]).tolist()))
+    assert set(counts) == {(*order, 3) for order in permutations(range(3))}
+    assert chisquare(list(counts.values())).pvalue > 1e-3

@@ -4,6 +4,8 @@ import numpy as np
 
 from batchlab.samplers.classes import ClassIndex, spans, stable_order, starts_of
 
+FEWEST_TICKET_BITS = 26
+
 
 class Decks:
     """Deals hands of `hand` items from the classes of `index`, for one pass.
@@ -34,47 +36,64 @@ class Decks:
             earlier: For each entry, how many hands its deck has just given to the same batch. Those all come
                 from one shuffle, so they share no item while the deck is large enough.
         """
-        order = stable_order(decks.ravel())
+        # Requests are sorted by deck, so that those of one deck are a run.
+        order = stable_order(decks.ravel()).astype(np.intp)
         by_deck = decks.ravel()[order]
-        firsts = np.flatnonzero(np.diff(by_deck, prepend=-1))
+        firsts = np.flatnonzero(np.r_[True, by_deck[1:] != by_deck[:-1]])
         touched, counts = by_deck[firsts], np.diff(firsts, append=len(order))
-        sizes, period = self._sizes[touched], self._hands_per_shuffle[touched]
-
-        # A deck that is due a shuffle counts from the start of the new one.
-        dealt = np.minimum(self._dealt[touched], period)
-        turn = np.arange(len(order)) + np.repeat(dealt - firsts, counts)
-        periods = np.repeat(period, counts)
-        shuffle = (turn if earlier is None else turn - earlier.ravel()[order]) // periods
-        turn -= shuffle * periods
         lasts = firsts + counts - 1
+
+        # Each request's shuffle, where 0 is the deck as it lies, and its turn within that shuffle.
+        period = self._hands_per_shuffle[touched]
+        turn = np.arange(len(order)) + np.repeat(np.minimum(self._dealt[touched], period) - firsts, counts)
+        period = np.repeat(period, counts)
+        shuffle = (turn if earlier is None else turn - earlier.ravel()[order]) // period
+        turn -= shuffle * period
         self._dealt[touched] = turn[lasts] + 1
 
-        size = np.repeat(sizes, counts)
-        places = (turn[:, None] * self._hand + np.arange(self._hand)) % size[:, None]
-        hands = self._cards[np.repeat(self._starts[touched], counts)[:, None] + places]
+        # [hand, requests] rather than the reverse, as NumPy is slow along a short last axis.
+        size = np.repeat(self._sizes[touched], counts)
+        places = (turn * self._hand + np.arange(self._hand)[:, None]) % size
+        hands = self._cards.take(places + np.repeat(self._starts[touched], counts))
         if self._rng is not None and shuffle.any():
             fresh, starts = self._reshuffle(touched, shuffle[lasts], self._rng)
-            late = np.flatnonzero(shuffle)
-            start = (np.repeat(starts, counts) + (shuffle - 1) * size)[late]
-            hands[late] = fresh[start[:, None] + places[late]]
+            places += np.repeat(starts, counts) + (shuffle - 1) * size
+            hands = np.where(shuffle > 0, fresh.take(places, mode="clip"), hands)
 
-        result = np.empty_like(hands)
-        result[order] = hands
-        return result.reshape(*decks.shape, self._hand)
+        back = np.empty_like(order)
+        back[order] = np.arange(len(order))
+        return np.ascontiguousarray(hands.take(back, axis=1).T).reshape(*decks.shape, self._hand)
 
     def _reshuffle(
         self, decks: np.ndarray, times: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Shuffle each deck so many times. Returns every order made, end to end, and each deck's first."""
+        """Shuffle each deck so many times. Returns every order made, end to end, and where each deck's begin."""
         sizes = np.repeat(self._sizes[decks], times)
-        fresh = self._cards[spans(np.repeat(self._starts[decks], times), sizes)]
-        mixed = rng.permutation(len(fresh))
-        owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-        fresh = fresh[mixed[stable_order(owners[mixed])]]
+        slots = spans(np.repeat(self._starts[decks], times), sizes)
+        fresh = self._cards.take(slots).take(shuffle_runs(sizes, rng))
+        if times.max() > 1:  # Only a deck's last order stays.
+            is_last = np.zeros(len(sizes), dtype=bool)
+            is_last[np.cumsum(times[times > 0]) - 1] = True
+            kept = np.repeat(is_last, sizes)
+            self._cards[slots[kept]] = fresh[kept]
+        else:
+            self._cards[slots] = fresh
+        return fresh, starts_of(self._sizes[decks] * times)
 
-        starts = starts_of(self._sizes[decks] * times)
-        changed = times > 0
-        kept = self._sizes[decks[changed]]
-        last = starts[changed] + (times[changed] - 1) * kept
-        self._cards[spans(self._starts[decks[changed]], kept)] = fresh[spans(last, kept)]
-        return fresh, starts
+
+def shuffle_runs(sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A random permutation that keeps each position within its run, for runs of these sizes end to end."""
+    total = int(sizes.sum())
+    place_bits, run_bits = total.bit_length(), len(sizes).bit_length()
+    ticket_bits = 64 - run_bits - place_bits
+    if ticket_bits < FEWEST_TICKET_BITS:  # Tickets would tie often enough to leave a trace of the old order.
+        mixed = rng.permutation(total)
+        return mixed[stable_order(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)[mixed])]
+    # One sort of words that hold run, random ticket and position, from the top down.
+    keys = rng.bit_generator.random_raw(total)
+    keys &= np.uint64(((1 << ticket_bits) - 1) << place_bits)
+    keys |= np.repeat(np.arange(len(sizes), dtype=np.uint64) << np.uint64(64 - run_bits), sizes)
+    keys |= np.arange(total, dtype=np.uint64)
+    keys.sort()
+    keys &= np.uint64((1 << place_bits) - 1)
+    return keys.view(np.int64)
