@@ -133,8 +133,8 @@ def at_scale() -> list[bool]:
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh_process:
             small, _ = fresh_process.apply(stream_one, (name, 4_200_000, 200_000))
             large, peak = fresh_process.apply(stream_one, (name, 42_000_000, 2_000_000))
-        line = f"{name:13}{small:5.0f} ns ->{large:5.0f} ns a draw {large / small:5.2f}x (target 3x) {peak:5.2f} GB (target 3 GB)"
-        results.append(verdict(line, large / small <= 3 and peak <= 3))
+        line = f"{name:13}{small:5.0f} ns ->{large:5.0f} ns a draw {large / small:5.2f}x (target 3x)"
+        results.append(verdict(f"{line} {peak:5.2f} GB (target 3 GB)", large / small <= 3 and peak <= 3))
     return results
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import subprocess
 import sys
 import zlib
@@ -22,6 +23,15 @@ def write_images(root, names):
         noise = np.random.default_rng(zlib.crc32(name.encode())).uniform(-40, 40, (12, 12))
         Image.fromarray((look + noise).astype(np.uint8)).save(path)
     return root
+
+
+def torchrun(script, cwd):
+    """Two ranks on the CPU, which find each other on loopback."""
+    launcher = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": loopback, "CUDA_VISIBLE_DEVICES": "", "ACCELERATE_USE_CPU": "1"}
+    done = python("-m", "torch.distributed.run", *launcher, script, cwd=cwd, env=environment)
+    assert done.returncode == 0, done.stderr
 
 
 def history(folder):

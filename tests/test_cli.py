@@ -16,7 +16,7 @@ from tests.support import REPOSITORY, losses, metrics, python
 TRAIN = REPOSITORY / "train.py"
 
 
-@pytest.mark.parametrize("command", [[], ["train"]])
+@pytest.mark.parametrize("command", [[], ["train"], ["inspect"]])
 def test_help_appears_without_torch(command):
     done = python("-X", "importtime", "-m", "batchlab", *command, "--help")
     assert done.returncode == 0

@@ -56,6 +56,7 @@ def test_the_run_folder_is_complete_and_its_weights_give_its_figures(train, pict
     assert result["protocol"]["test"] | {"items": 36, "pairs": "all", "target_pairs": 90} == result["protocol"]["test"]
     assert [row["step"] for row in history(folder)] == list("1234567")
     assert result["validation"]["map_at_r"] == max(float(row["val_map_at_r"] or 0) for row in history(folder))
+    assert result["diagnostics"] | {"steps": 7, "repeats": 0, "anchors_with_positive": 1} == result["diagnostics"]
     assert torch.load(folder / "checkpoint.pt", weights_only=True)["step"] == 7
 
     config = yaml.safe_load((folder / "config.yaml").read_text())
@@ -78,6 +79,17 @@ def test_a_seed_gives_the_same_run_with_any_number_of_workers(train, pictures, t
     assert alone["test"] == helped["test"]
     assert alone["identity"] == helped["identity"] != other["identity"]
     assert alone["data"] == other["data"]
+
+
+def test_hard_departs_from_meta_once_it_has_neighbours_whatever_the_workers(train, vectors, tmp_path):
+    settings = [*vectors, "trainer.steps=30", "batch_size=32"]
+    train(*settings, "sampler=meta", name="meta")
+    for workers in (0, 2):
+        train(*settings, "sampler=hard", "sampler.refresh_every=3", f"loader.workers={workers}", name=f"hard{workers}")
+    meta, alone, helped = (losses(tmp_path / name) for name in ("meta", "hard0", "hard2"))
+    assert alone == helped
+    assert alone[:6] == meta[:6]
+    assert alone[6] != meta[6]
 
 
 @pytest.mark.parametrize("sampler", ["balanced", "imbalanced", "m_per_class"])

@@ -1,4 +1,4 @@
-"""The `batchlab` command. Nothing here imports torch, so help and typos are answered at once."""
+"""The `batchlab` command. torch is imported only once there is work to do, so help is answered at once."""
 
 import argparse
 import os
@@ -29,12 +29,20 @@ Hydra's own flags work too: --cfg job prints every setting, and --config-dir DIR
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
-    arguments, _ = _parser().parse_known_args(argv)
+    parser = _parser()
+    arguments, unparsed = parser.parse_known_args(argv)
+    if arguments.command != "train":  # Hydra has flags of its own, and parses that command again.
+        if flags := [word for word in unparsed if word.startswith("-")]:
+            parser.error(f"unrecognized arguments: {' '.join(flags)}")
+        arguments.overrides += unparsed
     # As `python script.py` does, so that a `_target_` can name a module of the user's.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
-        arguments.run(argv[1:])
+        if arguments.command == "train":
+            _train(argv[1:])
+        else:
+            _inspect(arguments.overrides, arguments.config_dir)
     except (UserError, OSError) as error:
         if os.environ.get("HYDRA_FULL_ERROR") == "1":
             raise
@@ -49,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="batchlab", description="Metric-learning experiments.")
     parser.add_argument("--version", action="version", version=f"batchlab {__version__}")
-    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True, metavar="COMMAND")
 
     choices = "\n".join(f"  {group}={'|'.join(names)}" for group, names in config_groups().items())
     train = commands.add_parser(
@@ -61,7 +69,15 @@ def _parser() -> argparse.ArgumentParser:
     )
     train.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="settings to change")
     train.add_argument("-m", "--multirun", action="store_true", help="run every combination of KEY=A,B,C")
-    train.set_defaults(run=_train)
+
+    inspect = commands.add_parser(
+        "inspect",
+        help="show what each sampler would do on this data, with no training",
+        description="Compare all the samplers on the training labels, at the same number of steps.",
+        epilog="example: batchlab inspect dataset=folder dataset.root=photos/ batch_size=64 group_size=2",
+    )
+    inspect.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="the settings of `batchlab train`")
+    inspect.add_argument("--config-dir", type=Path, metavar="DIR", help="your own config files, samplers included")
     return parser
 
 
@@ -69,6 +85,12 @@ def _train(arguments: Sequence[str]) -> None:
     OmegaConf.register_new_resolver("job_name", _job_name, replace=True)
     with explained(arguments), _command_line(arguments):
         hydra.main(str(conf_folder()), "config", version_base="1.3")(task)()
+
+
+def _inspect(overrides: Sequence[str], config_dir: Path | None) -> None:
+    from batchlab.inspection import inspect
+
+    inspect(overrides, config_dir)
 
 
 def task(config: DictConfig) -> float | None:

@@ -67,6 +67,11 @@ def plain_values(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
     return values
 
 
+def choices_of(hydra_node: Any) -> dict[str, str]:
+    """The file chosen from each of batchlab's config groups."""
+    return {group: name for group, name in hydra_node.runtime.choices.items() if not group.startswith("hydra/")}
+
+
 def as_yaml(values: Mapping[str, Any]) -> str:
     return OmegaConf.to_yaml(dict(values))
 

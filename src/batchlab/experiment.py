@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from torch import nn
 
 from batchlab import __version__
-from batchlab.config import Config, as_yaml, instantiate, plain_values
+from batchlab.config import Config, as_yaml, choices_of, instantiate, plain_values
 from batchlab.data.augment import ImageAugment, as_float
 from batchlab.data.items import Corpus, Items
 from batchlab.data.loader import Loader, auto_workers
@@ -27,8 +27,9 @@ from batchlab.losses.needs import Needs, check_pairing
 from batchlab.models.weights import copy_weights, load_weights, save_weights
 from batchlab.options import reworded
 from batchlab.runs import RunFolder, headline, history_writer
+from batchlab.samplers.diagnostics import diagnose
+from batchlab.samplers.steps import Sampler, batches_between
 from batchlab.seeding import Purpose, derived_seed, stream
-from batchlab.training.batches import Sampler, batches_between
 from batchlab.training.devices import Compute
 from batchlab.training.embedding import Embedder
 from batchlab.training.loop import Trainer, Validation, seed_everything
@@ -37,6 +38,7 @@ from batchlab.training.state import TrainState
 log = logging.getLogger(__name__)
 
 PROBED_BATCHES = 1000
+DIAGNOSED_STEPS = 10_000
 CALIBRATION_ITEMS = 2048
 
 
@@ -47,7 +49,7 @@ def run(composed: DictConfig, hydra: Any, path: Path, data: Corpus | None = None
         hydra: Hydra's own node of the config, which knows the choices and overrides that made it.
         data: Used in place of the dataset that the config names.
     """
-    choices = {group: name for group, name in hydra.runtime.choices.items() if not group.startswith("hydra/")}
+    choices = choices_of(hydra)
     overrides: Any = OmegaConf.to_container(hydra.overrides.task)  # As typed, with nothing interpolated.
     folder = RunFolder(path)
     with folder.running(sampler=choices.get("sampler"), seed=None, choices=choices, overrides=overrides):
@@ -61,7 +63,7 @@ def run(composed: DictConfig, hydra: Any, path: Path, data: Corpus | None = None
 def _train_and_score(config: Config, folder: RunFolder, data: Corpus | None) -> None:
     with reworded("trainer", ("device", "precision")):
         compute = Compute.choose(config.trainer.device, config.trainer.precision)
-    splits = _splits(config, data)
+    splits = build_splits(config, data)
     loader = _loader(config, splits.test, compute)
     model, example = _model(config, splits, loader, compute)
     embed = Embedder(model, loader, compute.device, config.evaluation.batch_size)
@@ -93,8 +95,9 @@ def _train_and_score(config: Config, folder: RunFolder, data: Corpus | None) -> 
         folder.record(steps=0, best_step=0, train_seconds=0.0, items_per_second=0.0, validation=scores)
     else:
         _announce(config, trainer)
-        trainer.fit(folder)
         state = trainer.state
+        folder.record(diagnostics=diagnose(state.sampler, trainer.items.labels, min(trainer.steps, DIAGNOSED_STEPS)))
+        trainer.fit(folder)
         folder.record(
             steps=state.step,
             best_step=state.best.step if state.best else state.step,
@@ -108,7 +111,7 @@ def _train_and_score(config: Config, folder: RunFolder, data: Corpus | None) -> 
     log.info("Saved in %s", folder.path)
 
 
-def _splits(config: Config, data: Corpus | None) -> Splits:
+def build_splits(config: Config, data: Corpus | None = None) -> Splits:
     settings, dataset = config.data, config.part("dataset")
     if settings.validation_folder is not None and (data is not None or not dataset.takes("validation_root")):
         raise UserError(
@@ -181,13 +184,19 @@ def _validation(config: Config, splits: Splits, embed: Embedder) -> Validation |
     return Validation(protocol, embed, monitor)
 
 
-def build_sampler(config: Config, items: Items) -> Sampler:
-    """The config's sampler on these items. The sizes that were `auto` are written into the config."""
+def batch_sizes(config: Config, items: Items) -> tuple[int, int]:
+    """Items in a batch and in a group, with `auto` decided by these training items."""
     group_size, batch_size = config.run.group_size, config.run.batch_size
     if group_size == "auto":
         group_size = auto_group_size(items.class_sizes)
     if batch_size == "auto":
         batch_size = auto_batch_size(items.class_sizes, group_size)
+    return batch_size, group_size
+
+
+def build_sampler(config: Config, items: Items) -> Sampler:
+    """The config's sampler on these items. The sizes that were `auto` are written into the config."""
+    batch_size, group_size = batch_sizes(config, items)
     supplied: dict[str, Any] = {
         "batch_size": batch_size,
         "seed": config.run.seed,
@@ -210,7 +219,10 @@ def build_sampler(config: Config, items: Items) -> Sampler:
                 "Or use a sampler for flat data, such as sampler=meta."
             )
         supplied["labels_2d"] = np.column_stack([labels, items.superclasses.astype(str)])
-    return part.build(labels=labels, **supplied)
+    sampler = part.build(labels=labels, **supplied)
+    if len(sampler) == 0:
+        raise UserError(f"sampler={part.choice} has no batches. Try a smaller batch_size.")
+    return sampler
 
 
 def _trainer(
@@ -226,8 +238,6 @@ def _trainer(
     if items is None:
         raise UserError("There is no training data. Set dataset.root=FOLDER, or trainer.steps=0 to only score.")
     sampler = build_sampler(config, items)
-    if len(sampler) == 0:
-        raise UserError(f"sampler={config.choices['sampler']} has no batches. Try a smaller batch_size.")
     steps = config.trainer.steps or (config.trainer.epochs or 0) * len(sampler)
 
     augment = config.part("augment").build(seed=seed)
@@ -246,9 +256,8 @@ def _trainer(
 
     optimizer = config.part("optimizer").build(params=[*model.parameters(), *compute.place(loss).parameters()])
     return Trainer(
-        state=TrainState(model, loss, optimizer, compute.scaler()),
+        state=TrainState(model, loss, optimizer, compute.scaler(), sampler),
         items=items,
-        sampler=sampler,
         loader=loader,
         augment=augment,
         schedule=config.part("schedule").build(total_steps=steps, steps_per_epoch=len(sampler)),
@@ -264,7 +273,7 @@ def _trainer(
 def _announce(config: Config, trainer: Trainer) -> None:
     parts = " ".join(f"{group}={config.choices.get(group)}" for group in ("sampler", "model", "loss"))
     log.info(
-        f"{parts}: {trainer.steps:,} steps of {config.values['batch_size']} items ({len(trainer.sampler):,} an "
+        f"{parts}: {trainer.steps:,} steps of {config.values['batch_size']} items ({len(trainer.state.sampler):,} an "
         f"epoch) on {trainer.compute.device} in {trainer.compute.precision}"
     )
 

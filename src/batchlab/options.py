@@ -78,7 +78,8 @@ def unknown_key(key: str, known: Collection[str]) -> str:
         guess = closest(key, known)
     if guess is not None:
         return f"{key} is not a setting. Did you mean {guess}?"
-    return f"{key} is not a setting. {parent or 'The config'} has: {', '.join(siblings) or 'none'}."
+    listed = ", ".join(other for other in siblings if other != "_target_") or "none"
+    return f"{key} is not a setting. {parent or 'The config'} has: {listed}."
 
 
 @contextmanager

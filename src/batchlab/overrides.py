@@ -1,13 +1,15 @@
-"""Hydra's complaints about a command line, in words that name the way out."""
+"""Reading a command line's overrides: which sampler each is for, and what is wrong with those that Hydra refuses."""
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from typing import cast
 
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import OmegaConf
 
-from batchlab.config import compose, conf_folder, plain_values
+from batchlab.config import Config, choices_of, compose, conf_folder, plain_values
 from batchlab.errors import UserError, closest
 from batchlab.identity import flatten
 from batchlab.options import unknown_key
@@ -16,6 +18,44 @@ from batchlab.options import unknown_key
 def config_groups() -> dict[str, list[str]]:
     groups = sorted(path for path in conf_folder().iterdir() if path.is_dir())
     return {group.name: sorted(file.stem for file in group.glob("*.yaml")) for group in groups}
+
+
+def sampler_configs(
+    overrides: Sequence[str], config_dir: Path | None = None
+) -> tuple[Config, dict[str, Config | UserError], Path]:
+    """The config as typed, the same with each sampler in turn (or why it can't be had), and the output folder.
+
+    A `sampler.KEY` goes to the sampler that was chosen, and to every other that has that key.
+    """
+    names = config_groups()["sampler"]
+    if config_dir is not None:
+        if not config_dir.is_dir():
+            raise UserError(f"--config-dir {config_dir} is not a folder. Name one that holds sampler/NAME.yaml.")
+        names += sorted(file.stem for file in config_dir.glob("sampler/*.yaml"))
+        overrides = [*overrides, f"hydra.searchpath=['file://{config_dir.absolute()}']"]
+    options = {word: found[1] for word in overrides if (found := re.match(r"\+*sampler\.(\w+)", word))}
+    common = [word for word in overrides if word not in options and not word.startswith("sampler=")]
+
+    def configure(words: Sequence[str]) -> Config:
+        composed = compose(words)
+        return Config(plain_values(composed), choices_of(composed.hydra), words)
+
+    with explained(overrides):
+        keys = {name: compose([*common, f"sampler={name}"]).sampler for name in names}
+        base = compose([word for word in overrides if word not in options])
+        chosen = base.hydra.runtime.choices.sampler
+        # An option that no sampler has goes to the chosen one, to be refused or added there.
+        unclaimed = [word for word, key in options.items() if not any(key in known for known in keys.values())]
+        configs: dict[str, Config | UserError] = {}
+        for name, known in keys.items():
+            own = [word for word, key in options.items() if key in known or (name == chosen and word in unclaimed)]
+            try:
+                configs[name] = configure([*common, f"sampler={name}", *own])
+            except UserError as error:
+                if name == chosen:
+                    raise
+                configs[name] = error
+    return cast(Config, configs[chosen]), configs, Path(base.hydra.run.dir).absolute()
 
 
 @contextmanager

@@ -16,6 +16,7 @@ CLASSES = {
     "m_per_class": samplers.MPerClassSampler,
     "hierarchical": samplers.HierarchicalSampler,
     "meta": samplers.MetaSampler,
+    "hard": samplers.HardClassSampler,
 }
 SHAPES = ("long tail", "singletons", "one class", "even", "one giant")
 
@@ -46,7 +47,14 @@ class Case:
 
     def build(self, **changes):
         labels = self.labels if self.parents is None else list(zip(self.labels, self.parents, strict=True))
-        return CLASSES[self.name](labels, **{"batch_size": self.batch_size, **self.options, **changes})
+        return self.primed(CLASSES[self.name](labels, **{"batch_size": self.batch_size, **self.options, **changes}))
+
+    def primed(self, sampler):
+        """`hard` is held to the contract with neighbours to go by. Without any it is only meta."""
+        if self.name == "hard":
+            items = np.arange(len(self.labels))
+            sampler.observe(items, np.random.default_rng(0).normal(size=(len(items), 3)))
+        return sampler
 
     @property
     def sizes(self):
@@ -78,6 +86,8 @@ def cases(name, count=40, ranks=1):
             case.options["samples_per_class"] = group
             if name != "m_per_class" and rng.random() < 0.4:
                 case.options["max_per_class"] = group + int(rng.integers(0, 8))
+            if name == "hard":
+                case.options |= {"hard_share": rng.choice([0.3, 0.5, 1]), "refresh_every": int(rng.integers(2, 9))}
         elif name == "hierarchical":
             families = int(rng.integers(1, 6))
             parent = {label: place % families for place, label in enumerate(case.sizes)}

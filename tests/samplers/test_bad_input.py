@@ -3,6 +3,7 @@ import pytest
 
 from batchlab.samplers import (
     BalancedSampler,
+    HardClassSampler,
     HierarchicalSampler,
     ImbalancedSampler,
     MetaSampler,
@@ -22,6 +23,7 @@ FLAT_SAMPLERS = [
     PerfectSampler,
     MPerClassSampler,
     MetaSampler,
+    HardClassSampler,
 ]
 
 

@@ -54,7 +54,7 @@ def test_the_form_of_the_labels_does_not_matter(name):
         table.astype(object),
     ]
     for labels in forms:
-        assert list(CLASSES[name](labels, 16, **case.options)) == list(case.build())
+        assert list(case.primed(CLASSES[name](labels, 16, **case.options))) == list(case.build())
 
 
 def test_num_batches_cuts_a_pass_short_or_chains_fresh_ones(name, any_block_size):
@@ -64,7 +64,9 @@ def test_num_batches_cuts_a_pass_short_or_chains_fresh_ones(name, any_block_size
             sampler = case.build(num_batches=length)
             epoch = list(sampler)
             assert len(sampler) == len(epoch) == length
-            assert epoch[: len(whole)] == whole[:length]
+            # The cut shortens hard's last window, whose groups are then dealt out differently.
+            cut = length % sampler.refresh_every if name == "hard" and length < len(whole) else 0
+            assert epoch[: min(len(whole), length - cut)] == whole[: length - cut]
     length = len(roomy(name).build())
     chained = list(roomy(name).build(num_batches=2 * length))
     assert (chained[:length] == chained[length:]) == (name == "sequential")

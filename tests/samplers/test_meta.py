@@ -41,7 +41,7 @@ def test_the_length_is_the_longest_possible_on_every_small_input():
                 assert all(len(set(labels[batch])) == per_batch for batch in epoch)
 
 
-@pytest.mark.parametrize("name", ["meta"])
+@pytest.mark.parametrize("name", ["meta", "hard"])
 def test_batches_are_groups_of_distinct_classes_with_no_item_twice(name, any_block_size):
     for case in cases(name, 100):
         epoch, per_batch = list(case.build()), case.batch_size // case.group

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,9 +10,9 @@ from batchlab.data.loader import Loader
 from batchlab.losses import DefaultLoss
 from batchlab.models import MLP
 from batchlab.runs import RunFolder
-from batchlab.samplers import MetaSampler
+from batchlab.samplers import HardClassSampler, MetaSampler
+from batchlab.samplers.steps import batches_between
 from batchlab.training import CosineSchedule
-from batchlab.training.batches import batches_between
 from batchlab.training.devices import Compute
 from batchlab.training.loop import Trainer, Validation
 from batchlab.training.state import TrainState
@@ -19,13 +21,13 @@ from tests.support import history, losses
 ITEMS = in_memory(np.random.default_rng(0).normal(size=(48, 5)), np.arange(48) % 6).items
 
 
-def trainer(steps, device="cpu", precision="fp32", **changes):
+def trainer(steps, device="cpu", precision="fp32", sampler=MetaSampler, **changes):
     torch.manual_seed(0)
     compute = Compute.choose(device, precision)
     model, loss = compute.place(MLP((5,), 8, [16], dropout=0.3)), compute.place(DefaultLoss(8, 6))
     optimizer = torch.optim.Adam([*model.parameters(), *loss.parameters()], lr=0.02)
-    state = TrainState(model, loss, optimizer, compute.scaler())
-    parts = {"sampler": MetaSampler(ITEMS.labels, 8), "loader": Loader(), "augment": NoAugment(), "validation": None}
+    state = TrainState(model, loss, optimizer, compute.scaler(), sampler(ITEMS.labels, 8))
+    parts = {"loader": Loader(), "augment": NoAugment(), "validation": None}
     settings = {"seed": 0, "steps": steps, "eval_every": 2, "checkpoint_every": None}
     return Trainer(state, ITEMS, schedule=CosineSchedule(20), compute=compute, **parts | settings | changes)
 
@@ -37,10 +39,11 @@ def fit(trainer, path):
 
 
 @pytest.mark.parametrize("stop", [4, 6, 9])
-def test_the_checkpoint_holds_all_that_the_next_step_depends_on(stop, tmp_path):
-    undisturbed = fit(trainer(20), tmp_path / "whole")
-    fit(trainer(stop), tmp_path / "start")
-    resumed = trainer(20)
+@pytest.mark.parametrize("sampler", [MetaSampler, partial(HardClassSampler, refresh_every=2)], ids=["meta", "hard"])
+def test_the_checkpoint_holds_all_that_the_next_step_depends_on(stop, sampler, tmp_path):
+    undisturbed = fit(trainer(20, sampler=sampler), tmp_path / "whole")
+    fit(trainer(stop, sampler=sampler, loader=Loader(workers=2)), tmp_path / "start")
+    resumed = trainer(20, sampler=sampler, checkpoint_every=1)
     resumed.state.restore(tmp_path / "start" / "checkpoint.pt")
     torch.testing.assert_close(fit(resumed, tmp_path / "rest"), undisturbed, rtol=0, atol=0)
     assert losses(tmp_path / "start") + losses(tmp_path / "rest") == losses(tmp_path / "whole")
@@ -85,6 +88,24 @@ def test_it_learns_on_each_device_in_each_precision(device, precision, tmp_path)
     values = np.array(losses(tmp_path), dtype=float)
     assert values[-10:].mean() < 0.8 * values[:5].mean()
     assert seen == {{"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]}
+
+
+def test_workers_never_draw_past_an_adaptive_samplers_next_refresh(tmp_path):
+    class Watcher(list):
+        refresh_every, observed = 3, 0
+
+        def __iter__(self):
+            for batch in super().__iter__():
+                seen_at_draw.append(self.observed)
+                yield batch
+
+        def observe(self, indices, embeddings):
+            assert (indices.tolist(), embeddings.shape, embeddings.requires_grad) == ([4, 7], (2, 8), False)
+            self.observed += 1
+
+    seen_at_draw = []
+    fit(trainer(9, sampler=lambda *_: Watcher([[4, 7]] * 5), loader=Loader(workers=2)), tmp_path)
+    assert seen_at_draw == [0, 0, 0, 3, 3, 5, 5, 5, 8]
 
 
 def test_steps_run_through_the_epochs_of_any_sampler():

@@ -15,6 +15,7 @@ from batchlab.errors import UserError
 from batchlab.seeding import Purpose, derived_seed
 
 Transform = Callable[[Any], Any]
+Request = tuple[int, Sequence[int]]
 MOST_AUTO_WORKERS = 8
 
 
@@ -64,18 +65,25 @@ class Loader:
     transform: Transform | None = None
     train_transform: Transform | None = None
 
-    def training(self, items: Items, batches: Iterable[Sequence[int]], first_step: int = 1) -> Iterator[Batch]:
+    def training(
+        self,
+        items: Items,
+        batches: Iterable[Sequence[int]],
+        first_step: int = 1,
+        pause_after: Callable[[int], bool] | None = None,
+    ) -> Iterator[Batch]:
+        """Where `pause_after(step)` is true, nothing later is drawn from `batches` until that step is done."""
         reader = _Reader(items, self.seed, self.transform, self.train_transform)
-        return self._read(reader, enumerate(batches, first_step), self.workers)
+        return self._read(reader, _Requests(enumerate(batches, first_step), pause_after), self.workers)
 
     def in_order(self, items: Items, batch_size: int) -> Iterator[Batch]:
         """For scoring. No seed enters, so every run and every validation sees the same inputs."""
         starts = range(0, len(items), batch_size)
         requests = ((0, range(start, min(start + batch_size, len(items)))) for start in starts)
         workers = self.workers if len(starts) > 1 else 0
-        return self._read(_Reader(items, 0, self.transform), requests, workers)
+        return self._read(_Reader(items, 0, self.transform), _Requests(requests), workers)
 
-    def _read(self, reader: "_Reader", requests: Iterable[Any], workers: int) -> Iterator[Batch]:
+    def _read(self, reader: "_Reader", requests: "_Requests", workers: int) -> Iterator[Batch]:
         loader = DataLoader(
             reader,
             sampler=requests,
@@ -84,11 +92,29 @@ class Loader:
             worker_init_fn=seed_worker,
             generator=torch.Generator().manual_seed(derived_seed(self.seed, Purpose.WORKERS)),
             pin_memory=self.pin_memory,
+            persistent_workers=workers > 0,
         )
-        for batch in loader:
-            if isinstance(batch, UserError):
-                raise batch
-            yield batch
+        while not requests.finished:
+            for batch in loader:
+                if isinstance(batch, UserError):
+                    raise batch
+                yield batch
+
+
+@dataclass
+class _Requests:
+    """Steps and their indices, in stretches. A DataLoader takes each for an epoch, and never prefetches past one."""
+
+    remaining: Iterator[Request]
+    pause_after: Callable[[int], bool] | None = None
+    finished: bool = False
+
+    def __iter__(self) -> Iterator[Request]:
+        for step, indices in self.remaining:
+            yield step, indices
+            if self.pause_after is not None and self.pause_after(step):
+                return
+        self.finished = True
 
 
 class _Reader(Dataset[Batch | UserError]):
@@ -96,7 +122,7 @@ class _Reader(Dataset[Batch | UserError]):
         self._items, self._seed = items, seed
         self._transforms = [transform for transform in transforms if transform is not None]
 
-    def __getitem__(self, request: tuple[int, Sequence[int]]) -> Batch | UserError:
+    def __getitem__(self, request: Request) -> Batch | UserError:
         step, indices = request[0], np.array(request[1], dtype=np.int64)
         try:
             inputs = self._inputs(step, self._items.rows[indices])

@@ -1,6 +1,8 @@
 """Batch samplers: labels in, batches of indices out. They need NumPy alone, and fit any DataLoader."""
 
 from batchlab.samplers.balanced import BalancedSampler
+from batchlab.samplers.diagnostics import diagnose
+from batchlab.samplers.hard import HardClassSampler
 from batchlab.samplers.hierarchical import HierarchicalSampler
 from batchlab.samplers.imbalanced import ImbalancedSampler
 from batchlab.samplers.m_per_class import MPerClassSampler
@@ -11,6 +13,7 @@ from batchlab.samplers.sequential import SequentialSampler
 
 __all__ = [
     "BalancedSampler",
+    "HardClassSampler",
     "HierarchicalSampler",
     "ImbalancedSampler",
     "MPerClassSampler",
@@ -18,4 +21,5 @@ __all__ = [
     "PerfectSampler",
     "RandomSampler",
     "SequentialSampler",
+    "diagnose",
 ]

@@ -74,6 +74,13 @@ class BatchSampler(ABC):
         """Raise unless every batch can be cut into `world_size` slices."""
         check_slices(self.batch_size, world_size)
 
+    def _dropped_classes(self) -> int:
+        """How many classes no epoch will ever draw."""
+        return 0
+
+    def _begin(self, position: Position) -> None:  # noqa: B027
+        """Called when a pass claims its epoch."""
+
     def _validate(self) -> None:
         """A subclass calls this last in `__init__`, so that bad settings fail there and not in the loop."""
         self._ranks()
@@ -91,6 +98,7 @@ class BatchSampler(ABC):
         rank, world_size = self._ranks()
         position = self._current = self._next
         self._next = Position(position.epoch + 1)
+        self._begin(position)
         for block in self._epoch_blocks(position.epoch, position.start):
             share = block.shape[1] // world_size
             for batch in block[:, rank * share : (rank + 1) * share]:

@@ -17,6 +17,9 @@ class GroupedSampler(BatchSampler):
         self._classes = self._index.usable(self.samples_per_class, small_classes)
         check_enough_classes(len(self._classes), self.batch_size, self.samples_per_class)
 
+    def _dropped_classes(self) -> int:
+        return len(self._index.names) - len(self._classes)
+
     def _check_ranks(self, world_size: int) -> None:
         check_slices(self.batch_size, world_size, self.samples_per_class)
 

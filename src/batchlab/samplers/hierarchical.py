@@ -120,6 +120,9 @@ class HierarchicalSampler(BatchSampler):
             classes = classes[1:][index.sizes[classes[1:]] <= room]
         return np.concatenate(taken)
 
+    def _dropped_classes(self) -> int:
+        return len(self._index.names) - len(self._classes)
+
     def _check_ranks(self, world_size: int) -> None:
         if self._whole:
             raise UserError(

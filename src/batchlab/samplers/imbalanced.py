@@ -77,6 +77,11 @@ class ImbalancedSampler(BatchSampler):
         rng.shuffle(drawn)
         return drawn
 
+    def _dropped_classes(self) -> int:
+        if self._weights_fingerprint is None:
+            return 0
+        return int((np.bincount(self._index.codes, weights=np.diff(self._cumulative, prepend=0)) == 0).sum())
+
     def _options(self) -> dict[str, Any]:
         return {
             "oversample_mul": self.oversample_mul,

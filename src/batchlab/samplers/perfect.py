@@ -93,6 +93,9 @@ class PerfectSampler(BatchSampler):
                 yield block[None, left, : self._last_group() * self.classes_per_batch]
             left -= rows
 
+    def _dropped_classes(self) -> int:
+        return len(self._index.names) - len(self._classes)
+
     def _check_ranks(self, world_size: int) -> None:
         reason = f"{world_size} ranks, each with all {self.classes_per_batch} classes of the batch"
         check_multiple(self.batch_size, self.classes_per_batch * world_size, reason)

@@ -50,6 +50,9 @@ class SequentialSampler(BatchSampler):
         yield order[:full].reshape(-1, self.batch_size)
         yield order[None, full:]
 
+    def _dropped_classes(self) -> int:
+        return 0 if self._indices is None else len(self._index.names) - len(np.unique(self._index.codes[self._indices]))
+
     def _check_ranks(self, world_size: int) -> None:
         check_full_batches(self.drop_last, world_size)
         super()._check_ranks(world_size)

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,8 +18,8 @@ from batchlab.evaluation.protocol import LOWER_IS_BETTER, Metrics, Protocol
 from batchlab.models.weights import copy_weights, save_weights
 from batchlab.options import reworded
 from batchlab.runs import RunFolder, headline, history_writer
+from batchlab.samplers.steps import batches_between, refreshes_after
 from batchlab.seeding import Purpose, derived_seed
-from batchlab.training.batches import Sampler, batches_between
 from batchlab.training.devices import Compute
 from batchlab.training.progress import progress_bar
 from batchlab.training.schedules import Schedule
@@ -43,7 +44,6 @@ class Validation:
 class Trainer:
     state: TrainState
     items: Items
-    sampler: Sampler
     loader: Loader
     augment: Augment
     schedule: Schedule
@@ -59,10 +59,11 @@ class Trainer:
         state = self.state
         scored = self.validation.protocol.keys if self.validation else []
         columns = ["step", "loss", "epoch", "lr", "seconds", *(f"val_{key}" for key in scored)]
-        indices = batches_between(self.sampler, state.step, self.steps)
+        indices = batches_between(state.sampler, state.step, self.steps, restored=state.saves_sampler)
+        batches = self.loader.training(self.items, indices, state.step + 1, partial(refreshes_after, state.sampler))
         with history_writer(folder.history, columns) as history, progress_bar(state.step, self.steps) as show:
             clock = time.perf_counter()
-            for batch in self.loader.training(self.items, indices, first_step=state.step + 1):
+            for batch in batches:
                 row = self.step(batch)
                 state.seconds += time.perf_counter() - clock
                 show(state.step, row["loss"])
@@ -97,8 +98,10 @@ class Trainer:
         state.scaler.scale(loss).backward()
         state.scaler.step(state.optimizer)
         state.scaler.update()
+        if hasattr(state.sampler, "observe"):
+            state.sampler.observe(batch.indices, embeddings.detach().float())
         state.step, state.items_seen = number, state.items_seen + len(inputs)
-        epoch = (number - 1) // len(self.sampler)
+        epoch = (number - 1) // len(state.sampler)
         return {"step": number, "loss": value, "epoch": epoch, "lr": state.optimizer.param_groups[0]["lr"]}
 
     def _due(self, every: int | None) -> bool:

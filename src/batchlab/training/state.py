@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import nn
 
 from batchlab.errors import UserError
+from batchlab.samplers.steps import Sampler
 from batchlab.storage import read_tensors, replacing
 
 CHECKPOINT_FORMAT = 1
@@ -23,16 +24,25 @@ class Best:
 
 @dataclass
 class TrainState:
-    """Batches, augmentation, dropout and the learning rate are functions of `step`, so they need no state."""
+    """Augmentation, dropout and the learning rate are functions of `step`, so they need no state.
+
+    So are the batches, unless the sampler is adaptive.
+    """
 
     model: nn.Module
     loss: nn.Module
     optimizer: torch.optim.Optimizer
     scaler: torch.amp.GradScaler
+    sampler: Sampler
     step: int = 0
     items_seen: int = 0
     seconds: float = 0.0
     best: Best | None = None
+    restored_at: int = 0
+
+    @property
+    def saves_sampler(self) -> bool:
+        return hasattr(self.sampler, "observe") and hasattr(self.sampler, "state_dict")
 
     def save(self, path: Path) -> None:
         stored = {
@@ -43,6 +53,10 @@ class TrainState:
             "best": None if self.best is None else vars(self.best),
             **{name: part.state_dict() for name, part in self._parts().items()},
         }
+        if self.saves_sampler:
+            # The loader never prefetches past such a sampler's epoch, so its pass is the last step's.
+            began = max(self.restored_at, (self.step - 1) // len(self.sampler) * len(self.sampler))
+            stored["sampler"] = cast(Any, self.sampler).state_dict(consumed=self.step - began)
         with replacing(path) as draft:
             torch.save(stored, draft)
 
@@ -53,6 +67,9 @@ class TrainState:
         for name, part in self._parts().items():
             part.load_state_dict(stored[name])
         self.step, self.items_seen, self.seconds = stored["step"], stored["items_seen"], stored["seconds"]
+        if self.saves_sampler:
+            cast(Any, self.sampler).load_state_dict(stored["sampler"])
+        self.restored_at = self.step
         self.best = None if stored["best"] is None else Best(**stored["best"])
 
     def _parts(self) -> dict[str, Any]:

@@ -1,0 +1,3 @@
+"""Tables and pictures. Nothing here imports torch."""
+
+__all__: list[str] = []

@@ -1,0 +1,120 @@
+"""The table and the picture that `batchlab inspect` shows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import hsv_to_rgb
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from batchlab.storage import replacing
+
+COLUMNS = {
+    "epoch": ("epoch_batches", "batches in an epoch"),
+    "items": ("items_seen", "share of the items seen"),
+    "classes": ("classes_seen", "share of the classes seen"),
+    "repeats": ("repeats", "draws of an item that already came in that epoch"),
+    "balance": ("class_balance", "how evenly the classes are drawn (100% is equal)"),
+    "positive": ("anchors_with_positive", "draws with another of their class in the batch"),
+    "pairs": ("class_pairs_met", "pairs of classes that meet in a batch (~ marks an estimate)"),
+    "dropped": ("classes_dropped", "classes that are never used"),
+}
+
+
+@dataclass(frozen=True)
+class Inspected:
+    """One sampler's figures, the classes in its first batches, and its draws of each class."""
+
+    figures: Mapping[str, Any]
+    batches: list[np.ndarray]
+    class_draws: np.ndarray
+
+
+def print_table(samplers: Mapping[str, Inspected | None], notes: Mapping[str, list[str]]) -> None:
+    """A sampler that can't serve is None, and has its reason among its notes."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    padding = (0, 0, 0, int(console.width > 90))
+    table = Table("sampler", box=box.SIMPLE_HEAD, show_edge=False, padding=padding, pad_edge=False)
+    for title in COLUMNS:
+        table.add_column(title, justify="right", overflow="fold")
+    for name, inspected in samplers.items():
+        cells = [_cell(inspected.figures, key) if inspected else "-" for key, _ in COLUMNS.values()]
+        table.add_row(Text(name), *cells, style=None if inspected else "dim")
+    console.print("", table, "")
+    for title, (_, meaning) in COLUMNS.items():
+        console.print(f"{title:>9}  {meaning}", style="dim")
+    console.print()
+    for name, lines in notes.items():
+        for line in lines:
+            console.print(f"{name}: {line}", soft_wrap=True)
+
+
+def draw_batches(
+    samplers: Mapping[str, Inspected], class_sizes: np.ndarray, superclasses: np.ndarray | None, path: Path
+) -> None:
+    """A row for each sampler: its first batches, and its draws of each class.
+
+    Args:
+        superclasses: A number for each class.
+    """
+    figure = Figure(figsize=(11, 0.7 + 1.25 * len(samplers)), dpi=110, layout="constrained")
+    axes = figure.subplots(len(samplers), 2, width_ratios=[3, 1], sharex="col", squeeze=False)
+    colours, by_size = _class_colours(len(class_sizes), superclasses), np.argsort(-class_sizes, kind="stable")
+    widest = max(len(batch) for inspected in samplers.values() for batch in inspected.batches)
+    most = max(inspected.class_draws.max() for inspected in samplers.values())
+    for (left, right), (name, inspected) in zip(axes, samplers.items(), strict=True):
+        cells = np.ones((len(inspected.batches), widest, 3))
+        for row, batch in zip(cells, inspected.batches, strict=True):
+            row[: len(batch)] = colours[batch]
+        left.imshow(cells, aspect="auto", interpolation="nearest")
+        left.set_yticks([])
+        left.set_ylabel(name, rotation=0, ha="right", va="center", fontsize=11, parse_math=False)
+        _draw_class_draws(right, inspected.class_draws[by_size], most)
+    hue = "" if superclasses is None else ", a hue is a superclass"
+    axes[0, 0].set_title(f"The first batches, one a row. A colour is a class{hue}.", fontsize=10)
+    axes[0, 1].set_title("Draws of each class", fontsize=10)
+    axes[-1, 0].set_xlabel("position in the batch")
+    axes[-1, 1].set_xlabel("classes, largest first")
+    with replacing(path) as draft:
+        figure.savefig(draft, format="png")
+
+
+def _cell(figures: Mapping[str, Any], key: str) -> str:
+    value = figures[key]
+    if value is None:
+        return "n/a"
+    if isinstance(value, int):
+        return f"{value:,}" if value < 10**7 else f"{value:.1e}"
+    # Rounding must not turn "some" into none, or "most" into all.
+    share = "<0.1%" if 0 < value < 0.001 else ">99.9%" if 0.999 < value < 1 - 1e-9 else f"{value:.1%}"
+    return f"~{share}" if key == "class_pairs_met" and figures["class_pairs_estimated"] else share
+
+
+def _class_colours(classes: int, superclasses: np.ndarray | None) -> np.ndarray:
+    if superclasses is None and classes <= 10:
+        return colormaps["tab10"](np.arange(classes))[:, :3]
+    families = np.arange(classes) if superclasses is None else np.unique(superclasses, return_inverse=True)[1]
+    shades = np.random.default_rng(0).uniform([0.35, 0.55], [0.95, 1], (classes, 2))
+    # Steps of the golden ratio keep the hues of neighbouring numbers far apart.
+    return hsv_to_rgb(np.column_stack([families * 0.618034 % 1, shades]))
+
+
+def _draw_class_draws(axes: Axes, draws: np.ndarray, most: float) -> None:
+    # More classes than pixels are averaged in runs.
+    edges = np.unique(np.linspace(0, len(draws), 301).astype(int))
+    axes.stairs(np.add.reduceat(draws, edges[:-1]) / np.diff(edges), edges, fill=True, color="#4c72b0")
+    axes.set(xlim=(0, len(draws)), ylim=(0, 1.05 * most))
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.tick_params(labelsize=8)

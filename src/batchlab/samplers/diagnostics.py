@@ -1,0 +1,133 @@
+"""Figures on what a sampler's batches hold, from the labels alone."""
+
+import copy
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from batchlab.errors import UserError, whole_number
+from batchlab.labels import Labels
+from batchlab.samplers.base import BatchSampler, Position
+from batchlab.samplers.classes import ClassIndex
+from batchlab.samplers.steps import Sampler, batches_between
+from batchlab.seeding import Purpose, stream
+
+TRACKED_CLASSES = 4096
+"""Pairs are counted among at most this many classes, which takes a byte a pair."""
+
+
+def diagnose(sampler: Sampler, labels: Labels = None, steps: int | None = None) -> dict[str, Any]:
+    """What the first `steps` batches hold, from epoch 0 on.
+
+    Args:
+        sampler: One of batchlab's, which is left as it was and is judged by its global batches. Any other is
+            simply iterated.
+        labels: One an item. batchlab's samplers know their own.
+        steps: One epoch by default.
+
+    Returns:
+        steps, epoch_batches: The batches looked at, and those in an epoch.
+        items_seen, classes_seen: The shares drawn at least once.
+        repeats: The share of draws whose item had already come in the same epoch.
+        most_uses: The most draws of one item.
+        class_balance: exp(entropy of the classes' shares of the draws) / classes. 1 is perfectly even.
+        anchors_with_positive: The share of draws that have another of their class in the batch.
+        class_pairs_met: The share of pairs of classes that were in a batch together. None with one class.
+        class_pairs_estimated: Whether that is from a sample of the classes.
+        classes_dropped: How many classes can never be drawn. None for a sampler that is not batchlab's.
+    """
+    return tally(sampler, labels, steps).figures()
+
+
+def tally(sampler: Sampler, labels: Labels = None, steps: int | None = None) -> "Tally":
+    steps = whole_number("steps", len(sampler) if steps is None else steps)
+    if labels is None and not isinstance(sampler, BatchSampler):
+        raise UserError(f"The labels of a {type(sampler).__name__} are not known. Pass them: labels=...")
+    index = ClassIndex.of(sampler._index if labels is None and isinstance(sampler, BatchSampler) else labels)
+    if isinstance(sampler, BatchSampler) and len(index.codes) != len(sampler._index.codes):
+        raise UserError(
+            f"There are {len(index.codes)} labels for the sampler's {len(sampler._index.codes)} items. Leave them out."
+        )
+    counts = Tally(sampler, index)
+    for epoch, block in first_blocks(sampler, steps):
+        counts.add(epoch, block)
+    return counts
+
+
+def first_blocks(sampler: Sampler, steps: int) -> Iterator[tuple[int, np.ndarray]]:
+    """The first `steps` batches, as arrays [batches, items] with their epoch."""
+    length = len(sampler)
+    if not isinstance(sampler, BatchSampler):
+        numbered = enumerate(batches_between(sampler, 0, steps))
+        for (epoch, *_), alike in groupby(numbered, lambda pair: (pair[0] // length, pair[0] // 256, len(pair[1]))):
+            yield epoch, np.array([batch for _, batch in alike], dtype=np.int64)
+        return
+    for epoch in range(-(-steps // length)):
+        left = min(length, steps - epoch * length)
+        view = copy.copy(sampler)
+        view._begin(Position(epoch))
+        for block in view._epoch_blocks(epoch, 0):
+            yield epoch, block[:left]
+            if (left := left - len(block)) <= 0:
+                break
+
+
+class Tally:
+    """Running counts over batches.
+
+    Attributes:
+        class_draws: The draws of each class so far.
+    """
+
+    def __init__(self, sampler: Sampler, index: ClassIndex) -> None:
+        self._sampler, self.index = sampler, index
+        self._uses = np.zeros(len(index.codes), dtype=np.int64)
+        self._last_epoch = np.full(len(index.codes), -1, dtype=np.int32)
+        self._steps = self._firsts = self._with_positive = 0
+
+        # Evenly spaced in order of size, since size decides most of how many others a class meets.
+        classes = len(index.names)
+        shuffled = stream(0, Purpose.DIAGNOSTICS).permutation(classes)
+        by_size = shuffled[np.argsort(index.sizes[shuffled], kind="stable")]
+        tracked = min(classes, TRACKED_CLASSES)
+        self._slot = np.full(classes, -1)
+        self._slot[by_size[((np.arange(tracked) + 0.5) * classes / tracked).astype(int)]] = np.arange(tracked)
+        self._met = np.eye(tracked, dtype=bool)
+
+    def add(self, epoch: int, block: np.ndarray) -> None:
+        items, uses = np.unique(block, return_counts=True)
+        self._steps += len(block)
+        self._uses[items] += uses
+        self._firsts += int((self._last_epoch[items] != epoch).sum())
+        self._last_epoch[items] = epoch
+
+        classes = np.sort(self.index.codes[block], axis=1)
+        as_before = np.pad(classes[:, 1:] == classes[:, :-1], ((0, 0), (1, 1)))
+        self._with_positive += int((as_before[:, :-1] | as_before[:, 1:]).sum())
+        for slots in np.where(as_before[:, :-1], -1, self._slot[classes]):
+            present = slots[slots >= 0]
+            self._met[present[:, None], present] = True
+
+    @property
+    def class_draws(self) -> np.ndarray:
+        return np.bincount(self.index.codes, weights=self._uses)
+
+    def figures(self) -> dict[str, Any]:
+        sampler, classes, tracked = self._sampler, len(self.index.names), len(self._met)
+        draws, class_draws = int(self._uses.sum()), self.class_draws
+        shares = class_draws[class_draws > 0] / draws
+        return {
+            "steps": self._steps,
+            "epoch_batches": len(sampler),
+            "items_seen": int(np.count_nonzero(self._uses)) / len(self._uses),
+            "classes_seen": len(shares) / classes,
+            "repeats": 1 - self._firsts / draws,
+            "most_uses": int(self._uses.max()),
+            "class_balance": min(float(np.exp(-(shares * np.log(shares)).sum())) / classes, 1.0),
+            "anchors_with_positive": self._with_positive / draws,
+            "class_pairs_met": (int(self._met.sum()) - tracked) / (tracked**2 - tracked) if tracked > 1 else None,
+            "class_pairs_estimated": tracked < classes,
+            "classes_dropped": sampler._dropped_classes() if isinstance(sampler, BatchSampler) else None,
+        }

@@ -1,0 +1,48 @@
+"""Any sampler's epochs as one stream of steps."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Protocol
+
+from batchlab.errors import UserError
+
+
+class Sampler(Protocol):
+    """All that training asks of a sampler. `set_epoch(epoch)` is called too, where there is one.
+
+    An adaptive sampler also has `observe(indices, embeddings)`. It may refresh at the start of each epoch, and
+    after every `refresh_every` batches within one if it has that attribute.
+    """
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Sequence[int]]: ...
+
+
+def batches_between(sampler: Sampler, start: int, stop: int, restored: bool = False) -> Iterator[Sequence[int]]:
+    """The batches that follow `start` steps, until `stop` steps are done.
+
+    Args:
+        restored: The sampler has loaded its state of that step, so it passes over what came before by itself.
+    """
+    length = len(sampler)
+    while start < stop:
+        epoch, position = divmod(start, length)
+        if hasattr(sampler, "set_epoch"):
+            sampler.set_epoch(epoch)
+        end, skipped = min(stop, (epoch + 1) * length), 0 if restored else position
+        for batch in islice(sampler, skipped, skipped + end - start):
+            if not hasattr(batch, "__len__"):
+                raise UserError(f"{type(sampler).__name__} yields single indices. Yield a list for each batch.")
+            start += 1
+            yield batch
+        if start < end:
+            raise UserError(
+                f"{type(sampler).__name__} has the length {length}, but its epoch ended after "
+                f"{start - epoch * length} batches. Make __len__ return the number of batches."
+            )
+
+
+def refreshes_after(sampler: Sampler, step: int) -> bool:
+    """Whether the batch after `step` may depend on all that was observed up to it, and so can't be drawn early."""
+    return hasattr(sampler, "observe") and step % len(sampler) % getattr(sampler, "refresh_every", len(sampler)) == 0
