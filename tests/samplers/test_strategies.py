@@ -16,9 +16,9 @@ from batchlab.samplers import (
     PerfectSampler,
     RandomSampler,
     SequentialSampler,
-    decks,
 )
 from batchlab.samplers import combinations as lazy
+from batchlab.samplers.arrays import shuffle_runs
 from tests.samplers.cases import cases
 
 pytestmark = pytest.mark.usefixtures("any_block_size")
@@ -238,10 +238,8 @@ def test_hierarchical_reads_the_columns_it_is_told_and_keeps_namesakes_apart():
         assert all(len({rows[item] for item in batch[start : start + 3]}) == 1 for start in (0, 3, 6, 9))
 
 
-@pytest.mark.parametrize("fewest_bits", [0, 64], ids=["by tickets", "by permutation"])
-def test_decks_are_shuffled_uniformly_and_apart(fewest_bits, monkeypatch):
-    monkeypatch.setattr(decks, "FEWEST_TICKET_BITS", fewest_bits)
-    orders = decks.shuffle_runs(np.tile([3, 1], 2048), np.random.default_rng(0)).reshape(-1, 4)
+def test_runs_are_shuffled_uniformly_and_apart():
+    orders = shuffle_runs(np.tile([3, 1], 2048), np.random.default_rng(0)).reshape(-1, 4)
     counts = Counter(map(tuple, (orders - 4 * np.arange(2048)[:, None]).tolist()))
     assert set(counts) == {(*order, 3) for order in permutations(range(3))}
     assert chisquare(list(counts.values())).pvalue > 1e-3

@@ -9,7 +9,7 @@ import numpy as np
 
 from batchlab.data.items import TEST, TRAIN, VALIDATION, Corpus, Items
 from batchlab.errors import UserError, some
-from batchlab.samplers.classes import stable_order, starts_of
+from batchlab.samplers.arrays import stable_order, starts_of
 from batchlab.seeding import Purpose, stream
 
 SplitKind = Literal["classes", "items"]

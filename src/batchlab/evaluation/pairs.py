@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from batchlab.samplers.classes import starts_of
+from batchlab.samplers.arrays import starts_of
 from batchlab.seeding import Purpose, stream
 
 PAIRS_AT_A_TIME = 1 << 12

@@ -9,6 +9,7 @@ import numpy as np
 
 from batchlab.errors import UserError, one_of, some
 from batchlab.labels import Labels, encode
+from batchlab.samplers.arrays import stable_order, starts_of
 
 SmallClasses = Literal["drop", "repeat", "error"]
 
@@ -69,25 +70,3 @@ def check_enough_classes(available: int, batch_size: int, group_size: int) -> No
             f"classes, but only {available} can give a group. Use batch_size={available * group_size} "
             "or less, or larger groups."
         )
-
-
-def starts_of(sizes: np.ndarray) -> np.ndarray:
-    """Where each run begins when runs of these sizes lie end to end."""
-    return np.cumsum(sizes) - sizes
-
-
-def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """`range(start, start + size)` for each pair, end to end."""
-    return np.repeat(starts - starts_of(sizes), sizes) + np.arange(sizes.sum())
-
-
-def stable_order(keys: np.ndarray) -> np.ndarray:
-    """`np.argsort(keys, kind="stable")` for non-negative 32-bit keys.
-
-    Sorting each key with its position packed under it takes NumPy's SIMD sort, which is several times faster.
-    """
-    packed = keys.astype(np.int64)
-    packed <<= 32
-    packed |= np.arange(len(keys), dtype=np.uint32)
-    packed.sort()
-    return packed.astype(np.uint32)

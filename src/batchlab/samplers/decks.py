@@ -1,10 +1,13 @@
 """Each class as a deck of cards, dealt a hand at a time and reshuffled when it runs out."""
 
+from itertools import pairwise
+
 import numpy as np
 
-from batchlab.samplers.classes import ClassIndex, spans, stable_order, starts_of
+from batchlab.samplers.arrays import shuffle_runs, spans, stable_order, starts_of
+from batchlab.samplers.classes import ClassIndex
 
-FEWEST_TICKET_BITS = 26
+CARDS_AT_A_TIME = 1 << 15
 
 
 class Decks:
@@ -68,32 +71,18 @@ class Decks:
         self, decks: np.ndarray, times: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Shuffle each deck so many times. Returns every order made, end to end, and where each deck's begin."""
-        sizes = np.repeat(self._sizes[decks], times)
-        slots = spans(np.repeat(self._starts[decks], times), sizes)
-        fresh = self._cards.take(slots).take(shuffle_runs(sizes, rng))
-        if times.max() > 1:  # Only a deck's last order stays.
-            is_last = np.zeros(len(sizes), dtype=bool)
-            is_last[np.cumsum(times[times > 0]) - 1] = True
-            kept = np.repeat(is_last, sizes)
-            self._cards[slots[kept]] = fresh[kept]
-        else:
-            self._cards[slots] = fresh
+        sizes, starts = np.repeat(self._sizes[decks], times), np.repeat(self._starts[decks], times)
+        is_last = np.zeros(len(sizes), dtype=bool)  # Only a deck's last order stays.
+        is_last[np.cumsum(times[times > 0]) - 1] = True
+        edges = np.r_[0, np.cumsum(sizes)]
+        fresh = np.empty(edges[-1], dtype=self._cards.dtype)
+
+        # A few decks at a time, to stay in the cache. One that crosses a mark, as a large one must, goes alone.
+        crossing = np.flatnonzero(np.diff(edges // CARDS_AT_A_TIME))
+        for first, stop in pairwise(np.unique(np.r_[0, crossing, crossing + 1, len(sizes)]).tolist()):
+            part = slice(first, stop)
+            slots = spans(starts[part], sizes[part])
+            fresh[edges[first] : edges[stop]] = cards = self._cards.take(slots).take(shuffle_runs(sizes[part], rng))
+            kept = slice(None) if is_last[part].all() else np.repeat(is_last[part], sizes[part])
+            self._cards[slots[kept]] = cards[kept]
         return fresh, starts_of(self._sizes[decks] * times)
-
-
-def shuffle_runs(sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A random permutation that keeps each position within its run, for runs of these sizes end to end."""
-    total = int(sizes.sum())
-    place_bits, run_bits = total.bit_length(), len(sizes).bit_length()
-    ticket_bits = 64 - run_bits - place_bits
-    if ticket_bits < FEWEST_TICKET_BITS:  # Tickets would tie often enough to leave a trace of the old order.
-        mixed = rng.permutation(total)
-        return mixed[stable_order(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)[mixed])]
-    # One sort of words that hold run, random ticket and position, from the top down.
-    keys = rng.bit_generator.random_raw(total)
-    keys &= np.uint64(((1 << ticket_bits) - 1) << place_bits)
-    keys |= np.repeat(np.arange(len(sizes), dtype=np.uint64) << np.uint64(64 - run_bits), sizes)
-    keys |= np.arange(total, dtype=np.uint64)
-    keys.sort()
-    keys &= np.uint64((1 << place_bits) - 1)
-    return keys.view(np.int64)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from batchlab.samplers.classes import stable_order, starts_of
+from batchlab.samplers.arrays import stable_order, starts_of
 
 UNIT = 1024
 """The length of a centroid. They are whole numbers whose dot products float32 holds exactly, so every rank and

@@ -55,7 +55,7 @@ def _trade(pools: np.ndarray, classes: int, rng: np.random.Generator) -> np.ndar
     number, ticket = word((1 << bits) - 1), word((1 << width) - (1 << bits))
     np.clip(keys, word(1 << bits), ticket - word(1), out=keys)
     keys &= ticket
-    rows, places = np.nonzero(pools[:, 1:] == pools[:, :-1])
+    rows, places = np.divmod(np.flatnonzero(pools[:, 1:] == pools[:, :-1]), pools.shape[1] - 1)
     keys[rows, places], keys[rows, places + 1] = 0, ticket
     keys |= pools
     keys.sort(axis=1)

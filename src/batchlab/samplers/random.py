@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from batchlab.samplers.arrays import shuffle_runs
 from batchlab.samplers.sequential import SequentialSampler
 
 
@@ -14,6 +15,5 @@ class RandomSampler(SequentialSampler):
     """
 
     def _order(self, rng: np.random.Generator) -> np.ndarray:
-        order = super()._order(rng)
-        rng.shuffle(order)
-        return order
+        order = shuffle_runs(np.array([self._count]), rng)
+        return order if self._indices is None else self._indices[order]

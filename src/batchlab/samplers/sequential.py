@@ -42,7 +42,7 @@ class SequentialSampler(BatchSampler):
         return self._batches
 
     def _order(self, rng: np.random.Generator) -> np.ndarray:
-        return np.arange(self._count, dtype=np.uint32) if self._indices is None else self._indices.copy()
+        return np.arange(self._count, dtype=np.uint32) if self._indices is None else self._indices
 
     def _blocks(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         order = self._order(rng)

@@ -1,0 +1,43 @@
+"""Array operations on runs that lie end to end, such as the items of one class after another."""
+
+import numpy as np
+
+
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Where each run begins when runs of these sizes lie end to end."""
+    return np.cumsum(sizes) - sizes
+
+
+def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """`range(start, start + size)` for each pair, end to end."""
+    return np.repeat(starts - starts_of(sizes), sizes) + np.arange(sizes.sum())
+
+
+def stable_order(keys: np.ndarray) -> np.ndarray:
+    """`np.argsort(keys, kind="stable")` for non-negative 32-bit keys.
+
+    Sorting each key with its position packed under it takes NumPy's SIMD sort, which is several times faster.
+    """
+    packed = keys.astype(np.int64)
+    packed <<= 32
+    packed |= np.arange(len(keys), dtype=np.uint32)
+    packed.sort()
+    return packed.astype(np.uint32)
+
+
+def shuffle_runs(sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A random permutation that keeps each position within its run.
+
+    It is one sort of words that hold the run, a random ticket and the position, from the top down. Unlike
+    swapping, that reads memory in order. For one run, or up to 2^16 positions, tickets have 30 bits or more.
+    """
+    total = int(sizes.sum())
+    place_bits, run_bits = total.bit_length(), (len(sizes) - 1).bit_length()
+    keys = rng.bit_generator.random_raw(total)
+    keys &= np.uint64((1 << (64 - run_bits)) - (1 << place_bits))
+    if run_bits:
+        keys |= np.repeat(np.arange(len(sizes), dtype=np.uint64) << np.uint64(64 - run_bits), sizes)
+    keys |= np.arange(total, dtype=np.uint32)
+    keys.sort()
+    keys &= np.uint64((1 << place_bits) - 1)
+    return keys.view(np.int64)
