@@ -34,6 +34,7 @@ trainer:
   eval_every: 200  # In steps, and always after the last.
   checkpoint_every: 200
   monitor: auto  # The validation metric that picks the best weights.
+  tensorboard: false  # Also write the history as TensorBoard events, in the run folder.
 
 loader:
   workers: auto  # Processes that read batches. Results are the same for any number.

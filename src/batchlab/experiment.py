@@ -17,14 +17,14 @@ from batchlab import __version__
 from batchlab.config import Config, as_yaml, choices_of, instantiate, plain_values
 from batchlab.data.augment import ImageAugment, as_float
 from batchlab.data.items import Corpus, Items
-from batchlab.data.loader import Loader, auto_workers
+from batchlab.data.loader import Loader, auto_workers, seed_globals
 from batchlab.data.sizing import auto_batch_size, auto_group_size
 from batchlab.data.splits import Splits, split_corpus
 from batchlab.errors import UserError, one_of
 from batchlab.evaluation.protocol import Protocol
 from batchlab.identity import run_identity
 from batchlab.losses.needs import Needs, check_pairing
-from batchlab.models.weights import copy_weights, load_weights, save_weights
+from batchlab.models.weights import copy_weights, load_weights, save_weights, weights_digest
 from batchlab.options import reworded
 from batchlab.runs import RunFolder, headline, history_writer
 from batchlab.samplers.diagnostics import diagnose
@@ -34,6 +34,7 @@ from batchlab.training.devices import Compute
 from batchlab.training.embedding import Embedder
 from batchlab.training.loop import Trainer, Validation, seed_everything
 from batchlab.training.state import TrainState
+from batchlab.training.tensorboard import check_tensorboard
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,9 @@ def run(composed: DictConfig, hydra: Any, path: Path, data: Corpus | None = None
     choices = choices_of(hydra)
     overrides: Any = OmegaConf.to_container(hydra.overrides.task)  # As typed, with nothing interpolated.
     folder = RunFolder(path)
-    with folder.running(sampler=choices.get("sampler"), seed=None, choices=choices, overrides=overrides):
+    config_dirs = [source.path for source in hydra.runtime.config_sources if source.provider == "command-line"]
+    asked = {"choices": choices, "overrides": overrides, "config_dirs": config_dirs}
+    with folder.running(sampler=choices.get("sampler"), seed=None, **asked):
         values = plain_values(composed)
         folder.write_config(as_yaml(values))
         folder.record(seed=values.get("seed"))
@@ -63,6 +66,8 @@ def run(composed: DictConfig, hydra: Any, path: Path, data: Corpus | None = None
 def _train_and_score(config: Config, folder: RunFolder, data: Corpus | None) -> None:
     with reworded("trainer", ("device", "precision")):
         compute = Compute.choose(config.trainer.device, config.trainer.precision)
+    if config.trainer.tensorboard:
+        check_tensorboard()
     splits = build_splits(config, data)
     loader = _loader(config, splits.test, compute)
     model, example = _model(config, splits, loader, compute)
@@ -83,6 +88,7 @@ def _train_and_score(config: Config, folder: RunFolder, data: Corpus | None) -> 
             "input_shape": list(example.shape[1:]),
         },
         protocol={"validation": validation and validation.protocol.describe(), "test": test.describe()},
+        initial_weights=weights_digest(model),
         monitor=validation and validation.monitor,
         precision=compute.precision,
         hardware=compute.describe(),
@@ -106,7 +112,9 @@ def _train_and_score(config: Config, folder: RunFolder, data: Corpus | None) -> 
             validation=state.best.validation if state.best else {},
         )
     save_weights(copy_weights(model), folder.weights)
-    folder.record(test=test.score(embed))
+    scores, detail = test.score_in_detail(embed)
+    folder.write_test_detail(detail)
+    folder.record(test=scores)
     log.info("test, with the weights of step %d: %s", folder.metrics["best_step"], headline(folder.metrics["test"]))
     log.info("Saved in %s", folder.path)
 
@@ -118,6 +126,7 @@ def build_splits(config: Config, data: Corpus | None = None) -> Splits:
             f"dataset.validation={settings.validation} is read as a folder, which only dataset=folder takes. "
             "Use a share, such as dataset.validation=0.15, or dataset.validation=none."
         )
+    seed_globals(derived_seed(settings.split_seed, Purpose.DATASET))  # A user's function may draw from them.
     corpus = data or dataset.build(validation_root=settings.validation_folder)
     if not isinstance(corpus, Corpus):
         raise UserError(
@@ -219,6 +228,7 @@ def build_sampler(config: Config, items: Items) -> Sampler:
                 "Or use a sampler for flat data, such as sampler=meta."
             )
         supplied["labels_2d"] = np.column_stack([labels, items.superclasses.astype(str)])
+    seed_globals(derived_seed(config.run.seed, Purpose.SAMPLER))  # So may a user's sampler.
     sampler = part.build(labels=labels, **supplied)
     if len(sampler) == 0:
         raise UserError(f"sampler={part.choice} has no batches. Try a smaller batch_size.")
@@ -267,6 +277,7 @@ def _trainer(
         steps=steps,
         eval_every=config.trainer.eval_every,
         checkpoint_every=config.trainer.checkpoint_every,
+        tensorboard=config.trainer.tensorboard,
     )
 
 

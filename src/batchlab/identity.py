@@ -6,7 +6,13 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-MACHINE_KEYS = ("loader.workers", "trainer.device", "trainer.checkpoint_every", "evaluation.batch_size")
+MACHINE_KEYS = (
+    "loader.workers",
+    "trainer.device",
+    "trainer.checkpoint_every",
+    "trainer.tensorboard",
+    "evaluation.batch_size",
+)
 LOCATION_KEYS = ("dataset.root", "dataset.test_root", "dataset.path", "dataset.superclasses")
 
 

@@ -15,7 +15,9 @@ from batchlab.errors import UserError
 from batchlab.storage import replacing
 
 RUN_FORMAT = 1
-"""The version of metrics.json, config.yaml and history.csv together."""
+"""The version of metrics.json, test_detail.json, config.yaml and history.csv together."""
+
+LOWER_IS_BETTER = ("eer", "min_dcf")
 
 log = logging.getLogger("batchlab")
 
@@ -30,13 +32,19 @@ class RunFolder:
         self.weights = path / "weights.safetensors"
         self.checkpoint = path / "checkpoint.pt"
         self.log = path / "train.log"
-        self._metrics_file = path / "metrics.json"
+        self.test_detail = path / "test_detail.json"
+        self.tensorboard = path / "tensorboard"
+        self.metrics_file = path / "metrics.json"
         self.metrics: dict[str, Any] = {"format": RUN_FORMAT, "status": "running"}
 
     def record(self, **entries: Any) -> None:
         self.metrics.update(entries)
-        with replacing(self._metrics_file) as draft:
+        with replacing(self.metrics_file) as draft:
             draft.write_text(json.dumps(self.metrics, indent=2) + "\n", encoding="utf-8")
+
+    def write_test_detail(self, detail: Mapping[str, Any]) -> None:
+        with replacing(self.test_detail) as draft:
+            draft.write_text(json.dumps({"format": RUN_FORMAT, **detail}, separators=(",", ":")), encoding="utf-8")
 
     def write_config(self, text: str) -> None:
         with replacing(self.config) as draft:
@@ -64,7 +72,7 @@ class RunFolder:
         """Only a run that was refused before it began may be written over."""
         stored = [self.history, self.weights, self.checkpoint]
         if not self._was_refused():
-            stored += [self._metrics_file, self.config]
+            stored += [self.metrics_file, self.config]
         if found := [path.name for path in stored if path.exists()]:
             raise UserError(
                 f"{self.path} already holds a run ({', '.join(found)}), which is left as it is. "
@@ -76,7 +84,7 @@ class RunFolder:
 
     def _was_refused(self) -> bool:
         try:
-            return bool(json.loads(self._metrics_file.read_text(encoding="utf-8"))["status"] == "failed")
+            return bool(json.loads(self.metrics_file.read_text(encoding="utf-8"))["status"] == "failed")
         except (OSError, ValueError, KeyError, TypeError):
             return False
 

@@ -20,6 +20,8 @@ class Purpose(IntEnum):
     GLYPHS = 9
     HARD_CLASSES = 10
     DIAGNOSTICS = 11
+    BOOTSTRAP = 12
+    DATASET = 13
 
 
 def stream(seed: int, purpose: Purpose, *position: int) -> np.random.Generator:

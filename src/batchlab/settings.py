@@ -60,6 +60,7 @@ class TrainerSettings:
     eval_every: int | None = 200
     checkpoint_every: int | None = 200
     monitor: str = "auto"
+    tensorboard: bool = False
 
     def __post_init__(self) -> None:
         if self.steps is None and self.epochs is None:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from batchlab.errors import UserError, whole_number
+from batchlab.evaluation.resampling import Ratio
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.labels import Labels
 from batchlab.samplers.classes import ClassIndex
@@ -22,6 +23,11 @@ def retrieval_metrics(embeddings: Any, labels: Labels, recall_at: Sequence[int] 
     depend on the items' order and a collapsed model scores 0. An item alone in its class is no query, but
     others can wrongly retrieve it. Recall@K is the share of queries with a match among their first K.
     """
+    return {name: ratio.value for name, ratio in retrieval_by_class(embeddings, labels, recall_at).items()}
+
+
+def retrieval_by_class(embeddings: Any, labels: Labels, recall_at: Sequence[int]) -> dict[str, Ratio]:
+    """Each metric as its sum over a class's queries, and their number."""
     index = ClassIndex.of(labels)
     order = torch.from_numpy(index.members.astype(np.int64))
     unit = unit_vectors(embeddings, len(order))[order]
@@ -32,18 +38,19 @@ def retrieval_metrics(embeddings: Any, labels: Labels, recall_at: Sequence[int] 
         raise UserError("No class has two items, so there is nothing to retrieve. Add items to the classes.")
 
     deepest = max((whole_number("recall_at", k) for k in recall_at), default=1)
-    totals = dict.fromkeys(retrieval_keys(recall_at), 0.0)
+    keys = retrieval_keys(recall_at)
+    totals = torch.zeros(len(index.sizes), len(keys), dtype=torch.float64)
+    classes = torch.from_numpy(index.codes)[order]
     for tile in queries.split(max(1, TILE_SCORES // len(unit))):
         ranks = _ranks_of_matches(unit, tile, start[tile], size[tile], deepest)
-        relevant = (size[tile, None] - 1).double()
-        found = ranks <= relevant
+        relevant = size[tile] - 1
+        found = (ranks <= relevant[:, None]).double()
         precisions = torch.arange(1, ranks.shape[1] + 1) / ranks
-        totals["precision_at_1"] += (ranks[:, 0] == 1).sum().item()
-        for k in set(recall_at):
-            totals[f"recall_at_{k}"] += (ranks[:, 0] <= k).sum().item()
-        totals["r_precision"] += (found / relevant).sum().item()
-        totals["map_at_r"] += (found * precisions / relevant).sum().item()
-    return {name: total / len(queries) for name, total in totals.items()}
+        hits = [(ranks[:, 0] <= k).double() for k in (1, *recall_at)]
+        scores = [*hits, found.sum(dim=1) / relevant, (found * precisions).sum(dim=1) / relevant]
+        totals.index_add_(0, classes[tile], torch.stack(scores, dim=1))
+    counts = np.where(index.sizes > 1, index.sizes, 0)
+    return {key: Ratio(column, counts) for key, column in zip(keys, totals.numpy().T, strict=True)}
 
 
 def retrieval_keys(recall_at: Sequence[int]) -> list[str]:

@@ -1,5 +1,6 @@
 """A model's weights as a file."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -16,6 +17,11 @@ WEIGHTS_FORMAT = 1
 def copy_weights(model: nn.Module) -> dict[str, torch.Tensor]:
     """A snapshot on the CPU, which further training does not change."""
     return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in model.state_dict().items()}
+
+
+def weights_digest(model: nn.Module) -> str:
+    """Equal for two models exactly when their weights are."""
+    return hashlib.sha256(safetensors.torch.save(copy_weights(model))).hexdigest()[:16]
 
 
 def save_weights(weights: Mapping[str, torch.Tensor], path: Path) -> None:

@@ -14,16 +14,17 @@ from batchlab.data.augment import Augment, as_float
 from batchlab.data.items import Items
 from batchlab.data.loader import Batch, Loader, seed_globals
 from batchlab.errors import UserError
-from batchlab.evaluation.protocol import LOWER_IS_BETTER, Metrics, Protocol
+from batchlab.evaluation.protocol import Metrics, Protocol
 from batchlab.models.weights import copy_weights, save_weights
 from batchlab.options import reworded
-from batchlab.runs import RunFolder, headline, history_writer
+from batchlab.runs import LOWER_IS_BETTER, RunFolder, headline, history_writer
 from batchlab.samplers.steps import batches_between, refreshes_after
 from batchlab.seeding import Purpose, derived_seed
 from batchlab.training.devices import Compute
 from batchlab.training.progress import progress_bar
 from batchlab.training.schedules import Schedule
 from batchlab.training.state import Best, TrainState
+from batchlab.training.tensorboard import tensorboard_writer
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,7 @@ class Trainer:
     steps: int
     eval_every: int | None
     checkpoint_every: int | None
+    tensorboard: bool = False
 
     def fit(self, folder: RunFolder) -> None:
         """Train up to `steps`. The model ends with the best weights by validation, or else with the last."""
@@ -61,7 +63,11 @@ class Trainer:
         columns = ["step", "loss", "epoch", "lr", "seconds", *(f"val_{key}" for key in scored)]
         indices = batches_between(state.sampler, state.step, self.steps, restored=state.saves_sampler)
         batches = self.loader.training(self.items, indices, state.step + 1, partial(refreshes_after, state.sampler))
-        with history_writer(folder.history, columns) as history, progress_bar(state.step, self.steps) as show:
+        with (
+            history_writer(folder.history, columns) as history,
+            tensorboard_writer(folder.tensorboard if self.tensorboard else None) as board,
+            progress_bar(state.step, self.steps) as show,
+        ):
             clock = time.perf_counter()
             for batch in batches:
                 row = self.step(batch)
@@ -71,6 +77,7 @@ class Trainer:
                     metrics = self._validate(folder, row["loss"])
                     row |= {f"val_{key}": metrics[key] for key in scored}
                 history.writerow(row | {"seconds": round(state.seconds, 3)})
+                board(row)
                 if self._due(self.checkpoint_every):
                     state.save(folder.checkpoint)
                 clock = time.perf_counter()

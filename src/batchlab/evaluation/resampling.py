@@ -1,0 +1,112 @@
+"""A bootstrap over classes: how much a metric would move if other classes had been held out."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from batchlab.evaluation.pairs import Pairs
+from batchlab.evaluation.verification import verification_keys
+from batchlab.seeding import Purpose, stream
+
+REPLICATES = 1000
+FEWEST_CLASSES = 10
+"""With fewer there is too little to resample."""
+WEIGHTS_AT_A_TIME = 1 << 22
+THRESHOLDS_A_SIDE = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Ratio:
+    """A figure that is a sum over classes divided by another. `totals` is [classes] or [classes, thresholds]."""
+
+    totals: np.ndarray
+    counts: np.ndarray
+
+    @property
+    def value(self) -> float:
+        return float(self.totals.sum() / self.counts.sum())
+
+    def under(self, weights: np.ndarray) -> np.ndarray:
+        """The figure with each class taken so many times, for each row of `weights`."""
+        counts = np.maximum(weights @ self.counts, 1)
+        return weights @ self.totals / (counts if self.totals.ndim == 1 else counts[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorCurve:
+    """The error rates by class, at a few hundred thresholds from strict to lax.
+
+    An impostor pair counts for both of its classes.
+    """
+
+    false_accepts: Ratio
+    misses: Ratio
+
+    @classmethod
+    def of(cls, scores: np.ndarray, pairs: Pairs, labels: np.ndarray) -> "ErrorCurve":
+        # Even in the logarithm of each kind of error, since the operating points are in the tails.
+        sides = [np.sort(scores[pairs.targets]), np.sort(scores[~pairs.targets])[::-1]]
+        picks = [side[np.geomspace(1, len(side), THRESHOLDS_A_SIDE).astype(int) - 1] for side in sides]
+        thresholds = np.unique(np.concatenate([*picks, [scores.min(), np.inf]]))[::-1]
+        first_to_accept = np.searchsorted(-thresholds, -scores)
+        shape = (int(labels.max()) + 1, len(thresholds))
+
+        def accepted(kind: np.ndarray, *ends: np.ndarray) -> np.ndarray:
+            cells = np.concatenate(
+                [labels[end[kind]].astype(np.int64) * shape[1] + first_to_accept[kind] for end in ends]
+            )
+            return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape).cumsum(axis=1, dtype=float)
+
+        hits, impostors = accepted(pairs.targets, pairs.left), accepted(~pairs.targets, pairs.left, pairs.right)
+        return cls(Ratio(impostors, impostors[:, -1]), Ratio(hits[:, -1:] - hits, hits[:, -1]))
+
+    def rates(self) -> tuple[np.ndarray, np.ndarray]:
+        once = np.ones((1, len(self.misses.counts)))
+        return self.false_accepts.under(once)[0], self.misses.under(once)[0]
+
+    def metrics_under(self, weights: np.ndarray, far: Sequence[float], prior: float) -> dict[str, np.ndarray]:
+        # A pair's weight is the product of its two classes', so to first order their effect on the rate is squared.
+        false_accepts = self.false_accepts.under(weights) ** 2 / np.maximum(self.rates()[0], 1e-300)
+        false_accepts = np.maximum.accumulate(false_accepts.clip(max=1), axis=1)
+        misses = self.misses.under(weights)
+        curves = list(zip(false_accepts, misses, strict=True))
+        eer = np.array([np.interp(0, accepts - missed, accepts) for accepts, missed in curves])
+        min_dcf = (prior * misses + (1 - prior) * false_accepts).min(axis=1) / min(prior, 1 - prior)
+        tars = 1 - np.array([np.interp(far, accepts, missed) for accepts, missed in curves]).T
+        return dict(zip(verification_keys(far), [eer, min_dcf, *tars], strict=True))
+
+
+def bootstrap(
+    classes: int,
+    ratios: Mapping[str, Ratio],
+    curve: ErrorCurve | None,
+    far: Sequence[float],
+    prior: float,
+    seed: int,
+) -> dict[str, Any]:
+    """Each metric's change under each resampling of the classes, and a digest of those resamplings.
+
+    They depend only on `seed` and the number of classes, so all runs on a split share them, and the difference
+    of two runs' lists is a paired bootstrap. A query keeps its rank in the whole gallery.
+    """
+
+    def metrics_under(weights: np.ndarray) -> dict[str, np.ndarray]:
+        verification = {} if curve is None else curve.metrics_under(weights, far, prior)
+        return {name: ratio.under(weights) for name, ratio in ratios.items()} | verification
+
+    whole, parts, digest = metrics_under(np.ones((1, classes))), [], hashlib.sha256()
+    for weights in class_weights(classes, seed):
+        digest.update(weights.astype("<i4").tobytes())
+        parts.append(metrics_under(weights))
+    changes = {name: (np.concatenate([part[name] for part in parts]) - whole[name]).round(6).tolist() for name in whole}
+    return {"resamples": digest.hexdigest()[:16], "changes": changes}
+
+
+def class_weights(classes: int, seed: int) -> Iterator[np.ndarray]:
+    """Blocks of [replicates, classes]: how often each class is drawn."""
+    rng, rows = stream(seed, Purpose.BOOTSTRAP), max(1, WEIGHTS_AT_A_TIME // classes)
+    for first in range(0, REPLICATES, rows):
+        yield rng.multinomial(classes, np.full(classes, 1 / classes), min(rows, REPLICATES - first)).astype(float)
