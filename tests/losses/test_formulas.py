@@ -125,7 +125,7 @@ def test_combined_losses_are_sums(x):
     default = losses.DefaultLoss(6, 7, temperature=0.3, margin=0.25, scale=9, class_weight=2)
     cosface = pml.CosFaceLoss(7, 6, margin=0.25, scale=9).requires_grad_(False)
     cosface.W.data = default.classes.weight.data.T
-    assert_loss(default, x, pml.SupConLoss(0.3)(x, LABELS) + 2 * cosface(x, LABELS))
+    assert_loss(default, x, 9 / 11 * pml.SupConLoss(0.3)(x, LABELS) + 2 * cosface(x, LABELS))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,11 @@ from batchlab.losses.supcon import SupConLoss
 
 
 class DefaultLoss(nn.Module):
-    """`SupConLoss` plus `class_weight` times `AMSoftmaxLoss`."""
+    """`SupConLoss` plus `class_weight` times `AMSoftmaxLoss`.
+
+    Both are averaged over the whole batch. Averaged over its anchors alone, the pair term would give the few chance
+    pairs of a shuffled batch the weight of all its items, and their noise would drown the other term.
+    """
 
     needs = Needs()
 
@@ -30,7 +34,8 @@ class DefaultLoss(nn.Module):
         self.class_weight = positive("class_weight", class_weight, example=0.5)
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        return self.pairs(embeddings, labels) + self.class_weight * self.classes(embeddings, labels)
+        pairs = self.pairs.per_item(embeddings, labels)[0].mean()
+        return pairs + self.class_weight * self.classes(embeddings, labels)
 
 
 class SoftmaxProtoLoss(nn.Module):

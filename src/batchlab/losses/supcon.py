@@ -18,11 +18,15 @@ class SupConLoss(nn.Module):
         self.temperature = positive("temperature", temperature, example=0.1)
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        per_item, anchors = self.per_item(embeddings, labels)
+        return per_item.sum() / anchors.clamp(min=1)
+
+    def per_item(self, embeddings: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each item's loss, which is 0 if it has no positive, and how many have one."""
         unit = F.normalize(embeddings)
         itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
         # Finite, since -inf times the 0 of the mask below would be NaN.
         logits = (unit @ unit.T / self.temperature).masked_fill(itself, -1e9)
         positives = (labels[:, None] == labels) & ~itself
         counts = positives.sum(dim=1)
-        per_anchor = -(logits.log_softmax(dim=1) * positives).sum(dim=1) / counts.clamp(min=1)
-        return per_anchor.sum() / counts.count_nonzero().clamp(min=1)
+        return -(logits.log_softmax(dim=1) * positives).sum(dim=1) / counts.clamp(min=1), counts.count_nonzero()
