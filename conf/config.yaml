@@ -48,6 +48,9 @@ evaluation:
 
 hydra:
   output_subdir: null  # The run folder has its own config.yaml.
+  callbacks:
+    report:
+      _target_: batchlab.cli.SweepWatcher
   job:
     name: train
     chdir: false

@@ -10,13 +10,12 @@ import time
 
 import pytest
 
-import batchlab
 from tests.support import REPOSITORY, losses, metrics, python
 
 TRAIN = REPOSITORY / "train.py"
 
 
-@pytest.mark.parametrize("command", [[], ["train"], ["inspect"]])
+@pytest.mark.parametrize("command", [[], ["train"], ["inspect"], ["compare"]])
 def test_help_appears_without_torch(command):
     done = python("-X", "importtime", "-m", "batchlab", *command, "--help")
     assert done.returncode == 0
@@ -50,21 +49,6 @@ def test_a_mistake_exits_with_a_line_and_no_traceback(mistake, tmp_path):
     done = python(TRAIN, mistake, cwd=tmp_path)
     assert done.returncode == 2
     assert re.fullmatch(rf"(Error executing job.*\n)?error: .*{mistake.partition('=')[0]}.*\n", done.stderr)
-
-
-def test_a_sweep_names_its_jobs_and_outlives_a_refused_one(vectors, tmp_path):
-    settings = [*vectors, "trainer.steps=5", "loss=angleproto", "batch_size=32"]
-    done = python(TRAIN, *settings, "-m", "sampler=balanced,meta", "seed=0,1", "hydra.sweep.dir=sweep", cwd=tmp_path)
-    assert done.returncode == 2
-    assert "Traceback" not in done.stderr
-    jobs = {path.name.rpartition("-")[0]: path for path in (tmp_path / "sweep").iterdir() if path.is_dir()}
-    assert {name: metrics(path)["status"] for name, path in jobs.items()} == {
-        f"tensor-{sampler}-angleproto-seed{seed}": status
-        for sampler, status in (("balanced", "failed"), ("meta", "finished"))
-        for seed in (0, 1)
-    }
-    batchlab.train(*settings, "sampler=meta", "seed=1", folder=tmp_path / "alone")
-    assert losses(tmp_path / "alone") == losses(jobs["tensor-meta-angleproto-seed1"])
 
 
 def test_a_users_own_parts_need_one_module_and_a_file_each_and_sweepers_get_the_score(vectors, tmp_path):

@@ -26,6 +26,7 @@ from batchlab.options import check_options
         ("+model.widht=9", "model.widht is not a setting"),
         ("loss=pml loss.options.margin=1", "+loss.options.margin="),
         ("+optimizer.weight_decai=1", "Did you mean optimizer.weight_decay?"),
+        ("experiment=compare_samplers", "These settings make a sweep"),
         ("meta", "not of the form KEY=VALUE"),
         ("seed=0,1", "Add -m"),
         ("trainer.steps=many", "trainer.steps=many must be a whole number or null, such as trainer.steps=1000"),

@@ -35,9 +35,7 @@ def test_every_shipped_choice_learns(train, vectors, untrained, choice):
     assert result["test"]["map_at_r"] > untrained["map_at_r"] + 0.15
 
 
-@pytest.mark.parametrize(
-    "choice", [f"{group}={name}" for group in ("model", "augment", "experiment") for name in GROUPS[group]]
-)
+@pytest.mark.parametrize("choice", [f"{group}={name}" for group in ("model", "augment") for name in GROUPS[group]])
 def test_every_shipped_choice_for_images_runs(train, pictures, choice, tmp_path):
     result = train(*pictures, choice, "trainer.steps=2", "batch_size=8", "trainer.precision=fp32")
     assert (result["status"], len(history(tmp_path / "run"))) == ("finished", 2)
@@ -49,7 +47,7 @@ def test_the_run_folder_is_complete_and_its_weights_give_its_figures(train, pict
         tmp_path / "run",
     )
     files = {"config.yaml", "history.csv", "weights.safetensors", "checkpoint.pt", "train.log", "metrics.json"}
-    assert {path.name for path in folder.iterdir()} == files
+    assert {path.name for path in folder.iterdir()} == files | {"test_detail.json", "curves.png", "det.png"}
     assert metrics(folder) == result
     assert result | {"format": 1, "status": "finished", "sampler": "meta", "seed": 3, "steps": 7} == result
     assert result["items_per_second"] == pytest.approx(7 * 64 / result["train_seconds"], rel=0.05)
@@ -138,6 +136,16 @@ def test_a_stored_run_is_never_written_over_but_a_refused_one_is(train, vectors,
     with pytest.raises(batchlab.UserError, match="already holds a run"):
         train(*vectors, "trainer.steps=2")
     assert {path: path.read_bytes() for path in (tmp_path / "run").iterdir()} == before
+
+
+def test_tensorboard_gets_the_history(train, vectors, tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    result = train(*vectors, "experiment=smoke", "trainer.tensorboard=true")
+    board = events.EventAccumulator(str(tmp_path / "run/tensorboard")).Reload()
+    assert [event.value for event in board.Scalars("train/loss")] == list(map(float, losses(tmp_path / "run")))
+    assert max(event.value for event in board.Scalars("validation/map_at_r")) == pytest.approx(
+        result["validation"]["map_at_r"]
+    )
 
 
 def test_hierarchical_on_flat_data_explains_how_to_supply_superclasses(train):

@@ -28,4 +28,6 @@ def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | No
     arguments = [*([] if data is None else ["dataset=tensor"]), *overrides]
     with explained(arguments):
         config = compose(arguments)
+    if config.hydra.sweeper.get("params"):
+        raise UserError(f"These settings make a sweep. Run it as a command: batchlab train {' '.join(overrides)}")
     return run(config, config.hydra, Path(folder or config.hydra.run.dir).absolute(), data)

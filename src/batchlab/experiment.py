@@ -26,6 +26,7 @@ from batchlab.identity import run_identity
 from batchlab.losses.needs import Needs, check_pairing
 from batchlab.models.weights import copy_weights, load_weights, save_weights, weights_digest
 from batchlab.options import reworded
+from batchlab.report.writing import write_run_plots
 from batchlab.runs import RunFolder, headline, history_writer
 from batchlab.samplers.diagnostics import diagnose
 from batchlab.samplers.steps import Sampler, batches_between
@@ -60,6 +61,7 @@ def run(composed: DictConfig, hydra: Any, path: Path, data: Corpus | None = None
         folder.write_config(as_yaml(values))
         folder.record(seed=values.get("seed"))
         _train_and_score(Config(values, choices, overrides), folder, data)
+    write_run_plots(path)
     return folder.metrics
 
 

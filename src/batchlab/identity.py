@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 MACHINE_KEYS = (
@@ -27,12 +27,18 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def result_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The flat config, without what only says where and how fast it ran."""
+    flat = flatten(config)
+    ignored = {*MACHINE_KEYS, *LOCATION_KEYS}
+    if isinstance(flat.get("dataset.validation"), str):
+        ignored.add("dataset.validation")
+    return {key: value for key, value in flat.items() if key not in ignored}
+
+
 def run_identity(config: Mapping[str, Any], data_fingerprint: str) -> str:
     """The same for two runs of one experiment, on any machine and wherever the data is kept."""
-    located: tuple[str, ...] = LOCATION_KEYS
-    if isinstance(config["dataset"]["validation"], str):
-        located += ("dataset.validation",)
-    return _digest({**config, "data": data_fingerprint}, MACHINE_KEYS + located)
+    return _digest(result_settings(config) | {"data": data_fingerprint})
 
 
 def job_name(config: Mapping[str, Any], choices: Mapping[str, Any]) -> str:
@@ -42,9 +48,9 @@ def job_name(config: Mapping[str, Any], choices: Mapping[str, Any]) -> str:
     """
     words = [*(choices.get(group) for group in ("dataset", "sampler", "loss")), f"seed{config.get('seed')}"]
     readable = "-".join(re.sub(r"[^\w.]", "_", str(word))[:32] for word in words)
-    return f"{readable}-{_digest(config, MACHINE_KEYS)[:8]}"
+    settings = {key: value for key, value in flatten(config).items() if key not in MACHINE_KEYS}
+    return f"{readable}-{_digest(settings)[:8]}"
 
 
-def _digest(config: Mapping[str, Any], ignored: Iterable[str]) -> str:
-    kept = {key: value for key, value in flatten(config).items() if key not in ignored}
-    return hashlib.sha256(json.dumps(kept, sort_keys=True, default=str).encode()).hexdigest()[:16]
+def _digest(settings: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode()).hexdigest()[:16]

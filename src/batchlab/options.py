@@ -114,7 +114,7 @@ def _check_type(key: str, value: Any, parameter: Parameter) -> None:
     built_later = isinstance(value, Mapping) and "_target_" in value
     if built_later or (value is None and default is None) or _fits(value, hint):
         return
-    raise UserError(f"{key}={_show(value)} must be {_describe(hint)}, such as {key}={_example(parameter)}.")
+    raise UserError(f"{key}={as_typed(value)} must be {_describe(hint)}, such as {key}={_example(parameter)}.")
 
 
 def _fits(value: Any, hint: Any) -> bool:
@@ -139,7 +139,7 @@ def _describe(hint: Any) -> str:
     if origin in (Union, UnionType):
         return " or ".join(dict.fromkeys(filter(None, map(_describe, get_args(hint)))))
     if origin is Literal:
-        return " or ".join(map(_show, get_args(hint)))
+        return " or ".join(map(as_typed, get_args(hint)))
     if origin in LISTS:
         entries = _describe(get_args(hint)[0]) if get_args(hint) else ""
         return f"a list (each entry {entries})" if entries else "a list"
@@ -148,14 +148,14 @@ def _describe(hint: Any) -> str:
 
 def _example(parameter: Parameter) -> str:
     if parameter.default is not Parameter.empty and parameter.default is not None:
-        return _show(parameter.default)
+        return as_typed(parameter.default)
     hints = [_hint(parameter), *get_args(_hint(parameter))]
     examples = [PLAIN[kind][2] for kind in (Path, int, float, str, bool, NoneType) if kind in hints]
     return examples[0] if examples else "VALUE"
 
 
-def _show(value: Any) -> str:
+def as_typed(value: Any) -> str:
     """As it is written on the command line."""
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(_show, value))}]"
+        return f"[{','.join(map(as_typed, value))}]"
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -16,18 +16,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from batchlab.report.diagnostics import DIAGNOSTICS, diagnostic_cell
 from batchlab.storage import replacing
-
-COLUMNS = {
-    "epoch": ("epoch_batches", "batches in an epoch"),
-    "items": ("items_seen", "share of the items seen"),
-    "classes": ("classes_seen", "share of the classes seen"),
-    "repeats": ("repeats", "draws of an item that already came in that epoch"),
-    "balance": ("class_balance", "how evenly the classes are drawn (100% is equal)"),
-    "positive": ("anchors_with_positive", "draws with another of their class in the batch"),
-    "pairs": ("class_pairs_met", "pairs of classes that meet in a batch (~ marks an estimate)"),
-    "dropped": ("classes_dropped", "classes that are never used"),
-}
 
 
 @dataclass(frozen=True)
@@ -46,13 +36,13 @@ def print_table(samplers: Mapping[str, Inspected | None], notes: Mapping[str, li
         console.width = 200
     padding = (0, 0, 0, int(console.width > 90))
     table = Table("sampler", box=box.SIMPLE_HEAD, show_edge=False, padding=padding, pad_edge=False)
-    for title in COLUMNS:
+    for title in DIAGNOSTICS:
         table.add_column(title, justify="right", overflow="fold")
     for name, inspected in samplers.items():
-        cells = [_cell(inspected.figures, key) if inspected else "-" for key, _ in COLUMNS.values()]
+        cells = [diagnostic_cell(inspected.figures, key) if inspected else "-" for key, _ in DIAGNOSTICS.values()]
         table.add_row(Text(name), *cells, style=None if inspected else "dim")
     console.print("", table, "")
-    for title, (_, meaning) in COLUMNS.items():
+    for title, (_, meaning) in DIAGNOSTICS.items():
         console.print(f"{title:>9}  {meaning}", style="dim")
     console.print()
     for name, lines in notes.items():
@@ -88,17 +78,6 @@ def draw_batches(
     axes[-1, 1].set_xlabel("classes, largest first")
     with replacing(path) as draft:
         figure.savefig(draft, format="png")
-
-
-def _cell(figures: Mapping[str, Any], key: str) -> str:
-    value = figures[key]
-    if value is None:
-        return "n/a"
-    if isinstance(value, int):
-        return f"{value:,}" if value < 10**7 else f"{value:.1e}"
-    # Rounding must not turn "some" into none, or "most" into all.
-    share = "<0.1%" if 0 < value < 0.001 else ">99.9%" if 0.999 < value < 1 - 1e-9 else f"{value:.1%}"
-    return f"~{share}" if key == "class_pairs_met" and figures["class_pairs_estimated"] else share
 
 
 def _class_colours(classes: int, superclasses: np.ndarray | None) -> np.ndarray:

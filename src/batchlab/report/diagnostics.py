@@ -1,0 +1,27 @@
+"""How a sampler's diagnostics are shown."""
+
+from collections.abc import Mapping
+from typing import Any
+
+DIAGNOSTICS = {
+    "epoch": ("epoch_batches", "batches in an epoch"),
+    "items": ("items_seen", "share of the items seen"),
+    "classes": ("classes_seen", "share of the classes seen"),
+    "repeats": ("repeats", "draws of an item that already came in that epoch"),
+    "balance": ("class_balance", "how evenly the classes are drawn (100% is equal)"),
+    "positive": ("anchors_with_positive", "draws with another of their class in the batch"),
+    "pairs": ("class_pairs_met", "pairs of classes that meet in a batch (~ marks an estimate)"),
+    "dropped": ("classes_dropped", "classes that are never used"),
+}
+"""For each column's title, its key among the figures and its meaning."""
+
+
+def diagnostic_cell(figures: Mapping[str, Any], key: str) -> str:
+    value = figures.get(key)
+    if not isinstance(value, int | float):
+        return "-"
+    if isinstance(value, int):
+        return f"{value:,}" if value < 10**7 else f"{value:.1e}"
+    # Rounding must not turn "some" into none, or "most" into all.
+    share = "<0.1%" if 0 < value < 0.001 else ">99.9%" if 0.999 < value < 1 - 1e-9 else f"{value:.1%}"
+    return f"~{share}" if key == "class_pairs_met" and figures.get("class_pairs_estimated") else share

@@ -1,0 +1,170 @@
+"""Finding run folders and reading them."""
+
+import csv
+import json
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from batchlab.errors import UserError
+from batchlab.identity import result_settings
+from batchlab.options import as_typed
+from batchlab.runs import RUN_FORMAT, RunFolder
+
+YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A finished run.
+
+    Args:
+        metrics: Its metrics.json.
+        settings: What affects its results but the seed, by config key and as it would be typed. A group's key,
+            such as "sampler", holds the choice.
+        history: The columns of history.csv, with NaN for empty cells.
+        det: False accept and miss rates on the test data.
+        resamples: Names the resamplings of the test classes, under which each metric has its `changes`.
+    """
+
+    path: Path
+    metrics: Mapping[str, Any]
+    settings: Mapping[str, str]
+    seed: int
+    scores: Mapping[str, Mapping[str, float]]
+    history: Mapping[str, np.ndarray]
+    det: np.ndarray | None
+    resamples: str | None
+    changes: Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A run folder that gives no scores. `status` is the run's own, or "damaged" or "repeat"."""
+
+    path: Path
+    status: str
+    reason: str
+    job: str = ""
+
+
+def read_runs(folders: Iterable[Path]) -> tuple[list[Run], list[LeftOut]]:
+    """Every run in or below these folders, each once."""
+    runs, left_out = [], []
+    for path in dict.fromkeys(path.resolve() for folder in folders for path in _run_folders(folder)):
+        found = read_run(path)
+        if isinstance(found, Run):
+            runs.append(found)
+        else:
+            left_out.append(found)
+    return runs, left_out
+
+
+def read_run(path: Path) -> Run | LeftOut:
+    folder = RunFolder(path)
+    reading = folder.metrics_file
+    try:
+        metrics = _read_json(reading)
+        if metrics["status"] != "finished":
+            unfinished = {"running": "It is still running, or was killed.", "interrupted": "It was stopped."}
+            reason = metrics.get("error") or unfinished[metrics["status"]]
+            return LeftOut(path, metrics["status"], str(reason), " ".join(metrics.get("overrides", [])))
+        _check_shapes(metrics)
+        seed = int(metrics["seed"])
+        scores = {part: _numbers(metrics[part]) for part in ("validation", "test")}
+        if not scores["test"]:
+            raise ValueError("it has no test scores")
+
+        reading = folder.config
+        settings = _settings(yaml.load(reading.read_text(encoding="utf-8"), YAML_LOADER), metrics)
+        reading = folder.history
+        history = _read_history(reading)
+        reading = folder.test_detail
+        detail = _read_json(reading) if reading.exists() else {}
+        det = np.array([detail["det"]["false_accepts"], detail["det"]["misses"]], float) if "det" in detail else None
+        bootstrap = detail.get("bootstrap", {"resamples": None, "changes": {}})
+        changes = dict(zip(bootstrap["changes"], np.array([*bootstrap["changes"].values()], float), strict=True))
+        return Run(path, metrics, settings, seed, scores, history, det, bootstrap["resamples"], changes)
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        csv.Error,
+        yaml.YAMLError,
+    ) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else getattr(error, "strerror", None) or error
+        return LeftOut(path, "damaged", f"{reading.name} can't be used: {' '.join(str(cause).split())}")
+
+
+def _run_folders(top: Path) -> Iterator[Path]:
+    if not top.is_dir():
+        raise UserError(
+            f"{top} is not a folder. Name the folder of a run or a sweep, such as outputs/sweeps/DATE/TIME."
+        )
+    visited = set()
+    for place, children, files in os.walk(top, followlinks=True):
+        folder, real = RunFolder(Path(place)), Path(place).resolve()
+        marks = {folder.metrics_file.name, folder.history.name, folder.weights.name, folder.log.name}
+        children[:] = [] if real in visited else sorted(name for name in children if not name.startswith("."))
+        visited.add(real)
+        if marks & set(files):
+            yield folder.path
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    content: dict[str, Any] = json.loads(path.read_bytes())
+    if content["format"] != RUN_FORMAT:
+        raise ValueError(f"it has format {content['format']}, and this batchlab reads {RUN_FORMAT}; upgrade batchlab")
+    return content
+
+
+def _check_shapes(metrics: Mapping[str, Any]) -> None:
+    """What the report relies on further in, where a fault could no longer be put down to this run."""
+    _numbers({key: float(metrics[key]) for key in ("steps", "train_seconds", "items_per_second")})
+    for key in ("choices", "data", "hardware", "versions", "protocol", "diagnostics"):
+        if not isinstance(metrics.get(key, {}), dict):
+            raise ValueError(f"its {key} is not a mapping")
+    texts = [metrics.get(key) or "" for key in ("sampler", "monitor", "precision", "initial_weights")]
+    if not all(
+        isinstance(text, str) for text in [*texts, *metrics.get("overrides", []), *metrics.get("config_dirs", [])]
+    ):
+        raise ValueError("an entry that should be text is not")
+    _numbers(metrics["test"].get("recall_per_class", {}))
+    _numbers({key: value for key, value in metrics.get("diagnostics", {}).items() if value is not None})
+
+
+def _numbers(values: Mapping[str, Any]) -> dict[str, float]:
+    numbers = {name: float(value) for name, value in values.items() if not isinstance(value, dict)}
+    for name, value in numbers.items():
+        if not math.isfinite(value):
+            raise ValueError(f"its {name} is {value}")
+    return numbers
+
+
+def _settings(config: Mapping[str, Any], metrics: Mapping[str, Any]) -> dict[str, str]:
+    choices = {**metrics.get("choices", {}), "sampler": metrics["sampler"]}
+    values = {**result_settings(config), **choices, "trainer.precision": metrics.get("precision")}
+    if values.get("trainer.epochs") is None:
+        values["trainer.steps"] = metrics["steps"]
+    # An experiment is only a name for other settings.
+    values.pop("experiment", None)
+    values.pop("seed", None)
+    return {key: as_typed(int(v) if isinstance(v, float) and v.is_integer() else v) for key, v in values.items()}
+
+
+def _read_history(path: Path) -> dict[str, np.ndarray]:
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        header, *rows = [row for row in csv.reader(file) if row] or [[]]
+    if not {"step", "loss"} <= set(header) or any(len(row) != len(header) for row in rows):
+        raise ValueError("it is not a whole table with the columns step and loss")
+    table = np.array([float(cell) if cell else math.nan for row in rows for cell in row]).reshape(-1, len(header))
+    return dict(zip(header, table.T, strict=True))

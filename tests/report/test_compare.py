@@ -1,0 +1,154 @@
+"""`batchlab compare`, and the files that it writes."""
+
+import csv
+import json
+import re
+import shutil
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+from scipy import stats
+
+from batchlab.cli import main
+from batchlab.report.records import Run, read_run
+from tests.support import python
+
+HIGH, LOW = [0.80, 0.82, 0.81], [0.50, 0.521, 0.512]
+
+
+class Page(HTMLParser):
+    """The tags of a page, and the text of its elements."""
+
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.texts, self.sources = set(), [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, text):
+        if text.strip():
+            self.texts.append(text)
+
+
+def pages(folder):
+    markdown = MarkdownIt("commonmark").enable("table").render((folder / "report.md").read_text())
+    return Page((folder / "report.html").read_text()), Page(markdown)
+
+
+def summary(folder):
+    with (folder / "summary.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_report_in_every_form_without_torch(sweep):
+    sweep.add("random", LOW), sweep.add("meta", HIGH)
+    done = python("-X", "importtime", "-m", "batchlab", "compare", sweep.folder, "--baseline", "random")
+    assert re.search(r"^meta +3 +0\.8100 ± 0\.0248 +0\.1900 ± 0\.0248 +\+0\.2990 +<0\.001", done.stdout, re.MULTILINE)
+    assert re.search(r"\| +matplotlib$", done.stderr, re.MULTILINE)
+    assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
+
+    html, markdown = pages(sweep.folder)
+    assert markdown.texts[1].startswith("meta is the best")
+    assert [" ".join(text.split()) for text in html.texts[2:]] == [" ".join(text.split()) for text in markdown.texts]
+    assert {"Learning curves", "DET curves", "What the samplers drew", "Throughput"} <= set(html.texts)
+    assert "batchlab train -m sampler=random,meta seed=0,1,2" in html.texts
+    assert [source[:22] for source in html.sources] == ["data:image/png;base64,"] * 3
+    assert all((sweep.folder / source).is_file() for source in markdown.sources)
+
+    best, baseline = summary(sweep.folder)
+    test = stats.ttest_rel(HIGH, LOW)
+    assert (best["sampler"], best["rank"], best["reference"], baseline["p"]) == ("meta", "1", "random", "")
+    found = [
+        float(best[key]) for key in ("validation_mean", "test_mean", "difference_low", "difference_high", "p_holm")
+    ]
+    assert found == pytest.approx([0.81, 0.19, *test.confidence_interval(), test.pvalue])
+
+
+def test_a_sweep_over_two_things_shows_a_grid(sweep, capsys):
+    for sampler, rate, score in [("meta", 0.1, 0.1), ("meta", 0.02, 0.2), ("random", 0.02, 0.4)]:
+        sweep.add(sampler, [score], {"optimizer.lr": rate})
+    assert main(["compare", str(sweep.folder)]) == 0
+    grid = r"optimizer.lr=0.02 +optimizer.lr=0.1\s.*\smeta +0.2000 +0.1000\s+random +0.4000 +-"
+    assert re.search(grid, capsys.readouterr().out)
+    assert main(["compare", str(sweep.folder), "--baseline", "meta"]) == 2
+    assert "--baseline 'meta optimizer.lr=0.02'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("text", ["<script>x</script>", "a|b\\|c", "=1+1", "@SUM(A1)", "[b]*x*_y_ `z` $^$ &lt; [a](b)"])
+def test_users_text_stays_text(sweep, capsys, text):
+    scores = sweep.metrics["test"] | {"recall_per_class": {text: 0.5}}
+    sweep.add(text, HIGH, test=scores), sweep.add("meta", LOW, test=scores)
+    sweep.add("meta", [0], status="failed", error=text, overrides=[text])
+    assert main(["compare", str(sweep.folder)]) == 0
+    assert re.search(f"^{re.escape(text)} +3 ", capsys.readouterr().out, re.MULTILINE)
+    html, markdown = pages(sweep.folder)
+    assert html.texts.count(text) == markdown.texts.count(text) >= 8
+    assert not {"script", "a", "em"} & (html.tags | markdown.tags)
+    cell = f"'{text}" if text[0] in "=@" else text
+    first, _, failed = summary(sweep.folder)
+    assert (first["label"], first["sampler"], failed["label"], failed["reason"]) == (cell,) * 4
+
+
+def test_control_characters_never_reach_the_terminal(sweep, capsys):
+    sweep.add("red\x1b[31m\udcff", [0.5])
+    assert main(["compare", str(sweep.folder)]) == 0
+    assert r"red\x1b[31m\udcff" in capsys.readouterr().out
+
+
+def test_failed_damaged_and_repeated_runs_are_named_and_cost_the_others_nothing(sweep, tmp_path, capsys):
+    sweep.add("random", LOW)
+    first, *_ = sweep.add("meta", HIGH)
+    sweep.add("hard", [0], status="failed", error="No room."), sweep.add("hard", [0], status="running")
+    (cut,), (newer,), (bare,) = (sweep.add("hard", [0.99], format=version) for version in (1, 2, 1))
+    (cut / "history.csv").write_text((cut / "history.csv").read_text()[:-40])
+    (bare / "metrics.json").unlink()
+    shutil.copytree(first, tmp_path / "copy")
+    assert main(["compare", str(sweep.folder), str(first), "--out", str(tmp_path / "out"), str(tmp_path / "copy")]) == 0
+    lines, printed = summary(tmp_path / "out"), capsys.readouterr().out
+    assert [(line["label"], line["seeds"]) for line in lines[:2]] == [("meta", "3"), ("random", "3")]
+    assert [line["status"] for line in lines[2:]] == ["failed", "running", *["damaged"] * 3, "repeat"]
+    assert [line["folder"] for line in lines[4:7]] == [str(cut), str(newer), str(bare)]
+    assert "upgrade batchlab" in lines[5]["reason"]
+    for line in lines[2:]:
+        assert line["folder"] in printed
+        assert all(line["reason"] in page.texts for page in pages(tmp_path / "out"))
+
+
+def test_a_run_with_any_entry_spoilt_is_used_or_named(sweep):
+    sweep.add("random", LOW[:2])
+    rng = np.random.default_rng(0)
+    for seed, key in enumerate(list(sweep.metrics) * 3):
+        (path,) = sweep.add("meta", [0.5], seeds=[seed])
+        record = json.loads((path / "metrics.json").read_text())
+        record[key] = [None, "text", [[]], {"x": []}, float("nan"), -1][rng.integers(6)]
+        (path / "metrics.json").write_text(json.dumps(record))
+    for name in ("metrics.json", "config.yaml", "history.csv", "test_detail.json"):
+        for content in (b"", b"[1]", b"\xff\x00{", b"!!python/object/apply:os.getcwd []"):
+            (path,) = sweep.add("hard", [0.5])
+            (path / name).write_bytes(content)
+            assert not isinstance(read_run(path), Run)
+            assert read_run(path).reason.startswith(name)
+    assert main(["compare", str(sweep.folder)]) == 0
+    assert ("random", "2") in [(line["sampler"], line["seeds"]) for line in summary(sweep.folder)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["sweep", "--metric", "err"], "--metric 'eer'"),
+        (["sweep", "--baseline", "mta"], "--baseline 'meta'"),
+        (["sweep", "--out", "sweep/run000/config.yaml"], "--out FOLDER"),
+        (["nowhere"], "nowhere is not a folder"),
+        (["empty"], "There is no run in empty"),
+    ],
+)
+def test_a_mistake_is_named(sweep, tmp_path, monkeypatch, capsys, arguments, message):
+    sweep.add("meta", [0.5]), (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path)
+    assert main(["compare", *arguments]) == 2
+    assert message in capsys.readouterr().err
