@@ -22,6 +22,7 @@ from batchlab.options import check_options
         ("sampler=meta sampler.max_per_clas=9", "Did you mean sampler.max_per_class?"),
         ("sampler=meta +sampler.max_per_clas=9", "Did you mean sampler.max_per_class?"),
         ("sampler.max_per_class=9", "It goes with sampler=...meta"),
+        ("sampler=random sampler.samples_per_class=2", "group_size="),
         ("model.width=9", "It goes with model=convnet or small_resnet"),
         ("+model.widht=9", "model.widht is not a setting"),
         ("loss=pml loss.options.margin=1", "+loss.options.margin="),

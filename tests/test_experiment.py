@@ -138,6 +138,12 @@ def test_a_stored_run_is_never_written_over_but_a_refused_one_is(train, vectors,
     assert {path: path.read_bytes() for path in (tmp_path / "run").iterdir()} == before
 
 
+def test_runs_from_python_that_start_together_get_a_folder_each(vectors, tmp_path):
+    for _ in range(2):
+        batchlab.train(*vectors, "trainer.steps=0", f"hydra.run.dir={tmp_path}/noon")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["noon", "noon-2"]
+
+
 def test_tensorboard_gets_the_history(train, vectors, tmp_path):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     result = train(*vectors, "experiment=smoke", "trainer.tensorboard=true")

@@ -1,5 +1,6 @@
 """Metric-learning experiments: train embeddings and find out which batch sampler suits your data."""
 
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,4 +31,7 @@ def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | No
         config = compose(arguments)
     if config.hydra.sweeper.get("params"):
         raise UserError(f"These settings make a sweep. Run it as a command: batchlab train {' '.join(overrides)}")
-    return run(config, config.hydra, Path(folder or config.hydra.run.dir).absolute(), data)
+    if folder is None:  # A loop of small runs can start two in one second.
+        names = (f"{config.hydra.run.dir}{f'-{number}' if number > 1 else ''}" for number in count(1))
+        folder = next(name for name in names if not Path(name, "metrics.json").exists())
+    return run(config, config.hydra, Path(folder).absolute(), data)

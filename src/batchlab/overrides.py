@@ -93,6 +93,8 @@ def _explain_key(key: str, arguments: Sequence[str]) -> str:
         return f"{key} is not in the config file. Add it with a plus: +{key}=VALUE."
     groups = config_groups()
     group, _, option = key.partition(".")
+    if key in ("sampler.samples_per_class", "sampler.classes_per_batch"):
+        return f"{key} is not a setting of every chosen sampler. group_size=4 sets the groups of all that have them."
     having = [name for name in groups.get(group, []) if option in _options_in(group, name)]
     if having:
         return f"{key} is not a setting of the chosen {group}. It goes with {group}={' or '.join(having)}."

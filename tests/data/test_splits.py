@@ -74,12 +74,15 @@ def test_data_too_small_to_split_is_refused(sizes, kind, message):
 
 
 def test_the_fingerprint_follows_the_data_and_not_its_location(tmp_path):
-    write_images(tmp_path / "here", [f"{kind}/{n}.png" for kind in "ab" for n in range(5)])
+    write_images(tmp_path / "here", [f"{kind}/{n}.bmp" for kind in "ab" for n in range(5)])
     shutil.copytree(tmp_path / "here", tmp_path / "there")
     here = split_corpus(image_folder(tmp_path / "here")).fingerprint
     assert split_corpus(image_folder(tmp_path / "there")).fingerprint == here
-    (tmp_path / "there/a/0.png").write_bytes(b"changed")
+    shutil.copy(tmp_path / "there/a/1.bmp", tmp_path / "there/a/0.bmp")  # Of the same size.
     assert split_corpus(image_folder(tmp_path / "there")).fingerprint != here
+    datasets = [[[float(value)]] * 10 for value in (1, 1, 2)]
+    first, same, other = (split_corpus(in_memory(rows, [0, 1] * 5)).fingerprint for rows in datasets)
+    assert first == same != other
 
 
 @pytest.mark.parametrize(

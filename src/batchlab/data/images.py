@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 
-from batchlab.data.items import Source
+from batchlab.data.items import Source, spread_rows
 from batchlab.errors import UserError, whole_number
 
 ImageSize = int | Sequence[int]
@@ -64,11 +64,13 @@ class ImageFiles(Source):
 
     def fingerprint(self) -> bytes:
         digest = hashlib.sha256(self._names.tobytes())
+        sampled = spread_rows(len(self._names))  # In an uncompressed format, sizes say nothing of contents.
         for row in range(len(self._names)):
+            path = self.path(row)
             try:
-                digest.update(self.path(row).stat().st_size.to_bytes(8, "little"))
+                digest.update(path.read_bytes() if row in sampled else path.stat().st_size.to_bytes(8, "little"))
             except OSError as error:
-                raise _unreadable(self.path(row), error) from error
+                raise _unreadable(path, error) from error
         return digest.digest()
 
 

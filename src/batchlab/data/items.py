@@ -34,6 +34,11 @@ class Source(ABC):
         return torch.stack([self.finish(self.load(row)) for row in rows.tolist()])
 
 
+def spread_rows(count: int) -> range:
+    """About a hundred evenly spaced rows, for a fingerprint that can't afford to read them all."""
+    return range(0, count, max(1, count // 100))
+
+
 @dataclass(frozen=True, eq=False)
 class Items:
     """Item `i` is row `rows[i]` of `source`, and its class is called `classes[labels[i]]`.

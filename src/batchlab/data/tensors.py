@@ -11,7 +11,7 @@ from PIL import Image
 from torch.utils.data import TensorDataset
 
 from batchlab.data.images import pixels
-from batchlab.data.items import Corpus, Items, Source
+from batchlab.data.items import Corpus, Items, Source, spread_rows
 from batchlab.errors import UserError, some
 from batchlab.labels import Labels, as_array, encode
 from batchlab.storage import read_tensors
@@ -103,7 +103,8 @@ class DatasetSource(Source):
         return _item_tensor(item)
 
     def fingerprint(self) -> bytes:
-        return f"{type(self._dataset).__qualname__} of {len(self._dataset)}".encode()
+        sample = (self.finish(self.load(row)).numpy().tobytes() for row in spread_rows(len(self._dataset)))
+        return hashlib.sha256(b"".join(sample)).digest()
 
 
 def _item_tensor(item: Any) -> torch.Tensor:
