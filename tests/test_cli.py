@@ -1,5 +1,6 @@
 """The commands, as real processes."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -37,9 +38,14 @@ def test_a_terminal_gets_a_progress_bar(vectors, tmp_path):
     pty = pytest.importorskip("pty")
     screen, terminal = pty.openpty()
     command = [sys.executable, TRAIN, *vectors, "trainer.steps=9"]
-    subprocess.run(command, cwd=tmp_path, stdout=terminal, env=os.environ | {"TERM": "xterm"}, check=True, timeout=120)
-    shown = os.read(screen, 1 << 16).decode(errors="replace")
-    os.close(screen), os.close(terminal)
+    shown = ""
+    with subprocess.Popen(command, cwd=tmp_path, stdout=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # Linux ends a terminal with an error, and macOS with no bytes.
+            while more := os.read(screen, 4096):
+                shown += more.decode(errors="replace")
+    os.close(screen)
+    assert process.returncode == 0
     assert "\x1b[" in shown
     assert "0/9" in shown
 

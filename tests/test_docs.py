@@ -39,7 +39,8 @@ def test_the_examples_work(page, tmp_path, monkeypatch):
     commands = "\n".join(blocks(page, "bash")).replace("\\\n", "")
     for arguments in re.findall(r"(?:batchlab (?:train|inspect)|train\.py) (.*)", commands):
         words = shlex.split(arguments, comments=True)
-        overrides = [word.partition(",")[0] if "-m" in words else word for word in words if "=" in word]
+        is_sweep = "-m" in words or "experiment=compare_samplers" in words
+        overrides = [word.partition(",")[0] if is_sweep else word for word in words if "=" in word]
         assert Config(plain_values(compose(overrides)), {}, overrides).part("sampler").takes("batch_size")
 
 

@@ -129,6 +129,7 @@ sampler = build()  # Before the process group, as often happens.
 dist.init_process_group("gloo")
 with open(f"rank{{dist.get_rank()}}.json", "w") as file:
     json.dump(train(sampler, sampler), file)
+dist.barrier()  # Gloo can deadlock if it is torn down straight after a gather.
 dist.destroy_process_group()
 """
     )

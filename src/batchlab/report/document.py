@@ -23,7 +23,7 @@ th, td { padding: .3rem .7rem; border-bottom: 1px solid #e1e5e9; text-align: rig
          vertical-align: top }
 th { border-bottom: 2px solid #9aa5b0; white-space: normal; vertical-align: bottom }
 .words { text-align: left; white-space: pre-wrap }
-img { max-width: 100%; max-height: 70rem } pre { background: #f4f6f8; padding: .8rem 1rem; white-space: pre-wrap }
+img { max-width: 100%; zoom: .77 } pre { background: #f4f6f8; padding: .8rem 1rem; white-space: pre-wrap }
 """
 
 

@@ -27,7 +27,7 @@ def full(comparisons: Sequence[Comparison], left_out: Sequence[LeftOut]) -> list
     for number, comparison in enumerate(comparisons, 1):
         blocks += [_title(comparison), Text(verdict(comparison), "verdict")]
         if left_out and number == 1:
-            blocks.append(Text(f"Not counted: {len(left_out)} of the runs. Their reasons are at the end.", "warning"))
+            blocks.append(Text(f"Not counted: {len(left_out)} of the runs. The reasons are at the end.", "warning"))
         blocks += [Text(fairness(comparison)), *_scores(comparison)]
         for heading, note, *contents in _details(comparison, f"{PICTURE_FOLDER}/{number}"):
             if present := [content for content in contents if content is not None]:

@@ -44,6 +44,7 @@ def seed_scores(comparison: Comparison) -> bytes:
                 axes.plot(scores, np.full(len(scores), place), "o", color=colour, markersize=4.5)
             axes.plot(means[: len(labels)], range(len(labels)), "|", color="black", markersize=15)
             axes.set(xlabel=f"{part} {comparison.metric}", ylim=(len(labels) - 0.5, -0.5))
+            axes.locator_params(axis="x", nbins=6)
             axes.set_yticks(range(len(labels)), map(_short, labels))
         return png()
 
