@@ -120,7 +120,7 @@ def test_it_resumes_at_every_position_while_observing_and_prefetching():
 def test_real_ranks_find_their_slice_and_pool_what_they_observe(tmp_path):
     (tmp_path / "ranks.py").write_text(
         f"""
-import json, sys
+import json, os, sys
 import torch.distributed as dist
 sys.path.insert(0, {str(REPOSITORY)!r})
 from tests.samplers.test_hard import build, train
@@ -129,8 +129,8 @@ sampler = build()  # Before the process group, as often happens.
 dist.init_process_group("gloo")
 with open(f"rank{{dist.get_rank()}}.json", "w") as file:
     json.dump(train(sampler, sampler), file)
-dist.barrier()  # Gloo can deadlock if it is torn down straight after a gather.
-dist.destroy_process_group()
+dist.barrier()
+os._exit(0)  # In torch 2.6, tearing Gloo down straight after a gather can deadlock.
 """
     )
     torchrun("ranks.py", tmp_path)
