@@ -40,6 +40,7 @@ def test_one_shared_seed_gives_no_test_and_no_spread_gives_no_certainty():
     assert (differences.p[0, 1], differences.p[1, 2], differences.tests) == (0.25, 1, 3)
     assert np.isnan([differences.p[0, 3], differences.margin[0, 1]]).all()
     assert not differences.significant.any()
+    assert np.isnan(Means.of(np.ones((1, 3))).margin()).all()
 
 
 @pytest.mark.parametrize(("rows", "seeds"), [(2, 2), (2, 3), (6, 3), (8, 5)])

@@ -31,7 +31,7 @@ def test_a_winner_beats_every_other_row_on_validation(sweep):
 def test_close_rows_cannot_be_told_apart_and_the_verdict_says_what_would(sweep):
     sweep.add("random", LOW), sweep.add("meta", HIGH), sweep.add("hard", CLOSE), sweep.add("lone", [0.1])
     assert re.fullmatch(
-        r"No clear winner\. meta has .* \(0\.8100\)\. It and hard can't be told apart with 3 seeds; a fresh sweep of "
+        r"No clear winner\. meta has .* \(0\.8100\)\. It can't be told apart with 3 seeds from hard; a fresh sweep of "
         r"about \d\d seeds would show .* \(0\.0083, to hard\)\. It does beat random\. It shares too few seeds with "
         r"lone for a test\. Shown to beat the baseline, random: meta and hard\.",
         verdict(comparisons(sweep, baseline="sampler=random")[0]),

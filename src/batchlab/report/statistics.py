@@ -27,9 +27,9 @@ class Means:
         return cls(count, mean, np.sqrt(squares / np.where(count > 1, count - 1, np.nan)))
 
     def margin(self, alpha: float | np.ndarray = ALPHA) -> np.ndarray:
-        """Half the width of Student's interval."""
+        """Half the width of Student's interval. NaN for equal values, which say nothing of the spread."""
         quantile = special.stdtrit(np.maximum(self.count - 1, 1), 1 - alpha / 2)
-        return quantile * self.spread / np.sqrt(np.maximum(self.count, 1))
+        return quantile * np.where(self.spread > NO_SPREAD, self.spread, np.nan) / np.sqrt(np.maximum(self.count, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +63,7 @@ class Differences:
         p_holm, level = np.full_like(p, np.nan), np.full_like(p, np.nan)
         i, j = np.nonzero(np.triu(np.isfinite(p)))
         p_holm[i, j], level[i, j] = p_holm[j, i], level[j, i] = holm(p[i, j])
-        margins = [np.where(flat, np.nan, means.margin(alpha)) for alpha in (ALPHA, level)]
-        return cls(means, p, p_holm, *margins)
+        return cls(means, p, p_holm, means.margin(), means.margin(level))
 
     @property
     def tests(self) -> int:

@@ -34,7 +34,7 @@ def verdict(comparison: Comparison) -> str:
         sentences = [f"No clear winner. {lead}."]
         if close := [place for place in range(1, len(labels)) if place not in beaten and place not in untested]:
             sentences.append(
-                f"It and {_names(labels, close)} can't be told apart with {_seeds(comparison, close)}; "
+                f"It can't be told apart with {_seeds(comparison, close)} from {_names(labels, close)}; "
                 f"{_what_it_would_take(comparison, close[0])}."
             )
         if beaten:
