@@ -14,7 +14,7 @@ from batchlab.experiment import batch_sizes, build_sampler, build_splits
 from batchlab.overrides import sampler_configs
 from batchlab.report.inspection import Inspected, draw_batches, print_table
 from batchlab.samplers.diagnostics import first_blocks, tally
-from batchlab.storage import replacing
+from batchlab.storage import write_whole
 
 INSPECTION_FORMAT = 1
 PICTURED_BATCHES = 12
@@ -51,8 +51,9 @@ def inspect(overrides: Sequence[str], config_dir: Path | None = None) -> None:
     stored = {
         name: {"figures": inspected and inspected.figures, "notes": notes[name]} for name, inspected in results.items()
     }
-    with replacing(folder / "samplers.json") as draft:
-        draft.write_text(json.dumps({"format": INSPECTION_FORMAT, "samplers": stored}, indent=2) + "\n")
+    write_whole(
+        folder / "samplers.json", json.dumps({"format": INSPECTION_FORMAT, "samplers": stored}, indent=2) + "\n"
+    )
     print(f"Saved {folder / 'batches.png'}, and the figures beside it in samplers.json")
 
 

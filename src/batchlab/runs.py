@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.errors import UserError
-from batchlab.storage import replacing
+from batchlab.storage import write_whole
 
 RUN_FORMAT = 1
 """The version of metrics.json, test_detail.json, config.yaml and history.csv together."""
@@ -39,16 +39,13 @@ class RunFolder:
 
     def record(self, **entries: Any) -> None:
         self.metrics.update(entries)
-        with replacing(self.metrics_file) as draft:
-            draft.write_text(json.dumps(self.metrics, indent=2) + "\n", encoding="utf-8")
+        write_whole(self.metrics_file, json.dumps(self.metrics, indent=2) + "\n")
 
     def write_test_detail(self, detail: Mapping[str, Any]) -> None:
-        with replacing(self.test_detail) as draft:
-            draft.write_text(json.dumps({"format": RUN_FORMAT, **detail}, separators=(",", ":")), encoding="utf-8")
+        write_whole(self.test_detail, json.dumps({"format": RUN_FORMAT, **detail}, separators=(",", ":")))
 
     def write_config(self, text: str) -> None:
-        with replacing(self.config) as draft:
-            draft.write_text(text, encoding="utf-8")
+        write_whole(self.config, text)
 
     @contextmanager
     def running(self, **entries: Any) -> Iterator[None]:

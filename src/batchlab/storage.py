@@ -21,6 +21,12 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def write_whole(path: Path, content: str | bytes) -> None:
+    """Text is written as UTF-8."""
+    with replacing(path) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
 def read_tensors(path: Path) -> Any:
     """The contents of a `.npz` or `.safetensors` file, or of one that `torch.save` wrote."""
     import numpy as np

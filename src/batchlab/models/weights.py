@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from batchlab.errors import UserError, some
-from batchlab.storage import read_tensors, replacing
+from batchlab.storage import read_tensors, write_whole
 
 WEIGHTS_FORMAT = 1
 
@@ -26,8 +26,7 @@ def weights_digest(model: nn.Module) -> str:
 
 def save_weights(weights: Mapping[str, torch.Tensor], path: Path) -> None:
     metadata = {"format": "pt", "batchlab_format": str(WEIGHTS_FORMAT)}
-    with replacing(path) as draft:
-        draft.write_bytes(safetensors.torch.save(dict(weights), metadata))
+    write_whole(path, safetensors.torch.save(dict(weights), metadata))
 
 
 def load_weights(model: nn.Module, path: str | Path) -> None:

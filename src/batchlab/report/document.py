@@ -72,10 +72,16 @@ def as_markdown(blocks: Sequence[Block]) -> str:
     return printable("\n\n".join(map(_markdown, blocks)) + "\n")
 
 
-def print_blocks(blocks: Sequence[Block]) -> None:
+def plain_console() -> Console:
+    """Prints text as it is, with no markup read in it, and does not wrap it in a pipe."""
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 1000
+    return console
+
+
+def print_blocks(blocks: Sequence[Block]) -> None:
+    console = plain_console()
     for block in blocks:
         console.print()
         if isinstance(block, Text):

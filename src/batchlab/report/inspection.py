@@ -12,11 +12,11 @@ from matplotlib.colors import hsv_to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from batchlab.report.diagnostics import DIAGNOSTICS, diagnostic_cell
+from batchlab.report.document import plain_console
 from batchlab.storage import replacing
 
 
@@ -31,9 +31,7 @@ class Inspected:
 
 def print_table(samplers: Mapping[str, Inspected | None], notes: Mapping[str, list[str]]) -> None:
     """A sampler that can't serve is None, and has its reason among its notes."""
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 200
+    console = plain_console()
     padding = (0, 0, 0, int(console.width > 90))
     table = Table("sampler", box=box.SIMPLE_HEAD, show_edge=False, padding=padding, pad_edge=False)
     for title in DIAGNOSTICS:

@@ -10,7 +10,7 @@ from batchlab.report.document import Picture, as_html, as_markdown, print_blocks
 from batchlab.report.grouping import group_runs
 from batchlab.report.records import Run, read_run, read_runs
 from batchlab.report.summary import summary_csv
-from batchlab.storage import replacing
+from batchlab.storage import write_whole
 
 
 def write_report(folders: Sequence[Path], out: Path, metric: str | None = None, baseline: str | None = None) -> None:
@@ -32,7 +32,8 @@ def write_report(folders: Sequence[Path], out: Path, metric: str | None = None, 
     files["summary.csv"] = summary_csv(comparisons, left_out).encode()
     try:
         for name, content in files.items():
-            _write(out / name, content)
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            write_whole(out / name, content)
     except OSError as error:
         raise UserError(
             f"The report can't be written to {out} ({error.strerror}). Use batchlab compare with --out FOLDER."
@@ -45,16 +46,10 @@ def write_run_plots(folder: Path) -> None:
     if isinstance(run, Run):
         for name, png in {"curves.png": plots.run_curves(run), "det.png": plots.det_curves([[run]])}.items():
             if png is not None:
-                _write(folder / name, png)
+                write_whole(folder / name, png)
 
 
 def _check_found(flag: str, asked: str | None, found: Sequence[bool], known: Sequence[str]) -> None:
     if asked is not None and not any(found):
         example = closest(asked, known) or known[0]
         raise UserError(f"{flag} {asked} is not among these runs' {some(known, 12)}. Try {flag} '{example}'.")
-
-
-def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft:
-        draft.write_bytes(content)
