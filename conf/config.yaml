@@ -31,6 +31,7 @@ trainer:
   epochs: null  # In place of steps. An epoch's length depends on the sampler.
   device: auto  # cpu, cuda, cuda:1 or mps.
   precision: auto  # fp32, bf16 or fp16. auto takes bf16 where the hardware is fast at it.
+  compile: false  # Train through torch.compile, which pays off in long runs.
   eval_every: 200  # In steps, and always after the last.
   checkpoint_every: 200
   monitor: auto  # The validation metric that picks the best weights.
@@ -38,6 +39,8 @@ trainer:
 
 loader:
   workers: auto  # Processes that read batches. Results are the same for any number.
+  cache: true  # Decode each file once, into the cache folder. Results are the same without.
+  cache_gb: 20  # The most that decoded files may take there, for all datasets together.
 
 evaluation:
   batch_size: 256

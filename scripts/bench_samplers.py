@@ -5,11 +5,7 @@
 Every time covers building the sampler and listing one epoch. Exits with 1 if a target is missed.
 """
 
-import argparse
-import gc
 import math
-import multiprocessing
-import resource
 import statistics
 import sys
 import time
@@ -18,6 +14,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 
 import numpy as np
+from measuring import arguments, in_fresh_process, peak_gigabytes, seconds, verdict
 
 from batchlab import samplers
 
@@ -32,20 +29,6 @@ def long_tail(items: int, classes: int) -> np.ndarray:
     labels = np.repeat(np.arange(classes), GROUP + rng.multinomial(items - GROUP * classes, weights / weights.sum()))
     rng.shuffle(labels)
     return labels
-
-
-def seconds(work: Callable[[], object]) -> float:
-    gc.collect()
-    start = time.perf_counter()
-    result = work()
-    elapsed = time.perf_counter() - start
-    del result  # Only now, so that freeing it is not timed.
-    return elapsed
-
-
-def verdict(line: str, met: bool) -> bool:
-    print(f"{line}  {'ok' if met else 'MISSED'}", flush=True)
-    return met
 
 
 def race(peer_name: str, peer: Callable[[], object], target: float, **ours: Callable[[], object]) -> list[bool]:
@@ -115,33 +98,29 @@ def streams(labels: np.ndarray) -> dict[str, Callable[[], Iterable[list[int]]]]:
 
 def stream_one(name: str, items: int, classes: int) -> tuple[float, float]:
     """Nanoseconds a draw, and the peak gigabytes of this whole process, labels included."""
-    warnings.simplefilter("ignore")
     labels = long_tail(items, classes)
     if name == "hierarchical":
         labels = np.column_stack([labels, labels % math.isqrt(classes)])
     start = time.perf_counter()
     draws = sum(map(len, islice(streams(labels)[name](), items // BATCH)))
     elapsed = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return elapsed / draws * 1e9, peak / 1e9
+    return elapsed / draws * 1e9, peak_gigabytes()
 
 
 def at_scale() -> list[bool]:
     print("4.2M items in 200,000 classes against 42M in 2M, streaming up to as many draws as items")
     results = []
     for name in streams(np.empty(0)):
-        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh_process:
-            small, _ = fresh_process.apply(stream_one, (name, 4_200_000, 200_000))
-            large, peak = fresh_process.apply(stream_one, (name, 42_000_000, 2_000_000))
+        small, _ = in_fresh_process(stream_one, name, 4_200_000, 200_000)
+        large, peak = in_fresh_process(stream_one, name, 42_000_000, 2_000_000)
         line = f"{name:13}{small:5.0f} ns ->{large:5.0f} ns a draw {large / small:5.2f}x (target 3x)"
         results.append(verdict(f"{line} {peak:5.2f} GB (target 3 GB)", large / small <= 3 and peak <= 3))
     return results
 
 
 def main() -> int:
-    # Scale goes first: a child's peak memory starts from its parent's, and the peers bring in torch.
     parts = {"scale": at_scale, "peers": against_peers}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = arguments(__doc__)
     parser.add_argument("--only", choices=parts)
     only = parser.parse_args().only
     warnings.filterwarnings("ignore", ".*classes have fewer.*")

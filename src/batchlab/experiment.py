@@ -14,14 +14,14 @@ from omegaconf import DictConfig, OmegaConf
 from torch import nn
 
 from batchlab import __version__
-from batchlab.config import Config, as_yaml, choices_of, instantiate, plain_values
+from batchlab.config import Config, as_yaml, choices_of, plain_values
 from batchlab.data.augment import ImageAugment, as_float
 from batchlab.data.items import Corpus, Items
-from batchlab.data.loader import Loader, auto_workers, seed_globals
-from batchlab.data.sizing import auto_batch_size, auto_group_size
-from batchlab.data.splits import Splits, split_corpus
+from batchlab.data.loader import Loader
+from batchlab.data.splits import Splits
 from batchlab.errors import UserError, one_of
 from batchlab.evaluation.protocol import Protocol
+from batchlab.feed import build_loader, build_sampler, build_splits, with_cache
 from batchlab.identity import run_identity
 from batchlab.losses.needs import Needs, check_pairing
 from batchlab.models.weights import copy_weights, load_weights, save_weights, weights_digest
@@ -29,7 +29,7 @@ from batchlab.options import reworded
 from batchlab.report.writing import write_run_plots
 from batchlab.runs import RunFolder, headline, history_writer
 from batchlab.samplers.diagnostics import diagnose
-from batchlab.samplers.steps import Sampler, batches_between
+from batchlab.samplers.steps import batches_between
 from batchlab.seeding import Purpose, derived_seed, stream
 from batchlab.training.devices import Compute
 from batchlab.training.embedding import Embedder
@@ -60,20 +60,22 @@ def run(composed: DictConfig, hydra: Any, path: Path, data: Corpus | None = None
         values = plain_values(composed)
         folder.write_config(as_yaml(values))
         folder.record(seed=values.get("seed"))
-        _train_and_score(Config(values, choices, overrides), folder, data)
+        config = Config(values, choices, overrides)
+        with reworded("trainer", ("device", "precision")):
+            compute = Compute.choose(config.trainer.device, config.trainer.precision, config.trainer.compile)
+        with compute.tuned():
+            _train_and_score(config, compute, folder, data)
     write_run_plots(path)
     return folder.metrics
 
 
-def _train_and_score(config: Config, folder: RunFolder, data: Corpus | None) -> None:
-    with reworded("trainer", ("device", "precision")):
-        compute = Compute.choose(config.trainer.device, config.trainer.precision)
+def _train_and_score(config: Config, compute: Compute, folder: RunFolder, data: Corpus | None) -> None:
     if config.trainer.tensorboard:
         check_tensorboard()
-    splits = build_splits(config, data)
-    loader = _loader(config, splits.test, compute)
+    splits = with_cache(config, build_splits(config, data))
+    loader = build_loader(config, splits.test.source, compute.device)
     model, example = _model(config, splits, loader, compute)
-    embed = Embedder(model, loader, compute.device, config.evaluation.batch_size)
+    embed = Embedder(model, loader, compute, config.evaluation.batch_size)
     test = _protocol(config, splits, splits.test)
     validation = _validation(config, splits, embed)
     trainer = None
@@ -121,40 +123,6 @@ def _train_and_score(config: Config, folder: RunFolder, data: Corpus | None) -> 
     log.info("Saved in %s", folder.path)
 
 
-def build_splits(config: Config, data: Corpus | None = None) -> Splits:
-    settings, dataset = config.data, config.part("dataset")
-    if settings.validation_folder is not None and (data is not None or not dataset.takes("validation_root")):
-        raise UserError(
-            f"dataset.validation={settings.validation} is read as a folder, which only dataset=folder takes. "
-            "Use a share, such as dataset.validation=0.15, or dataset.validation=none."
-        )
-    seed_globals(derived_seed(settings.split_seed, Purpose.DATASET))  # A user's function may draw from them.
-    corpus = data or dataset.build(validation_root=settings.validation_folder)
-    if not isinstance(corpus, Corpus):
-        raise UserError(
-            f"dataset={dataset.choice} gave a {type(corpus).__name__}. "
-            "Return batchlab.data.in_memory(dataset, labels) from a function of your own."
-        )
-    with reworded("dataset", asdict(settings)):
-        splits = split_corpus(corpus, settings.split, settings.split_seed, settings.validation_share, settings.test)
-    config.values["dataset"]["split"] = splits.kind
-    parts = {"train": splits.train, "validation": splits.validation, "test": splits.test}
-    sizes = [f"{name} {len(part):,} in {len(part.classes):,}" for name, part in parts.items() if part]
-    log.info("%s, split by %s (items in classes): %s", dataset.choice, splits.kind, ", ".join(sizes))
-    return splits
-
-
-def _loader(config: Config, items: Items, compute: Compute) -> Loader:
-    workers = config.loader.workers
-    return Loader(
-        seed=config.run.seed,
-        workers=auto_workers(items, compute.device.type == "cpu") if workers == "auto" else workers,
-        pin_memory=compute.device.type == "cuda",
-        transform=instantiate("dataset.transform", config.data.transform),
-        train_transform=instantiate("dataset.train_transform", config.data.train_transform),
-    )
-
-
 def _model(config: Config, splits: Splits, loader: Loader, compute: Compute) -> tuple[nn.Module, torch.Tensor]:
     """The model on its device, and a batch of one item that it takes."""
     example = as_float(next(loader.in_order(splits.test.subset(np.arange(1)), 1)).inputs)
@@ -195,48 +163,6 @@ def _validation(config: Config, splits: Splits, embed: Embedder) -> Validation |
     return Validation(protocol, embed, monitor)
 
 
-def batch_sizes(config: Config, items: Items) -> tuple[int, int]:
-    """Items in a batch and in a group, with `auto` decided by these training items."""
-    group_size, batch_size = config.run.group_size, config.run.batch_size
-    if group_size == "auto":
-        group_size = auto_group_size(items.class_sizes)
-    if batch_size == "auto":
-        batch_size = auto_batch_size(items.class_sizes, group_size)
-    return batch_size, group_size
-
-
-def build_sampler(config: Config, items: Items) -> Sampler:
-    """The config's sampler on these items. The sizes that were `auto` are written into the config."""
-    batch_size, group_size = batch_sizes(config, items)
-    supplied: dict[str, Any] = {
-        "batch_size": batch_size,
-        "seed": config.run.seed,
-        "samples_per_class": group_size,
-        "classes_per_batch": max(1, min(batch_size // group_size, len(items.classes))),
-    }
-    part = config.part("sampler")
-    config.values.update(batch_size=batch_size, group_size=group_size)
-    config.values["sampler"].update(part.filled(supplied))
-
-    # By name, so that options and warnings speak of the user's own labels.
-    labels = items.classes[items.labels]
-    if part.takes("labels_2d"):
-        if items.superclasses is None:
-            raise UserError(
-                f"sampler={part.choice} needs superclasses, and this data has none. Supply them with:\n"
-                "  dataset.class_depth=2          for folders laid out as superclass/class/image\n"
-                "  dataset.superclasses=FILE.csv  with a row of class,superclass for each class folder\n"
-                "  an array called superclass     beside x and y, for dataset=tensor\n"
-                "Or use a sampler for flat data, such as sampler=meta."
-            )
-        supplied["labels_2d"] = np.column_stack([labels, items.superclasses.astype(str)])
-    seed_globals(derived_seed(config.run.seed, Purpose.SAMPLER))  # So may a user's sampler.
-    sampler = part.build(labels=labels, **supplied)
-    if len(sampler) == 0:
-        raise UserError(f"sampler={part.choice} has no batches. Try a smaller batch_size.")
-    return sampler
-
-
 def _trainer(
     config: Config,
     splits: Splits,
@@ -266,7 +192,9 @@ def _trainer(
         probed = (items.labels[list(batch)] for batch in batches_between(sampler, 0, min(steps, PROBED_BATCHES)))
         check_pairing(needs, probed, config.choices["loss"], config.choices["sampler"])
 
-    optimizer = config.part("optimizer").build(params=[*model.parameters(), *compute.place(loss).parameters()])
+    part = config.part("optimizer")
+    fused = {"fused": True} if compute.fuses(part.target) and "foreach" not in part.options else {}
+    optimizer = part.build(params=[*model.parameters(), *compute.place(loss).parameters()], **fused)
     return Trainer(
         state=TrainState(model, loss, optimizer, compute.scaler(), sampler),
         items=items,

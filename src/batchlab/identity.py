@@ -8,7 +8,10 @@ from typing import Any
 
 MACHINE_KEYS = (
     "loader.workers",
+    "loader.cache",
+    "loader.cache_gb",
     "trainer.device",
+    "trainer.compile",
     "trainer.checkpoint_every",
     "trainer.tensorboard",
     "evaluation.batch_size",

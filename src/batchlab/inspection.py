@@ -10,7 +10,7 @@ import numpy as np
 from batchlab.config import Config
 from batchlab.data.items import Items
 from batchlab.errors import UserError
-from batchlab.experiment import batch_sizes, build_sampler, build_splits
+from batchlab.feed import batch_sizes, build_sampler, build_splits
 from batchlab.overrides import sampler_configs
 from batchlab.report.inspection import Inspected, draw_batches, print_table
 from batchlab.samplers.diagnostics import first_blocks, tally

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from batchlab.errors import UserError, number_in, whole_number
+from batchlab.errors import UserError, number_in, positive, whole_number
 
 Auto = Literal["auto"]
 
@@ -60,6 +60,7 @@ class TrainerSettings:
     eval_every: int | None = 200
     checkpoint_every: int | None = 200
     monitor: str = "auto"
+    compile: bool = False
     tensorboard: bool = False
 
     def __post_init__(self) -> None:
@@ -72,8 +73,11 @@ class TrainerSettings:
 @dataclass(frozen=True)
 class LoaderSettings:
     workers: int | Auto = 2
+    cache: bool = True
+    cache_gb: float = 20
 
     def __post_init__(self) -> None:
+        positive("cache_gb", self.cache_gb, example=20)
         _counts(minimum=0, workers=self.workers)
 
 

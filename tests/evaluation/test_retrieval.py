@@ -5,7 +5,7 @@ from pytorch_metric_learning.distances import CosineSimilarity
 from pytorch_metric_learning.utils.accuracy_calculator import AccuracyCalculator
 from pytorch_metric_learning.utils.inference import CustomKNN
 
-from batchlab.evaluation import retrieval, retrieval_metrics
+from batchlab.evaluation import neighbours, retrieval_metrics
 
 
 def brute_force(vectors, labels, ks):
@@ -42,9 +42,23 @@ def test_it_agrees_with_pytorch_metric_learning(seed):
     )
 
 
+@pytest.fixture(params=[0, 1000], ids=["by rows", "by symmetry"])
+def small_tiles(request, monkeypatch):
+    for name, value in {"SHORT_LIST": request.param, "TILE_SCORES": 100, "BAND": 13, "RUN": 2}.items():
+        monkeypatch.setattr(neighbours, name, value)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_short_lists_over_many_tiles_are_exact(seed, small_tiles):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(0, 60, 150)
+    vectors = rng.normal(size=(60, 5))[labels] + 0.5 * rng.normal(size=(150, 5))
+    expected = brute_force(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), labels, [2, 4])
+    assert list(retrieval_metrics(vectors, labels, recall_at=[2, 4]).values()) == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("seed", range(20))
-def test_ties_count_against_the_query_whatever_the_order_and_tiling(seed, monkeypatch):
-    monkeypatch.setattr(retrieval, "TILE_SCORES", 100)
+def test_ties_count_against_the_query_whatever_the_order_and_tiling(seed, small_tiles):
     rng = np.random.default_rng(seed)
     # Cosines of these are exact in floating point, and take only five values.
     vectors, labels = rng.choice([-0.5, 0.5], (30, 4)), rng.integers(0, 1 + seed, 30)
@@ -52,8 +66,10 @@ def test_ties_count_against_the_query_whatever_the_order_and_tiling(seed, monkey
     assert list(found.values()) == pytest.approx(brute_force(vectors, labels, [1, 3, 100]))
 
 
-def test_a_collapsed_model_scores_nothing_on_sorted_data():
-    assert retrieval_metrics(np.ones((8, 4)), [0] * 4 + [1] * 4)["map_at_r"] == 0
+@pytest.mark.parametrize(("items", "size"), [(8, 4), (2053, 3), (4500, 7), (3001, 100)])
+def test_a_collapsed_model_scores_nothing_on_sorted_data(items, size):
+    point = np.random.default_rng(0).normal(size=300)
+    assert retrieval_metrics(np.tile(point, (items, 1)), np.arange(items) // size)["map_at_r"] == 0
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,16 @@ def test_margin_losses(x, kind, target):
     assert_loss(loss, x, cross_entropy(rows))
 
 
+@pytest.mark.parametrize("kind", [losses.AMSoftmaxLoss, losses.AAMSoftmaxLoss])
+def test_the_margin_losses_gradients_are_those_of_finite_differences(x, kind):
+    loss = kind(6, 7).double()
+
+    def value(embeddings, weight):
+        return torch.func.functional_call(loss, {"weight": weight}, (embeddings, LABELS))
+
+    assert torch.autograd.gradcheck(value, (x.double().requires_grad_(), loss.weight))
+
+
 def test_aamsoftmax_has_a_gradient_where_an_item_sits_on_its_class():
     loss = losses.AAMSoftmaxLoss(2, 2)
     loss.weight.data = torch.eye(2)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -5,10 +6,10 @@ import pytest
 import torch
 from torch import nn
 
-from batchlab.data import NoAugment, in_memory
-from batchlab.data.loader import Loader
-from batchlab.losses import DefaultLoss
-from batchlab.models import MLP
+from batchlab.data import ImageAugment, NoAugment, in_memory
+from batchlab.data.loader import Batch, Loader
+from batchlab.losses import AAMSoftmaxLoss, DefaultLoss, GE2ELoss, ProtoLoss, SoftmaxProtoLoss, TripletLoss
+from batchlab.models import MLP, ConvNet
 from batchlab.runs import RunFolder
 from batchlab.samplers import HardClassSampler, MetaSampler
 from batchlab.samplers.steps import batches_between
@@ -63,17 +64,59 @@ def test_the_model_ends_with_the_best_weights_and_a_tie_goes_to_the_later(monito
     assert [row["step"] for row in history(tmp_path / "watched") if row[f"val_{monitor}"]] == list("24689")
 
 
-def test_a_loss_that_is_not_finite_stops_the_run_before_it_spoils_the_weights(tmp_path):
+@pytest.mark.parametrize("ahead", [1, 20])
+def test_a_loss_that_is_not_finite_stops_the_run_before_it_spoils_the_checkpoint(ahead, tmp_path, monkeypatch):
     class Breaks(nn.Module):
         def forward(self, embeddings, labels):
             return embeddings.sum() * (torch.nan if broken.state.step == 4 else 1)
 
-    broken = trainer(9)
+    monkeypatch.setattr(Compute, "steps_ahead", ahead)
+    broken = trainer(9, eval_every=None, checkpoint_every=3)
     broken.state.loss = Breaks()
     with pytest.raises(ValueError, match="nan at step 5"):
         fit(broken, tmp_path)
     assert len(history(tmp_path)) == 4
+    broken.state.restore(tmp_path / "checkpoint.pt")
+    assert broken.state.step == 3
     assert all(parameter.isfinite().all() for parameter in broken.state.model.parameters())
+
+
+def test_reading_the_losses_late_as_on_a_gpu_changes_nothing(tmp_path, monkeypatch):
+    def run(name):
+        return fit(trainer(20, sampler=partial(HardClassSampler, refresh_every=4), eval_every=7), tmp_path / name)
+
+    at_once = run("at once")
+    monkeypatch.setattr(Compute, "steps_ahead", 3)
+    torch.testing.assert_close(run("late"), at_once, rtol=0, atol=0)
+    assert losses(tmp_path / "late") == losses(tmp_path / "at once")
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [DefaultLoss(8, 6), AAMSoftmaxLoss(8, 6), ProtoLoss(), SoftmaxProtoLoss(8, 6), GE2ELoss(), TripletLoss()],
+    ids=type,
+)
+def test_a_step_never_asks_the_device_for_a_value(loss):
+    """The meta device has shapes and no values, so whatever would wait for a GPU fails on it."""
+    compute = Compute(torch.device("meta"), "fp32")
+    model = compute.place(ConvNet((3, 8, 8), 8))
+    optimizer = torch.optim.SGD([*model.parameters(), *compute.place(loss).parameters()])
+    running = trainer(1, augment=ImageAugment(rotate=5, contrast=0.1))
+    running.compute, running.state = compute, replace(running.state, model=model, loss=loss, optimizer=optimizer)
+    queued = running.step(Batch(torch.arange(4), torch.zeros(4, 3, 8, 8, dtype=torch.uint8), torch.arange(4) // 2))
+    assert queued.loss.is_meta
+    assert model.head.weight.grad.is_meta
+
+
+def test_compiling_serves_training_and_leaves_the_weights_their_names(tmp_path, monkeypatch):
+    graphs = []
+    monkeypatch.setattr(
+        torch, "compile", partial(torch.compile, backend=lambda graph, _: graphs.append(graph) or graph)
+    )
+    compiled = trainer(6)
+    compiled.compute = Compute.choose("cpu", "fp32", compile=True)
+    torch.testing.assert_close(fit(compiled, tmp_path / "compiled"), fit(trainer(6), tmp_path / "plain"))
+    assert len(graphs) == 1
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])

@@ -64,9 +64,10 @@ class ImageAugment:
         if self.rotate or self.shear or self.scale or self.translate or self.flip:
             inputs = self._warp(inputs, noise[:, :7])
         if self.brightness or self.contrast:
-            light, contrast = noise[:, 7:].to(inputs.device).T[:, :, None, None, None]
-            mean = inputs.mean(dim=(1, 2, 3), keepdim=True)
-            inputs = (mean + (inputs - mean) * (1 + self.contrast * contrast)) * (1 + self.brightness * light)
+            light, contrast = noise[:, 7:].to(inputs.device, non_blocking=True).T[:, :, None, None, None]
+            light, contrast = 1 + self.brightness * light, self.contrast * contrast
+            shift = inputs.mean(dim=(1, 2, 3), keepdim=True) * (-contrast * light)
+            inputs = (inputs * ((1 + contrast) * light)).add_(shift)
         return inputs
 
     def _warp(self, images: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
@@ -79,8 +80,23 @@ class ImageAugment:
         aspect = images.shape[2] / images.shape[3]
         first = [cos * x, (cos * slant - sin) * y * aspect, 2 * self.translate * move_x]
         second = [sin * x / aspect, (sin * slant + cos) * y, 2 * self.translate * move_y]
-        theta = torch.stack(first + second, dim=1).view(-1, 2, 3).to(images.device)
-        grid = F.affine_grid(theta, list(images.shape), align_corners=False)
-        # Clamping to the outer pixels' centres is padding_mode="border", which MPS lacks.
-        limit = 1 - 1 / torch.tensor([images.shape[3], images.shape[2]], device=images.device)
-        return F.grid_sample(images, grid.clamp(-limit, limit), align_corners=False)
+        theta = torch.stack(first + second, dim=1).view(-1, 2, 3).to(images.device, non_blocking=True)
+        return _resample(images, theta)
+
+
+def _resample(images: torch.Tensor, theta: torch.Tensor) -> torch.Tensor:
+    """`grid_sample` on `affine_grid(theta)`, whose points are here one sum of a row's and a column's."""
+    height, width = images.shape[2:]
+    down, across = ((2 * torch.arange(side, device=images.device) + 1) / side - 1 for side in (height, width))
+    by_row = theta[:, None, :, 1] * down[:, None] + theta[:, None, :, 2]  # [images, height, 2]
+    by_column = theta[:, None, :, 0] * across[:, None]
+    # As complex numbers, the points add up in vectors rather than two floats at a time.
+    points = (
+        torch.view_as_complex(by_row.contiguous())[:, :, None] + torch.view_as_complex(by_column.contiguous())[:, None]
+    )
+    grid = torch.view_as_real(points)
+    if images.device.type != "mps":
+        return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    # MPS lacks that padding. Clamping to the outer pixels' centres is the same.
+    limit = torch.stack([across[-1], down[-1]])
+    return F.grid_sample(images, grid.clamp(-limit, limit), align_corners=False)

@@ -1,17 +1,18 @@
 """Image files as uint8 tensors of one size."""
 
-import hashlib
-import os
+import math
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import PIL
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageOps
 
-from batchlab.data.items import Source, spread_rows
+from batchlab.data.files import FileSource, Listing
 from batchlab.errors import UserError, whole_number
 
 ImageSize = int | Sequence[int]
@@ -32,46 +33,48 @@ SUFFIXES = {
 IMAGE_SUFFIXES = tuple(suffix for suffixes in SUFFIXES.values() for suffix in suffixes)
 
 
-class ImageFiles(Source):
-    """Each image is turned upright, scaled until it covers `image_size`, and cropped at the centre.
+class ImageFiles(FileSource):
+    """Each image is turned upright, scaled until it covers `image_size`, and cropped at the centre."""
 
-    Args:
-        files: For each root folder, the paths below it.
-    """
-
-    def __init__(self, files: Sequence[tuple[Path, Sequence[str]]], image_size: ImageSize, channels: int) -> None:
-        self._size = height_and_width(image_size)
+    def __init__(self, files: Listing, image_size: ImageSize, channels: int) -> None:
+        super().__init__(files)
+        self._shape = (*height_and_width(image_size), channels)
         self._mode = "L" if channels == 1 else "RGB"
-        self._roots = [root for root, _ in files]
-        self._root_ends = np.cumsum([len(names) for _, names in files])
-        # One array rather than a list of strings, whose reference counts would copy it into every worker.
-        self._names = np.array([os.fsencode(name) for _, names in files for name in names])
 
-    def path(self, row: int) -> Path:
-        return self._roots[self._root_ends.searchsorted(row, side="right")] / os.fsdecode(self._names[row])
+    @property
+    def recipe(self) -> str:
+        return f"image {self._shape} Pillow {PIL.__version__}"
+
+    def decode(self, row: int) -> np.ndarray:
+        """[height, width, channels]"""
+        # From twice the size, the result is as good as the one from the whole picture.
+        image = open_image(self.path(row), self._mode, smallest=2 * max(self._shape[:2]))
+        return np.asarray(self._fitted(image)).reshape(self._shape)
+
+    def decoded_bytes(self, rows: np.ndarray) -> int:
+        return len(rows) * math.prod(self._shape)
+
+    def read(self, rows: np.ndarray) -> torch.Tensor:
+        if self.stored is None or (starts := self.stored.spans[rows, 0]).min() < 0:
+            images = np.stack([self.decode(row) for row in rows.tolist()])
+        else:
+            size = math.prod(self._shape)
+            images = sliding_window_view(self.stored.values, size)[starts].reshape(-1, *self._shape)
+        return torch.from_numpy(images).permute(0, 3, 1, 2)
 
     def load(self, row: int) -> Image.Image:
         return open_image(self.path(row), self._mode)
 
     def finish(self, item: Any) -> torch.Tensor:
-        image = item if isinstance(item, Image.Image) else _as_image(item)
-        height, width = self._size
+        return pixels(self._fitted(item if isinstance(item, Image.Image) else _as_image(item)))
+
+    def _fitted(self, image: Image.Image) -> Image.Image:
+        height, width, _ = self._shape
         if image.mode != self._mode:
             image = image.convert(self._mode)
         if image.size != (width, height):
             image = ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)
-        return pixels(image)
-
-    def fingerprint(self) -> bytes:
-        digest = hashlib.sha256(self._names.tobytes())
-        sampled = spread_rows(len(self._names))  # In an uncompressed format, sizes say nothing of contents.
-        for row in range(len(self._names)):
-            path = self.path(row)
-            try:
-                digest.update(path.read_bytes() if row in sampled else path.stat().st_size.to_bytes(8, "little"))
-            except OSError as error:
-                raise _unreadable(path, error) from error
-        return digest.digest()
+        return image
 
 
 def height_and_width(image_size: ImageSize) -> tuple[int, int]:
@@ -81,10 +84,16 @@ def height_and_width(image_size: ImageSize) -> tuple[int, int]:
     return whole_number("image_size", sides[0]), whole_number("image_size", sides[1])
 
 
-def open_image(path: Path, mode: str) -> Image.Image:
-    """The picture as a viewer shows it: upright, in 8 bits, with transparent parts on white."""
+def open_image(path: Path, mode: str, smallest: int | None = None) -> Image.Image:
+    """The picture as a viewer shows it: upright, in 8 bits, with transparent parts on white.
+
+    Args:
+        smallest: A JPEG may come at a half, a quarter or an eighth of its size, if both sides keep so many pixels.
+    """
     try:
         with Image.open(path, formats=_formats()) as file:
+            if smallest is not None:
+                file.draft(None, (smallest, smallest))
             file.load()
             ImageOps.exif_transpose(file, in_place=True)
             return _flatten(file).convert(mode)

@@ -14,7 +14,7 @@ class Source(ABC):
     """Numbered rows of data. Reading one is two steps, and a user's transform goes between them."""
 
     slow = True
-    """Whether reading is work enough to be worth worker processes."""
+    """Whether reading, without the cache, is work enough to be worth worker processes."""
     runs_user_code = False
     """Whether `load` may draw from the global random generators."""
 

@@ -1,6 +1,5 @@
 """Reading batches, in worker processes or not, with the same result either way."""
 
-import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from batchlab.data.items import Items
 from batchlab.errors import UserError
+from batchlab.machine import usable_cores
 from batchlab.seeding import Purpose, derived_seed
 
 Transform = Callable[[Any], Any]
@@ -37,10 +37,11 @@ def seed_globals(seed: int) -> None:
     torch.default_generator.manual_seed(seed)
 
 
-def auto_workers(items: Items, on_cpu: bool) -> int:
-    """Few when the model needs the same cores, and none when there is nothing to decode."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores // 8 if on_cpu else cores - 1, MOST_AUTO_WORKERS) if items.source.slow else 0
+def auto_workers(device: torch.device, cached: bool) -> int:
+    """Few when the model needs the same cores. With nothing to decode, only enough to keep pinned batches ready."""
+    if cached:
+        return min(usable_cores() - 1, 2) if device.type == "cuda" else 0
+    return min(usable_cores() // 8 if device.type == "cpu" else usable_cores() - 1, MOST_AUTO_WORKERS)
 
 
 class Batch(NamedTuple):

@@ -2,12 +2,12 @@
 
 import hashlib
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from batchlab.data.items import TEST, TRAIN, VALIDATION, Corpus, Items
+from batchlab.data.items import TEST, TRAIN, VALIDATION, Corpus, Items, Source
 from batchlab.errors import UserError, some
 from batchlab.samplers.arrays import stable_order, starts_of
 from batchlab.seeding import Purpose, stream
@@ -24,6 +24,10 @@ class Splits:
     validation: Items | None
     test: Items
     fingerprint: str
+
+    def read_from(self, source: Source) -> "Splits":
+        train, validation = (part and replace(part, source=source) for part in (self.train, self.validation))
+        return replace(self, train=train, validation=validation, test=replace(self.test, source=source))
 
 
 def split_corpus(

@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional as F
 
 from batchlab.errors import UserError
-from batchlab.evaluation.retrieval import TILE_SCORES
+from batchlab.evaluation.neighbours import TILE_SCORES
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.labels import Labels, encode, label_array
 

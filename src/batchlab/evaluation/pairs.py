@@ -9,7 +9,8 @@ import torch
 from batchlab.samplers.arrays import starts_of
 from batchlab.seeding import Purpose, stream
 
-PAIRS_AT_A_TIME = 1 << 12
+PAIRS_AT_A_TIME = 512
+"""Few enough for their embeddings to stay in the CPU's cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,8 @@ class Pairs:
 
     def scores(self, unit: torch.Tensor) -> np.ndarray:
         left, right = (torch.from_numpy(side).split(PAIRS_AT_A_TIME) for side in (self.left, self.right))
-        return torch.cat([(unit[a] * unit[b]).sum(dim=1) for a, b in zip(left, right, strict=True)]).numpy()
+        sides = ((unit.index_select(0, a), unit.index_select(0, b)) for a, b in zip(left, right, strict=True))
+        return torch.cat([a.mul_(b).sum(dim=1) for a, b in sides]).numpy()
 
     def describe(self) -> dict[str, Any]:
         return {

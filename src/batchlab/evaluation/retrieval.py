@@ -7,13 +7,11 @@ import numpy as np
 import torch
 
 from batchlab.errors import UserError, whole_number
+from batchlab.evaluation.neighbours import neighbours
 from batchlab.evaluation.resampling import Ratio
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.labels import Labels
 from batchlab.samplers.classes import ClassIndex
-
-TILE_SCORES = 1 << 22
-"""Similarities held at a time, which bounds the memory."""
 
 
 def retrieval_metrics(embeddings: Any, labels: Labels, recall_at: Sequence[int] = (1, 5, 10)) -> dict[str, float]:
@@ -31,46 +29,25 @@ def retrieval_by_class(embeddings: Any, labels: Labels, recall_at: Sequence[int]
     index = ClassIndex.of(labels)
     order = torch.from_numpy(index.members.astype(np.int64))
     unit = unit_vectors(embeddings, len(order))[order]
-    # In this order, an item's class is the range from `start`, of length `size`.
-    start, size = (torch.from_numpy(np.repeat(column, index.sizes)) for column in (index.starts, index.sizes))
-    queries = (size > 1).nonzero()[:, 0]
-    if len(queries) == 0:
+    if index.sizes.max() < 2:
         raise UserError("No class has two items, so there is nothing to retrieve. Add items to the classes.")
 
     deepest = max((whole_number("recall_at", k) for k in recall_at), default=1)
     keys = retrieval_keys(recall_at)
     totals = torch.zeros(len(index.sizes), len(keys), dtype=torch.float64)
     classes = torch.from_numpy(index.codes)[order]
-    for tile in queries.split(max(1, TILE_SCORES // len(unit))):
-        ranks = _ranks_of_matches(unit, tile, start[tile], size[tile], deepest)
-        relevant = size[tile] - 1
+    for queries, matches, impostors in neighbours(unit, index.sizes, deepest):
+        # [queries, matches]: ranks from 1, which are exact as far as any metric looks.
+        places = torch.arange(1, matches.shape[1] + 1, dtype=torch.float64)
+        ranks = places + torch.searchsorted(-impostors, -matches, right=True)
+        relevant = torch.from_numpy(index.sizes)[classes[queries]] - 1
         found = (ranks <= relevant[:, None]).double()
-        precisions = torch.arange(1, ranks.shape[1] + 1) / ranks
         hits = [(ranks[:, 0] <= k).double() for k in (1, *recall_at)]
-        scores = [*hits, found.sum(dim=1) / relevant, (found * precisions).sum(dim=1) / relevant]
-        totals.index_add_(0, classes[tile], torch.stack(scores, dim=1))
+        scores = [*hits, found.sum(dim=1) / relevant, (found * places / ranks).sum(dim=1) / relevant]
+        totals.index_add_(0, classes[queries], torch.stack(scores, dim=1))
     counts = np.where(index.sizes > 1, index.sizes, 0)
     return {key: Ratio(column, counts) for key, column in zip(keys, totals.numpy().T, strict=True)}
 
 
 def retrieval_keys(recall_at: Sequence[int]) -> list[str]:
     return ["precision_at_1", *(f"recall_at_{k}" for k in recall_at), "r_precision", "map_at_r"]
-
-
-def _ranks_of_matches(
-    unit: torch.Tensor, queries: torch.Tensor, start: torch.Tensor, size: torch.Tensor, deepest: int
-) -> torch.Tensor:
-    """[queries, matches]: the rank from 1 of each query's best match, second best, and so on.
-
-    Ranks are exact as far as any metric looks, and are infinite past a query's last match.
-    """
-    scores = unit[queries] @ unit.T
-    scores[torch.arange(len(queries)), queries] = -torch.inf
-    most = int(size.max())
-    places = torch.arange(most)
-    # Padding points at the query itself, which has just been put last.
-    own_class = torch.where(places < size[:, None], start[:, None] + places, queries[:, None])
-    matches = scores.gather(1, own_class).sort(dim=1, descending=True).values
-    impostors = scores.scatter_(1, own_class, -torch.inf).topk(min(max(most, deepest), len(unit))).values
-    ahead = torch.searchsorted(-impostors, -matches, right=True)
-    return (places + 1 + ahead).double().masked_fill_(matches == -torch.inf, torch.inf)

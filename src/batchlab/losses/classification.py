@@ -1,9 +1,11 @@
 """Losses that classify each item on its own, and so learn from any batch."""
 
 import math
+from typing import Any
 
 import torch
 from torch import nn
+from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from batchlab.errors import number_in, positive
@@ -23,6 +25,26 @@ class SoftmaxLoss(nn.Module):
         return F.cross_entropy(self.classifier(embeddings), labels)
 
 
+class _Cosines(torch.autograd.Function):
+    """`unit @ normalize(weight).T`. Autograd would make several copies of `weight`, which has a row for each class."""
+
+    @staticmethod
+    def forward(ctx: Any, unit: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+        lengths = weight.norm(dim=1).clamp(min=1e-12)
+        cosines = (unit @ weight.T).to(weight.dtype).div_(lengths)
+        ctx.save_for_backward(unit, weight, lengths, cosines)
+        return cosines
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        unit, weight, lengths, cosines = ctx.saved_tensors
+        scaled = gradient / lengths
+        # A row's length has no effect, so the part of its gradient that points along it is taken out.
+        along = (scaled * cosines).sum(dim=0) / lengths
+        return scaled @ weight, (scaled.T @ unit.to(weight.dtype)).addcmul_(weight, along[:, None], value=-1)
+
+
 class AMSoftmaxLoss(nn.Module):
     """Additive margin (CosFace): logits are `scale * cos`, and `scale * (cos - margin)` for the item's class."""
 
@@ -35,10 +57,10 @@ class AMSoftmaxLoss(nn.Module):
         self.weight = nn.Parameter(nn.init.xavier_normal_(torch.empty(num_classes, embedding_dim)))
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        cosines = F.normalize(embeddings) @ F.normalize(self.weight).T
+        cosines = _Cosines.apply(F.normalize(embeddings), self.weight)
         targets = labels[:, None]
-        cosines = cosines.scatter(1, targets, self._with_margin(cosines.gather(1, targets)))
-        return F.cross_entropy(self.scale * cosines, labels)
+        own = self._with_margin(cosines.gather(1, targets))
+        return F.cross_entropy((self.scale * cosines).scatter_(1, targets, self.scale * own), labels)
 
     def _with_margin(self, cos: torch.Tensor) -> torch.Tensor:
         return cos - self.margin

@@ -1,41 +1,38 @@
 """Finding a batch's classes, wherever the sampler put their items."""
 
-from dataclasses import dataclass
-
 import torch
+from torch.nn import functional as F
 
 
-@dataclass(frozen=True)
 class Groups:
-    """The classes that have two items or more in a batch.
+    """The classes that have two items or more in a batch. A class is stood for by its first item, its leader.
 
-    Args:
-        members: [groups, items], true where the item is in the group.
+    All is done with masks. A shape that depended on the labels would make the CPU wait for the GPU to find it.
+
+    Attributes:
+        sizes: [items], the size of each item's class.
+        leaders: [items], true for the leader of each class that has two items or more.
     """
 
-    members: torch.Tensor
-
-    @classmethod
-    def of(cls, labels: torch.Tensor) -> "Groups":
-        members = labels.unique()[:, None] == labels
-        return cls(members[members.sum(dim=1) >= 2])
-
-    def __len__(self) -> int:
-        return len(self.members)
+    def __init__(self, labels: torch.Tensor) -> None:
+        self._same = labels[:, None] == labels
+        self.sizes = self._same.sum(dim=1)
+        self.leaders = (self._same.tril().sum(dim=1) == 1) & (self.sizes >= 2)
 
     def nth(self, place: int) -> torch.Tensor:
-        """The index in the batch of each group's item number `place`."""
-        return (self.members.cumsum(dim=1) <= place).sum(dim=1)
+        """For each item, the index of its class's item number `place`, or some valid index if there is none."""
+        return (self._same.cumsum(dim=1) <= place).sum(dim=1).clamp(max=len(self.sizes) - 1)
 
     def sums(self, embeddings: torch.Tensor) -> torch.Tensor:
-        return self.members.to(embeddings.dtype) @ embeddings
+        """For each item, the sum over its class."""
+        return self._same.to(embeddings.dtype) @ embeddings
 
-    @property
-    def sizes(self) -> torch.Tensor:
-        """[groups, 1]"""
-        return self.members.sum(dim=1, keepdim=True)
+    def cross_entropy(self, logits: torch.Tensor, queries: torch.Tensor) -> torch.Tensor:
+        """Of [items, items] logits, only the rows of `queries` and the leaders' columns count."""
+        logits = logits.masked_fill(~(self.leaders | self._same & (self.sizes == 1)), -torch.inf)
+        return masked_mean(F.cross_entropy(logits, self.nth(0), reduction="none"), queries)
 
 
-def nothing_to_learn(embeddings: torch.Tensor) -> torch.Tensor:
-    """A zero that `backward()` accepts. It is NaN if the embeddings are, so that divergence is still seen."""
-    return embeddings.sum() * 0
+def masked_mean(values: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """0 if the mask is empty. A NaN anywhere shows in the result, so that divergence is still seen."""
+    return (values * mask).sum() / mask.sum().clamp(min=1)

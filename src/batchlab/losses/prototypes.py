@@ -5,7 +5,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from batchlab.errors import positive
-from batchlab.losses.groups import Groups, nothing_to_learn
+from batchlab.losses.groups import Groups
 from batchlab.losses.needs import Needs
 
 
@@ -15,12 +15,9 @@ class ProtoLoss(nn.Module):
     needs = Needs(classes=2, paired_classes=2)
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        groups = Groups.of(labels)
-        if len(groups) < 2:
-            return nothing_to_learn(embeddings)
-        queries = embeddings[groups.nth(0)]
-        prototypes = (groups.sums(embeddings) - queries) / (groups.sizes - 1)
-        return F.cross_entropy(self._logits(queries, prototypes), torch.arange(len(groups), device=labels.device))
+        groups = Groups(labels)
+        prototypes = (groups.sums(embeddings) - embeddings) / (groups.sizes[:, None] - 1).clamp(min=1)
+        return groups.cross_entropy(self._logits(embeddings, prototypes), queries=groups.leaders)
 
     def _logits(self, queries: torch.Tensor, prototypes: torch.Tensor) -> torch.Tensor:
         # Minus the squared distance, less the query's own squared length, which a softmax ignores.
@@ -52,12 +49,9 @@ class GE2ELoss(_CosineLogits):
     needs = Needs(classes=2, paired_classes=2)
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        groups = Groups.of(labels)
-        if len(groups) < 2:
-            return nothing_to_learn(embeddings)
-        own, items = groups.members.nonzero(as_tuple=True)
-        # A cosine does not see length, so sums serve as centroids.
-        sums, queries = groups.sums(embeddings), embeddings[items]
-        cosines = F.normalize(queries) @ F.normalize(sums).T
-        without_self = F.cosine_similarity(queries, sums[own] - queries)
-        return F.cross_entropy(self._scaled(cosines.scatter(1, own[:, None], without_self[:, None])), own)
+        groups = Groups(labels)
+        sums = groups.sums(embeddings)  # A cosine does not see length, so sums serve as centroids.
+        cosines = F.normalize(embeddings) @ F.normalize(sums).T
+        without_self = F.cosine_similarity(embeddings, sums - embeddings)
+        cosines = cosines.scatter(1, groups.nth(0)[:, None], without_self[:, None])
+        return groups.cross_entropy(self._scaled(cosines), queries=groups.sizes >= 2)

@@ -5,7 +5,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from batchlab.errors import number_in, whole_number
-from batchlab.losses.groups import Groups, nothing_to_learn
+from batchlab.losses.groups import Groups, masked_mean
 from batchlab.losses.needs import Needs
 
 
@@ -25,15 +25,14 @@ class TripletLoss(nn.Module):
         self.hard_prob = number_in("hard_prob", hard_prob, 0, 1, example=0.5)
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        groups = Groups.of(labels)
-        count = len(groups)
-        if count < 2:
-            return nothing_to_learn(embeddings)
+        groups = Groups(labels)
         unit = F.normalize(embeddings)
-        distances = 2 - 2 * unit[groups.nth(0)] @ unit[groups.nth(1)].T  # [anchors, positives]
-        nearest_first = distances.detach().clone().fill_diagonal_(torch.inf).argsort(dim=1, stable=True)
+        distances = 2 - 2 * unit @ unit[groups.nth(1)].T  # [anchors, positives]
+        itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
+        nearest_first = distances.detach().masked_fill(itself | ~groups.leaders, torch.inf).argsort(dim=1, stable=True)
         # Drawn on the CPU, so that a seed picks the same ranks on every device.
-        choices = torch.where(torch.rand(count) < self.hard_prob, min(self.hard_rank, count - 1), count - 1)
-        ranks = (torch.rand(count) * choices).long().to(labels.device)
+        coin, draw = torch.rand(2, len(labels)).to(labels.device, non_blocking=True)
+        others = (groups.leaders.sum() - 1).clamp(min=0)
+        ranks = (draw * torch.where(coin < self.hard_prob, others.clamp(max=self.hard_rank), others)).long()
         to_negative = distances.gather(1, nearest_first.gather(1, ranks[:, None]))[:, 0]
-        return F.relu(distances.diagonal() - to_negative + self.margin).mean()
+        return masked_mean(F.relu(distances.diagonal() - to_negative + self.margin), groups.leaders & (others > 0))

@@ -2,26 +2,30 @@
 
 import os
 import platform
-import re
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import torch
 
 from batchlab.errors import UserError
+from batchlab.machine import cpu_info, keeping_freed_memory, usable_cores
+from batchlab.training.winograd import WinogradConvolutions
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+STEPS_AHEAD = 20
 
 
 @dataclass(frozen=True)
 class Compute:
     device: torch.device
     precision: str
+    compile: bool = False
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "auto") -> "Compute":
+    def choose(cls, device: str = "auto", precision: str = "auto", compile: bool = False) -> "Compute":
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
             raise UserError("Training runs in one process: start it with python or batchlab, not with torchrun.")
         chosen = _device(device)
@@ -29,12 +33,50 @@ class Compute:
             precision = "bf16" if _fast_at_bf16(chosen) else "fp32"
         elif precision == "bf16" and chosen.type == "cuda" and not torch.cuda.is_bf16_supported():
             raise UserError(f"precision=bf16 is beyond {torch.cuda.get_device_name(chosen)}. Use precision=fp16.")
-        return cls(chosen, precision)
+        return cls(chosen, precision, compile)
 
-    def autocast(self) -> AbstractContextManager[Any]:
-        if self.precision == "fp32":
-            return nullcontext()
-        return torch.autocast(self.device.type, DTYPES[self.precision])
+    @property
+    def steps_ahead(self) -> int:
+        """How many steps may be queued on the device before their losses are read, which waits for it."""
+        return 1 if self.device.type == "cpu" else STEPS_AHEAD
+
+    @contextmanager
+    def tuned(self) -> Iterator[None]:
+        """Settings of the whole process, for the length of a run."""
+        with keeping_freed_memory(), ExitStack() as undo:
+            # Not less the workers: the number of threads changes how sums are rounded, and workers must not.
+            if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > usable_cores():
+                undo.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(usable_cores())
+            if self.device.type == "cuda" and not torch.backends.cudnn.deterministic:
+                undo.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
+                torch.backends.cudnn.benchmark = True
+            yield
+
+    def training_pass(self, model: torch.nn.Module) -> Callable[[torch.Tensor], torch.Tensor]:
+        """The model as training runs it, with fp32 embeddings. Scoring and saving use the model itself."""
+        run = torch.compile(model) if self.compile else model
+
+        def embed(inputs: torch.Tensor) -> torch.Tensor:
+            with self._arithmetic():
+                return run(inputs).float()
+
+        return embed
+
+    def send(self, tensor: torch.Tensor) -> torch.Tensor:
+        """On CUDA the copy has a stream of its own, so that it arrives while the step before is still running."""
+        if self.device.type != "cuda":
+            return tensor.to(self.device)
+        with torch.cuda.stream(self._copy_stream):
+            sent = tensor.to(self.device, non_blocking=True)
+        working = torch.cuda.current_stream(self.device)
+        working.wait_stream(self._copy_stream)
+        sent.record_stream(working)
+        return sent
+
+    def fuses(self, optimizer: object) -> bool:
+        """Not SGD, whose fused form fails if a parameter gets its first gradient later than the others."""
+        return self.device.type in ("cpu", "cuda") and optimizer in (torch.optim.Adam, torch.optim.AdamW)
 
     def scaler(self) -> torch.amp.GradScaler:
         """Keeps fp16's small gradients from vanishing. It does nothing in the other precisions."""
@@ -48,13 +90,25 @@ class Compute:
         return module
 
     def describe(self) -> dict[str, Any]:
-        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else _cpu_info("model name")
+        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else cpu_info("model name")
         return {
             "device": str(self.device),
             "name": name or platform.machine(),
             "threads": torch.get_num_threads(),
             "system": platform.system(),
         }
+
+    def _arithmetic(self) -> AbstractContextManager[Any]:
+        if self.precision != "fp32":
+            return torch.autocast(self.device.type, DTYPES[self.precision])
+        # Only where its gain has been measured. Wider vectors make the multiplications that it saves cheaper.
+        if self.device.type == "cpu" and not self.compile and torch.backends.cpu.get_cpu_capability() == "AVX2":
+            return WinogradConvolutions()
+        return nullcontext()
+
+    @cached_property
+    def _copy_stream(self) -> torch.cuda.Stream:
+        return torch.cuda.Stream(self.device)
 
 
 def _device(name: str) -> torch.device:
@@ -74,10 +128,4 @@ def _fast_at_bf16(device: torch.device) -> bool:
     """Elsewhere bf16 is emulated, and slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and bool({"avx512_bf16", "amx_bf16"} & set(_cpu_info("flags").split()))
-
-
-def _cpu_info(field: str) -> str:
-    path = Path("/proc/cpuinfo")
-    found = re.search(rf"^{field}\s*: (.*)$", path.read_text(), re.MULTILINE) if path.exists() else None
-    return found[1] if found else ""
+    return device.type == "cpu" and bool({"avx512_bf16", "amx_bf16"} & set(cpu_info("flags").split()))

@@ -3,10 +3,10 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import torch
 
@@ -17,11 +17,11 @@ from batchlab.errors import UserError
 from batchlab.evaluation.protocol import Metrics, Protocol
 from batchlab.models.weights import copy_weights, save_weights
 from batchlab.options import reworded
+from batchlab.progress import progress_bar
 from batchlab.runs import LOWER_IS_BETTER, RunFolder, headline, history_writer
 from batchlab.samplers.steps import batches_between, refreshes_after
 from batchlab.seeding import Purpose, derived_seed
 from batchlab.training.devices import Compute
-from batchlab.training.progress import progress_bar
 from batchlab.training.schedules import Schedule
 from batchlab.training.state import Best, TrainState
 from batchlab.training.tensorboard import tensorboard_writer
@@ -39,6 +39,15 @@ class Validation:
         """A tie goes to the later weights, since a small validation set soon scores perfectly."""
         sign = -1 if self.monitor in LOWER_IS_BETTER else 1
         return bool(sign * new[self.monitor] >= sign * old[self.monitor])
+
+
+class Queued(NamedTuple):
+    """A step that the device may still be working on."""
+
+    row: dict[str, Any]
+    loss: torch.Tensor
+    indices: torch.Tensor
+    embeddings: torch.Tensor
 
 
 @dataclass
@@ -66,50 +75,69 @@ class Trainer:
         with (
             history_writer(folder.history, columns) as history,
             tensorboard_writer(folder.tensorboard if self.tensorboard else None) as board,
-            progress_bar(state.step, self.steps) as show,
+            progress_bar("step", state.step, self.steps) as show,
         ):
-            clock = time.perf_counter()
+            queued: list[Queued] = []
+            clock = time.perf_counter() - state.seconds
             for batch in batches:
-                row = self.step(batch)
-                state.seconds += time.perf_counter() - clock
-                show(state.step, row["loss"])
-                if self._due(self.eval_every):
-                    metrics = self._validate(folder, row["loss"])
-                    row |= {f"val_{key}": metrics[key] for key in scored}
-                history.writerow(row | {"seconds": round(state.seconds, 3)})
-                board(row)
+                queued.append(self.step(batch))
+                queued[-1].row["seconds"] = round(time.perf_counter() - clock, 3)
+                if len(queued) < self.compute.steps_ahead and not self._needs_results():
+                    continue
+                for row in self._finished(queued):
+                    state.seconds = time.perf_counter() - clock
+                    if row["step"] == state.step and self._due(self.eval_every):
+                        metrics = self._validate(folder, row["loss"])
+                        row |= {f"val_{key}": metrics[key] for key in scored}
+                    history.writerow(row)
+                    board(row)
+                    show(row["step"], f"loss {row['loss']:.3f}")
+                queued = []
                 if self._due(self.checkpoint_every):
                     state.save(folder.checkpoint)
-                clock = time.perf_counter()
+                clock = time.perf_counter() - state.seconds
         if state.best is not None:
             state.model.load_state_dict(state.best.weights)
 
-    def step(self, batch: Batch) -> dict[str, Any]:
-        state, device, number = self.state, self.compute.device, self.state.step + 1
-        seed_everything(derived_seed(self.seed, Purpose.STEP, number), device)
+    def step(self, batch: Batch) -> Queued:
+        """Nothing here waits for the device."""
+        state, compute, number = self.state, self.compute, self.state.step + 1
+        seed_everything(derived_seed(self.seed, Purpose.STEP, number), compute.device)
         for group in state.optimizer.param_groups:
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * self.schedule(state.step)
 
-        inputs = self.augment(as_float(batch.inputs.to(device, non_blocking=True)), number)
+        inputs = self.augment(as_float(compute.send(batch.inputs)), number)
         state.model.train(len(inputs) > 1)  # Batch norm has no statistics to take from one item.
-        with self.compute.autocast():
-            embeddings = state.model(inputs)
-        loss = state.loss(embeddings.float(), batch.labels.to(device, non_blocking=True))
-        if not math.isfinite(value := loss.item()):
-            raise UserError(
-                f"The loss is {value} at step {number}, so training stopped. Try a lower optimizer.lr "
-                "or trainer.precision=fp32, and check the data for extreme values."
-            )
-
         state.optimizer.zero_grad()
+        embeddings = self._embed(inputs)
+        loss = state.loss(embeddings, compute.send(batch.labels))
         state.scaler.scale(loss).backward()
         state.scaler.step(state.optimizer)
         state.scaler.update()
-        if hasattr(state.sampler, "observe"):
-            state.sampler.observe(batch.indices, embeddings.detach().float())
+
         state.step, state.items_seen = number, state.items_seen + len(inputs)
-        epoch = (number - 1) // len(state.sampler)
-        return {"step": number, "loss": value, "epoch": epoch, "lr": state.optimizer.param_groups[0]["lr"]}
+        row = {"step": number, "epoch": (number - 1) // len(state.sampler), "lr": state.optimizer.param_groups[0]["lr"]}
+        return Queued(row, loss.detach(), batch.indices, embeddings.detach())
+
+    @cached_property
+    def _embed(self) -> Callable[[torch.Tensor], torch.Tensor]:
+        return self.compute.training_pass(self.state.model)
+
+    def _needs_results(self) -> bool:
+        due = self._due(self.eval_every) or self._due(self.checkpoint_every)
+        return due or refreshes_after(self.state.sampler, self.state.step)
+
+    def _finished(self, queued: list[Queued]) -> Iterator[dict[str, Any]]:
+        """The steps' rows, once the device has caught up. Nothing is scored or saved before this has checked them."""
+        for step, loss in zip(queued, torch.stack([step.loss for step in queued]).flatten().tolist(), strict=True):
+            if not math.isfinite(loss):
+                raise UserError(
+                    f"The loss is {loss} at step {step.row['step']}, so training stopped. Try a lower optimizer.lr "
+                    "or trainer.precision=fp32, and check the data for extreme values."
+                )
+            if hasattr(self.state.sampler, "observe"):
+                self.state.sampler.observe(step.indices, step.embeddings)
+            yield step.row | {"loss": loss}
 
     def _due(self, every: int | None) -> bool:
         return self.state.step == self.steps or (every is not None and self.state.step % every == 0)

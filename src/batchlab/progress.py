@@ -8,12 +8,12 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 
 
 @contextmanager
-def progress_bar(done: int, total: int) -> Iterator[Callable[[int, float], None]]:
-    """Yields a function to call with each step and its loss."""
+def progress_bar(unit: str, done: int, total: int) -> Iterator[Callable[[int, str], None]]:
+    """Yields a function to call with the number done and a remark."""
     if not sys.stdout.isatty():
-        yield lambda step, loss: None
+        yield lambda done, remark: None
         return
-    columns = ("step", MofNCompleteColumn(), BarColumn(), TimeElapsedColumn(), TimeRemainingColumn())
+    columns = (unit, MofNCompleteColumn(), BarColumn(), TimeElapsedColumn(), TimeRemainingColumn())
     with Progress(*columns, "{task.description}", transient=True, refresh_per_second=4) as bar:
         task = bar.add_task("", total=total, completed=done)
-        yield lambda step, loss: bar.update(task, completed=step, description=f"loss {loss:.3f}")
+        yield lambda done, remark: bar.update(task, completed=done, description=remark)

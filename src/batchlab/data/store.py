@@ -1,0 +1,133 @@
+"""Arrays on disk, found by key. The files only grow, so what a reader has mapped never changes under it.
+
+A store is a folder of two files. `values` holds the arrays' bytes end to end, and `index` a key and an end for each.
+An array enters the index only once its bytes are on the disk, so a kill loses the last moments' work and no more.
+"""
+
+import mmap
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from batchlab.errors import UserError
+
+KEY_BYTES = 16
+RECORD = np.dtype([("key", f"S{KEY_BYTES}"), ("end", "<i8")])
+COMMIT_SECONDS = 2.0
+
+
+class Store:
+    """Only one process at a time may call its methods: the caller holds a lock. A `Stored` needs none."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._values, self._index = folder / "values", folder / "index"
+
+    @property
+    def size(self) -> int:
+        return _size(self._values) + _size(self._index)
+
+    @property
+    def last_used(self) -> float:
+        return self._index.stat().st_mtime if self._index.exists() else 0.0
+
+    def spans(self, keys: np.ndarray) -> np.ndarray:
+        """[keys, 2]: where each array starts and ends among the values, or -1 if it is not there."""
+        records = self._records()
+        spans = np.full((len(keys), 2), -1)
+        if len(records):
+            order = records["key"].argsort()
+            nearest = order[records["key"][order].searchsorted(keys).clip(max=len(order) - 1)]
+            found = records["key"][nearest] == keys
+            spans[found] = np.r_[0, records["end"]][nearest[found, None] + [0, 1]]
+        return spans
+
+    def append(self, blocks: Iterable[tuple[np.ndarray, Sequence[bytes]]]) -> None:
+        """Add blocks of keys and their arrays' bytes."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        records = self._records()
+        end = int(records["end"][-1]) if len(records) else 0
+        with self._values.open("ab") as values, self._index.open("ab") as index:
+            index.truncate(records.nbytes)
+            values.truncate(end)
+            waiting: list[tuple[bytes, int]] = []
+            committed = time.monotonic()
+            try:
+                for keys, arrays in blocks:
+                    for key, array in zip(keys.tolist(), arrays, strict=True):
+                        end += values.write(array)
+                        waiting.append((key, end))
+                    if time.monotonic() - committed >= COMMIT_SECONDS:
+                        _commit(values, index, waiting)
+                        committed = time.monotonic()
+            finally:
+                _commit(values, index, waiting)
+
+    def open(self, spans: np.ndarray) -> "Stored":
+        self._index.touch()
+        return Stored(self._values, spans)
+
+    def remove(self) -> bool:
+        """Delete the store, unless a process is reading it."""
+        try:
+            if self._values.exists():
+                with self._values.open("r+b") as values:
+                    _lock(values, shared=False)
+                    self._index.unlink(missing_ok=True)
+            shutil.rmtree(self.folder)
+        except OSError:
+            return False
+        return True
+
+    def _records(self) -> np.ndarray:
+        """The index, up to the first record that a crash or a careless copy has left without its values."""
+        content = self._index.read_bytes() if self._index.exists() else b""
+        records = np.frombuffer(content, RECORD, len(content) // RECORD.itemsize)
+        sound = (np.diff(records["end"], prepend=0) > 0) & (records["end"] <= _size(self._values))
+        return records if sound.all() else records[: sound.argmin()]
+
+
+class Stored:
+    """The mapped `values` of a store, and in `spans` where each row of a source lies among them."""
+
+    def __init__(self, path: Path, spans: np.ndarray, inode: int | None = None) -> None:
+        self._path, self.spans = path, spans
+        with path.open("rb") as file:
+            _lock(file, shared=True)  # It lasts as long as the mapping, which keeps the file open.
+            self._inode = os.fstat(file.fileno()).st_ino
+            self.values = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+        if inode not in (None, self._inode):
+            raise UserError(f"{path} was replaced while this run was reading it. Start the run again.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker that is spawned maps the file itself, and is not sent its contents."""
+        return Stored, (self._path, self.spans, self._inode)
+
+
+def _commit(values: BinaryIO, index: BinaryIO, waiting: list[tuple[bytes, int]]) -> None:
+    values.flush()
+    os.fsync(values.fileno())
+    records = np.array(waiting, RECORD)
+    waiting.clear()
+    index.write(records.tobytes())
+    index.flush()
+
+
+def _lock(file: BinaryIO, shared: bool) -> None:
+    if sys.platform != "win32":  # Windows itself refuses to delete a mapped file.
+        import fcntl
+
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0

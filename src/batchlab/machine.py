@@ -1,0 +1,51 @@
+"""The CPU that this process may use, and the C library's allocator."""
+
+import ctypes
+import math
+import os
+import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+CGROUPS = Path("/sys/fs/cgroup")
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
+
+
+def usable_cores() -> int:
+    """A container sees all the cores of its host, and is stalled if it uses more than its quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # "max" and -1 mean no quota.
+            quota, period = map(int, " ".join((CGROUPS / name).read_text() for name in names).split())
+            if quota > 0:
+                return min(cores, math.ceil(quota / period))
+    return cores
+
+
+def cpu_info(field: str) -> str:
+    path = Path("/proc/cpuinfo")
+    found = re.search(rf"^{field}\s*: (.*)$", path.read_text(), re.MULTILINE) if path.exists() else None
+    return found[1] if found else ""
+
+
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
+    """glibc hands each large tensor back to the system, and the next step faults it in again, page by page."""
+    chosen = "GLIBC_TUNABLES" in os.environ or any(
+        name.startswith(("MALLOC_MMAP", "MALLOC_TRIM")) for name in os.environ
+    )
+    if chosen or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_MAX, 0)
+    libc.mallopt(M_TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:
+        # The thresholds can't be read or made adaptive again. These are the highest that glibc adapts them to.
+        for setting, value in ((M_MMAP_MAX, 65536), (M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 64 << 20)):
+            libc.mallopt(setting, value)
+        libc.malloc_trim(0)

@@ -1,0 +1,146 @@
+"""3x3 convolutions with a quarter of the multiplications: F(4x4, 3x3) of Lavin and Gray, 2016.
+
+Without bf16, torch's own convolution already runs at a CPU's peak rate, so only less arithmetic is faster.
+The picture is cut into overlapping 6x6 tiles. Once they and the kernels are transformed, a convolution is 36 matrix
+products over the channels. Results differ from torch's by rounding, a few millionths of their size.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch.autograd.function import once_differentiable
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
+
+FEWEST_CHANNELS, FEWEST_TILES = 64, 64
+"""With fewer, the transforms cost more than they save."""
+TILES_AT_A_TIME = 256
+"""So that what lies between the transforms stays in the CPU's cache."""
+
+
+def _in_two_dimensions(rows: list[list[float]]) -> torch.Tensor:
+    matrix = torch.tensor(rows, dtype=torch.float32, device="cpu")
+    return torch.kron(matrix, matrix)
+
+
+# fmt: off
+INPUT = _in_two_dimensions([  # [36, 36]
+    [4,  0, -5,  0, 1, 0],
+    [0, -4, -4,  1, 1, 0],
+    [0,  4, -4, -1, 1, 0],
+    [0, -2, -1,  2, 1, 0],
+    [0,  2, -1, -2, 1, 0],
+    [0,  4,  0, -5, 0, 1],
+])
+KERNEL = _in_two_dimensions([  # [36, 9]
+    [ 1/4,      0,    0],
+    [-1/6,   -1/6, -1/6],
+    [-1/6,    1/6, -1/6],
+    [ 1/24,  1/12,  1/6],
+    [ 1/24, -1/12,  1/6],
+    [    0,     0,    1],
+])
+OUTPUT = _in_two_dimensions([  # [16, 36]
+    [1, 1,  1, 1,  1, 0],
+    [0, 1, -1, 2, -2, 0],
+    [0, 1,  1, 4,  4, 0],
+    [0, 1, -1, 8, -8, 1],
+])
+# fmt: on
+
+
+class WinogradConvolutions(TorchFunctionMode):
+    """Within this context, the convolutions that gain from it take the shorter way. The model is not changed."""
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.conv2d and len(args) == 7 and _gains(*args):  # As nn.Conv2d calls it.
+            images, weight, bias = args[:3]
+            result = _Convolution.apply(images, weight)
+            return result if bias is None else result + bias[:, None, None]
+        return func(*args, **(kwargs or {}))
+
+
+def _gains(images: torch.Tensor, weight: torch.Tensor, _bias: Any, *geometry: Any) -> bool:
+    if images.ndim != 4 or geometry != ((1, 1), (1, 1), (1, 1), 1):  # Stride, padding, dilation, groups.
+        return False
+    count, channels, height, width = images.shape
+    tiles = _tiles(height) * _tiles(width)
+    return (
+        images.dtype == weight.dtype == torch.float32
+        and weight.shape[1:] == (channels, 3, 3)
+        and min(weight.shape[:2]) >= FEWEST_CHANNELS
+        and count * tiles >= FEWEST_TILES
+        and height * width >= 0.75 * 16 * tiles  # Little of the tiles hangs over the edge.
+    )
+
+
+def _tiles(side: int) -> int:
+    return -(-side // 4)
+
+
+class _Tiling:
+    """Cuts [images, height, width, channels] into tiles of `side`, 4 apart, as [side * side, tiles * channels]."""
+
+    def __init__(self, count: int, height: int, width: int, side: int) -> None:
+        within = torch.arange(side)[:, None] - (side - 4) // 2
+        y = (within + 4 * torch.arange(_tiles(height)))[:, None, None, :, None]
+        x = (within + 4 * torch.arange(_tiles(width)))[None, :, None, None, :]
+        pixels = (torch.arange(count)[:, None, None] * height + y) * width + x  # [side, side, images, down, across]
+        inside = ((y >= 0) & (y < height) & (x >= 0) & (x < width)).expand_as(pixels).flatten()
+        self._side, self._shape = side, (count, height, width, -1)
+        self._pixels, self._outside = pixels.flatten() * inside, (~inside).nonzero()[:, 0]
+        ordered, order = self._pixels[inside].sort(stable=True)
+        self._by_pixel = inside.nonzero()[order, 0]
+        self._starts = torch.searchsorted(ordered, torch.arange(count * height * width))
+
+    def cut(self, images: torch.Tensor) -> torch.Tensor:
+        return (
+            images.flatten(0, 2).index_select(0, self._pixels).index_fill_(0, self._outside, 0).view(self._side**2, -1)
+        )
+
+    def join(self, tiles: torch.Tensor) -> torch.Tensor:
+        """Where tiles overlap they are summed."""
+        return F.embedding_bag(self._by_pixel, tiles.view(len(self._pixels), -1), self._starts, mode="sum").view(
+            self._shape
+        )
+
+
+_tiling = lru_cache(maxsize=256)(_Tiling)
+
+
+def _chunks(images: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """A few images at a time, with the channels last."""
+    return images.permute(0, 2, 3, 1).split(
+        max(1, TILES_AT_A_TIME // (_tiles(images.shape[2]) * _tiles(images.shape[3])))
+    )
+
+
+class _Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, images: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+        outputs, inputs = weight.shape[:2]
+        kernels = (KERNEL @ weight.permute(2, 3, 0, 1).reshape(9, -1)).view(36, outputs, inputs)
+        result = torch.empty(len(images), outputs, *images.shape[2:], memory_format=torch.channels_last)
+        transformed = []
+        for chunk, place in zip(_chunks(images), _chunks(result), strict=True):
+            tiles = (INPUT @ _tiling(*chunk.shape[:3], 6).cut(chunk)).view(36, -1, inputs)
+            place.copy_(_tiling(*chunk.shape[:3], 4).join(OUTPUT @ torch.bmm(tiles, kernels.mT).view(36, -1)))
+            transformed.append(tiles)
+        ctx.save_for_backward(kernels, *transformed)
+        return result
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each step of `forward` is linear, so this is their transposes in reverse."""
+        kernels, *transformed = ctx.saved_tensors
+        outputs, inputs = kernels.shape[1:]
+        of_kernels = torch.empty_like(kernels)
+        of_images = torch.empty(len(gradient), inputs, *gradient.shape[2:], memory_format=torch.channels_last)
+        for chunk, tiles, place in zip(_chunks(gradient), transformed, _chunks(of_images), strict=True):
+            of_products = (OUTPUT.T @ _tiling(*chunk.shape[:3], 4).cut(chunk)).view(36, -1, outputs)
+            of_kernels.baddbmm_(of_products.mT, tiles, beta=0 if tiles is transformed[0] else 1)
+            place.copy_(_tiling(*chunk.shape[:3], 6).join(INPUT.T @ torch.bmm(of_products, kernels).view(36, -1)))
+        return of_images, (KERNEL.T @ of_kernels.view(36, -1)).view(3, 3, outputs, inputs).permute(2, 3, 0, 1)

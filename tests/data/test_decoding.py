@@ -1,0 +1,208 @@
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import batchlab
+from batchlab.data import image_folder
+from batchlab.data.decoding import decode_once
+from batchlab.data.images import ImageFiles
+from batchlab.data.store import Store
+from tests.support import losses, write_images
+
+NAMES = [f"class{number % 5}/{number}.bmp" for number in range(150)]
+STORE_GB = len(NAMES) * (8 * 8 * 3 + 24) / 1e9
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("BATCHLAB_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache/decoded"
+
+
+@pytest.fixture
+def root(tmp_path):
+    return write_images(tmp_path / "data", NAMES)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The names of the files that this process decodes."""
+    names, decode = [], ImageFiles.decode
+    monkeypatch.setattr(ImageFiles, "decode", lambda self, row: names.append(self.path(row).name) or decode(self, row))
+    return names
+
+
+def opened(root, cap_gb=1, workers=0, image_size=8):
+    items = image_folder(root, image_size=image_size).items
+    return decode_once(items.source, items.rows, cap_gb, workers)
+
+
+def assert_right(source, root, image_size=8):
+    rows = np.random.default_rng(0).permutation(len(source))
+    assert source.stored is not None
+    assert torch.equal(source.read(rows), image_folder(root, image_size=image_size).items.source.read(rows))
+
+
+def stores(cache):
+    return sorted(path.parent for path in cache.glob("*/values"))
+
+
+def test_each_file_is_decoded_once_and_nothing_is_written_beside_the_data(root, decoded):
+    before = sorted(root.rglob("*"))
+    for _ in range(2):
+        source = opened(root)
+        source.read(np.arange(150))
+    assert len(decoded) == 150
+    assert sorted(root.rglob("*")) == before
+    assert_right(source, root)
+
+
+def test_workers_build_the_same(root, decoded, monkeypatch):
+    monkeypatch.setattr("batchlab.data.decoding.FILES_A_BLOCK", 7)
+    source = opened(root, workers=2)
+    assert decoded == []
+    assert_right(source, root)
+
+
+def test_only_added_and_changed_files_are_decoded_again_and_a_running_reader_is_undisturbed(root, decoded):
+    running = opened(root)
+    before = running.read(np.arange(150))
+    changed = root / NAMES[7]
+    status = changed.stat()
+    changed.write_bytes((root / NAMES[8]).read_bytes())
+    os.utime(changed, ns=(status.st_atime_ns, status.st_mtime_ns))  # The same size and time, as `cp -p` may leave.
+    (root / NAMES[0]).unlink()
+    write_images(root, ["class1/new.png"])
+    decoded.clear()
+    source = opened(root)
+    assert sorted(decoded) == ["7.bmp", "new.png"]
+    assert_right(source, root)
+    assert torch.equal(running.read(np.arange(150)), before)
+
+
+def test_another_size_is_another_store(root):
+    for size in (8, [4, 16], [16, 4]):
+        assert_right(opened(root, image_size=size), root, size)
+
+
+def test_two_builders_decode_each_file_once(root, decoded):
+    with ThreadPoolExecutor(2) as pool:
+        sources = list(pool.map(opened, [root, root]))
+    assert len(decoded) == 150
+    for source in sources:
+        assert_right(source, root)
+
+
+def test_a_killed_build_leaves_no_lock_and_is_carried_on(root, decoded):
+    script = f"""
+import os
+from batchlab.data import decoding, image_folder, store
+
+store.COMMIT_SECONDS = 0
+items = image_folder({str(root)!r}, image_size=8).items
+decode = items.source.decode
+items.source.decode = lambda row: decode(row) if row < 140 else os.kill(os.getpid(), 9)
+decoding.decode_once(items.source, items.rows, 1, 0)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    source = opened(root)
+    assert len(decoded) == 150 - 128
+    assert_right(source, root)
+
+
+@pytest.mark.parametrize("name", ["values", "index"])
+@pytest.mark.parametrize("damage", ["cut", "zeros", "gone"])
+def test_a_store_with_a_torn_end_is_mended(root, cache, name, damage):
+    opened(root)
+    path = stores(cache)[0] / name
+    if damage == "gone":
+        path.unlink()
+    else:
+        os.truncate(path, path.stat().st_size + (100 if damage == "zeros" else -1001))
+    write_images(root, ["class1/new.png"])
+    assert_right(opened(root), root)
+
+
+def test_data_beyond_the_cap_is_read_directly(root, cache):
+    assert opened(root, cap_gb=STORE_GB / 2).stored is None
+    assert stores(cache) == []
+
+
+def test_the_store_used_longest_ago_makes_room_unless_it_is_being_read(root, tmp_path, cache, decoded):
+    second, third = (shutil.copytree(root, tmp_path / name) for name in ("second", "third"))
+    cap = 2.5 * STORE_GB
+    (cache / "notes").mkdir(parents=True)
+    for folder in (root, second, root, third):
+        opened(folder, cap)
+    decoded.clear()
+    readers = [opened(root, cap), opened(third, cap)]
+    assert (decoded, len(stores(cache))) == ([], 2)
+    with pytest.warns(UserWarning, match="no room"):
+        assert opened(second, cap).stored is None
+    readers.pop()
+    assert_right(opened(second, cap), second)
+    assert (cache / "notes").exists()
+
+
+def test_files_that_keep_changing_do_not_fill_the_cache(root, cache):
+    for _ in range(3):
+        assert_right(opened(write_images(root, NAMES), 1.5 * STORE_GB), root)
+        assert Store(*stores(cache)).size <= 1.5 * STORE_GB * 1e9
+
+
+def test_a_cache_that_cannot_be_written_costs_only_speed(root, cache):
+    cache.parent.write_text("a file in the folder's place")
+    with pytest.warns(UserWarning, match="BATCHLAB_CACHE"):
+        assert opened(root).read(np.arange(3)).shape == (3, 3, 8, 8)
+
+
+def test_a_damaged_file_is_named_and_the_work_before_it_is_kept(root, decoded):
+    last = root / max(NAMES)
+    last.write_bytes(b"BM")
+    with pytest.raises(ValueError, match=f"{last.name} can't be read"):
+        opened(root)
+    last.unlink()
+    decoded.clear()
+    opened(root)
+    assert len(decoded) == 149 - 128
+
+
+def test_a_spawned_worker_is_sent_the_path_and_not_the_pixels(root, cache):
+    source = opened(root, image_size=64)
+    sent = pickle.dumps(source)
+    assert len(sent) < 20_000
+    assert_right(pickle.loads(sent), root, 64)
+    shutil.rmtree(cache)
+    opened(root, image_size=64)
+    with pytest.raises(ValueError, match="was replaced"):
+        pickle.loads(sent)
+
+
+def test_a_large_jpeg_that_is_decoded_at_a_smaller_scale_looks_the_same(tmp_path):
+    (tmp_path / "data/a").mkdir(parents=True)
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    Image.linear_gradient("L").resize((900, 500)).save(tmp_path / "data/a/1.jpg", exif=turned)
+    source = image_folder(tmp_path / "data", image_size=[100, 30]).items.source
+    assert (source.read(np.arange(1))[0].float() - source.finish(source.load(0))).abs().max() <= 2
+
+
+def test_a_run_is_the_same_with_the_cache_and_without(pictures, tmp_path, cache, decoded):
+    def run(name, *overrides):
+        result = batchlab.train(*pictures, "trainer.steps=4", "augment=photo", *overrides, folder=tmp_path / name)
+        return losses(tmp_path / name), result["test"], result["identity"]
+
+    without = run("without", "loader.cache=false")
+    assert stores(cache) == []
+    decoded.clear()
+    assert run("cold") == run("warm", "loader.workers=2") == without
+    assert len(decoded) == 192
