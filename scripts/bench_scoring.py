@@ -17,7 +17,6 @@ from torch.nn import functional as F
 
 from batchlab.evaluation import retrieval_metrics, verification_metrics
 from batchlab.evaluation.pairs import Pairs
-from batchlab.evaluation.vectors import unit_vectors
 from batchlab.losses import AAMSoftmaxLoss, SoftmaxLoss
 from batchlab.training.devices import Compute
 
@@ -94,7 +93,7 @@ def trials() -> list[bool]:
         found["loop"] = eer, (0.05 * (1 - hits) + 0.95 * false_accepts).min() / 0.05
 
     def batchlab() -> None:
-        scores = Pairs(left, right, targets, False, False).scores(unit_vectors(vectors, len(labels)))
+        scores = Pairs(left, right, targets, False, False).scores(vectors)
         metrics = verification_metrics(scores, targets)
         found["batchlab"] = metrics["eer"], metrics["min_dcf"]
 

@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -143,6 +144,7 @@ def test_the_store_used_longest_ago_makes_room_unless_it_is_being_read(root, tmp
     (cache / "notes").mkdir(parents=True)
     for folder in (root, second, root, third):
         opened(folder, cap)
+        time.sleep(0.02)  # File times advance in ticks.
     decoded.clear()
     readers = [opened(root, cap), opened(third, cap)]
     assert (decoded, len(stores(cache))) == ([], 2)

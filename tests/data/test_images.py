@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 from batchlab.data.images import IMAGE_SUFFIXES, ImageFiles
 
@@ -46,3 +46,13 @@ def test_real_files_of_every_format_load_upright(real_data):
     for turn in range(9):
         assert (loaded[f"Landscape_{turn}.jpg"] - loaded["Landscape_1.jpg"]).abs().mean() < 3
     assert (loaded["hopper_16bit.pgm"] - loaded["hopper_gray.jpg"]).abs().mean() < 5
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(("size", "shape"), [((60, 40), (16, 16)), ((40, 90), (10, 20)), ((6, 6), (16, 16))])
+def test_scaling_and_cropping_are_pillows(tmp_path, channels, size, shape):
+    image = Image.fromarray(np.random.default_rng(0).integers(256, size=(*size[::-1], 3), dtype=np.uint8))
+    image.save(tmp_path / "noise.png")
+    found = ImageFiles([(tmp_path, ["noise.png"])], shape, channels).decode(0).squeeze().astype(int)
+    expected = ImageOps.fit(image.convert("L" if channels == 1 else "RGB"), shape[::-1], Image.Resampling.BILINEAR)
+    assert np.abs(found - expected)[1:-1, 1:-1].max() <= 1  # At the edge, Pillow also reads what it crops away.

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch.nn import functional as F
 
@@ -60,28 +61,29 @@ class ImageAugment:
     def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> torch.Tensor:
         # Row p belongs to position p, however the batch is cut among ranks.
         draws = stream(self.seed, Purpose.AUGMENT, step).uniform(-1, 1, (offset + len(inputs), 9))[offset:]
-        noise = torch.from_numpy(draws).float()
         if self.rotate or self.shear or self.scale or self.translate or self.flip:
-            inputs = self._warp(inputs, noise[:, :7])
+            inputs = _resample(inputs, _beside(inputs, self._warps(draws[:, :7], inputs.shape[2] / inputs.shape[3])))
         if self.brightness or self.contrast:
-            light, contrast = noise[:, 7:].to(inputs.device, non_blocking=True).T[:, :, None, None, None]
-            light, contrast = 1 + self.brightness * light, self.contrast * contrast
-            shift = inputs.mean(dim=(1, 2, 3), keepdim=True) * (-contrast * light)
-            inputs = (inputs * ((1 + contrast) * light)).add_(shift)
+            light, contrast = 1 + self.brightness * draws[:, 7], self.contrast * draws[:, 8]
+            gain, of_mean = _beside(inputs, light * np.stack([1 + contrast, -contrast]))[:, :, None, None, None]
+            inputs = (inputs * gain).add_(inputs.mean(dim=(1, 2, 3), keepdim=True) * of_mean)
         return inputs
 
-    def _warp(self, images: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
-        turn, slant, zoom_x, zoom_y, move_x, move_y, coin = noise.T
-        angle, slant = turn * math.radians(self.rotate), torch.tan(slant * math.radians(self.shear))
-        cos, sin = angle.cos(), angle.sin()
-        x = (coin.sign() if self.flip else 1) / (1 + self.scale * zoom_x)
+    def _warps(self, draws: np.ndarray, aspect: float) -> np.ndarray:
+        """[images, 2, 3]. The grid runs from -1 to 1 on both axes, so turning a picture needs its aspect."""
+        turn, slant, zoom_x, zoom_y, move_x, move_y, coin = draws.T
+        angle, slant = turn * math.radians(self.rotate), np.tan(slant * math.radians(self.shear))
+        cos, sin = np.cos(angle), np.sin(angle)
+        x = (np.sign(coin) if self.flip else 1) / (1 + self.scale * zoom_x)
         y = 1 / (1 + self.scale * zoom_y)
-        # The grid runs from -1 to 1 on both axes, so turning a picture that is not square needs its aspect.
-        aspect = images.shape[2] / images.shape[3]
         first = [cos * x, (cos * slant - sin) * y * aspect, 2 * self.translate * move_x]
         second = [sin * x / aspect, (sin * slant + cos) * y, 2 * self.translate * move_y]
-        theta = torch.stack(first + second, dim=1).view(-1, 2, 3).to(images.device, non_blocking=True)
-        return _resample(images, theta)
+        return np.stack(first + second, axis=1).reshape(-1, 2, 3)
+
+
+def _beside(inputs: torch.Tensor, values: np.ndarray) -> torch.Tensor:
+    """On the inputs' device, without waiting for it."""
+    return torch.from_numpy(values).float().to(inputs.device, non_blocking=True)
 
 
 def _resample(images: torch.Tensor, theta: torch.Tensor) -> torch.Tensor:

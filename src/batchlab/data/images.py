@@ -11,6 +11,7 @@ import PIL
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageOps
+from torch.nn import functional as F
 
 from batchlab.data.files import FileSource, Listing
 from batchlab.errors import UserError, whole_number
@@ -43,13 +44,14 @@ class ImageFiles(FileSource):
 
     @property
     def recipe(self) -> str:
-        return f"image {self._shape} Pillow {PIL.__version__}"
+        resizing = f"torch {torch.__version__} {torch.backends.cpu.get_cpu_capability()}"
+        return f"image {self._shape} Pillow {PIL.__version__} {resizing}"
 
     def decode(self, row: int) -> np.ndarray:
         """[height, width, channels]"""
         # From twice the size, the result is as good as the one from the whole picture.
         image = open_image(self.path(row), self._mode, smallest=2 * max(self._shape[:2]))
-        return np.asarray(self._fitted(image)).reshape(self._shape)
+        return self.finish(image).permute(1, 2, 0).numpy()
 
     def decoded_bytes(self, rows: np.ndarray) -> int:
         return len(rows) * math.prod(self._shape)
@@ -66,15 +68,22 @@ class ImageFiles(FileSource):
         return open_image(self.path(row), self._mode)
 
     def finish(self, item: Any) -> torch.Tensor:
-        return pixels(self._fitted(item if isinstance(item, Image.Image) else _as_image(item)))
-
-    def _fitted(self, image: Image.Image) -> Image.Image:
+        image = item if isinstance(item, Image.Image) else _as_image(item)
         height, width, _ = self._shape
         if image.mode != self._mode:
             image = image.convert(self._mode)
-        if image.size != (width, height):
-            image = ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)
-        return image
+        if image.size == (width, height):
+            return pixels(image)
+        scale = min(image.width / width, image.height / height)
+        kept_width, kept_height = max(1, round(width * scale)), max(1, round(height * scale))
+        left, top = (image.width - kept_width) // 2, (image.height - kept_height) // 2
+        if self._mode == "L":
+            image = image.crop((left, top, left + kept_width, top + kept_height))
+            return pixels(image.resize((width, height), Image.Resampling.BILINEAR))
+        # The same filter as Pillow's, which torch runs twice as fast on colour.
+        kept = pixels(image)[None, :, top : top + kept_height, left : left + kept_width]
+        kept = kept.contiguous(memory_format=torch.channels_last)
+        return F.interpolate(kept, (height, width), mode="bilinear", antialias=True)[0]
 
 
 def height_and_width(image_size: ImageSize) -> tuple[int, int]:
@@ -96,7 +105,8 @@ def open_image(path: Path, mode: str, smallest: int | None = None) -> Image.Imag
                 file.draft(None, (smallest, smallest))
             file.load()
             ImageOps.exif_transpose(file, in_place=True)
-            return _flatten(file).convert(mode)
+            image = _flatten(file)
+            return image if image.mode == mode else image.convert(mode)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise _unreadable(path, error) from error
 

@@ -1,110 +1,138 @@
-"""Each query's similarities to its own class and to its nearest impostors: exact, and in bounded memory.
+"""Which of each query's nearest items are of its class: exact, and in bounded memory.
 
 Items are in order of class, so that a class is a range of rows.
 """
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from batchlab.samplers.arrays import starts_of
 
-TILE_SCORES = 1 << 23
+TILE_SCORES = 1 << 24
 """Similarities held at a time, which bounds the memory."""
 BAND = 2048
 SHORT_LIST = 64
 RUN = 32
+NOTHING = -2.0
+"""Below every cosine."""
+
+Rankings = Iterator[tuple[np.ndarray, np.ndarray]]
+"""Blocks of queries, and [queries, ranks] which is true where the item at that rank is a match."""
 
 
-class Neighbours(NamedTuple):
-    """Similarities are best first, and padded with minus infinity."""
-
-    queries: torch.Tensor
-    matches: torch.Tensor
-    impostors: torch.Tensor
+def rankings(unit: torch.Tensor, sizes: np.ndarray, deepest: int) -> Rankings:
+    """For every item that has R > 0 matches: right for its first R ranks, and for its first match up to `deepest`."""
+    short = max(int(sizes.max()) - 1, deepest) <= SHORT_LIST
+    return _by_symmetry(unit, sizes, deepest) if short else _by_rows(unit, sizes, deepest)
 
 
-def neighbours(unit: torch.Tensor, sizes: np.ndarray, deepest: int) -> Iterator[Neighbours]:
-    """For every item that has a match: all its matches, and as many impostors, or `deepest` if that is more."""
-    depth = max(int(sizes.max()) - 1, deepest)
-    return _by_symmetry(unit, sizes, depth) if depth <= SHORT_LIST else _by_rows(unit, sizes, deepest)
+def _by_rows(unit: torch.Tensor, sizes: np.ndarray, deepest: int) -> Rankings:
+    """A few queries at a time against all items, for when a list for every item would not fit in memory."""
+    start, size = starts_of(sizes).repeat(sizes), sizes.repeat(sizes)
+    asking, height = np.flatnonzero(size > 1), max(1, TILE_SCORES // len(unit))
+    tile = torch.empty(height, len(unit))
+    for first in range(0, len(asking), height):
+        queries = asking[first : first + height]
+        cosines, depth = (
+            torch.mm(unit[queries], unit.T, out=tile[: len(queries)]),
+            max(size[queries].max() - 1, deepest),
+        )
+        hits = []
+        for query, keys in zip(queries.tolist(), map(_keys, cosines.numpy()), strict=True):
+            keys[start[query] : start[query] + size[query]] -= 1
+            keys[query] = np.iinfo(np.int32).min + 1
+            hits.append(_largest(keys, depth) & 1 == 0)
+        yield queries, np.stack(hits)
 
 
-def _by_symmetry(unit: torch.Tensor, sizes: np.ndarray, depth: int) -> Iterator[Neighbours]:
-    """Every item's list is short enough to keep, so a tile can serve its columns as well as its rows."""
-    starts = starts_of(sizes)
-    start, size = _ranges(sizes)
+def _by_symmetry(unit: torch.Tensor, sizes: np.ndarray, deepest: int) -> Rankings:
+    """Every item keeps a short list, so a tile serves its columns as well as its rows, and half the work is saved."""
+    starts, lists = starts_of(sizes), _Lists(sizes, deepest)
     edges = np.unique(np.r_[starts[starts.searchsorted(np.arange(0, len(unit), BAND), side="right") - 1], len(unit)])
     bands = [slice(*ends) for ends in pairwise(edges.tolist())]  # No class is cut.
-    nearest = torch.full((len(unit), depth), -torch.inf)
-    # One buffer serves all tiles. Its sides are whole runs, and what a tile leaves of them is minus infinity.
     side = -(-int(np.diff(edges).max()) // RUN) * RUN
-    buffer = torch.empty(side, side)
+    tile = torch.empty(side, side)
+    along_rows, along_columns = tile.view(side, -1, RUN), tile.view(-1, RUN, side)
 
-    def tile(rows: slice, columns: slice) -> torch.Tensor:
+    def fill(rows: slice, columns: slice) -> torch.Tensor:
         height, width = rows.stop - rows.start, columns.stop - columns.start
-        buffer[height:], buffer[:, width:] = -torch.inf, -torch.inf
-        return torch.mm(unit[rows], unit[columns].T, out=buffer[:height, :width])
+        tile[height:], tile[:, width:] = NOTHING, NOTHING
+        return torch.mm(unit[rows], unit[columns].T, out=tile[:height, :width])
 
+    for band in bands:  # Matches first, since they rule out most impostors.
+        lists.begin(band, fill(band, band).numpy())
     for number, rows in enumerate(bands):
-        queries = torch.arange(rows.start, rows.stop)
-        matches = _take_matches(tile(rows, rows), queries - rows.start, start[rows] - rows.start, size[rows])
-        for columns in bands[number:]:
-            if columns is not rows:
-                tile(rows, columns)
-                runs = buffer.view(-1, RUN, side)
-                _merge(nearest[columns], runs.permute(2, 0, 1), runs.amax(dim=1).T)
-            runs = buffer.view(side, -1, RUN)
-            _merge(nearest[rows], runs, runs.amax(dim=2))
-        asks = size[rows] > 1
-        yield Neighbours(queries[asks], matches[asks], nearest[rows][asks])
+        for columns in bands[number + 1 :]:
+            fill(rows, columns)
+            lists.merge(rows, along_rows.numpy(), along_rows.amax(dim=2).numpy())
+            lists.merge(columns, along_columns.permute(2, 0, 1).numpy(), along_columns.amax(dim=1).T.numpy())
+        yield lists.ranking(rows)
 
 
-def _merge(nearest: torch.Tensor, runs: torch.Tensor, peaks: torch.Tensor) -> None:
-    """Take [queries, runs, RUN] similarities into the sorted lists, opening only the runs whose peak can enter one."""
-    count, depth = nearest.shape
-    peaks = peaks[:count]
-    entering = (peaks > nearest[:, -1:]).sum(dim=1)
-    # A few queries have many such runs, and most have one or none.
-    for picked in (entering > 2, (entering > 0) & (entering <= 2)):
-        if len(queries := picked.nonzero()[:, 0]):
-            best = peaks[queries].topk(min(int(entering[queries].max()), depth), sorted=False).indices
-            candidates = torch.cat([nearest[queries], runs[queries[:, None], best].flatten(1)], dim=1)
-            nearest[queries] = _largest(candidates, depth)
+class _Lists:
+    """Each item's cosines with its matches and with the nearest impostors so far, best first."""
+
+    def __init__(self, sizes: np.ndarray, deepest: int) -> None:
+        self._start, self._relevant = starts_of(sizes).repeat(sizes), sizes.repeat(sizes) - 1
+        self._deepest, self._depth = deepest, max(int(sizes.max()) - 1, deepest)
+        self._matches = np.full((len(self._start), sizes.max()), NOTHING, np.float32)
+        self._impostors = np.full((len(self._start), self._depth), NOTHING, np.float32)
+        self._floor = np.empty(len(self._start), np.float32)
+
+    def begin(self, band: slice, cosines: np.ndarray) -> None:
+        """With the band against itself, where all its matches are."""
+        itself, places = np.arange(len(cosines))[:, None], np.arange(self._matches.shape[1])
+        own_class = np.where(
+            places <= self._relevant[band, None], self._start[band, None] - band.start + places, itself
+        )
+        cosines[itself, itself] = NOTHING
+        self._matches[band] = _largest(cosines[itself, own_class], len(places))
+        cosines[itself, own_class] = NOTHING
+        self._impostors[band, : len(cosines)] = _largest(cosines, self._depth)
+        self._raise_floor(itself[:, 0] + band.start)
+
+    def merge(self, band: slice, runs: np.ndarray, peaks: np.ndarray) -> None:
+        """Take in [items, runs, RUN] cosines, opening only the runs whose peak is above the item's floor."""
+        floor = self._floor[band, None]
+        rows, opened = np.divmod(np.flatnonzero(peaks[: len(floor)] > floor), peaks.shape[1])
+        cosines = runs[rows, opened]
+        entering = np.flatnonzero(cosines > floor[rows])
+        counts = np.bincount(rows[entering // RUN], minlength=1)
+        items = np.flatnonzero(counts)
+        new = np.full((len(items), counts.max()), NOTHING, np.float32)
+        new[np.arange(counts.max()) < counts[items, None]] = cosines.take(entering)
+        items += band.start
+        self._impostors[items] = _largest(np.hstack([self._impostors[items], new]), self._depth)
+        self._raise_floor(items)
+
+    def ranking(self, band: slice) -> tuple[np.ndarray, np.ndarray]:
+        queries = np.flatnonzero(self._relevant[band] > 0) + band.start
+        keys = np.hstack([_keys(self._matches[queries]) - 1, _keys(self._impostors[queries])])
+        return queries, _largest(keys, self._depth) & 1 == 0
+
+    def _raise_floor(self, items: np.ndarray) -> None:
+        """An impostor matters only if it may push the first match beyond `deepest`, or the last beyond R."""
+        last, tie = self._relevant[items] - 1, 1e-6
+        for_first = np.maximum(self._matches[items, 0] - tie, self._impostors[items, self._deepest - 1])
+        for_last = np.maximum(self._matches[items, last] - tie, self._impostors[items, last])
+        self._floor[items] = np.where(last < 0, np.inf, np.minimum(for_first, for_last))
 
 
-def _by_rows(unit: torch.Tensor, sizes: np.ndarray, deepest: int) -> Iterator[Neighbours]:
-    """A few queries at a time against all items, for when the lists of all would not fit in memory."""
-    start, size = _ranges(sizes)
-    for queries in (size > 1).nonzero()[:, 0].split(max(1, TILE_SCORES // len(unit))):
-        scores = unit[queries] @ unit.T
-        matches = _take_matches(scores, queries, start[queries], size[queries])
-        yield Neighbours(queries, matches, _largest(scores, max(matches.shape[1], deepest)))
+def _keys(cosines: np.ndarray) -> np.ndarray:
+    """Odd integers in the cosines' order, finer than their rounding.
+
+    A match's key is made 1 less. It then loses a tie, and is known by being even, so sorting needs no indices.
+    """
+    return (cosines * np.float32(1 << 29)).astype(np.int32) | 1
 
 
-def _ranges(sizes: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-    """For each item, where its class starts and how large it is."""
-    return torch.from_numpy(starts_of(sizes).repeat(sizes)), torch.from_numpy(sizes.repeat(sizes))
-
-
-def _take_matches(scores: torch.Tensor, itself: torch.Tensor, start: torch.Tensor, size: torch.Tensor) -> torch.Tensor:
-    """Each row's scores of its own class. They are struck out of `scores`, which then holds only impostors."""
-    scores[torch.arange(len(scores)), itself] = -torch.inf
-    places = torch.arange(int(size.max()))
-    own_class = torch.where(places < size[:, None], start[:, None] + places, itself[:, None])
-    matches = scores.gather(1, own_class)
-    scores.scatter_(1, own_class, -torch.inf)
-    return _largest(matches, len(places))
-
-
-def _largest(scores: torch.Tensor, count: int) -> torch.Tensor:
-    """Reorders `scores`. With no indices to carry, NumPy's vectorised sort is several times as fast as `topk`."""
-    values = scores.numpy()
-    if count < values.shape[1] // 2:
+def _largest(values: np.ndarray, count: int) -> np.ndarray:
+    """Best first, along the last axis. Reorders `values`."""
+    if values.shape[-1] > max(2 * count, 256):
         values.partition(-count)
-        values = values[:, -count:]
+        values = values[..., -count:]
     values.sort()
-    return torch.from_numpy(values[:, -count:]).flip(1)
+    return values[..., : -count - 1 : -1]

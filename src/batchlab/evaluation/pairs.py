@@ -28,10 +28,14 @@ class Pairs:
     sampled: bool
     across_recordings: bool
 
-    def scores(self, unit: torch.Tensor) -> np.ndarray:
-        left, right = (torch.from_numpy(side).split(PAIRS_AT_A_TIME) for side in (self.left, self.right))
-        sides = ((unit.index_select(0, a), unit.index_select(0, b)) for a, b in zip(left, right, strict=True))
-        return torch.cat([a.mul_(b).sum(dim=1) for a, b in sides]).numpy()
+    def scores(self, embeddings: torch.Tensor) -> np.ndarray:
+        """Cosines."""
+        left, right = torch.from_numpy(self.left), torch.from_numpy(self.right)
+        products = torch.empty(len(left))
+        for a, b, place in zip(*(whole.split(PAIRS_AT_A_TIME) for whole in (left, right, products)), strict=True):
+            torch.sum(embeddings.index_select(0, a).mul_(embeddings.index_select(0, b)), dim=1, out=place)
+        lengths = embeddings.norm(dim=1).clamp(min=1e-12)
+        return (products / (lengths[left] * lengths[right])).numpy()
 
     def describe(self) -> dict[str, Any]:
         return {

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from batchlab.errors import UserError, whole_number
-from batchlab.evaluation.neighbours import neighbours
+from batchlab.evaluation.neighbours import rankings
 from batchlab.evaluation.resampling import Ratio
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.labels import Labels
@@ -34,19 +34,17 @@ def retrieval_by_class(embeddings: Any, labels: Labels, recall_at: Sequence[int]
 
     deepest = max((whole_number("recall_at", k) for k in recall_at), default=1)
     keys = retrieval_keys(recall_at)
-    totals = torch.zeros(len(index.sizes), len(keys), dtype=torch.float64)
-    classes = torch.from_numpy(index.codes)[order]
-    for queries, matches, impostors in neighbours(unit, index.sizes, deepest):
-        # [queries, matches]: ranks from 1, which are exact as far as any metric looks.
-        places = torch.arange(1, matches.shape[1] + 1, dtype=torch.float64)
-        ranks = places + torch.searchsorted(-impostors, -matches, right=True)
-        relevant = torch.from_numpy(index.sizes)[classes[queries]] - 1
-        found = (ranks <= relevant[:, None]).double()
-        hits = [(ranks[:, 0] <= k).double() for k in (1, *recall_at)]
-        scores = [*hits, found.sum(dim=1) / relevant, (found * places / ranks).sum(dim=1) / relevant]
-        totals.index_add_(0, classes[queries], torch.stack(scores, dim=1))
+    totals, classes = np.zeros((len(index.sizes), len(keys))), index.codes[index.members]
+    for queries, hits in rankings(unit, index.sizes, deepest):
+        relevant, ranks = index.sizes[classes[queries]] - 1, np.arange(1, hits.shape[1] + 1)
+        found = hits & (ranks <= relevant[:, None])
+        precisions = np.einsum("qr,qr,r->q", found, found.cumsum(axis=1, dtype=np.int32), 1 / ranks)
+        recalls = [hits[:, :k].any(axis=1) for k in (1, *recall_at)]
+        np.add.at(
+            totals, classes[queries], np.column_stack([*recalls, found.sum(axis=1) / relevant, precisions / relevant])
+        )
     counts = np.where(index.sizes > 1, index.sizes, 0)
-    return {key: Ratio(column, counts) for key, column in zip(keys, totals.numpy().T, strict=True)}
+    return {key: Ratio(column, counts) for key, column in zip(keys, totals.T, strict=True)}
 
 
 def retrieval_keys(recall_at: Sequence[int]) -> list[str]:
