@@ -74,8 +74,11 @@ def loaders(root: Path) -> list[bool]:
             rounds.append([in_fresh_process(usual_epoch, root, augment, workers), *ours])
         usual, cold, warm = map(statistics.median, zip(*rounds, strict=True))
         for state, speed, target in (("cold", cold, 1), ("warm", warm, 10)):
-            line = f"{name:14}{state} {speed:6.0f}/s against {usual:5.0f}/s {speed / usual:5.1f}x (target {target}x)"
-            results.append(verdict(line, speed / usual >= target))
+            line = f"{name:14}{state} {speed:6.0f}/s against {usual:5.0f}/s {speed / usual:5.1f}x"
+            if augment is None:
+                results.append(verdict(f"{line} (target {target}x)", speed / usual >= target))
+            else:  # No longer the loader alone: batchlab augments on the training device.
+                print(line)
     return results
 
 

@@ -1,4 +1,4 @@
-"""Finding items, splitting, decoding, augmenting and loading."""
+"""Finding items, splitting, decoding, caching, augmenting and loading."""
 
 from batchlab.data.augment import ImageAugment, NoAugment
 from batchlab.data.folder import image_folder
