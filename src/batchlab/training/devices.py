@@ -5,7 +5,7 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -55,13 +55,7 @@ class Compute:
 
     def training_pass(self, model: torch.nn.Module) -> Callable[[torch.Tensor], torch.Tensor]:
         """The model as training runs it, with fp32 embeddings. Scoring and saving use the model itself."""
-        run = torch.compile(model) if self.compile else model
-
-        def embed(inputs: torch.Tensor) -> torch.Tensor:
-            with self._arithmetic():
-                return run(inputs).float()
-
-        return embed
+        return partial(self._embed, torch.compile(model) if self.compile else model)
 
     def send(self, tensor: torch.Tensor) -> torch.Tensor:
         """On CUDA the copy has a stream of its own, so that it arrives while the step before is still running."""
@@ -97,6 +91,10 @@ class Compute:
             "threads": torch.get_num_threads(),
             "system": platform.system(),
         }
+
+    def _embed(self, model: Callable[..., torch.Tensor], *inputs: torch.Tensor) -> torch.Tensor:
+        with self._arithmetic():
+            return model(*inputs).float()
 
     def _arithmetic(self) -> AbstractContextManager[Any]:
         if self.precision != "fp32":
