@@ -1,6 +1,7 @@
 """A model's weights as a file."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import torch
 from torch import nn
 
 from batchlab.errors import UserError, some
+from batchlab.models.speaker import SpeakerModel
 from batchlab.storage import read_tensors, write_whole
 
 WEIGHTS_FORMAT = 1
@@ -30,14 +32,22 @@ def save_weights(weights: Mapping[str, torch.Tensor], path: Path) -> None:
 
 
 def load_weights(model: nn.Module, path: str | Path) -> None:
-    """Fill `model` from a run's `weights.safetensors`, or from a state dict that `torch.save` wrote.
+    """Fill `model` from a run's `weights.safetensors`, a state dict, or a checkpoint of voxceleb_trainer.
 
     A tensor that is missing, left over or of another shape is an error, and the model is then unchanged.
     """
-    found = read_tensors(Path(path).expanduser())
-    if not isinstance(found, Mapping) or not all(isinstance(value, torch.Tensor) for value in found.values()):
-        raise UserError(f"{path} is not a model's weights. Use the weights.safetensors of a run's folder.")
+    found = _state_dict(Path(path).expanduser())
     wanted = model.state_dict()
+    # Batch norm's counters affect no embedding, and older files lack them.
+    found = {name: tensor for name, tensor in wanted.items() if name.endswith("num_batches_tracked")} | found
+    if isinstance(model, SpeakerModel):
+        # Those checkpoints hold the front end's constants. Ours are computed, but the number of mels must agree.
+        mels, filters = model.front_end.filters.shape[1], [v for k, v in found.items() if k.endswith("mel_scale.fb")]
+        if filters and filters[0].shape[-1] != mels:
+            raise UserError(
+                f"{path} was trained on other mel bands than {mels}. Use model.n_mels={filters[0].shape[-1]}."
+            )
+        found = {name: tensor for name, tensor in found.items() if not name.startswith("torchfb.")}
     faults = {
         "lacks": [name for name in wanted if name not in found],
         "has the unknown": [name for name in found if name not in wanted],
@@ -54,3 +64,15 @@ def load_weights(model: nn.Module, path: str | Path) -> None:
             "Use the model, its options and the image size of the run that wrote the file."
         )
     model.load_state_dict(found)
+
+
+def _state_dict(path: Path) -> dict[str, torch.Tensor]:
+    found = read_tensors(path)
+    for key in ("model_state_dict", "model"):
+        if isinstance(found, Mapping) and isinstance(found.get(key), Mapping):
+            found = found[key]
+    if not isinstance(found, Mapping) or not all(isinstance(value, torch.Tensor) for value in found.values()):
+        raise UserError(f"{path} is not a model's weights. Use the weights.safetensors of a run's folder.")
+    # voxceleb_trainer and face_trainer put the model under __S__ and the loss under __L__.
+    named = {re.sub(r"^(module\.)?(?=__[SL]__\.)", "", str(name)): tensor for name, tensor in found.items()}
+    return {name.removeprefix("__S__."): tensor for name, tensor in named.items() if not name.startswith("__L__.")}
