@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.optim import lr_scheduler
 
-from batchlab.training import CosineSchedule, StepSchedule
+from batchlab.training import CosineSchedule, ExponentialSchedule, StepSchedule
 
 
 def rates(make, steps):
@@ -25,3 +25,9 @@ def test_cosine_warms_up_and_then_agrees_with_torch(options):
     schedule = CosineSchedule(24, final=0.1, steps_per_epoch=8, **options)
     cosine = rates(lambda o: lr_scheduler.CosineAnnealingLR(o, 20, 0.1), 20)
     assert list(map(schedule, range(24))) == pytest.approx([0.25, 0.5, 0.75, 1, *cosine])
+
+
+def test_exponential_fades_in_torchs_decay():
+    schedule = ExponentialSchedule(8, warmup=1, final=0.5**8, unit="epochs", steps_per_epoch=4)
+    decay, fade = rates(lambda o: lr_scheduler.ExponentialLR(o, 0.5), 8), [0.25, 0.5, 0.75, 1, 1, 1, 1, 1]
+    assert list(map(schedule, range(8))) == pytest.approx([a * b for a, b in zip(decay, fade, strict=True)])

@@ -1,5 +1,5 @@
 """The loop, its state, schedules and devices."""
 
-from batchlab.training.schedules import ConstantSchedule, CosineSchedule, StepSchedule
+from batchlab.training.schedules import ConstantSchedule, CosineSchedule, ExponentialSchedule, StepSchedule
 
-__all__ = ["ConstantSchedule", "CosineSchedule", "StepSchedule"]
+__all__ = ["ConstantSchedule", "CosineSchedule", "ExponentialSchedule", "StepSchedule"]

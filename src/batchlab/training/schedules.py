@@ -1,6 +1,7 @@
 """Learning-rate schedules: the steps done so far in, a factor on the optimiser's rate out. They keep no state."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -34,9 +35,7 @@ class StepSchedule:
 
 
 @dataclass(frozen=True)
-class CosineSchedule:
-    """Rises in a line for `warmup` steps or epochs, then falls along half a cosine to `final` times the rate."""
-
+class _WarmUpAndFall(ABC):
     total_steps: int
     warmup: float = 0
     final: float = 0.0
@@ -47,9 +46,34 @@ class CosineSchedule:
         number_in("warmup", self.warmup, 0, example=50)
         number_in("final", self.final, 0, 1, example=0.01)
 
+    @property
+    def _warmup_steps(self) -> int:
+        return round(self.warmup * (self.steps_per_epoch if self.unit == "epochs" else 1))
+
+    @abstractmethod
+    def __call__(self, done: int) -> float: ...
+
+
+class CosineSchedule(_WarmUpAndFall):
+    """Rises in a line for `warmup` steps or epochs, then falls along half a cosine to `final` times the rate."""
+
     def __call__(self, done: int) -> float:
-        warmup = round(self.warmup * (self.steps_per_epoch if self.unit == "epochs" else 1))
+        warmup = self._warmup_steps
         if done < warmup:
             return (done + 1) / warmup
         progress = (done - warmup) / max(self.total_steps - warmup, 1)
         return self.final + (1 - self.final) * (1 + math.cos(math.pi * progress)) / 2
+
+
+@dataclass(frozen=True)
+class ExponentialSchedule(_WarmUpAndFall):
+    """Falls by the same factor every step, to `final` times the rate. During `warmup` it is faded in."""
+
+    final: float = 0.01
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        positive("final", self.final, example=0.01)
+
+    def __call__(self, done: int) -> float:
+        return min(1, (done + 1) / max(self._warmup_steps, 1)) * self.final ** (done / self.total_steps)
