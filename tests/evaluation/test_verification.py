@@ -18,6 +18,13 @@ def test_cases_by_hand():
     assert list(verification_metrics([1, 1, 1], [1, 0, 0], [0.01]).values()) == [0.5, 1, 0]
 
 
+def test_the_two_conventions_of_eer_by_hand():
+    # The ROC passes (false accepts, misses) = (1/3, 1/2) and then (1/3, 0).
+    scores, targets = [5, 4, 3, 2, 1], [1, 0, 1, 0, 0]
+    found = [verification_metrics(scores, targets, eer=convention)["eer"] for convention in ("interpolated", "closest")]
+    assert found == pytest.approx([1 / 3, 1 / 2])
+
+
 @pytest.mark.parametrize("decimals", [0, 1, 9], ids=["many ties", "some ties", "no ties"])
 @pytest.mark.parametrize("seed", range(5))
 def test_it_agrees_with_scikit_learn(seed, decimals):

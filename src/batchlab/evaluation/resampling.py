@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from batchlab.evaluation.pairs import Pairs
-from batchlab.evaluation.verification import verification_keys
+from batchlab.evaluation.verification import equal_error_rate, min_dcf, verification_keys
 from batchlab.seeding import Purpose, stream
 
 REPLICATES = 1000
@@ -73,10 +73,9 @@ class ErrorCurve:
         false_accepts = np.maximum.accumulate(false_accepts.clip(max=1), axis=1)
         misses = self.misses.under(weights)
         curves = list(zip(false_accepts, misses, strict=True))
-        eer = np.array([np.interp(0, accepts - missed, accepts) for accepts, missed in curves])
-        min_dcf = (prior * misses + (1 - prior) * false_accepts).min(axis=1) / min(prior, 1 - prior)
+        eer = np.array([equal_error_rate(*curve) for curve in curves])  # Interpolated, as these curves are coarse.
         tars = 1 - np.array([np.interp(far, accepts, missed) for accepts, missed in curves]).T
-        return dict(zip(verification_keys(far), [eer, min_dcf, *tars], strict=True))
+        return dict(zip(verification_keys(far), [eer, min_dcf(false_accepts, misses, prior), *tars], strict=True))
 
 
 def bootstrap(

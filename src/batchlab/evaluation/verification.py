@@ -1,34 +1,57 @@
 """How well scores tell pairs of one class from pairs of two."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from batchlab.errors import UserError, number_in
+from batchlab.errors import UserError, number_in, one_of
 from batchlab.labels import as_array
+
+EERConvention = Literal["interpolated", "closest"]
 
 
 def verification_metrics(
-    scores: Any, targets: Any, far: Sequence[float] = (0.01, 0.001), target_prior: float = 0.05
+    scores: Any,
+    targets: Any,
+    far: Sequence[float] = (0.01, 0.001),
+    target_prior: float = 0.05,
+    eer: EERConvention = "interpolated",
 ) -> dict[str, float]:
     """EER, minDCF, and the true accept rate at each false accept rate.
 
-    The EER is where the straight lines between the ROC's points cross the diagonal. minDCF has both costs 1,
-    and is divided by the cost of the better of accepting all and rejecting all. A TAR is the best that some
-    threshold reaches without passing its FAR.
+    A TAR is the best that some threshold reaches without passing its FAR.
 
     Args:
         scores: One a pair. Higher means more alike.
         targets: True where the pair is of one class.
+        eer: `interpolated` is where the straight lines between the ROC's points cross the diagonal. `closest` is the
+            larger of the two error rates, at the point where they are closest.
     """
     check_operating_points(far, target_prior)
+    one_of("eer", eer, get_args(EERConvention))
     false_accepts, misses = error_rates(scores, targets)
-    cost = target_prior * misses + (1 - target_prior) * false_accepts
-    eer = np.interp(0, false_accepts - misses, false_accepts)
-    min_dcf = cost.min() / min(target_prior, 1 - target_prior)
     tars = [1 - misses[false_accepts.searchsorted(rate, side="right") - 1] for rate in far]
-    return dict(zip(verification_keys(far), map(float, [eer, min_dcf, *tars]), strict=True))
+    figures: list[Any] = [
+        equal_error_rate(false_accepts, misses, eer),
+        min_dcf(false_accepts, misses, target_prior),
+        *tars,
+    ]
+    return dict(zip(verification_keys(far), map(float, figures), strict=True))
+
+
+def equal_error_rate(
+    false_accepts: np.ndarray, misses: np.ndarray, convention: EERConvention = "interpolated"
+) -> float:
+    if convention == "interpolated":
+        return float(np.interp(0, false_accepts - misses, false_accepts))
+    closest = np.abs(false_accepts - misses).argmin()
+    return float(max(false_accepts[closest], misses[closest]))
+
+
+def min_dcf(false_accepts: np.ndarray, misses: np.ndarray, prior: float) -> np.ndarray:
+    """Along the last axis. Both costs are 1, and the better of accepting all and rejecting all costs 1."""
+    return (prior * misses + (1 - prior) * false_accepts).min(axis=-1) / min(prior, 1 - prior)
 
 
 def verification_keys(far: Sequence[float]) -> list[str]:
