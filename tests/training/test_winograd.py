@@ -12,7 +12,9 @@ def results(layer, images):
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-@pytest.mark.parametrize("shape", [(64, 4, 4), (70, 7, 7), (19, 14, 15), (5, 4, 63), (2, 70, 68)])
+@pytest.mark.parametrize(
+    "shape", [(64, 4, 4), (70, 7, 7), (19, 14, 15), (5, 4, 63), (2, 70, 68), (15, 5, 51), (9, 13, 12)]
+)
 def test_outputs_and_gradients_are_those_of_a_convolution_in_double_precision(shape, layout):
     torch.manual_seed(0)
     layer = nn.Conv2d(64, 72, 3, padding=1, bias=False).to(memory_format=layout)

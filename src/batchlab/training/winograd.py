@@ -66,13 +66,13 @@ def _gains(images: torch.Tensor, weight: torch.Tensor, _bias: Any, *geometry: An
     if images.ndim != 4 or geometry != ((1, 1), (1, 1), (1, 1), 1):  # Stride, padding, dilation, groups.
         return False
     count, channels, height, width = images.shape
-    tiles = _tiles(height) * _tiles(width)
+    tiles = _tiles_down(count, height) * _tiles(width)
     return (
         images.dtype == weight.dtype == torch.float32
         and weight.shape[1:] == (channels, 3, 3)
         and min(weight.shape[:2]) >= FEWEST_CHANNELS
-        and count * tiles >= FEWEST_TILES
-        and height * width >= 0.75 * 16 * tiles  # Little of the tiles hangs over the edge.
+        and tiles >= FEWEST_TILES
+        and count * height * width >= 0.75 * 16 * tiles  # Little of the tiles hangs over the edge.
     )
 
 
@@ -80,15 +80,30 @@ def _tiles(side: int) -> int:
     return -(-side // 4)
 
 
+def _stacks(height: int) -> bool:
+    """Three quarters of the last tiles would be empty, so the images are tiled as one, with a blank row between."""
+    return height % 4 == 1
+
+
+def _tiles_down(count: int, height: int) -> int:
+    return _tiles(count * (height + 1)) if _stacks(height) else count * _tiles(height)
+
+
 class _Tiling:
     """Cuts [images, height, width, channels] into tiles of `side`, 4 apart, as [side * side, tiles * channels]."""
 
     def __init__(self, count: int, height: int, width: int, side: int) -> None:
         within = torch.arange(side)[:, None] - (side - 4) // 2
-        y = (within + 4 * torch.arange(_tiles(height)))[:, None, None, :, None]
-        x = (within + 4 * torch.arange(_tiles(width)))[None, :, None, None, :]
-        pixels = (torch.arange(count)[:, None, None] * height + y) * width + x  # [side, side, images, down, across]
-        inside = ((y >= 0) & (y < height) & (x >= 0) & (x < width)).expand_as(pixels).flatten()
+        tops, pitch = (
+            4 * torch.arange(_tiles_down(count, height)),
+            height + 1 if _stacks(height) else 4 * _tiles(height),
+        )
+        image = ((tops + within) if _stacks(height) else tops) // pitch
+        y = tops + within - image * pitch  # [side, tiles down]
+        x = (within + 4 * torch.arange(_tiles(width)))[:, None]  # [side, 1, tiles across]
+        pixels = (image * height + y)[:, None, :, None] * width + x  # [side, side, tiles down, tiles across]
+        in_an_image = (image >= 0) & (image < count) & (y >= 0) & (y < height)
+        inside = (in_an_image[:, None, :, None] & (x >= 0) & (x < width)).flatten()
         self._side, self._shape = side, (count, height, width, -1)
         self._pixels, self._outside = pixels.flatten() * inside, (~inside).nonzero()[:, 0]
         ordered, order = self._pixels[inside].sort(stable=True)
@@ -112,9 +127,8 @@ _tiling = lru_cache(maxsize=256)(_Tiling)
 
 def _chunks(images: torch.Tensor) -> tuple[torch.Tensor, ...]:
     """A few images at a time, with the channels last."""
-    return images.permute(0, 2, 3, 1).split(
-        max(1, TILES_AT_A_TIME // (_tiles(images.shape[2]) * _tiles(images.shape[3])))
-    )
+    tiles_of_two = _tiles_down(2, images.shape[2]) * _tiles(images.shape[3])
+    return images.permute(0, 2, 3, 1).split(max(1, 2 * TILES_AT_A_TIME // tiles_of_two))
 
 
 class _Convolution(torch.autograd.Function):
