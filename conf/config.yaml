@@ -18,7 +18,7 @@ group_size: auto  # Items of a class that go together, for the samplers that mak
 dataset:
   split: auto  # classes: score unseen classes. items: score unseen items of the same classes.
   split_seed: 0  # Apart from seed, so that all runs on this data share one split.
-  validation: 0.15  # A share of the training data, a folder, or none.
+  validation: 0.15  # A share of the training data, a folder, a trial list, or none.
   test: 0.2  # The share held out, where the data brings no test set of its own.
   transform: null  # Your own change to each item, by _target_.
   train_transform: null  # The same, for training batches only.
@@ -31,6 +31,7 @@ trainer:
   epochs: null  # In place of steps. An epoch's length depends on the sampler.
   device: auto  # cpu, cuda, cuda:1 or mps.
   precision: auto  # fp32, bf16 or fp16. auto takes bf16 where the hardware is fast at it.
+  micro_batch_size: null  # The most items that the model takes at once. The loss still sees the whole batch.
   compile: false  # Train through torch.compile, which pays off in long runs.
   eval_every: 200  # In steps, and always after the last.
   checkpoint_every: 200
@@ -47,7 +48,13 @@ evaluation:
   recall_at: [1, 5, 10]
   far: [0.01, 0.001]  # The false accept rates at which the true accept rate is given.
   target_prior: 0.05  # For minDCF.
+  eer: interpolated  # Or closest: the larger error rate where the two are closest, as voxceleb_trainer has it.
   max_pairs: 1000000  # Verification scores all pairs up to this many, and a fixed sample beyond.
+  crops: null  # For audio: score so many evenly spaced crops of a clip. null scores it whole.
+  crop_frames: 400  # Their length, in frames of 10 ms.
+  subtract_mean: false  # Take the training data's mean embedding from every other.
+  as_norm: null  # Normalise a pair's score by its items' scores with so many nearest training classes.
+  items_per_class_mean: 100  # The most training items of a class that those two, and classification, embed.
 
 hydra:
   output_subdir: null  # The run folder has its own config.yaml.

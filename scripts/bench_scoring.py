@@ -16,7 +16,7 @@ from measuring import arguments, in_fresh_process, peak_gigabytes, print_machine
 from torch.nn import functional as F
 
 from batchlab.evaluation import retrieval_metrics, verification_metrics
-from batchlab.evaluation.pairs import Pairs
+from batchlab.evaluation.scoring import pair_scores
 from batchlab.losses import AAMSoftmaxLoss, SoftmaxLoss
 from batchlab.training.devices import Compute
 
@@ -93,7 +93,7 @@ def trials() -> list[bool]:
         found["loop"] = eer, (0.05 * (1 - hits) + 0.95 * false_accepts).min() / 0.05
 
     def batchlab() -> None:
-        scores = Pairs(left, right, targets, False, False).scores(vectors)
+        scores = pair_scores(vectors, left, right)
         metrics = verification_metrics(scores, targets)
         found["batchlab"] = metrics["eer"], metrics["min_dcf"]
 

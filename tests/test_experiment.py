@@ -12,6 +12,7 @@ from batchlab.overrides import config_groups
 from tests.support import history, losses, metrics, write_images
 
 GROUPS = config_groups()
+FOR_AUDIO = ("tdnn", "ecapa_tdnn", "resnetse34l", "resnetse34v2", "musan", "specaugment")
 
 
 @pytest.fixture
@@ -35,7 +36,9 @@ def test_every_shipped_choice_learns(train, vectors, untrained, choice):
     assert result["test"]["map_at_r"] > untrained["map_at_r"] + 0.15
 
 
-@pytest.mark.parametrize("choice", [f"{group}={name}" for group in ("model", "augment") for name in GROUPS[group]])
+@pytest.mark.parametrize(
+    "choice", [f"{group}={name}" for group in ("model", "augment") for name in GROUPS[group] if name not in FOR_AUDIO]
+)
 def test_every_shipped_choice_for_images_runs(train, pictures, choice, tmp_path):
     result = train(*pictures, choice, "trainer.steps=2", "batch_size=8", "trainer.precision=fp32")
     assert (result["status"], len(history(tmp_path / "run"))) == ("finished", 2)

@@ -2,3 +2,4 @@
 _target_: batchlab.losses.AAMSoftmaxLoss
 margin: 0.2
 scale: 30
+margin_ramp: null  # Two epochs, between which the margin rises from 0.

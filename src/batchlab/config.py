@@ -26,8 +26,8 @@ from batchlab.settings import (
 Settings = TypeVar("Settings")
 
 SUPPLIED = {
-    "dataset": ("validation_root",),
-    "augment": ("seed",),
+    "dataset": ("validation",),
+    "augment": ("seed", "cache"),
     "sampler": ("labels", "labels_2d", "batch_size", "seed", "samples_per_class", "classes_per_batch"),
     "model": ("input_shape",),
     "loss": ("embedding_dim", "embedding_size", "num_classes"),

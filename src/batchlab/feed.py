@@ -1,13 +1,16 @@
-"""From a config to what feeds a model: the splits, the loader and the sampler."""
+"""From a config to what feeds a model: the splits, the loader, the augmentation and the sampler."""
 
 import logging
 from dataclasses import asdict
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from batchlab.config import Config, instantiate
+from batchlab.data.audio_augment import AudioAugment
+from batchlab.data.augment import Augment, ImageAugment
 from batchlab.data.decoding import decode_once
 from batchlab.data.files import FileSource
 from batchlab.data.items import Corpus, Items, Source
@@ -26,13 +29,13 @@ log = logging.getLogger(__name__)
 
 def build_splits(config: Config, data: Corpus | None = None) -> Splits:
     settings, dataset = config.data, config.part("dataset")
-    if settings.validation_folder is not None and (data is not None or not dataset.takes("validation_root")):
+    if settings.validation_path is not None and (data is not None or not dataset.takes("validation")):
         raise UserError(
-            f"dataset.validation={settings.validation} is read as a folder, which only dataset=folder takes. "
-            "Use a share, such as dataset.validation=0.15, or dataset.validation=none."
+            f"dataset.validation={settings.validation} is read as a folder or a trial list, which this dataset does "
+            "not take. Use a share, such as dataset.validation=0.15, or dataset.validation=none."
         )
     seed_globals(derived_seed(settings.split_seed, Purpose.DATASET))  # A user's function may draw from them.
-    corpus = data or dataset.build(validation_root=settings.validation_folder)
+    corpus = data or dataset.build(validation=settings.validation_path)
     if not isinstance(corpus, Corpus):
         raise UserError(
             f"dataset={dataset.choice} gave a {type(corpus).__name__}. "
@@ -48,22 +51,34 @@ def build_splits(config: Config, data: Corpus | None = None) -> Splits:
 
 
 def with_cache(config: Config, splits: Splits) -> Splits:
-    """The splits with their files decoded. A user's transform takes the whole file, so the cache can't serve it."""
-    source, settings = splits.test.source, config.loader
-    if not settings.cache or not isinstance(source, FileSource):
+    """The splits with their files decoded. A user's transform takes an image at full size, which the cache lacks."""
+    source, data = splits.test.source, config.data
+    if not isinstance(source, FileSource):
         return splits
-    parts = [splits.validation, splits.test] if config.data.transform is None else []
-    if config.data.transform is not None or config.data.train_transform is not None:
-        log.info(
-            "The transform gets each file as it is on the disk, so those files are decoded whenever they are read."
-        )
-    elif config.trainer.steps or config.trainer.epochs:
-        parts.append(splits.train)
-    if not parts:
-        return splits
-    rows = np.unique(np.concatenate([part.rows for part in parts if part]))
+    parts = [splits.validation, splits.test, splits.train if config.trainer.steps or config.trainer.epochs else None]
+    if config.loader.cache and not source.audio and (data.transform or data.train_transform):
+        log.info("A transform gets each image at full size, so those images are decoded whenever they are read.")
+        if data.transform:
+            return splits
+        parts.pop()
+    return splits.read_from(_cached(config, source, np.sort(np.concatenate([part.rows for part in parts if part]))))
+
+
+def _cached(config: Config, source: FileSource, rows: np.ndarray | None = None) -> FileSource:
+    settings = config.loader
+    if not settings.cache:
+        return source
     workers = usable_cores() if settings.workers == "auto" else settings.workers
-    return splits.read_from(decode_once(source, rows, settings.cache_gb, workers))
+    return decode_once(source, np.arange(len(source)) if rows is None else rows, settings.cache_gb, workers)
+
+
+def build_augment(config: Config, kind: str) -> Augment:
+    """For images, audio or vectors."""
+    part = config.part("augment")
+    meant_for = {ImageAugment: "images", AudioAugment: "audio"}.get(cast(Any, part.target), kind)
+    if meant_for != kind:
+        raise UserError(f"augment={part.choice} is for {meant_for}, not {kind}. Use augment=none.")
+    return part.build(seed=config.run.seed, cache=partial(_cached, config))
 
 
 def build_loader(config: Config, source: Source, device: torch.device) -> Loader:

@@ -16,7 +16,15 @@ MACHINE_KEYS = (
     "trainer.tensorboard",
     "evaluation.batch_size",
 )
-LOCATION_KEYS = ("dataset.root", "dataset.test_root", "dataset.path", "dataset.superclasses")
+LOCATION_KEYS = (
+    "dataset.root",
+    "dataset.test_root",
+    "dataset.path",
+    "dataset.superclasses",
+    "dataset.trials",
+    "augment.noise_root",
+    "augment.rir_root",
+)
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

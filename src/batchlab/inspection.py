@@ -26,6 +26,7 @@ def inspect(overrides: Sequence[str], config_dir: Path | None = None) -> None:
     items = build_splits(chosen).train
     if items is None:
         raise UserError("There is no training data to sample from. Set dataset.root=FOLDER.")
+    items = items.with_variants()
     steps = _steps(chosen, items)
 
     results: dict[str, Inspected | None] = {}

@@ -6,16 +6,17 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from batchlab.errors import UserError
-from batchlab.storage import write_whole
+from batchlab.storage import as_text, replacing, write_whole
 
 RUN_FORMAT = 1
-"""The version of metrics.json, test_detail.json, config.yaml and history.csv together."""
+"""The version of metrics.json, test_detail.json, config.yaml, history.csv and scores.csv together."""
 
 LOWER_IS_BETTER = ("eer", "min_dcf")
 
@@ -33,6 +34,7 @@ class RunFolder:
         self.checkpoint = path / "checkpoint.pt"
         self.log = path / "train.log"
         self.test_detail = path / "test_detail.json"
+        self.scores = path / "scores.csv"
         self.tensorboard = path / "tensorboard"
         self.metrics_file = path / "metrics.json"
         self.metrics: dict[str, Any] = {"format": RUN_FORMAT, "status": "running"}
@@ -43,6 +45,18 @@ class RunFolder:
 
     def write_test_detail(self, detail: Mapping[str, Any]) -> None:
         write_whole(self.test_detail, json.dumps({"format": RUN_FORMAT, **detail}, separators=(",", ":")))
+
+    def write_scores(self, scores: Iterable[float], left: Iterable[str], right: Iterable[str], targets: Any) -> None:
+        """A row for each trial, in the list's order. Without `targets` that column is left out."""
+        columns: dict[str, Iterable[str]] = {
+            "score": (f"{score:.9g}" for score in scores),
+            "left": map(as_text, left),
+            "right": map(as_text, right),
+        }
+        if targets is not None:
+            columns["target"] = map(str, targets.astype(int))
+        with replacing(self.scores) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file, lineterminator="\n").writerows(chain([columns], zip(*columns.values(), strict=True)))
 
     def write_config(self, text: str) -> None:
         write_whole(self.config, text)

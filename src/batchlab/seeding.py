@@ -22,6 +22,8 @@ class Purpose(IntEnum):
     DIAGNOSTICS = 11
     BOOTSTRAP = 12
     DATASET = 13
+    CROP = 14
+    NOISE = 15
 
 
 def stream(seed: int, purpose: Purpose, *position: int) -> np.random.Generator:

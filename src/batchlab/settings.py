@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from batchlab.errors import UserError, number_in, positive, whole_number
+from batchlab.speech import FEWEST_FRAMES
 
 Auto = Literal["auto"]
 
@@ -42,7 +43,7 @@ class DataSettings:
         return 0 if self.validation is None or isinstance(self.validation, str) else self.validation
 
     @property
-    def validation_folder(self) -> str | None:
+    def validation_path(self) -> str | None:
         return self.validation if isinstance(self.validation, str) and self.validation.lower() != "none" else None
 
 
@@ -60,6 +61,7 @@ class TrainerSettings:
     eval_every: int | None = 200
     checkpoint_every: int | None = 200
     monitor: str = "auto"
+    micro_batch_size: int | None = None
     compile: bool = False
     tensorboard: bool = False
 
@@ -67,7 +69,9 @@ class TrainerSettings:
         if self.steps is None and self.epochs is None:
             raise UserError("There is no budget. Set steps=1000 or epochs=10.")
         _counts(minimum=0, steps=self.steps, epochs=self.epochs)
-        _counts(eval_every=self.eval_every, checkpoint_every=self.checkpoint_every)
+        _counts(
+            eval_every=self.eval_every, checkpoint_every=self.checkpoint_every, micro_batch_size=self.micro_batch_size
+        )
 
 
 @dataclass(frozen=True)
@@ -87,10 +91,20 @@ class EvaluationSettings:
     recall_at: Sequence[int] = (1, 5, 10)
     far: Sequence[float] = (0.01, 0.001)
     target_prior: float = 0.05
+    eer: Literal["interpolated", "closest"] = "interpolated"
     max_pairs: int = 1_000_000
+    crops: int | None = None
+    crop_frames: int = 400
+    subtract_mean: bool = False
+    as_norm: int | None = None
+    items_per_class_mean: int = 100
 
     def __post_init__(self) -> None:
-        _counts(batch_size=self.batch_size)
+        _counts(batch_size=self.batch_size, crops=self.crops, items_per_class_mean=self.items_per_class_mean)
+        _counts(minimum=2, max_pairs=self.max_pairs, as_norm=self.as_norm)
+        _counts(minimum=FEWEST_FRAMES, crop_frames=self.crop_frames)
+        if any(k < 1 for k in self.recall_at):
+            raise UserError(f"recall_at={list(self.recall_at)} counts from 1, such as recall_at=[1,5,10].")
 
 
 def _counts(minimum: int = 1, **values: int | str | None) -> None:

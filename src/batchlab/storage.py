@@ -27,6 +27,11 @@ def write_whole(path: Path, content: str | bytes) -> None:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def as_text(cell: str) -> str:
+    """A spreadsheet would run some text as a formula. The apostrophe makes it text."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
 def read_tensors(path: Path) -> Any:
     """The contents of a `.npz` or `.safetensors` file, or of one that `torch.save` wrote."""
     import numpy as np

@@ -6,6 +6,7 @@ from sklearn.metrics import roc_curve
 from batchlab.data import in_memory
 from batchlab.evaluation import resampling
 from batchlab.evaluation.protocol import Protocol
+from batchlab.settings import EvaluationSettings
 
 RNG = np.random.default_rng(0)
 LABELS = np.repeat(np.arange(40), RNG.integers(3, 12, 40))
@@ -17,8 +18,8 @@ TARGETS, SCORES = LABELS[LEFT] == LABELS[RIGHT], (UNIT[LEFT] * UNIT[RIGHT]).sum(
 
 def detail(keep=slice(None), seed=0):
     items = in_memory(VECTORS[keep], LABELS[keep]).items
-    protocol = Protocol(items, None, seed=seed, recall_at=[1], far=[0.05], target_prior=0.05, max_pairs=10**6)
-    return protocol.score_in_detail(lambda items: torch.from_numpy(VECTORS[keep]))[1]
+    protocol = Protocol(items, EvaluationSettings(recall_at=[1], far=[0.05]), seed)
+    return protocol.detail(protocol.measure(lambda items: torch.from_numpy(VECTORS[keep]).float()))
 
 
 def by_brute_force(weights):

@@ -81,6 +81,14 @@ def test_a_loss_that_is_not_finite_stops_the_run_before_it_spoils_the_checkpoint
     assert all(parameter.isfinite().all() for parameter in broken.state.model.parameters())
 
 
+def test_a_margin_rises_over_the_epochs_given(tmp_path):
+    running, margins = trainer(20), []
+    running.state.loss = AAMSoftmaxLoss(8, 6, margin=0.2, margin_ramp=[1, 2.5])
+    running.state.loss.register_forward_hook(lambda loss, *_: margins.append(loss.margin))
+    fit(running, tmp_path)
+    assert margins == pytest.approx([0] * 6 + [0.2 * (1 - 0.1 ** (step / 3)) for step in range(9)] + [0.2] * 5)
+
+
 def test_reading_the_losses_late_as_on_a_gpu_changes_nothing(tmp_path, monkeypatch):
     def run(name):
         return fit(trainer(20, sampler=partial(HardClassSampler, refresh_every=4), eval_every=7), tmp_path / name)

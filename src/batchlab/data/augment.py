@@ -10,16 +10,21 @@ from torch.nn import functional as F
 
 from batchlab.errors import number_in
 from batchlab.seeding import Purpose, stream
+from batchlab.speech import FULL_SCALE
+
+ModelInputs = torch.Tensor | tuple[torch.Tensor, ...]
+"""The model's argument, or its several. Each has a row an item."""
 
 
 class Augment(Protocol):
-    def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> torch.Tensor:
+    def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> ModelInputs:
         """`inputs` are float items, at positions from `offset` on in the global batch of this step."""
 
 
 def as_float(inputs: torch.Tensor) -> torch.Tensor:
-    """What models and augmentations take: uint8 images scaled to run from 0 to 1, all else as it is."""
-    return inputs.float().div_(255) if inputs.dtype == torch.uint8 else inputs
+    """What models and augmentations take: uint8 images from 0 to 1, int16 waves from -1 to 1, all else as it is."""
+    scale = {torch.uint8: 255, torch.int16: FULL_SCALE}.get(inputs.dtype)
+    return inputs if scale is None else inputs.float().div_(scale)
 
 
 class NoAugment:
@@ -62,10 +67,10 @@ class ImageAugment:
         # Row p belongs to position p, however the batch is cut among ranks.
         draws = stream(self.seed, Purpose.AUGMENT, step).uniform(-1, 1, (offset + len(inputs), 9))[offset:]
         if self.rotate or self.shear or self.scale or self.translate or self.flip:
-            inputs = _resample(inputs, _beside(inputs, self._warps(draws[:, :7], inputs.shape[2] / inputs.shape[3])))
+            inputs = _resample(inputs, beside(inputs, self._warps(draws[:, :7], inputs.shape[2] / inputs.shape[3])))
         if self.brightness or self.contrast:
             light, contrast = 1 + self.brightness * draws[:, 7], self.contrast * draws[:, 8]
-            gain, of_mean = _beside(inputs, light * np.stack([1 + contrast, -contrast]))[:, :, None, None, None]
+            gain, of_mean = beside(inputs, light * np.stack([1 + contrast, -contrast]))[:, :, None, None, None]
             inputs = (inputs * gain).add_(inputs.mean(dim=(1, 2, 3), keepdim=True) * of_mean)
         return inputs
 
@@ -81,7 +86,7 @@ class ImageAugment:
         return np.stack(first + second, axis=1).reshape(-1, 2, 3)
 
 
-def _beside(inputs: torch.Tensor, values: np.ndarray) -> torch.Tensor:
+def beside(inputs: torch.Tensor, values: np.ndarray) -> torch.Tensor:
     """On the inputs' device, without waiting for it."""
     return torch.from_numpy(values).float().to(inputs.device, non_blocking=True)
 

@@ -7,9 +7,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from batchlab.data.cache import cached
-from batchlab.data.folder import corpus_of, find_images
+from batchlab.data.folder import corpus_of, find_classes
 from batchlab.data.images import ImageSize
 from batchlab.data.items import TRAIN, Corpus
+from batchlab.data.media import images
 from batchlab.seeding import Purpose, stream
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,8 @@ SIDE, OVERSAMPLING = 28, 3
 def synthetic_glyphs(image_size: ImageSize = SIDE) -> Corpus:
     """`script/character/image.png`, drawn into the cache on first use. Class sizes have a long tail."""
     root = cached(f"glyphs-{VERSION}", draw_glyphs)
-    return corpus_of({TRAIN: (root, find_images(root, None, class_depth=2))}, 2, image_size, channels=1)
+    media = images(image_size, channels=1)
+    return corpus_of({TRAIN: (root, find_classes(media, root, None, class_depth=2))}, 2, media)
 
 
 def draw_glyphs(root: Path) -> None:

@@ -56,7 +56,7 @@ class ImageFiles(FileSource):
     def decoded_bytes(self, rows: np.ndarray) -> int:
         return len(rows) * math.prod(self._shape)
 
-    def read(self, rows: np.ndarray) -> torch.Tensor:
+    def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor:
         if self.stored is None or (starts := self.stored.spans[rows, 0]).min() < 0:
             images = np.stack([self.decode(row) for row in rows.tolist()])
         else:

@@ -1,13 +1,30 @@
 """Labelled items, and the sources that their contents come from."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from batchlab.data.trials import Trials
+from batchlab.errors import UserError
 from batchlab.labels import encode
+
+
+class Clips(NamedTuple):
+    """Waveforms of different lengths, end to end in one tensor so that a worker hands them over as one."""
+
+    samples: torch.Tensor
+    lengths: torch.Tensor
+
+    @classmethod
+    def of(cls, clips: Sequence[np.ndarray]) -> "Clips":
+        return cls(torch.from_numpy(np.concatenate(clips)), torch.tensor([len(clip) for clip in clips]))
+
+    def apart(self) -> list[np.ndarray]:
+        return np.split(self.samples.numpy(), self.lengths.cumsum(0)[:-1].tolist())
 
 
 class Source(ABC):
@@ -17,6 +34,15 @@ class Source(ABC):
     """Whether reading, without the cache, is work enough to be worth worker processes."""
     runs_user_code = False
     """Whether `load` may draw from the global random generators."""
+    audio = False
+    variants: Sequence[str] = ("",)
+    """Changes that each make new classes to train on, by the suffix that they give a class's name.
+
+    With n rows of data, training reads variant v of row r as row `v * n + r`.
+    """
+
+    @abstractmethod
+    def __len__(self) -> int: ...
 
     @abstractmethod
     def load(self, row: int) -> Any:
@@ -24,19 +50,29 @@ class Source(ABC):
 
     @abstractmethod
     def finish(self, item: Any) -> torch.Tensor:
-        """The item as a tensor: [features], or [channels, height, width]."""
+        """The item as a tensor: [features], [samples], or [channels, height, width]."""
 
     @abstractmethod
     def fingerprint(self) -> bytes:
         """Changes with the data, and not with where it is kept."""
 
-    def read(self, rows: np.ndarray) -> torch.Tensor:
-        return torch.stack([self.finish(self.load(row)) for row in rows.tolist()])
+    def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor | Clips:
+        """A batch. For training there is a draw from 0 to 1 for each row, to place its crop."""
+        return self.collate([self.finish(self.load(row)) for row in rows.tolist()], rows, draws)
+
+    def collate(self, items: list[torch.Tensor], rows: np.ndarray, draws: np.ndarray | None) -> torch.Tensor | Clips:
+        for row, item in zip(rows, items, strict=True):
+            if item.shape != items[0].shape:
+                raise UserError(
+                    f"Item {rows[0]} has the shape {tuple(items[0].shape)} and item {row} has "
+                    f"{tuple(item.shape)}. Make them equal, with a Resize in dataset.transform."
+                )
+        return torch.stack(items)
 
 
-def spread_rows(count: int) -> range:
-    """About a hundred evenly spaced rows, for a fingerprint that can't afford to read them all."""
-    return range(0, count, max(1, count // 100))
+def spread_rows(count: int, about: int = 100) -> range:
+    """Evenly spaced rows, for a fingerprint or an estimate that can't afford to read them all."""
+    return range(0, count, max(1, count // about))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +108,17 @@ class Items:
             None if self.recordings is None else self.recordings[keep],
         )
 
+    def with_variants(self) -> "Items":
+        """What the sampler draws from: every item in each of its source's variants, which are classes of their own."""
+        variants = self.source.variants
+        if list(variants) == [""]:
+            return self
+        classes, renumbered = encode([f"{name}{suffix}" for suffix in variants for name in self.classes.tolist()])
+        shifts = np.arange(len(variants))[:, None]
+        rows, labels = self.rows + shifts * len(self.source), renumbered[self.labels + shifts * len(self.classes)]
+        superclasses = None if self.superclasses is None else np.tile(self.superclasses, len(variants))
+        return Items(self.source, rows.ravel(), labels.ravel(), classes, superclasses)
+
 
 TRAIN, VALIDATION, TEST = range(3)
 
@@ -83,8 +130,10 @@ class Corpus:
     Args:
         parts: TRAIN, VALIDATION or TEST for each item, where the data comes already divided.
         conventional: The division is only a custom for `classes` splits, so an `items` split sets it aside.
+        trials: The lists of the parts that have one. Item `i` of such a part is its list's name `i`.
     """
 
     items: Items
     parts: np.ndarray | None = None
     conventional: bool = False
+    trials: Mapping[int, Trials] = field(default_factory=dict)

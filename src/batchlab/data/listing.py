@@ -16,6 +16,14 @@ def existing_folder(name: str, path: str | Path) -> Path:
     return folder.absolute()
 
 
+def locate(root: Path, *names: str) -> Path | None:
+    """The first of `names` in `root`, or else one folder down, where unpacking tools tend to put things."""
+    for pattern in (*names, *(f"[!._]*/{name}" for name in names)):
+        if found := sorted(root.glob(pattern)):
+            return found[0]
+    return None
+
+
 def list_files(root: Path, suffixes: tuple[str, ...], pattern: str | None = None) -> list[str]:
     """The paths below `root`, sorted, with forward slashes. Hidden files and folders are passed over.
 

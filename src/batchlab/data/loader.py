@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from batchlab.data.items import Items
+from batchlab.data.items import Clips, Items
 from batchlab.errors import UserError
 from batchlab.machine import usable_cores
-from batchlab.seeding import Purpose, derived_seed
+from batchlab.seeding import Purpose, derived_seed, stream
 
 Transform = Callable[[Any], Any]
 Request = tuple[int, Sequence[int]]
@@ -46,7 +46,8 @@ def auto_workers(device: torch.device, cached: bool) -> int:
 
 class Batch(NamedTuple):
     indices: torch.Tensor
-    inputs: torch.Tensor
+    inputs: Any
+    """A tensor, but `Clips` for audio that is to be scored."""
     labels: torch.Tensor
 
 
@@ -132,21 +133,17 @@ class _Reader(Dataset[Batch | UserError]):
             return error
         return Batch(torch.from_numpy(indices), inputs, torch.from_numpy(self._items.labels[indices]).long())
 
-    def _inputs(self, step: int, rows: np.ndarray) -> torch.Tensor:
+    def _inputs(self, step: int, rows: np.ndarray) -> torch.Tensor | Clips:
+        """Training steps count from 1. At step 0, which is scoring, the item alone decides."""
         source = self._items.source
+        draws = stream(self._seed, Purpose.CROP, step).random(len(rows)) if step else None
         if not self._transforms and not source.runs_user_code:
-            return source.read(rows)
+            return source.read(rows, draws)
         tensors = []
         for position, row in enumerate(rows.tolist()):
-            # Training steps count from 1. At step 0, which is scoring, the item alone decides.
             seed_globals(derived_seed(self._seed, Purpose.TRANSFORM, step, position if step else row))
             item = source.load(row)
             for transform in self._transforms:
                 item = transform(item)
             tensors.append(source.finish(item))
-            if tensors[-1].shape != tensors[0].shape:
-                raise UserError(
-                    f"Item {rows[0]} has the shape {tuple(tensors[0].shape)} and item {row} has "
-                    f"{tuple(tensors[-1].shape)}. Make them equal, with a Resize in dataset.transform."
-                )
-        return torch.stack(tensors)
+        return source.collate(tensors, rows, draws)

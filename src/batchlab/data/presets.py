@@ -1,12 +1,13 @@
-"""Public datasets, each on its usual split."""
+"""Public image datasets, each on its usual split."""
 
 from pathlib import Path
 
 from batchlab.data.archives import download, unpack
-from batchlab.data.folder import corpus_of, find_images
+from batchlab.data.folder import corpus_of, find_classes
 from batchlab.data.images import ImageSize
 from batchlab.data.items import TEST, TRAIN, Corpus
-from batchlab.data.listing import existing_folder
+from batchlab.data.listing import existing_folder, locate
+from batchlab.data.media import images
 from batchlab.errors import UserError
 
 OMNIGLOT_URL = "https://raw.githubusercontent.com/brendenlake/omniglot/master/python"
@@ -24,12 +25,12 @@ def omniglot(root: str | Path | None = None, image_size: ImageSize = 28) -> Corp
         root: A folder with `images_background` and `images_evaluation`, as zips or unpacked.
             Without it they are downloaded.
     """
-    files = {}
+    files, media = {}, images(image_size, channels=1)
     for part, name in ((TRAIN, "images_background"), (TEST, "images_evaluation")):
         if root is None:
             folder = unpack(download(f"{OMNIGLOT_URL}/{name}.zip", OMNIGLOT_MD5[name]))
         else:
-            found = _locate(existing_folder("root", root), name, f"{name}.zip")
+            found = locate(existing_folder("root", root), name, f"{name}.zip")
             if found is None:
                 raise UserError(
                     f"root={root} holds neither {name}.zip nor a folder {name}. Get it from "
@@ -37,8 +38,8 @@ def omniglot(root: str | Path | None = None, image_size: ImageSize = 28) -> Corp
                 )
             folder = unpack(found) if found.is_file() else found
         folder = folder / name if (folder / name).is_dir() else folder
-        files[part] = folder, find_images(folder, None, class_depth=2)
-    return corpus_of(files, 2, image_size, channels=1, conventional=True)
+        files[part] = folder, find_classes(media, folder, None, class_depth=2)
+    return corpus_of(files, 2, media, conventional=True)
 
 
 def orl(root: str | Path | None = None, image_size: ImageSize = (56, 46)) -> Corpus:
@@ -52,23 +53,15 @@ def orl(root: str | Path | None = None, image_size: ImageSize = (56, 46)) -> Cor
         raise UserError(f"The ORL faces are not downloaded for you. {way_out}")
     found: Path | None = Path(root).expanduser()
     if not Path(root).expanduser().is_file():
-        found = _locate(existing_folder("root", root), "s1", "att_faces.zip", "orl.zip", "orl_faces.zip")
+        found = locate(existing_folder("root", root), "s1", "att_faces.zip", "orl.zip", "orl_faces.zip")
     if found is not None and found.is_file():
-        found = _locate(unpack(found), "s1")
+        found = locate(unpack(found), "s1")
     if found is None:
         raise UserError(f"root={root} holds neither the folders s1 to s40 nor their zip. {way_out}")
 
-    folder = found.parent
+    folder, media = found.parent, images(image_size, channels=1)
     files = {}
     for part, subjects in ((TRAIN, range(1, 21)), (TEST, range(21, 41))):
         wanted = tuple(f"s{subject}/" for subject in subjects)
-        files[part] = folder, [name for name in find_images(folder, "s*/*", 1) if name.startswith(wanted)]
-    return corpus_of(files, 1, image_size, channels=1, conventional=True)
-
-
-def _locate(root: Path, *names: str) -> Path | None:
-    """The first of `names` in `root`, or else one folder down, where unpacking tools tend to put things."""
-    for pattern in (*names, *(f"[!._]*/{name}" for name in names)):
-        if found := sorted(root.glob(pattern)):
-            return found[0]
-    return None
+        files[part] = folder, [name for name in find_classes(media, folder, "s*/*", 1) if name.startswith(wanted)]
+    return corpus_of(files, 1, media, conventional=True)

@@ -2,12 +2,14 @@
 
 import hashlib
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from batchlab.data.items import TEST, TRAIN, VALIDATION, Corpus, Items, Source
+from batchlab.data.trials import Trials
 from batchlab.errors import UserError, some
 from batchlab.samplers.arrays import stable_order, starts_of
 from batchlab.seeding import Purpose, stream
@@ -24,6 +26,7 @@ class Splits:
     validation: Items | None
     test: Items
     fingerprint: str
+    trials: Mapping[int, Trials]
 
     def read_from(self, source: Source) -> "Splits":
         train, validation = (part and replace(part, source=source) for part in (self.train, self.validation))
@@ -57,17 +60,21 @@ def split_corpus(
             rng = stream(split_seed, Purpose.SPLIT, part)
             parts[pool[hold_out(items.labels[pool], share, option, rng)]] = part
 
+    if TEST not in parts:
+        raise UserError("The validation trials leave no data to test on. Add classes, or use validation=none.")
     train, held_out = (items.subset(parts == part) if part in parts else None for part in (TRAIN, VALIDATION))
     tested = items.subset(parts == TEST)
-    for name, scored in (("validation", held_out), ("test", tested)):
+    for part, name, scored in ((VALIDATION, "validation", held_out), (TEST, "test", tested)):
         if scored is not None:
-            _check(kind, name, scored, train)
+            _check(kind, name, scored, train, listed=part in corpus.trials)
 
     digest = hashlib.sha256(items.source.fingerprint())
     for column in (parts, items.labels, items.superclasses):
         if column is not None:
             digest.update(column.astype("<i4").tobytes())
-    return Splits(kind, train, held_out, tested, digest.hexdigest()[:16])
+    for part in sorted(corpus.trials):
+        digest.update(corpus.trials[part].digest)
+    return Splits(kind, train, held_out, tested, digest.hexdigest()[:16], corpus.trials)
 
 
 def pick_per_class(labels: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -110,7 +117,7 @@ def _hold_out_items(labels: np.ndarray, share: float, option: str, rng: np.rando
     return pick_per_class(labels, counts, rng)
 
 
-def _check(kind: SplitKind, name: str, scored: Items, train: Items | None) -> None:
+def _check(kind: SplitKind, name: str, scored: Items, train: Items | None, listed: bool) -> None:
     seen = np.isin(scored.classes, [] if train is None else train.classes)
     if kind == "items":
         if not seen.all():
@@ -121,7 +128,7 @@ def _check(kind: SplitKind, name: str, scored: Items, train: Items | None) -> No
         if train is not None and len(train.classes) < 2:
             raise UserError(f"All items have the class {train.classes[0]}. Give data of at least 2 classes.")
         return
-    if len(scored.classes) < 2 or scored.class_sizes.max() < 2:
+    if not listed and (len(scored.classes) < 2 or scored.class_sizes.max() < 2):
         raise UserError(
             f"The {name} data has {len(scored.classes)} classes and at most {scored.class_sizes.max()} items "
             "in one. Scoring needs at least 2 classes, and 2 items in one of them: add some."

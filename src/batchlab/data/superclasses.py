@@ -1,6 +1,5 @@
 """The file that gives each class its superclass."""
 
-import codecs
 import csv
 import io
 import re
@@ -9,6 +8,7 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from batchlab.data.text import read_text
 from batchlab.errors import UserError, some
 
 DELIMITERS = ",;\t| "
@@ -22,7 +22,7 @@ def read_superclasses(path: Path, classes: Sequence[str]) -> list[str]:
     A row that starts with no known class is passed over, which takes care of titles and headers. That loses
     nothing silently, because a class without a row is an error.
     """
-    text, known = _read_text(path), set(classes)
+    text, known = read_text(path, "superclasses", "a CSV file of class,superclass"), set(classes)
     readings = [_pairs(_rows(text, delimiter), known) for delimiter in DELIMITERS]
     pairs = max(readings, key=lambda pairs: len(dict(pairs)))
 
@@ -42,27 +42,6 @@ def read_superclasses(path: Path, classes: Sequence[str]) -> list[str]:
         if first != superclass:
             warnings.warn(f"{path} has both {first} and {superclass}, which count as two superclasses.", stacklevel=2)
     return [found[name] for name in classes]
-
-
-def _read_text(path: Path) -> str:
-    try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise UserError(
-            f"superclasses={path} can't be read ({error.strerror}). Name a CSV file of class,superclass."
-        ) from error
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise UserError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = raw.decode("utf-16", "replace")
-    elif b"\0" in raw[:2]:
-        text = raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le", "replace")
-    else:
-        try:
-            text = raw.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = raw.decode("cp1252", "replace")
-    return unicodedata.normalize("NFC", text)
 
 
 def _rows(text: str, delimiter: str) -> list[list[str]]:

@@ -75,13 +75,16 @@ class ArraySource(Source):
                     "Fill those values in, or remove the rows."
                 )
 
+    def __len__(self) -> int:
+        return len(self._x)
+
     def load(self, row: int) -> torch.Tensor:
         return self._x[row].clone()
 
     def finish(self, item: Any) -> torch.Tensor:
         return _item_tensor(item)
 
-    def read(self, rows: np.ndarray) -> torch.Tensor:
+    def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor:
         return self._x[torch.from_numpy(rows)]
 
     def fingerprint(self) -> bytes:
@@ -93,6 +96,9 @@ class DatasetSource(Source):
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
+
+    def __len__(self) -> int:
+        return len(self._dataset)
 
     def load(self, row: int) -> Any:
         entry = self._dataset[row]

@@ -29,13 +29,18 @@ def classification_metrics(predictions: Labels, labels: Labels) -> dict[str, Any
     }
 
 
+def class_means(embeddings: Any, codes: np.ndarray) -> torch.Tensor:
+    """The mean direction of each class from 0 on."""
+    unit = unit_vectors(embeddings, len(codes))
+    return F.normalize(torch.zeros(codes.max() + 1, unit.shape[1]).index_add_(0, torch.from_numpy(codes), unit))
+
+
 def nearest_class_mean(embeddings: Any, known: Any, known_labels: Labels) -> np.ndarray:
     """The label whose mean direction, over the `known` embeddings, is nearest to each embedding.
 
     This needs no classifier, so it judges every loss alike, and a class gains nothing from being large.
     """
     names, codes = encode(known_labels)
-    unit = unit_vectors(known, len(codes))
-    means = F.normalize(torch.zeros(len(names), unit.shape[1]).index_add_(0, torch.from_numpy(codes), unit))
+    means = class_means(known, codes)
     tiles = unit_vectors(embeddings, len(embeddings)).split(max(1, TILE_SCORES // len(names)))
     return names[torch.cat([(tile @ means.T).argmax(dim=1) for tile in tiles]).numpy()]

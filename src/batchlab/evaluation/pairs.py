@@ -1,49 +1,25 @@
-"""The pairs that verification scores when there is no trial list."""
+"""The pairs that verification scores."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from batchlab.samplers.arrays import starts_of
 from batchlab.seeding import Purpose, stream
 
-PAIRS_AT_A_TIME = 512
-"""Few enough for their embeddings to stay in the CPU's cache."""
-
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Pair `p` is the items `left[p]` and `right[p]`.
-
-    Args:
-        sampled: Some pairs were left out to keep within the limit.
-        across_recordings: No target pair comes from one recording.
-    """
+    """Pair `p` is the items `left[p]` and `right[p]`. `origin` says how they were chosen."""
 
     left: np.ndarray
     right: np.ndarray
     targets: np.ndarray
-    sampled: bool
-    across_recordings: bool
-
-    def scores(self, embeddings: torch.Tensor) -> np.ndarray:
-        """Cosines."""
-        left, right = torch.from_numpy(self.left), torch.from_numpy(self.right)
-        products = torch.empty(len(left))
-        for a, b, place in zip(*(whole.split(PAIRS_AT_A_TIME) for whole in (left, right, products)), strict=True):
-            torch.sum(embeddings.index_select(0, a).mul_(embeddings.index_select(0, b)), dim=1, out=place)
-        lengths = embeddings.norm(dim=1).clamp(min=1e-12)
-        return (products / (lengths[left] * lengths[right])).numpy()
+    origin: dict[str, Any]
 
     def describe(self) -> dict[str, Any]:
-        return {
-            "pairs": "sample" if self.sampled else "all",
-            "target_pairs": int(self.targets.sum()),
-            "impostor_pairs": int((~self.targets).sum()),
-            "targets_cross_recordings": self.across_recordings,
-        }
+        return self.origin | {"target_pairs": int(self.targets.sum()), "impostor_pairs": int((~self.targets).sum())}
 
 
 def choose_pairs(labels: np.ndarray, recordings: np.ndarray | None, max_pairs: int, seed: int) -> Pairs:
@@ -71,7 +47,8 @@ def choose_pairs(labels: np.ndarray, recordings: np.ndarray | None, max_pairs: i
     different = _sample(class_end, count - class_end, impostors, rng)
     left, right = order[np.concatenate([same, different], axis=1)]
     sampled = targets + impostors < all_targets + all_impostors
-    return Pairs(left, right, np.arange(len(left)) < targets, sampled, across)
+    origin = {"pairs": "sample" if sampled else "all", "targets_cross_recordings": across}
+    return Pairs(left, right, np.arange(len(left)) < targets, origin)
 
 
 def _run_ends(changes: np.ndarray) -> np.ndarray:

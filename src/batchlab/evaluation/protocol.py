@@ -1,110 +1,168 @@
 """Which metrics a set of held-out items gets, and on which pairs."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from batchlab.data.items import Items
 from batchlab.data.splits import pick_per_class
-from batchlab.errors import UserError, whole_number
-from batchlab.evaluation.classification import CLASSIFICATION_KEYS, classification_metrics, nearest_class_mean
-from batchlab.evaluation.pairs import choose_pairs
+from batchlab.data.trials import Trials
+from batchlab.errors import UserError
+from batchlab.evaluation.classification import (
+    CLASSIFICATION_KEYS,
+    class_means,
+    classification_metrics,
+    nearest_class_mean,
+)
+from batchlab.evaluation.pairs import Pairs, choose_pairs
 from batchlab.evaluation.resampling import FEWEST_CLASSES, ErrorCurve, Ratio, bootstrap
 from batchlab.evaluation.retrieval import retrieval_by_class, retrieval_keys
+from batchlab.evaluation.scoring import as_norm, one_vector_each, pair_scores
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.evaluation.verification import check_operating_points, verification_keys, verification_metrics
 from batchlab.seeding import Purpose, stream
+from batchlab.settings import EvaluationSettings
 
 Metrics = dict[str, Any]
-ITEMS_PER_CLASS_MEAN = 100
+Embed = Callable[[Items], torch.Tensor]
+
+
+class Measured(NamedTuple):
+    """The metrics, those of them that are sums over classes as such, and a score for each pair."""
+
+    metrics: Metrics
+    ratios: dict[str, Ratio]
+    scores: np.ndarray | None
 
 
 class Protocol:
     """Retrieval and verification among `items`, where they have pairs of both kinds.
 
     Args:
-        seed: Fixes the samples of pairs and of known items. It is the split's, so all runs get the same.
-        known: The training items, when they have the same classes. Then `items` are classified too.
+        seed: Fixes the samples of pairs and of training items. It is the split's, so all runs get the same.
+        train: The training items, for the class means, the cohort and the mean to subtract.
+        classify: They have the same classes, so `items` are classified too.
+        trials: The pairs to verify, in place of all.
     """
 
     def __init__(
         self,
         items: Items,
-        known: Items | None,
-        *,
-        seed: int,
-        recall_at: Sequence[int],
-        far: Sequence[float],
-        target_prior: float,
-        max_pairs: int,
+        settings: EvaluationSettings,
+        seed: int = 0,
+        train: Items | None = None,
+        classify: bool = False,
+        trials: Trials | None = None,
     ) -> None:
-        if any(k < 1 for k in recall_at):
-            raise UserError(f"recall_at={list(recall_at)} counts from 1, such as recall_at=[1,5,10].")
-        check_operating_points(far, target_prior)
-        whole_number("max_pairs", max_pairs, minimum=2)
-        self._items, self._recall_at, self._far, self._prior = items, recall_at, far, target_prior
-        self._seed = seed
-        self._known = self._pairs = None
-        if known is not None:
-            counts = np.full(len(known.classes), ITEMS_PER_CLASS_MEAN)
-            self._known = known.subset(pick_per_class(known.labels, counts, stream(seed, Purpose.PAIRS, 1)))
-        if 1 < len(items.classes) < len(items):
-            self._pairs = choose_pairs(items.labels, items.recordings, max_pairs, seed)
+        check_operating_points(settings.far, settings.target_prior)
+        self._items, self._settings, self._seed, self._classify = items, settings, seed, classify
+        self._reference = None
+        if classify or settings.as_norm or settings.subtract_mean:
+            self._reference = _reference(train, settings, seed)
+
+        self._trials, self._pairs = trials, None
+        self._retrieves = 1 < len(items.classes) < len(items)
+        if trials is None and self._retrieves:
+            self._pairs = choose_pairs(items.labels, items.recordings, settings.max_pairs, seed)
+        elif trials is not None:
+            if trials.targets is not None:
+                self._pairs = Pairs(trials.left, trials.right, trials.targets, {"pairs": "trial list"})
+            # The folders are taken for classes only if the list bears them out.
+            same = items.labels[trials.left] == items.labels[trials.right]
+            self._retrieves &= trials.targets is not None and bool((same == trials.targets).all())
 
     @property
     def keys(self) -> list[str]:
         """The metrics that are single numbers."""
-        keys = [] if self._known is None else list(CLASSIFICATION_KEYS)
-        if self._pairs is not None:
-            keys += retrieval_keys(self._recall_at) + verification_keys(self._far)
+        keys = list(CLASSIFICATION_KEYS) if self._classify else []
+        keys += retrieval_keys(self._settings.recall_at) if self._retrieves else []
+        keys += [] if self._pairs is None else verification_keys(self._settings.far)
         return list(dict.fromkeys(keys))
 
-    def score(self, embed: Callable[[Items], torch.Tensor]) -> Metrics:
-        return self._measure(embed)[0]
+    def score(self, embed: Embed) -> Metrics:
+        return self.measure(embed).metrics
 
-    def score_in_detail(self, embed: Callable[[Items], torch.Tensor]) -> tuple[Metrics, dict[str, Any]]:
-        """The metrics, and beside them the DET curve and a bootstrap over classes, where there are such."""
-        metrics, ratios, scores = self._measure(embed)
-        detail: dict[str, Any] = {}
-        curve = None
-        if self._pairs is not None and scores is not None:
-            curve = ErrorCurve.of(scores, self._pairs, self._items.labels)
-            false_accepts, misses = (rates.round(9).tolist() for rates in curve.rates())
-            detail["det"] = {"false_accepts": false_accepts, "misses": misses}
-        if (classes := len(self._items.classes)) >= FEWEST_CLASSES:
-            detail["bootstrap"] = bootstrap(classes, ratios, curve, self._far, self._prior, self._seed)
-        return metrics, detail
-
-    def _measure(self, embed: Callable[[Items], torch.Tensor]) -> tuple[Metrics, dict[str, Ratio], np.ndarray | None]:
-        """The metrics, those of them that are sums over classes as such, and the pairs' scores."""
-        items, known = self._items, self._known
-        unit = unit_vectors(embed(items), len(items))
+    def measure(self, embed: Embed) -> Measured:
+        items, settings, reference = self._items, self._settings, self._reference
+        embeddings, known = embed(items), torch.empty(0)
+        if reference is not None:
+            known = embed(reference)
+            centre = known.flatten(0, -2).mean(dim=0) if settings.subtract_mean else 0
+            embeddings, known = embeddings - centre, one_vector_each(known - centre)
+        unit = unit_vectors(one_vector_each(embeddings), len(items))
         metrics: Metrics = {}
         ratios, scores = {}, None
-        if known is not None:
-            predictions = nearest_class_mean(unit, embed(known), known.classes[known.labels])
+        if self._classify and reference is not None:
+            predictions = nearest_class_mean(unit, known, reference.classes[reference.labels])
             metrics |= classification_metrics(predictions, items.classes[items.labels])
             sizes = items.class_sizes
             right = np.bincount(items.labels, weights=predictions == items.classes[items.labels])
             ratios = {"accuracy": Ratio(right, sizes), "balanced_accuracy": Ratio(right / sizes, np.ones(len(sizes)))}
-        if self._pairs is not None:
-            retrieval = retrieval_by_class(unit, items.labels, self._recall_at)
+        if self._retrieves:
+            retrieval = retrieval_by_class(unit, items.labels, settings.recall_at)
             ratios |= retrieval
             metrics |= {name: ratio.value for name, ratio in retrieval.items()}
-            scores = self._pairs.scores(unit)
-            metrics |= verification_metrics(scores, self._pairs.targets, self._far, self._prior)
-        return metrics, ratios, scores
+        if (pairs := self._pairs or self._trials) is not None:
+            scores = pair_scores(embeddings, pairs.left, pairs.right)
+            if settings.as_norm and reference is not None:
+                cohort = class_means(known, reference.labels)
+                scores = as_norm(scores, embeddings, pairs.left, pairs.right, cohort, settings.as_norm)
+        if self._pairs is not None:
+            options = settings.far, settings.target_prior, settings.eer
+            metrics |= verification_metrics(scores, self._pairs.targets, *options)
+        return Measured(metrics, ratios, scores)
+
+    def detail(self, measured: Measured) -> dict[str, Any]:
+        """The DET curve and a bootstrap over classes, where there are such."""
+        detail: dict[str, Any] = {}
+        has_classes = self._trials is None or self._retrieves
+        labels = self._items.labels if has_classes else np.zeros(len(self._items), int)
+        curve = None
+        if self._pairs is not None and measured.scores is not None:
+            curve = ErrorCurve.of(measured.scores, self._pairs, labels)
+            false_accepts, misses = (rates.round(9).tolist() for rates in curve.rates())
+            detail["det"] = {"false_accepts": false_accepts, "misses": misses}
+        if (classes := int(labels.max()) + 1) >= FEWEST_CLASSES:
+            far, prior = self._settings.far, self._settings.target_prior
+            detail["bootstrap"] = bootstrap(classes, measured.ratios, curve, far, prior, self._seed)
+        return detail
 
     def describe(self) -> dict[str, Any]:
+        settings = self._settings
         description: dict[str, Any] = {
             "items": len(self._items),
             "classes": len(self._items.classes),
             "score": "cosine",
         }
-        if self._known is not None:
-            description |= {"classifier": "nearest class mean", "items_per_class_mean": ITEMS_PER_CLASS_MEAN}
+        if self._items.source.audio and not settings.crops:
+            description |= {"clips": "whole"}
+        if settings.crops:
+            description |= {"score": "minus the mean distance", "crops": settings.crops}
+            description |= {"crop_frames": settings.crop_frames}
+        if self._reference is not None:
+            description |= {"items_per_class_mean": settings.items_per_class_mean}
+            description |= {"subtract_mean": settings.subtract_mean, "as_norm": settings.as_norm}
+        if self._classify:
+            description |= {"classifier": "nearest class mean"}
         if self._pairs is not None:
-            description |= {**self._pairs.describe(), "target_prior": self._prior}
+            description |= {**self._pairs.describe(), "eer": settings.eer, "target_prior": settings.target_prior}
+        elif self._trials is not None:
+            description |= {"pairs": "trial list", "unlabelled_pairs": len(self._trials.left)}
         return description
+
+
+def _reference(train: Items | None, settings: EvaluationSettings, seed: int) -> Items:
+    if train is None:
+        raise UserError(
+            "The cohort and the mean to subtract come from the training data, and there is none. "
+            "Set dataset.root=FOLDER, or use as_norm=null subtract_mean=false."
+        )
+    if (settings.as_norm or 0) > len(train.classes):
+        raise UserError(
+            f"as_norm={settings.as_norm} is more than the cohort, which is the {len(train.classes):,} training "
+            f"classes. Try as_norm={max(2, len(train.classes) // 4)}."
+        )
+    counts = np.full(len(train.classes), settings.items_per_class_mean)
+    return train.subset(pick_per_class(train.labels, counts, stream(seed, Purpose.PAIRS, 1)))

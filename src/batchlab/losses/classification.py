@@ -1,6 +1,7 @@
 """Losses that classify each item on its own, and so learn from any batch."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
-from batchlab.errors import number_in, positive
+from batchlab.errors import UserError, number_in, positive
 from batchlab.losses.needs import Needs
 
 
@@ -46,15 +47,36 @@ class _Cosines(torch.autograd.Function):
 
 
 class AMSoftmaxLoss(nn.Module):
-    """Additive margin (CosFace): logits are `scale * cos`, and `scale * (cos - margin)` for the item's class."""
+    """Additive margin (CosFace): logits are `scale * cos`, and `scale * (cos - margin)` for the item's class.
+
+    Args:
+        margin_ramp: Two epochs. The margin is 0 until the first, and closes in on `margin` until the second: at a share
+            t of the way it lacks 0.001 ** t of it.
+    """
 
     needs = Needs()
 
-    def __init__(self, embedding_dim: int, num_classes: int, margin: float = 0.2, scale: float = 30.0) -> None:
+    def __init__(
+        self,
+        embedding_dim: int,
+        num_classes: int,
+        margin: float = 0.2,
+        scale: float = 30.0,
+        margin_ramp: Sequence[float] | None = None,
+    ) -> None:
         super().__init__()
-        self.margin = number_in("margin", margin, 0, 2, example=0.2)
+        self.margin = self._full_margin = number_in("margin", margin, 0, 2, example=0.2)
+        if margin_ramp is not None and not (len(margin_ramp) == 2 and 0 <= margin_ramp[0] < margin_ramp[1]):
+            raise UserError(f"margin_ramp={list(margin_ramp)} must be two rising epochs, such as margin_ramp=[20,40].")
+        self._ramp = margin_ramp
         self.scale = positive("scale", scale, example=30)
         self.weight = nn.Parameter(nn.init.xavier_normal_(torch.empty(num_classes, embedding_dim)))
+
+    def set_progress(self, epochs: float) -> None:
+        """Training calls this before each step, with the epochs done so far."""
+        if self._ramp is not None:
+            share = max(0, epochs - self._ramp[0]) / (self._ramp[1] - self._ramp[0])
+            self.margin = self._full_margin * (1 - 0.001**share if share < 1 else 1)
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         cosines = _Cosines.apply(F.normalize(embeddings), self.weight)

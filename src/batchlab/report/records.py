@@ -46,7 +46,7 @@ class Run:
 
 @dataclass(frozen=True)
 class LeftOut:
-    """A run folder that gives no scores. `status` is the run's own, or "damaged" or "repeat"."""
+    """A run folder that gives no scores. `status` is the run's own, or "damaged", "unlabelled" or "repeat"."""
 
     path: Path
     status: str
@@ -78,6 +78,8 @@ def read_run(path: Path) -> Run | LeftOut:
         _check_shapes(metrics)
         seed = int(metrics["seed"])
         scores = {part: _numbers(metrics[part]) for part in ("validation", "test")}
+        if not scores["test"] and folder.scores.exists():
+            return LeftOut(path, "unlabelled", f"Its trials have no labels. Their scores are in {folder.scores.name}.")
         if not scores["test"]:
             raise ValueError("it has no test scores")
 

@@ -10,6 +10,7 @@ from batchlab.report.document import printable
 from batchlab.report.records import LeftOut
 from batchlab.report.statistics import Means
 from batchlab.report.tables import mean_of
+from batchlab.storage import as_text
 
 SUMMARY_FORMAT = 1
 Line = dict[str, str | float | None]
@@ -55,6 +56,4 @@ def _estimate(name: str, prefix: str, mean: float, margin: float) -> Line:
 def _cell(value: str | float | None) -> str:
     if not isinstance(value, str):
         return "" if value is None or math.isnan(value) else f"{value:.8g}"
-    text = printable(value)
-    # A spreadsheet would run such text as a formula. The apostrophe makes it text.
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return as_text(printable(value))

@@ -53,7 +53,7 @@ class Compute:
                 torch.backends.cudnn.benchmark = True
             yield
 
-    def training_pass(self, model: torch.nn.Module) -> Callable[[torch.Tensor], torch.Tensor]:
+    def training_pass(self, model: torch.nn.Module) -> Callable[..., torch.Tensor]:
         """The model as training runs it, with fp32 embeddings. Scoring and saving use the model itself."""
         return partial(self._embed, torch.compile(model) if self.compile else model)
 

@@ -1,33 +1,77 @@
 """Embedding items for scoring."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
 import torch
 from torch import nn
 
 from batchlab.data.augment import as_float
-from batchlab.data.items import Items
+from batchlab.data.items import Clips, Items
 from batchlab.data.loader import Loader
+from batchlab.speech import FEWEST_FRAMES, RATE, samples_in
 from batchlab.training.devices import Compute
+
+SAMPLES_AN_ITEM = RATE // 4
+"""A pass of the model takes at most `batch_size` times so much audio, unless one clip is longer."""
 
 
 @dataclass(frozen=True)
 class Embedder:
+    """Always in fp32, so that a score is a property of the weights alone.
+
+    Args:
+        crops: For audio, so many evenly spaced crops of `crop_frames` in place of the whole clip.
+    """
+
     model: nn.Module
     loader: Loader
     compute: Compute
     batch_size: int
+    crops: int | None = None
+    crop_frames: int = 400
 
     @torch.no_grad()
     def __call__(self, items: Items) -> torch.Tensor:
-        """[items, dimensions] on the CPU. Always in fp32, so that a score is a property of the weights alone."""
+        """[items, dimensions], or [items, crops, dimensions], on the CPU."""
         self.model.eval()
-        outputs = (
-            self.model(as_float(self.compute.send(batch.inputs)))
-            for batch in self.loader.in_order(items, self.batch_size)
-        )
+        inputs = (batch.inputs for batch in self.loader.in_order(items, self.batch_size))
+        outputs = (self._of_clips(batch) if isinstance(batch, Clips) else self._of(batch) for batch in inputs)
         parts = []
         while queued := list(islice(outputs, self.compute.steps_ahead)):
-            parts.append(torch.cat(queued).float().cpu())
+            parts.append(torch.cat(queued).cpu())
         return torch.cat(parts)
+
+    def _of(self, inputs: torch.Tensor) -> torch.Tensor:
+        return self.model(as_float(self.compute.send(inputs))).float()
+
+    def _of_clips(self, clips: Clips) -> torch.Tensor:
+        """Only waves of one length share a pass. Padding would change what a model makes of them."""
+        waves: list[np.ndarray] = []
+        picks: list[int] = []
+        for clip in clips.apart():
+            cut = self._cut(clip)
+            picks += [len(waves) + crop % len(cut) for crop in range(self.crops or 1)]
+            waves += cut
+        by_length = defaultdict(list)
+        for number, wave in enumerate(waves):
+            by_length[len(wave)].append(number)
+        embedded: dict[int, torch.Tensor] = {}
+        for length, numbers in by_length.items():
+            size = max(1, self.batch_size * SAMPLES_AN_ITEM // length)
+            for together in (numbers[first : first + size] for first in range(0, len(numbers), size)):
+                batch = torch.from_numpy(np.stack([waves[number] for number in together]))
+                embedded.update(zip(together, self._of(batch), strict=True))
+        embeddings = torch.stack([embedded[number] for number in picks])
+        return embeddings if self.crops is None else embeddings.unflatten(0, (-1, self.crops))
+
+    def _cut(self, clip: np.ndarray) -> list[np.ndarray]:
+        """A clip that is no longer than a crop is repeated to fill one, which then stands for all of them."""
+        length = samples_in(FEWEST_FRAMES if self.crops is None else self.crop_frames)
+        if len(clip) <= length:
+            return [np.resize(clip, length)]
+        if self.crops is None:
+            return [clip]
+        return [clip[start : start + length] for start in np.linspace(0, len(clip) - length, self.crops).astype(int)]

@@ -4,13 +4,14 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 
-from batchlab.data.augment import Augment, as_float
+from batchlab.data.augment import Augment, ModelInputs, as_float
 from batchlab.data.items import Items
 from batchlab.data.loader import Batch, Loader, seed_globals
 from batchlab.errors import UserError
@@ -22,6 +23,7 @@ from batchlab.runs import LOWER_IS_BETTER, RunFolder, headline, history_writer
 from batchlab.samplers.steps import batches_between, refreshes_after
 from batchlab.seeding import Purpose, derived_seed
 from batchlab.training.devices import Compute
+from batchlab.training.micro_batches import in_parts
 from batchlab.training.schedules import Schedule
 from batchlab.training.state import Best, TrainState
 from batchlab.training.tensorboard import tensorboard_writer
@@ -63,6 +65,7 @@ class Trainer:
     steps: int
     eval_every: int | None
     checkpoint_every: int | None
+    micro_batch_size: int | None = None
     tensorboard: bool = False
 
     def fit(self, folder: RunFolder) -> None:
@@ -102,26 +105,37 @@ class Trainer:
     def step(self, batch: Batch) -> Queued:
         """Nothing here waits for the device."""
         state, compute, number = self.state, self.compute, self.state.step + 1
-        seed_everything(derived_seed(self.seed, Purpose.STEP, number), compute.device)
         for group in state.optimizer.param_groups:
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * self.schedule(state.step)
+        if hasattr(state.loss, "set_progress"):
+            cast(Any, state.loss).set_progress(state.step / len(state.sampler))
 
-        inputs = self.augment(as_float(compute.send(batch.inputs)), number)
-        state.model.train(len(inputs) > 1)  # Batch norm has no statistics to take from one item.
+        self._reseed()
         state.optimizer.zero_grad()
-        embeddings = self._embed(inputs)
-        loss = state.loss(embeddings, compute.send(batch.labels))
-        state.scaler.scale(loss).backward()
+        with self._embedded(self.augment(as_float(compute.send(batch.inputs)), number)) as embeddings:
+            loss = state.loss(embeddings, compute.send(batch.labels))
+            state.scaler.scale(loss).backward()
         state.scaler.step(state.optimizer)
         state.scaler.update()
 
-        state.step, state.items_seen = number, state.items_seen + len(inputs)
+        state.step, state.items_seen = number, state.items_seen + len(embeddings)
         row = {"step": number, "epoch": (number - 1) // len(state.sampler), "lr": state.optimizer.param_groups[0]["lr"]}
         return Queued(row, loss.detach(), batch.indices, embeddings.detach())
 
+    def _embedded(self, augmented: ModelInputs) -> AbstractContextManager[torch.Tensor]:
+        model, inputs = self.state.model, augmented if isinstance(augmented, tuple) else (augmented,)
+        parts = math.ceil(len(inputs[0]) / self.micro_batch_size) if self.micro_batch_size else 1
+        model.train(len(inputs[0]) // parts > 1)  # Batch norm has no statistics to take from one item.
+        if parts == 1:
+            return nullcontext(self._embed(*inputs))
+        return in_parts(model, self._embed, inputs, parts, self._reseed)
+
     @cached_property
-    def _embed(self) -> Callable[[torch.Tensor], torch.Tensor]:
+    def _embed(self) -> Callable[..., torch.Tensor]:
         return self.compute.training_pass(self.state.model)
+
+    def _reseed(self, *part: int) -> None:
+        seed_everything(derived_seed(self.seed, Purpose.STEP, self.state.step + 1, *part), self.compute.device)
 
     def _needs_results(self) -> bool:
         due = self._due(self.eval_every) or self._due(self.checkpoint_every)

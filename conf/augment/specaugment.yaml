@@ -1,0 +1,5 @@
+# Blanks stretches of time and of frequency in a clip's spectrogram. It needs no other recordings.
+_target_: batchlab.data.AudioAugment
+time_mask: 10  # The widest, in frames.
+frequency_mask: 8  # The widest, in mel bands.
+masks: 1  # How many of each.

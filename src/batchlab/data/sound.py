@@ -1,0 +1,115 @@
+"""Decoding a sound file to 16-bit mono samples at 16 kHz."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from batchlab.errors import UserError
+from batchlab.speech import FULL_SCALE, RATE
+
+AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a")
+DECODERS = f"libsndfile {soundfile.__libsndfile_version__} soxr {soxr.__version__}"
+
+
+def read_sound(path: Path) -> np.ndarray:
+    if needs_ffmpeg(path.name):
+        return _converted(path, *_through_ffmpeg(path))
+    with _opened(path) as file:
+        return _whole(path, file)
+
+
+def read_stretch(path: Path, count: int, where: float) -> np.ndarray:
+    """`stretch(read_sound(path), count, where)`, by seeking where that gives the very same samples."""
+    if needs_ffmpeg(path.name):
+        return stretch(read_sound(path), count, where)
+    with _opened(path) as file:
+        # A lossy decoder's or a resampler's output depends on where it started.
+        if file.samplerate != RATE or not file.subtype.startswith("PCM") or file.frames < count:
+            return stretch(_whole(path, file), count, where)
+        file.seek(_start(file.frames, count, where))
+        return _converted(path, file.read(count, "float32", always_2d=True), RATE)
+
+
+def stretch(clip: np.ndarray, count: int, where: float) -> np.ndarray:
+    """`count` samples, from the clip's start if `where` is 0 to its end at nearly 1. A short clip is repeated."""
+    if len(clip) < count:
+        return np.resize(clip, count)
+    start = _start(len(clip), count, where)
+    return clip[start : start + count]
+
+
+def quantised(wave: np.ndarray) -> np.ndarray:
+    """Floats from -1 to 1 as 16 bits. A louder wave is turned down, not clipped."""
+    scaled = wave * np.float32(FULL_SCALE / max(1.0, float(np.abs(wave).max())))
+    return scaled.round().clip(max=FULL_SCALE - 1).astype(np.int16)
+
+
+def needs_ffmpeg(name: str) -> bool:
+    return name.lower().endswith(".m4a")
+
+
+def find_ffmpeg(path: Path) -> str:
+    if (program := shutil.which("ffmpeg")) is None:
+        raise UserError(
+            f"{path} is M4A, which is read through ffmpeg, and ffmpeg is not installed. Install it, or convert the "
+            "files on a machine that has it, which also makes them faster to read:\n"
+            """  find FOLDER -name '*.m4a' -exec sh -c 'ffmpeg -nostdin -i "$0" -ac 1 -ar 16000 "${0%.*}.wav"' {} ';'"""
+        )
+    return program
+
+
+def _start(length: int, count: int, where: float) -> int:
+    return int(where * (length - count + 1))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
+    try:
+        # As bytes, since soundfile can't encode a name that is not UTF-8.
+        with soundfile.SoundFile(path if sys.platform == "win32" else os.fsencode(path)) as file:
+            yield file
+    except soundfile.SoundFileError as error:
+        raise _unreadable(path, getattr(error, "error_string", str(error))) from error
+
+
+def _whole(path: Path, file: soundfile.SoundFile) -> np.ndarray:
+    # In blocks, as the header of a damaged or streamed file may claim any length.
+    blocks = [file.read(1 << 20, "float32", always_2d=True)]
+    while len(blocks[-1]) == 1 << 20:
+        blocks.append(file.read(1 << 20, "float32", always_2d=True))
+    return _converted(path, np.concatenate(blocks), file.samplerate)
+
+
+def _converted(path: Path, channels: np.ndarray, rate: int) -> np.ndarray:
+    wave = channels[:, 0] if channels.shape[1] == 1 else channels.mean(axis=1)
+    if not np.isfinite(wave).all():
+        raise _unreadable(path, "it holds NaN or infinity")
+    if rate != RATE and len(wave):
+        wave = soxr.resample(wave, rate, RATE)
+    if len(wave) == 0:
+        raise _unreadable(path, "it is empty")
+    return quantised(wave)
+
+
+def _through_ffmpeg(path: Path) -> tuple[np.ndarray, int]:
+    # The format is named, or a playlist in disguise could send ffmpeg to other files and hosts.
+    source = ["-protocol_whitelist", "file", "-f", "mov", "-i", f"file:{path}"]
+    output = ["-vn", "-ac", "1", "-rematrix_maxval", "1", "-ar", str(RATE), "-f", "f32le", "-"]
+    done = subprocess.run([find_ffmpeg(path), "-nostdin", "-v", "error", *source, *output], capture_output=True)
+    if done.returncode:
+        raise _unreadable(path, "ffmpeg: " + done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+    return np.frombuffer(done.stdout, "<f4")[:, None], RATE
+
+
+def _unreadable(path: Path, cause: str) -> UserError:
+    return UserError(
+        f"{path} can't be read as audio ({cause.rstrip('.')}). Save it as 16-bit WAV, or move it out of the folder."
+    )

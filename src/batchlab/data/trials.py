@@ -1,0 +1,151 @@
+"""Trial lists: the pairs of files to score. Their form is told from their contents."""
+
+import csv
+import hashlib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from batchlab.data.text import read_text
+from batchlab.errors import UserError, some
+
+VERDICTS = {
+    **dict.fromkeys(("1", "1.0", "target", "tgt", "true"), True),
+    **dict.fromkeys(("0", "0.0", "nontarget", "non-target", "imp", "false"), False),
+}
+FORMS = "Write each line as `1 a.wav b.wav` (or 0), as `a b target` (or nontarget), or as `a.wav b.wav`."
+MOST_HEADING_LINES = 3
+SNIFFED_LINES = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Trial `t` is `names[left[t]]` against `names[right[t]]`. A list without labels has no `targets`."""
+
+    names: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    targets: np.ndarray | None
+
+    @property
+    def digest(self) -> bytes:
+        columns = [self.left, self.right] + ([] if self.targets is None else [self.targets])
+        return hashlib.sha256(np.stack(columns).astype("<i4").tobytes()).digest()
+
+
+def read_trials(path: Path, option: str = "trials") -> Trials:
+    """Reads voxceleb_trainer's and face_trainer's `label a b`, Kaldi's `a b label`, and `a b`."""
+    numbered = enumerate(re.split(r"\r\n?|\n", read_text(path, option, "a trial list")), 1)
+    lines = [(number, line.strip()) for number, line in numbered if line.strip(",;\t ")]
+    lines = [(number, line) for number, line in lines if not re.match(r"#( |#|$)", line)]
+    if not lines:
+        raise UserError(f"{path} holds no trials. {FORMS}")
+    try:
+        split, label = _form([line for _, line in lines[-SNIFFED_LINES:]])
+        rows = [split(line) for _, line in lines]
+    except csv.Error as error:
+        raise UserError(f"{path} is not a trial list ({error}). {FORMS}") from error
+
+    fits = [_fits(row, label) for row in rows]
+    first = 0
+    while first < min(MOST_HEADING_LINES, len(rows) - 1) and _is_heading(rows[first], rows[first + 1 :], label):
+        first += 1
+    if False in fits[first:]:
+        number, line = lines[fits.index(False, first)]
+        raise UserError(f"Line {number} of {path} is not a trial like the others: {line[:200]!r}. {FORMS}")
+
+    columns = list(zip(*rows[first:], strict=True))
+    targets = None
+    if label is not None:
+        targets = np.array([VERDICTS[word.lower()] for word in columns.pop(label)])
+        if targets.all() or not targets.any():
+            raise UserError(
+                f"{targets.sum():,} of the {len(targets):,} trials of {path} are targets. Error rates need both "
+                "kinds: add the other, or remove the labels to get scores alone."
+            )
+    names = sorted({*columns[0], *columns[1]})
+    numbers = {name: number for number, name in enumerate(names)}
+    left, right = (np.array([numbers[name] for name in column]) for column in columns)
+    return Trials(np.array(names), left, right, targets)
+
+
+def match_files(names: Sequence[str], root: Path, files: Sequence[str]) -> list[list[str]]:
+    """For each of a list's names, the `files` below `root` that it can mean.
+
+    A name is a path, which may be absolute or have another suffix, or a Kaldi id: the path with `_` or `-` for its
+    slashes and no suffix, or the file's own name. The first of these readings that finds a file counts.
+    """
+    spellings: list[Callable[[str], str]] = [
+        lambda path: path,
+        _stem,
+        lambda path: _stem(path).replace("/", "_"),
+        lambda path: _stem(path).replace("/", "-"),
+        lambda path: _stem(path).rpartition("/")[2],
+    ]
+    prefix = unicodedata.normalize("NFC", f"{root.as_posix()}/")
+    wanted = [name.replace("\\", "/").removeprefix(prefix).removeprefix("./") for name in names]
+    found: list[list[str]] = [[] for _ in names]
+    for spell in spellings:
+        if all(found):
+            break
+        index: dict[str, list[str]] = {}
+        for file in files:
+            index.setdefault(spell(unicodedata.normalize("NFC", file)), []).append(file)
+        found = [
+            known or index.get(name) or index.get(_stem(name), []) for known, name in zip(found, wanted, strict=True)
+        ]
+    return found
+
+
+def one_file_each(trials: Trials, found: Sequence[Sequence[str]], path: Path, root: Path) -> list[str]:
+    if missing := [name for name, files in zip(trials.names, found, strict=True) if not files]:
+        raise UserError(
+            f"{len(missing):,} of the {len(found):,} files that {path} names are not in {root}: {some(missing)}. "
+            "Give the folder that the list's paths start from, or remove their trials."
+        )
+    for name, files in zip(trials.names, found, strict=True):
+        if len(files) > 1:
+            raise UserError(f"{name} in {path} could be any of {some(files)} in {root}. Write its whole path.")
+    return [files[0] for files in found]
+
+
+def _form(lines: Sequence[str]) -> tuple[Callable[[str], list[str]], int | None]:
+    """How to split a line, and the label's column: the reading that suits most lines, and one with labels on a tie."""
+    readings = [(_splitter(delimiter), label) for label in (0, 2, None) for delimiter in "\t,; "]
+    suited = Counter({(split, label): sum(_fits(split(line), label) for line in lines) for split, label in readings})
+    return suited.most_common(1)[0][0]
+
+
+def _splitter(delimiter: str) -> Callable[[str], list[str]]:
+    def split(line: str) -> list[str]:
+        if '"' in line:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        else:
+            cells = line.split(None if delimiter == " " else delimiter)
+        # A table's further columns are remarks. After a space, they could be the rest of a name.
+        return [cell.strip() for cell in cells if cell.strip()][: None if delimiter == " " else 3]
+
+    return split
+
+
+def _fits(row: Sequence[str], label: int | None) -> bool:
+    return len(row) == 2 if label is None else len(row) == 3 and row[label].lower() in VERDICTS
+
+
+def _is_heading(row: Sequence[str], later: Sequence[Sequence[str]], label: int | None) -> bool:
+    """A title or a header names no file: it has no path or long number, and shares no name with a trial."""
+    if any(re.search(r"[/\\]\S*\.|\.[A-Za-z]\w+$|^\S*\d{3}", cell) for cell in row):
+        return False
+    # Where names are plain words, nothing tells a header of two from a trial.
+    if _fits(row, label) and (label is not None or not re.search(r"[/\\.\d]", "".join(later[-1]))):
+        return False
+    return {cell for trial in later for cell in trial}.isdisjoint(row)
+
+
+def _stem(path: str) -> str:
+    return re.sub(r"\.[A-Za-z]\w{1,3}$", "", path)

@@ -1,0 +1,50 @@
+"""From embeddings to the scores of pairs.
+
+Embeddings are [items, dimensions] and are compared by cosine, or they are [items, crops, dimensions] and are compared
+by minus the mean distance between their crops, each of length 1.
+"""
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from batchlab.evaluation.neighbours import TILE_SCORES
+
+VECTORS_AT_A_TIME = 512
+"""Few enough to stay in the CPU's cache."""
+
+
+def pair_scores(embeddings: torch.Tensor, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    lengths, scores = embeddings.norm(dim=-1).clamp(min=1e-12), torch.empty(len(left))
+    sides = torch.from_numpy(left), torch.from_numpy(right)
+    size = -(-VECTORS_AT_A_TIME // lengths[0].numel())
+    for a, b, place in zip(*(whole.split(size) for whole in (*sides, scores)), strict=True):
+        first, second = embeddings.index_select(0, a), embeddings.index_select(0, b)
+        if embeddings.ndim == 2:
+            torch.sum(first.mul_(second), dim=1, out=place)
+        else:
+            place.copy_(_closeness(first @ second.mT / lengths[a, :, None] / lengths[b, None]).mean(dim=(1, 2)))
+    return (scores / (lengths[sides[0]] * lengths[sides[1]]) if embeddings.ndim == 2 else scores).numpy()
+
+
+def as_norm(
+    scores: np.ndarray, embeddings: torch.Tensor, left: np.ndarray, right: np.ndarray, cohort: torch.Tensor, top: int
+) -> np.ndarray:
+    """Each score in standard deviations above its item's `top` scores with the cohort, averaged over the two items."""
+    cohort, tops = F.normalize(cohort), []
+    for tile in embeddings.split(max(1, TILE_SCORES // (len(cohort) * embeddings[0, ..., 0].numel()))):
+        cosines = F.normalize(tile, dim=-1) @ cohort.T
+        best = (cosines if tile.ndim == 2 else _closeness(cosines).mean(dim=1)).topk(top, sorted=False).values
+        tops.append(torch.stack(torch.std_mean(best, dim=1, correction=0)))
+    deviation, mean = torch.cat(tops, dim=1).numpy()
+    first, second = ((scores - mean[side]) / np.maximum(deviation[side], 1e-6) for side in (left, right))
+    return (first + second) / 2
+
+
+def one_vector_each(embeddings: torch.Tensor) -> torch.Tensor:
+    """For crops, their mean direction."""
+    return F.normalize(embeddings, dim=2).mean(dim=1) if embeddings.ndim == 3 else embeddings
+
+
+def _closeness(cosines: torch.Tensor) -> torch.Tensor:
+    return -(2 - 2 * cosines).clamp(min=0).sqrt()

@@ -1,0 +1,39 @@
+"""Gradient caching (Gao et al., 2021): the loss sees the whole batch, and the model a part of it at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+
+@contextmanager
+def in_parts(
+    model: nn.Module,
+    embed: Callable[..., torch.Tensor],
+    inputs: Sequence[torch.Tensor],
+    count: int,
+    reseed: Callable[..., None],
+) -> Iterator[torch.Tensor]:
+    """Yields the batch's embeddings, made without a graph in `count` parts. Once the block has given them their
+    gradients, each part is embedded again with a graph, and passes its own on.
+
+    Args:
+        embed: The model's training pass.
+        reseed: Called with a part's number before each of its passes, so that dropout is the same in both, and with
+            none before the block, so that the loss draws what it would have.
+    """
+    parts = list(zip(*(whole.tensor_split(count) for whole in inputs), strict=True))
+    buffers, embedded = [buffer.clone() for buffer in model.buffers()], []
+    with torch.no_grad():
+        for number, part in enumerate(parts):
+            reseed(number)
+            embedded.append(embed(*part))
+        for buffer, before in zip(model.buffers(), buffers, strict=True):  # Or batch norm would count each part twice.
+            buffer.copy_(before)
+    reseed()
+    yield (embeddings := torch.cat(embedded).requires_grad_())
+    if embeddings.grad is not None:
+        for number, gradient in enumerate(embeddings.grad.tensor_split(count)):
+            reseed(number)
+            embed(*parts[number]).backward(gradient)
