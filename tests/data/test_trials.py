@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from batchlab.data import image_folder
@@ -60,9 +62,9 @@ def test_a_line_that_is_no_trial_is_never_passed_over(tmp_path, text, message):
 @pytest.mark.parametrize(
     "name", ["id1/a-_b/01.wav", r"id1\a-_b\01.flac", "/data/id1/a-_b/01.flac", "id1_a-_b_01", "id1-a-_b-01"]
 )
-def test_a_name_finds_its_file(name, tmp_path):
+def test_a_name_finds_its_file(name):
     assert match_files(
-        [name, "02", "01", "03"], tmp_path / "/data", ["id1/a-_b/01.flac", "id2/c/01.flac", "id2/c/02.flac"]
+        [name, "02", "01", "03"], Path("/data"), ["id1/a-_b/01.flac", "id2/c/01.flac", "id2/c/02.flac"]
     ) == [
         ["id1/a-_b/01.flac"],
         ["id2/c/02.flac"],
