@@ -24,6 +24,7 @@ class Purpose(IntEnum):
     DATASET = 13
     CROP = 14
     NOISE = 15
+    EPISODES = 16
 
 
 def stream(seed: int, purpose: Purpose, *position: int) -> np.random.Generator:

@@ -1,7 +1,9 @@
 """Metrics, as pure functions of embeddings, scores and labels. All of them are fractions."""
 
 from batchlab.evaluation.classification import classification_metrics
+from batchlab.evaluation.few_shot import few_shot_accuracy
+from batchlab.evaluation.folds import pair_accuracy
 from batchlab.evaluation.retrieval import retrieval_metrics
 from batchlab.evaluation.verification import verification_metrics
 
-__all__ = ["classification_metrics", "retrieval_metrics", "verification_metrics"]
+__all__ = ["classification_metrics", "few_shot_accuracy", "pair_accuracy", "retrieval_metrics", "verification_metrics"]

@@ -69,6 +69,15 @@ def error_rates(scores: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
 
     Equal scores are accepted or rejected together.
     """
+    scores, targets = checked_scores(scores, targets)
+    order = np.argsort(scores)[::-1]
+    ranked = scores[order]
+    accepted = np.flatnonzero(np.r_[True, ranked[1:] != ranked[:-1], True])
+    hits = np.r_[0, np.cumsum(targets[order])][accepted]
+    return (accepted - hits) / (len(scores) - hits[-1]), (hits[-1] - hits) / hits[-1]
+
+
+def checked_scores(scores: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
     scores, targets = as_array(scores), as_array(targets)
     if scores.ndim != 1 or scores.shape != targets.shape or not np.isin(targets, (0, 1)).all():
         raise UserError(
@@ -79,8 +88,4 @@ def error_rates(scores: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
         raise UserError(f"{np.isnan(scores).sum()} scores are NaN. Check the embeddings that they come from.")
     if targets.all() or not targets.any():
         raise UserError(f"{int(targets.sum())} of the {len(targets)} pairs are targets. Give pairs of both kinds.")
-    order = np.argsort(scores)[::-1]
-    ranked = scores[order]
-    accepted = np.flatnonzero(np.r_[True, ranked[1:] != ranked[:-1], True])
-    hits = np.r_[0, np.cumsum(targets[order].astype(bool))][accepted]
-    return (accepted - hits) / (len(scores) - hits[-1]), (hits[-1] - hits) / hits[-1]
+    return scores, targets.astype(bool)

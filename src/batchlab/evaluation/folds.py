@@ -1,0 +1,40 @@
+"""LFW's accuracy over folds of pairs."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from batchlab.errors import UserError, whole_number
+from batchlab.evaluation.verification import checked_scores
+
+
+def pair_accuracy(scores: Any, targets: Any, folds: int = 10) -> tuple[float, float]:
+    """The mean accuracy over the folds, and its standard error.
+
+    The pairs are cut into folds in the order given. Each is judged at the threshold that is right most often on all
+    the others. That lies halfway between two of their scores, and is the lowest if several are as good.
+    """
+    scores, targets = checked_scores(scores, targets)
+    check_folds(targets, folds)
+    accuracies = []
+    for fold in np.array_split(np.arange(len(scores)), folds):
+        threshold = _best_threshold(np.delete(scores, fold).astype(float), np.delete(targets, fold))
+        accuracies.append(np.mean((scores[fold].astype(float) > threshold) == targets[fold]))
+    return float(np.mean(accuracies)), float(np.std(accuracies, ddof=1) / math.sqrt(folds))
+
+
+def check_folds(targets: np.ndarray, folds: int) -> None:
+    for number, fold in enumerate(np.array_split(targets, whole_number("folds", folds, 2)), 1):
+        if fold.all() or not fold.any():
+            raise UserError(
+                f"folds={folds} cuts the {len(targets):,} pairs in their order, and fold {number} lacks targets or "
+                "impostors. Put both into every fold, or use folds=null."
+            )
+
+
+def _best_threshold(scores: np.ndarray, targets: np.ndarray) -> float:
+    values, places = np.unique(scores, return_inverse=True)
+    # Raising the threshold past a score puts its impostors right and its targets wrong.
+    gains = np.r_[0, np.bincount(places, np.where(targets, -1, 1)).cumsum()]
+    return float(np.r_[-np.inf, (values[1:] + values[:-1]) / 2, np.inf][gains.argmax()])
