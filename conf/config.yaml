@@ -25,6 +25,8 @@ dataset:
 
 model:
   weights: null  # Start from this file.
+  backbone_lr_factor: 1  # The rate of a model's backbone, as a share of optimizer.lr. 0 freezes its parameters.
+  freeze_batch_norm: false  # Keep the statistics, scales and shifts that the weights came with.
 
 trainer:
   steps: 600  # 0 only scores the model.
@@ -55,6 +57,12 @@ evaluation:
   subtract_mean: false  # Take the training data's mean embedding from every other.
   as_norm: null  # Normalise a pair's score by its items' scores with so many nearest training classes.
   items_per_class_mean: 100  # The most training items of a class that those two, and classification, embed.
+  flip: false  # For images: average each embedding with that of the mirror image.
+  all_orientations: false  # Join the embeddings of an image in all the orientations that training made classes of.
+  folds: auto  # Accuracy over so many folds of the test trials. auto takes the list's own, as LFW's pairs.txt has.
+  ways: []  # Few-shot accuracy among so many classes, such as [5,20],
+  shots: [1]  # from so many examples of each,
+  episodes: 2000  # over so many episodes.
 
 hydra:
   output_subdir: null  # The run folder has its own config.yaml.

@@ -40,7 +40,8 @@ def test_every_shipped_choice_learns(train, vectors, untrained, choice):
     "choice", [f"{group}={name}" for group in ("model", "augment") for name in GROUPS[group] if name not in FOR_AUDIO]
 )
 def test_every_shipped_choice_for_images_runs(train, pictures, choice, tmp_path):
-    result = train(*pictures, choice, "trainer.steps=2", "batch_size=8", "trainer.precision=fp32")
+    offline = ["model.pretrained=false"] * (choice == "model=timm")
+    result = train(*pictures, choice, *offline, "trainer.steps=2", "batch_size=8", "trainer.precision=fp32")
     assert (result["status"], len(history(tmp_path / "run"))) == ("finished", 2)
 
 
@@ -50,7 +51,8 @@ def test_the_run_folder_is_complete_and_its_weights_give_its_figures(train, pict
         tmp_path / "run",
     )
     files = {"config.yaml", "history.csv", "weights.safetensors", "checkpoint.pt", "train.log", "metrics.json"}
-    assert {path.name for path in folder.iterdir()} == files | {"test_detail.json", "curves.png", "det.png"}
+    files |= {"test_detail.json", "curves.png", "det.png", "mistakes.csv", "mistakes.png"}
+    assert {path.name for path in folder.iterdir()} == files
     assert metrics(folder) == result
     assert result | {"format": 1, "status": "finished", "sampler": "meta", "seed": 3, "steps": 7} == result
     assert result["items_per_second"] == pytest.approx(7 * 64 / result["train_seconds"], rel=0.05)

@@ -131,7 +131,7 @@ class Config:
         _settle_budget(self.values["trainer"], overrides)
         self.run = self._settings(RunSettings, "")
         self.data = self._settings(DataSettings, "dataset")
-        self.weights = self._settings(ModelSettings, "model").weights
+        self.model = self._settings(ModelSettings, "model")
         self.trainer = self._settings(TrainerSettings, "trainer")
         self.loader = self._settings(LoaderSettings, "loader")
         self.evaluation = self._settings(EvaluationSettings, "evaluation")

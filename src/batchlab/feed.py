@@ -13,6 +13,7 @@ from batchlab.data.audio_augment import AudioAugment
 from batchlab.data.augment import Augment, ImageAugment
 from batchlab.data.decoding import decode_once
 from batchlab.data.files import FileSource
+from batchlab.data.images import ImageFiles
 from batchlab.data.items import Corpus, Items, Source
 from batchlab.data.loader import Loader, auto_workers, seed_globals
 from batchlab.data.sizing import auto_batch_size, auto_group_size
@@ -72,12 +73,17 @@ def _cached(config: Config, source: FileSource, rows: np.ndarray | None = None) 
     return decode_once(source, np.arange(len(source)) if rows is None else rows, settings.cache_gb, workers)
 
 
-def build_augment(config: Config, kind: str) -> Augment:
+def build_augment(config: Config, kind: str, source: Source) -> Augment:
     """For images, audio or vectors."""
     part = config.part("augment")
     meant_for = {ImageAugment: "images", AudioAugment: "audio"}.get(cast(Any, part.target), kind)
     if meant_for != kind:
         raise UserError(f"augment={part.choice} is for {meant_for}, not {kind}. Use augment=none.")
+    if part.options.get("flip") and isinstance(source, ImageFiles) and source.framing.flips:
+        raise UserError(
+            "dataset.flips=true makes a mirror image another class, and augment.flip=true makes it the same one. "
+            "Set one of them to false."
+        )
     return part.build(seed=config.run.seed, cache=partial(_cached, config))
 
 

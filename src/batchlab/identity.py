@@ -22,6 +22,7 @@ LOCATION_KEYS = (
     "dataset.path",
     "dataset.superclasses",
     "dataset.trials",
+    "dataset.people",
     "augment.noise_root",
     "augment.rir_root",
 )

@@ -16,9 +16,11 @@ from batchlab.errors import UserError
 from batchlab.storage import as_text, replacing, write_whole
 
 RUN_FORMAT = 1
-"""The version of metrics.json, test_detail.json, config.yaml, history.csv and scores.csv together."""
+"""The version of metrics.json, test_detail.json, config.yaml, history.csv, scores.csv and mistakes.csv together."""
 
 LOWER_IS_BETTER = ("eer", "min_dcf")
+NamedPair = tuple[float, str, str, str, str]
+"""A score, and the name and the class of each of two items."""
 
 log = logging.getLogger("batchlab")
 
@@ -35,6 +37,7 @@ class RunFolder:
         self.log = path / "train.log"
         self.test_detail = path / "test_detail.json"
         self.scores = path / "scores.csv"
+        self.mistakes = path / "mistakes.csv"
         self.tensorboard = path / "tensorboard"
         self.metrics_file = path / "metrics.json"
         self.metrics: dict[str, Any] = {"format": RUN_FORMAT, "status": "running"}
@@ -55,8 +58,11 @@ class RunFolder:
         }
         if targets is not None:
             columns["target"] = map(str, targets.astype(int))
-        with replacing(self.scores) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file, lineterminator="\n").writerows(chain([columns], zip(*columns.values(), strict=True)))
+        _write_table(self.scores, columns, zip(*columns.values(), strict=True))
+
+    def write_mistakes(self, lists: Mapping[str, Sequence[NamedPair]]) -> None:
+        rows = ((kind, f"{score:.4f}", *map(as_text, names)) for kind in lists for score, *names in lists[kind])
+        _write_table(self.mistakes, ("kind", "score", "left", "left_class", "right", "right_class"), rows)
 
     def write_config(self, text: str) -> None:
         write_whole(self.config, text)
@@ -100,6 +106,11 @@ class RunFolder:
             return False
 
 
+def _write_table(path: Path, columns: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        csv.writer(file, lineterminator="\n").writerows(chain([columns], rows))
+
+
 @contextmanager
 def history_writer(path: Path, columns: Sequence[str]) -> Iterator["csv.DictWriter[str]"]:
     """Line-buffered, so that the file can be followed while the run goes on."""
@@ -111,7 +122,8 @@ def history_writer(path: Path, columns: Sequence[str]) -> Iterator["csv.DictWrit
 
 def headline(metrics: Mapping[str, Any]) -> str:
     """The few figures that go on a line of the log."""
-    shown = ("balanced_accuracy", "accuracy", "precision_at_1", "map_at_r", "eer")
+    shown: tuple[str, ...] = ("balanced_accuracy", "accuracy", "precision_at_1", "map_at_r", "eer", "pair_accuracy")
+    shown += tuple(name for name in metrics if name.startswith("few_shot"))
     return "  ".join(f"{name} {metrics[name]:.4f}" for name in shown if name in metrics)
 
 

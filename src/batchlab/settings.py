@@ -50,6 +50,11 @@ class DataSettings:
 @dataclass(frozen=True)
 class ModelSettings:
     weights: str | None = None
+    backbone_lr_factor: float = 1
+    freeze_batch_norm: bool = False
+
+    def __post_init__(self) -> None:
+        number_in("backbone_lr_factor", self.backbone_lr_factor, 0, example=0.1)
 
 
 @dataclass(frozen=True)
@@ -98,13 +103,25 @@ class EvaluationSettings:
     subtract_mean: bool = False
     as_norm: int | None = None
     items_per_class_mean: int = 100
+    flip: bool = False
+    all_orientations: bool = False
+    folds: int | Auto | None = "auto"
+    ways: Sequence[int] = ()
+    shots: Sequence[int] = (1,)
+    episodes: int = 2000
 
     def __post_init__(self) -> None:
         _counts(batch_size=self.batch_size, crops=self.crops, items_per_class_mean=self.items_per_class_mean)
-        _counts(minimum=2, max_pairs=self.max_pairs, as_norm=self.as_norm)
+        _counts(minimum=2, max_pairs=self.max_pairs, as_norm=self.as_norm, folds=self.folds, episodes=self.episodes)
         _counts(minimum=FEWEST_FRAMES, crop_frames=self.crop_frames)
         if any(k < 1 for k in self.recall_at):
             raise UserError(f"recall_at={list(self.recall_at)} counts from 1, such as recall_at=[1,5,10].")
+        if any(ways < 2 for ways in self.ways):
+            raise UserError(f"ways={list(self.ways)} counts from 2, such as ways=[5,20].")
+        if min(self.shots, default=0) < 1:
+            raise UserError(f"shots={list(self.shots)} counts from 1, such as shots=[1,5].")
+        if not self.ways and list(self.shots) != [1]:
+            raise UserError(f"shots={list(self.shots)} needs the number of classes too, such as ways=[20].")
 
 
 def _counts(minimum: int = 1, **values: int | str | None) -> None:

@@ -4,11 +4,11 @@ import torchvision
 from torch import nn
 from torchvision.transforms.functional import normalize
 
-from batchlab.models import MLP, ConvNet, ResNet18, ResNeXt50, SmallResNet, load_weights
+from batchlab.models import MLP, ConvNet, ResNet18, ResNeXt50, SmallResNet, StridedNet, load_weights
 from batchlab.models.weights import copy_weights, save_weights
 
 
-@pytest.mark.parametrize("kind", [ConvNet, SmallResNet, ResNet18, MLP])
+@pytest.mark.parametrize("kind", [ConvNet, SmallResNet, StridedNet, ResNet18, MLP])
 @pytest.mark.parametrize("shape", [(1, 28, 28), (3, 56, 46), (3, 5, 70)])
 def test_any_image_shape_gives_embeddings_of_the_size_asked(kind, shape):
     assert kind(shape, embedding_dim=9)(torch.rand(2, *shape)).shape == (2, 9)

@@ -3,10 +3,11 @@
 from batchlab.data.audio_augment import AudioAugment
 from batchlab.data.audio_presets import speechocean762, voxceleb
 from batchlab.data.augment import ImageAugment, NoAugment
+from batchlab.data.face_presets import lfw, orl, vggface2
 from batchlab.data.folder import audio_folder, image_folder
 from batchlab.data.glyphs import synthetic_glyphs
 from batchlab.data.loader import seed_worker
-from batchlab.data.presets import omniglot, orl
+from batchlab.data.presets import cub, omniglot, sop
 from batchlab.data.tensors import in_memory, tensor_file
 
 __all__ = [
@@ -14,13 +15,17 @@ __all__ = [
     "ImageAugment",
     "NoAugment",
     "audio_folder",
+    "cub",
     "image_folder",
     "in_memory",
+    "lfw",
     "omniglot",
     "orl",
     "seed_worker",
+    "sop",
     "speechocean762",
     "synthetic_glyphs",
     "tensor_file",
+    "vggface2",
     "voxceleb",
 ]

@@ -45,6 +45,9 @@ class FileSource(Source):
     def path(self, row: int) -> Path:
         return self.roots[self._root_ends.searchsorted(row, side="right")] / os.fsdecode(self._names[row])
 
+    def name(self, row: int) -> str:
+        return os.fsdecode(self._names[row])
+
     def backed_by(self, stored: Stored) -> "FileSource":
         """The same source, which takes its rows from the cache."""
         backed = copy.copy(self)

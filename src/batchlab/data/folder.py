@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from batchlab.data.images import ImageSize
+from batchlab.data.framing import Framing, ImageSize
 from batchlab.data.items import TEST, TRAIN, VALIDATION, Corpus, Items
 from batchlab.data.listing import existing_folder
 from batchlab.data.media import Media, audio, images
@@ -37,6 +37,11 @@ def image_folder(
     superclasses: str | Path | None = None,
     image_size: ImageSize = 64,
     channels: Literal[1, 3] = 3,
+    zoom: float = 1,
+    crop_size: ImageSize | None = None,
+    rotations: bool = False,
+    flips: bool = False,
+    fit_ink: bool = False,
 ) -> Corpus:
     """Images in `root/class/`, or in `root/superclass/class/` with `class_depth=2`.
 
@@ -47,8 +52,13 @@ def image_folder(
         pattern: A glob that picks files, such as `*/*.jpg`.
         class_depth: How many folders down the classes are. A folder inside a class is a recording.
         superclasses: A CSV file of class, superclass.
+        zoom: 2 keeps the middle half of each side of a picture.
+        crop_size: A window of `image_size`: anywhere for training, and at the centre for scoring.
+        rotations: Each quarter turn of a class is a new class to train on.
+        flips: So is the mirror image of each.
+        fit_ink: For dark drawings on white: the frame goes around the ink, wherever and however large that is.
     """
-    media = images(image_size, channels)
+    media = images(Framing(image_size, zoom, crop_size, rotations, flips, fit_ink), channels)
     return _folders(media, root, test_root, validation, trials, pattern, class_depth, superclasses)
 
 

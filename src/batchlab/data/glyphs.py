@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from batchlab.data.cache import cached
 from batchlab.data.folder import corpus_of, find_classes
-from batchlab.data.images import ImageSize
+from batchlab.data.framing import Framing, ImageSize
 from batchlab.data.items import TRAIN, Corpus
 from batchlab.data.media import images
 from batchlab.seeding import Purpose, stream
@@ -25,7 +25,7 @@ SIDE, OVERSAMPLING = 28, 3
 def synthetic_glyphs(image_size: ImageSize = SIDE) -> Corpus:
     """`script/character/image.png`, drawn into the cache on first use. Class sizes have a long tail."""
     root = cached(f"glyphs-{VERSION}", draw_glyphs)
-    media = images(image_size, channels=1)
+    media = images(Framing(image_size), channels=1)
     return corpus_of({TRAIN: (root, find_classes(media, root, None, class_depth=2))}, 2, media)
 
 

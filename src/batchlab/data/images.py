@@ -1,7 +1,6 @@
 """Image files as uint8 tensors of one size."""
 
 import math
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,8 @@ from PIL import Image, ImageOps
 from torch.nn import functional as F
 
 from batchlab.data.files import FileSource, Listing
-from batchlab.errors import UserError, whole_number
-
-ImageSize = int | Sequence[int]
-"""A side, or [height, width]."""
+from batchlab.data.framing import Framing
+from batchlab.errors import UserError
 
 # A fixed list, because Pillow would hand a file that holds PostScript to Ghostscript to be run.
 SUFFIXES = {
@@ -35,62 +32,60 @@ IMAGE_SUFFIXES = tuple(suffix for suffixes in SUFFIXES.values() for suffix in su
 
 
 class ImageFiles(FileSource):
-    """Each image is turned upright, scaled until it covers `image_size`, and cropped at the centre."""
+    """Each image is turned upright, scaled until it covers the frame, and cropped at the centre."""
 
-    def __init__(self, files: Listing, image_size: ImageSize, channels: int) -> None:
+    def __init__(self, files: Listing, framing: Framing, channels: int) -> None:
         super().__init__(files)
-        self._shape = (*height_and_width(image_size), channels)
+        self.framing, self.variants = framing, framing.variants
+        self._shape = (*framing.size, channels)
         self._mode = "L" if channels == 1 else "RGB"
 
     @property
     def recipe(self) -> str:
         resizing = f"torch {torch.__version__} {torch.backends.cpu.get_cpu_capability()}"
-        return f"image {self._shape} Pillow {PIL.__version__} {resizing}"
+        return f"image {self._mode} {self.framing.recipe} Pillow {PIL.__version__} {resizing}"
 
     def decode(self, row: int) -> np.ndarray:
         """[height, width, channels]"""
         # From twice the size, the result is as good as the one from the whole picture.
-        image = open_image(self.path(row), self._mode, smallest=2 * max(self._shape[:2]))
+        smallest = math.ceil(2 * self.framing.zoom * max(self.framing.size))
+        image = open_image(self.path(row), self._mode, None if self.framing.fit_ink else smallest)
         return self.finish(image).permute(1, 2, 0).numpy()
 
     def decoded_bytes(self, rows: np.ndarray) -> int:
         return len(rows) * math.prod(self._shape)
 
     def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor:
+        variants, rows = np.divmod(rows, len(self))
         if self.stored is None or (starts := self.stored.spans[rows, 0]).min() < 0:
             images = np.stack([self.decode(row) for row in rows.tolist()])
         else:
             size = math.prod(self._shape)
             images = sliding_window_view(self.stored.values, size)[starts].reshape(-1, *self._shape)
-        return torch.from_numpy(images).permute(0, 3, 1, 2)
+        return self.framing.cut(torch.from_numpy(images).permute(0, 3, 1, 2), variants, draws)
+
+    def collate(self, items: list[torch.Tensor], rows: np.ndarray, draws: np.ndarray | None) -> torch.Tensor:
+        return self.framing.cut(torch.stack(items), rows // len(self), draws)
 
     def load(self, row: int) -> Image.Image:
-        return open_image(self.path(row), self._mode)
+        return open_image(self.path(row % len(self)), self._mode)
 
     def finish(self, item: Any) -> torch.Tensor:
         image = item if isinstance(item, Image.Image) else _as_image(item)
         height, width, _ = self._shape
         if image.mode != self._mode:
             image = image.convert(self._mode)
-        if image.size == (width, height):
+        if self.framing.fit_ink:
+            image = self.framing.around_ink(image)
+        if image.size == (width, height) and self.framing.zoom == 1:
             return pixels(image)
-        scale = min(image.width / width, image.height / height)
-        kept_width, kept_height = max(1, round(width * scale)), max(1, round(height * scale))
-        left, top = (image.width - kept_width) // 2, (image.height - kept_height) // 2
+        left, top, right, bottom = box = self.framing.kept(*image.size)
         if self._mode == "L":
-            image = image.crop((left, top, left + kept_width, top + kept_height))
-            return pixels(image.resize((width, height), Image.Resampling.BILINEAR))
+            return pixels(image.crop(box).resize((width, height), Image.Resampling.BILINEAR))
         # The same filter as Pillow's, which torch runs twice as fast on colour.
-        kept = pixels(image)[None, :, top : top + kept_height, left : left + kept_width]
+        kept = pixels(image)[None, :, top:bottom, left:right]
         kept = kept.contiguous(memory_format=torch.channels_last)
         return F.interpolate(kept, (height, width), mode="bilinear", antialias=True)[0]
-
-
-def height_and_width(image_size: ImageSize) -> tuple[int, int]:
-    sides = [image_size] * 2 if isinstance(image_size, int) else list(image_size)
-    if len(sides) != 2:
-        raise UserError(f"image_size={sides} must be a side or [height,width], such as image_size=64.")
-    return whole_number("image_size", sides[0]), whole_number("image_size", sides[1])
 
 
 def open_image(path: Path, mode: str, smallest: int | None = None) -> Image.Image:

@@ -56,6 +56,10 @@ class Source(ABC):
     def fingerprint(self) -> bytes:
         """Changes with the data, and not with where it is kept."""
 
+    def name(self, row: int) -> str:
+        """What the user knows the item by."""
+        return f"item {row}"
+
     def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor | Clips:
         """A batch. For training there is a draw from 0 to 1 for each row, to place its crop."""
         return self.collate([self.finish(self.load(row)) for row in rows.tolist()], rows, draws)
@@ -116,7 +120,9 @@ class Items:
         classes, renumbered = encode([f"{name}{suffix}" for suffix in variants for name in self.classes.tolist()])
         shifts = np.arange(len(variants))[:, None]
         rows, labels = self.rows + shifts * len(self.source), renumbered[self.labels + shifts * len(self.classes)]
-        superclasses = None if self.superclasses is None else np.tile(self.superclasses, len(variants))
+        superclasses = None
+        if self.superclasses is not None:  # An alphabet on its side is another alphabet.
+            superclasses = (self.superclasses + shifts * (int(self.superclasses.max()) + 1)).ravel()
         return Items(self.source, rows.ravel(), labels.ravel(), classes, superclasses)
 
 
@@ -131,9 +137,11 @@ class Corpus:
         parts: TRAIN, VALIDATION or TEST for each item, where the data comes already divided.
         conventional: The division is only a custom for `classes` splits, so an `items` split sets it aside.
         trials: The lists of the parts that have one. Item `i` of such a part is its list's name `i`.
+        known_as: The real names of classes that go by a code, to find the same person in two datasets.
     """
 
     items: Items
     parts: np.ndarray | None = None
     conventional: bool = False
     trials: Mapping[int, Trials] = field(default_factory=dict)
+    known_as: Mapping[str, str] = field(default_factory=dict)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from batchlab.data.audio import AudioFiles
 from batchlab.data.files import FileSource, Listing
-from batchlab.data.images import IMAGE_SUFFIXES, ImageFiles, ImageSize
+from batchlab.data.framing import Framing
+from batchlab.data.images import IMAGE_SUFFIXES, ImageFiles
 from batchlab.data.listing import list_files
 from batchlab.data.sound import AUDIO_SUFFIXES, needs_ffmpeg
 
@@ -26,8 +27,8 @@ class Media:
         return [name for name in names if not (needs_ffmpeg(name) and name.rpartition(".")[0] in converted)]
 
 
-def images(image_size: ImageSize, channels: int) -> Media:
-    return Media("image", IMAGE_SUFFIXES, lambda files: ImageFiles(files, image_size, channels))
+def images(framing: Framing, channels: int) -> Media:
+    return Media("image", IMAGE_SUFFIXES, lambda files: ImageFiles(files, framing, channels))
 
 
 def audio(crop_frames: int, speeds: Sequence[float]) -> Media:

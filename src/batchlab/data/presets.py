@@ -1,31 +1,44 @@
-"""Public image datasets, each on its usual split."""
+"""Public datasets for few-shot learning and retrieval, each on its usual split."""
 
+import re
 from pathlib import Path
 
-from batchlab.data.archives import download, unpack
+import numpy as np
+
+from batchlab.data.archives import download, find_published, unpack
 from batchlab.data.folder import corpus_of, find_classes
-from batchlab.data.images import ImageSize
-from batchlab.data.items import TEST, TRAIN, Corpus
+from batchlab.data.framing import Framing, ImageSize
+from batchlab.data.items import TEST, TRAIN, Corpus, Items
 from batchlab.data.listing import existing_folder, locate
 from batchlab.data.media import images
+from batchlab.data.text import read_text
 from batchlab.errors import UserError
+from batchlab.labels import encode
 
 OMNIGLOT_URL = "https://raw.githubusercontent.com/brendenlake/omniglot/master/python"
 OMNIGLOT_MD5 = {
     "images_background": "68d2efa1b9178cc56df9314c21c6e718",
     "images_evaluation": "6b91aef0f799c5bb55b94e3f2daec811",
 }
-ORL_URL = "https://www.cl.cam.ac.uk/Research/DTG/attarchive/pub/data/att_faces.zip"
+CUB_URL = "https://www.vision.caltech.edu/datasets/cub_200_2011"
+SOP_URL = "https://cvgl.stanford.edu/projects/lifted_struct"
+LAST_CUB_TRAINING_CLASS = 100
 
 
-def omniglot(root: str | Path | None = None, image_size: ImageSize = 28) -> Corpus:
+def omniglot(
+    root: str | Path | None = None,
+    image_size: ImageSize = 28,
+    rotations: bool = False,
+    flips: bool = False,
+    fit_ink: bool = False,
+) -> Corpus:
     """Handwritten characters (Lake et al., 2015): 30 alphabets to train on, and 20 others to test on.
 
     Args:
         root: A folder with `images_background` and `images_evaluation`, as zips or unpacked.
             Without it they are downloaded.
     """
-    files, media = {}, images(image_size, channels=1)
+    files, media = {}, images(Framing(image_size, rotations=rotations, flips=flips, fit_ink=fit_ink), channels=1)
     for part, name in ((TRAIN, "images_background"), (TEST, "images_evaluation")):
         if root is None:
             folder = unpack(download(f"{OMNIGLOT_URL}/{name}.zip", OMNIGLOT_MD5[name]))
@@ -42,26 +55,56 @@ def omniglot(root: str | Path | None = None, image_size: ImageSize = 28) -> Corp
     return corpus_of(files, 2, media, conventional=True)
 
 
-def orl(root: str | Path | None = None, image_size: ImageSize = (56, 46)) -> Corpus:
-    """The ORL faces (Samaria and Harter, 1994): subjects 1 to 20 to train on, and 21 to 40 to test on.
+def cub(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: ImageSize | None = 224) -> Corpus:
+    """Birds (Wah et al., 2011): species 1 to 100 to train on, and 101 to 200 to test on. No box is used.
 
     Args:
-        root: The zip, a folder that holds it as `att_faces.zip` or `orl.zip`, or the unpacked folder.
+        root: `CUB_200_2011`, its archive, or a folder that holds either.
     """
-    way_out = f"Get {ORL_URL} and set root=FOLDER to the folder that holds it."
+    way_out = f"Get it from {CUB_URL} and set root=FOLDER to the folder that holds it."
     if root is None:
-        raise UserError(f"The ORL faces are not downloaded for you. {way_out}")
-    found: Path | None = Path(root).expanduser()
-    if not Path(root).expanduser().is_file():
-        found = locate(existing_folder("root", root), "s1", "att_faces.zip", "orl.zip", "orl_faces.zip")
-    if found is not None and found.is_file():
-        found = locate(unpack(found), "s1")
-    if found is None:
-        raise UserError(f"root={root} holds neither the folders s1 to s40 nor their zip. {way_out}")
-
-    folder, media = found.parent, images(image_size, channels=1)
-    files = {}
-    for part, subjects in ((TRAIN, range(1, 21)), (TEST, range(21, 41))):
-        wanted = tuple(f"s{subject}/" for subject in subjects)
-        files[part] = folder, [name for name in find_classes(media, folder, "s*/*", 1) if name.startswith(wanted)]
+        raise UserError(f"CUB-200-2011 is not downloaded for you. {way_out}")
+    # Its segmentations have folders of the same names, so `images` is asked for first.
+    first = find_published(root, ["images/001.*", "CUB_200_2011/images/001.*", "001.*"], ["CUB_200_2011.t*"])
+    if first is None:
+        raise UserError(f"root={root} holds neither images/001.Black_footed_Albatross nor CUB_200_2011.tgz. {way_out}")
+    media = images(Framing(image_size, crop_size=crop_size), channels=3)
+    names = find_classes(media, first.parent, "[0-9][0-9][0-9].*/*", 1)
+    trained = [name for name in names if int(name[:3]) <= LAST_CUB_TRAINING_CLASS]
+    if len(trained) == len(names):
+        raise UserError(f"{first.parent} lacks the test species, 101 to 200. {way_out}")
+    files = {TRAIN: (first.parent, trained), TEST: (first.parent, names[len(trained) :])}
     return corpus_of(files, 1, media, conventional=True)
+
+
+def sop(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: ImageSize | None = 224) -> Corpus:
+    """Stanford Online Products (Song et al., 2016), by its own lists. The 12 kinds of product are the superclasses.
+
+    Args:
+        root: `Stanford_Online_Products`, its zip, or a folder that holds either.
+    """
+    way_out = f"Get it from {SOP_URL} and set root=FOLDER to the folder that holds it."
+    if root is None:
+        raise UserError(f"Stanford Online Products is not downloaded for you. {way_out}")
+    found = find_published(root, ["Ebay_train.txt"], ["Stanford_Online_Products.zip"])
+    if found is None:
+        raise UserError(f"root={root} holds neither Ebay_train.txt nor Stanford_Online_Products.zip. {way_out}")
+    train, test = _products(found), _products(found.with_name("Ebay_test.txt"))
+    products, kinds, paths = zip(*train, *test, strict=True)
+    classes, labels = encode(products)
+    source = images(Framing(image_size, crop_size=crop_size), channels=3).source([(found.parent, paths)])
+    items = Items(source, np.arange(len(paths)), labels, classes, encode(kinds)[1])
+    return Corpus(items, np.repeat([TRAIN, TEST], [len(train), len(test)]), conventional=True)
+
+
+def _products(path: Path) -> list[tuple[str, ...]]:
+    """The class, the superclass and the path of each picture."""
+    columns, rows = "image_id class_id super_class_id path", []
+    for number, line in enumerate(read_text(path, "root", "the whole dataset").splitlines(), 1):
+        if found := re.fullmatch(r"\d+\s+(\d+)\s+(\d+)\s+(.+)", line.strip()):
+            rows.append(found.groups())
+        elif line.split() not in ([], columns.split()):
+            raise UserError(f"Line {number} of {path} is not `{columns}`: {line[:200]!r}. Use the published list.")
+    if not rows:
+        raise UserError(f"{path} lists no pictures. Use the published list.")
+    return rows

@@ -1,6 +1,8 @@
 """Dividing a corpus into training, validation and test items."""
 
 import hashlib
+import re
+import unicodedata
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -49,7 +51,7 @@ def split_corpus(
     """
     items = corpus.items
     parts = np.full(len(items), TRAIN) if corpus.parts is None else corpus.parts.copy()
-    kind = _choose(items, parts) if split == "auto" else split
+    kind = _choose(corpus, parts) if split == "auto" else split
     if kind == "items" and corpus.conventional:
         parts[:] = TRAIN
 
@@ -67,6 +69,8 @@ def split_corpus(
     for part, name, scored in ((VALIDATION, "validation", held_out), (TEST, "test", tested)):
         if scored is not None:
             _check(kind, name, scored, train, listed=part in corpus.trials)
+            if kind == "classes" and train is not None and corpus.parts is not None and part in corpus.parts:
+                _warn_of_overlap(name, scored, train, corpus.known_as)
 
     digest = hashlib.sha256(items.source.fingerprint())
     for column in (parts, items.labels, items.superclasses):
@@ -86,7 +90,10 @@ def pick_per_class(labels: np.ndarray, counts: np.ndarray, rng: np.random.Genera
     return place < counts[labels]
 
 
-def _choose(items: Items, parts: np.ndarray) -> SplitKind:
+def _choose(corpus: Corpus, parts: np.ndarray) -> SplitKind:
+    if TEST in corpus.trials:
+        return "classes"
+    items = corpus.items
     given = items.labels[parts != TRAIN]
     if len(given):
         return "items" if np.isin(given, items.labels[parts == TRAIN]).all() else "classes"
@@ -118,8 +125,8 @@ def _hold_out_items(labels: np.ndarray, share: float, option: str, rng: np.rando
 
 
 def _check(kind: SplitKind, name: str, scored: Items, train: Items | None, listed: bool) -> None:
-    seen = np.isin(scored.classes, [] if train is None else train.classes)
     if kind == "items":
+        seen = np.isin(scored.classes, [] if train is None else train.classes)
         if not seen.all():
             raise UserError(
                 f"split=items scores the classes that it trained on, but the training data lacks the {name} "
@@ -133,9 +140,19 @@ def _check(kind: SplitKind, name: str, scored: Items, train: Items | None, liste
             f"The {name} data has {len(scored.classes)} classes and at most {scored.class_sizes.max()} items "
             "in one. Scoring needs at least 2 classes, and 2 items in one of them: add some."
         )
-    if seen.any():
+
+
+def _warn_of_overlap(name: str, scored: Items, train: Items, known_as: Mapping[str, str]) -> None:
+    def spelling(label: object) -> str:
+        """The same for `José_Díaz` and `jose diaz`."""
+        plain = unicodedata.normalize("NFKD", known_as.get(str(label), str(label))).casefold()
+        return re.sub(r"[\s_.-]+", " ", re.sub("[\u0300-\u036f]", "", plain)).strip()
+
+    trained = set(map(spelling, train.classes.tolist()))
+    if seen := [label for label in scored.classes.tolist() if spelling(label) in trained]:
         warnings.warn(
-            f"{seen.sum()} of the {len(seen)} {name} classes have the name of a training class "
-            f"({some(scored.classes[seen])}). If they are the same, the {name} figures flatter.",
+            f"{len(seen):,} of the {len(scored.classes):,} {name} classes have the name of a training class "
+            f"({some(seen)}). If they are the same, the {name} figures flatter. This compares names only, "
+            "so it misses a person who is in both under two names.",
             stacklevel=3,
         )

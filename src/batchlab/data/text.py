@@ -1,10 +1,22 @@
 """Users' lists as text, in whichever encoding they were saved."""
 
 import codecs
+import re
 import unicodedata
 from pathlib import Path
 
 from batchlab.errors import UserError
+
+MOST_HEADING_LINES = 3
+Line = tuple[int, str]
+"""Its number, and its text."""
+
+
+def read_lines(path: Path, option: str, wanted: str) -> list[Line]:
+    """Without blank rows and comments."""
+    numbered = enumerate(re.split(r"\r\n?|\n", read_text(path, option, wanted)), 1)
+    lines = [(number, line.strip()) for number, line in numbered if line.strip(",;\t ")]
+    return [(number, line) for number, line in lines if not re.match(r"#( |#|$)", line)]
 
 
 def read_text(path: Path, option: str, wanted: str) -> str:

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlab.data.text import read_text
+from batchlab.data.lfw_lists import is_pair_list, read_pairs
+from batchlab.data.text import MOST_HEADING_LINES, Line, read_lines
 from batchlab.errors import UserError, some
 
 VERDICTS = {
@@ -19,18 +20,21 @@ VERDICTS = {
     **dict.fromkeys(("0", "0.0", "nontarget", "non-target", "imp", "false"), False),
 }
 FORMS = "Write each line as `1 a.wav b.wav` (or 0), as `a b target` (or nontarget), or as `a.wav b.wav`."
-MOST_HEADING_LINES = 3
 SNIFFED_LINES = 50
 
 
 @dataclass(frozen=True, eq=False)
 class Trials:
-    """Trial `t` is `names[left[t]]` against `names[right[t]]`. A list without labels has no `targets`."""
+    """Trial `t` is `names[left[t]]` against `names[right[t]]`. A list without labels has no `targets`.
+
+    `folds` is the number of equal parts that the list says it has.
+    """
 
     names: np.ndarray
     left: np.ndarray
     right: np.ndarray
     targets: np.ndarray | None
+    folds: int | None = None
 
     @property
     def digest(self) -> bytes:
@@ -39,27 +43,17 @@ class Trials:
 
 
 def read_trials(path: Path, option: str = "trials") -> Trials:
-    """Reads voxceleb_trainer's and face_trainer's `label a b`, Kaldi's `a b label`, and `a b`."""
-    numbered = enumerate(re.split(r"\r\n?|\n", read_text(path, option, "a trial list")), 1)
-    lines = [(number, line.strip()) for number, line in numbered if line.strip(",;\t ")]
-    lines = [(number, line) for number, line in lines if not re.match(r"#( |#|$)", line)]
+    """Reads voxceleb_trainer's and face_trainer's `label a b`, Kaldi's `a b label`, `a b`, and LFW's pair lists."""
+    lines = read_lines(path, option, "a trial list")
     if not lines:
         raise UserError(f"{path} holds no trials. {FORMS}")
-    try:
-        split, label = _form([line for _, line in lines[-SNIFFED_LINES:]])
-        rows = [split(line) for _, line in lines]
-    except csv.Error as error:
-        raise UserError(f"{path} is not a trial list ({error}). {FORMS}") from error
+    label: int | None
+    if is_pair_list(lines):
+        (rows, folds), label = read_pairs(lines, path), 0
+    else:
+        (rows, label), folds = _rows(lines, path), None
 
-    fits = [_fits(row, label) for row in rows]
-    first = 0
-    while first < min(MOST_HEADING_LINES, len(rows) - 1) and _is_heading(rows[first], rows[first + 1 :], label):
-        first += 1
-    if False in fits[first:]:
-        number, line = lines[fits.index(False, first)]
-        raise UserError(f"Line {number} of {path} is not a trial like the others: {line[:200]!r}. {FORMS}")
-
-    columns = list(zip(*rows[first:], strict=True))
+    columns = list(zip(*rows, strict=True))
     targets = None
     if label is not None:
         targets = np.array([VERDICTS[word.lower()] for word in columns.pop(label)])
@@ -71,7 +65,7 @@ def read_trials(path: Path, option: str = "trials") -> Trials:
     names = sorted({*columns[0], *columns[1]})
     numbers = {name: number for number, name in enumerate(names)}
     left, right = (np.array([numbers[name] for name in column]) for column in columns)
-    return Trials(np.array(names), left, right, targets)
+    return Trials(np.array(names), left, right, targets, folds)
 
 
 def match_files(names: Sequence[str], root: Path, files: Sequence[str]) -> list[list[str]]:
@@ -112,6 +106,24 @@ def one_file_each(trials: Trials, found: Sequence[Sequence[str]], path: Path, ro
         if len(files) > 1:
             raise UserError(f"{name} in {path} could be any of {some(files)} in {root}. Write its whole path.")
     return [files[0] for files in found]
+
+
+def _rows(lines: Sequence[Line], path: Path) -> tuple[list[list[str]], int | None]:
+    """The trials' cells, and the label's column."""
+    try:
+        split, label = _form([line for _, line in lines[-SNIFFED_LINES:]])
+        rows = [split(line) for _, line in lines]
+    except csv.Error as error:
+        raise UserError(f"{path} is not a trial list ({error}). {FORMS}") from error
+
+    fits = [_fits(row, label) for row in rows]
+    first = 0
+    while first < min(MOST_HEADING_LINES, len(rows) - 1) and _is_heading(rows[first], rows[first + 1 :], label):
+        first += 1
+    if False in fits[first:]:
+        number, line = lines[fits.index(False, first)]
+        raise UserError(f"Line {number} of {path} is not a trial like the others: {line[:200]!r}. {FORMS}")
+    return rows[first:], label
 
 
 def _form(lines: Sequence[str]) -> tuple[Callable[[str], list[str]], int | None]:

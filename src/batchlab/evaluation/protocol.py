@@ -1,6 +1,7 @@
 """Which metrics a set of held-out items gets, and on which pairs."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,9 @@ from batchlab.evaluation.classification import (
     classification_metrics,
     nearest_class_mean,
 )
+from batchlab.evaluation.few_shot import Episodes, draw_episodes, few_shot_key, interval
+from batchlab.evaluation.folds import check_folds, pair_accuracy
+from batchlab.evaluation.mistakes import Mistakes, mistakes_among, mistakes_in
 from batchlab.evaluation.pairs import Pairs, choose_pairs
 from batchlab.evaluation.resampling import FEWEST_CLASSES, ErrorCurve, Ratio, bootstrap
 from batchlab.evaluation.retrieval import retrieval_by_class, retrieval_keys
@@ -30,11 +34,12 @@ Embed = Callable[[Items], torch.Tensor]
 
 
 class Measured(NamedTuple):
-    """The metrics, those of them that are sums over classes as such, and a score for each pair."""
+    """The metrics, those of them that are sums over classes as such, a score for each pair, and a vector an item."""
 
     metrics: Metrics
     ratios: dict[str, Ratio]
     scores: np.ndarray | None
+    unit: torch.Tensor
 
 
 class Protocol:
@@ -45,6 +50,7 @@ class Protocol:
         train: The training items, for the class means, the cohort and the mean to subtract.
         classify: They have the same classes, so `items` are classified too.
         trials: The pairs to verify, in place of all.
+        folds: Also give the accuracy over so many folds of them.
     """
 
     def __init__(
@@ -55,9 +61,10 @@ class Protocol:
         train: Items | None = None,
         classify: bool = False,
         trials: Trials | None = None,
+        folds: int | None = None,
     ) -> None:
         check_operating_points(settings.far, settings.target_prior)
-        self._items, self._settings, self._seed, self._classify = items, settings, seed, classify
+        self.items, self._settings, self._seed, self._classify = items, settings, seed, classify
         self._reference = None
         if classify or settings.as_norm or settings.subtract_mean:
             self._reference = _reference(train, settings, seed)
@@ -73,24 +80,34 @@ class Protocol:
             same = items.labels[trials.left] == items.labels[trials.right]
             self._retrieves &= trials.targets is not None and bool((same == trials.targets).all())
 
+        self._folds = folds
+        if folds is not None:
+            if trials is None or trials.targets is None:
+                raise UserError(f"folds={folds} cuts a labelled trial list. Set dataset.trials=FILE, or folds=auto.")
+            check_folds(trials.targets, folds)
+        self._episodes = _episodes(items, settings, seed) if self._retrieves else {}
+
     @property
     def keys(self) -> list[str]:
         """The metrics that are single numbers."""
         keys = list(CLASSIFICATION_KEYS) if self._classify else []
         keys += retrieval_keys(self._settings.recall_at) if self._retrieves else []
         keys += [] if self._pairs is None else verification_keys(self._settings.far)
-        return list(dict.fromkeys(keys))
+        keys += ["pair_accuracy"] if self._folds else []
+        return list(dict.fromkeys([*keys, *self._episodes]))
 
     def score(self, embed: Embed) -> Metrics:
         return self.measure(embed).metrics
 
     def measure(self, embed: Embed) -> Measured:
-        items, settings, reference = self._items, self._settings, self._reference
+        items, settings, reference = self.items, self._settings, self._reference
         embeddings, known = embed(items), torch.empty(0)
         if reference is not None:
             known = embed(reference)
-            centre = known.flatten(0, -2).mean(dim=0) if settings.subtract_mean else 0
-            embeddings, known = embeddings - centre, one_vector_each(known - centre)
+            if settings.subtract_mean:
+                centre = known.flatten(0, -2).mean(dim=0)
+                embeddings, known = embeddings - centre, known - centre
+            known = one_vector_each(known)
         unit = unit_vectors(one_vector_each(embeddings), len(items))
         metrics: Metrics = {}
         ratios, scores = {}, None
@@ -112,13 +129,29 @@ class Protocol:
         if self._pairs is not None:
             options = settings.far, settings.target_prior, settings.eer
             metrics |= verification_metrics(scores, self._pairs.targets, *options)
-        return Measured(metrics, ratios, scores)
+            if self._folds:
+                metrics["pair_accuracy"], error = pair_accuracy(scores, self._pairs.targets, self._folds)
+                metrics["standard_errors"] = {"pair_accuracy": error}
+        for key, episodes in self._episodes.items():
+            answers = episodes.answers(unit)
+            ratios[key] = episodes.by_class(answers, items.labels)
+            metrics[key] = ratios[key].value
+            metrics.setdefault("intervals", {})[key] = list(interval(answers))
+        return Measured(metrics, ratios, scores, unit)
+
+    def mistakes(self, measured: Measured) -> Mistakes | None:
+        """The worst of the trials, or else of all pairs, whether or not they are in the sample that is scored."""
+        if self._pairs is None or measured.scores is None:
+            return None
+        if self._trials is None:
+            return mistakes_among(measured.unit, self.items.labels)
+        return mistakes_in(self._pairs, measured.scores)
 
     def detail(self, measured: Measured) -> dict[str, Any]:
         """The DET curve and a bootstrap over classes, where there are such."""
         detail: dict[str, Any] = {}
         has_classes = self._trials is None or self._retrieves
-        labels = self._items.labels if has_classes else np.zeros(len(self._items), int)
+        labels = self.items.labels if has_classes else np.zeros(len(self.items), int)
         curve = None
         if self._pairs is not None and measured.scores is not None:
             curve = ErrorCurve.of(measured.scores, self._pairs, labels)
@@ -132,11 +165,11 @@ class Protocol:
     def describe(self) -> dict[str, Any]:
         settings = self._settings
         description: dict[str, Any] = {
-            "items": len(self._items),
-            "classes": len(self._items.classes),
+            "items": len(self.items),
+            "classes": len(self.items.classes),
             "score": "cosine",
         }
-        if self._items.source.audio and not settings.crops:
+        if self.items.source.audio and not settings.crops:
             description |= {"clips": "whole"}
         if settings.crops:
             description |= {"score": "minus the mean distance", "crops": settings.crops}
@@ -144,6 +177,11 @@ class Protocol:
         if self._reference is not None:
             description |= {"items_per_class_mean": settings.items_per_class_mean}
             description |= {"subtract_mean": settings.subtract_mean, "as_norm": settings.as_norm}
+        description |= {name: True for name in ("flip", "all_orientations") if getattr(settings, name)}
+        if self._folds:
+            description |= {"folds": self._folds}
+        if self._episodes:
+            description |= {"episodes": settings.episodes}
         if self._classify:
             description |= {"classifier": "nearest class mean"}
         if self._pairs is not None:
@@ -151,6 +189,16 @@ class Protocol:
         elif self._trials is not None:
             description |= {"pairs": "trial list", "unlabelled_pairs": len(self._trials.left)}
         return description
+
+
+def _episodes(items: Items, settings: EvaluationSettings, seed: int) -> dict[str, Episodes]:
+    """By metric, those that the items can fill."""
+    groupings = [None] if items.superclasses is None else [None, items.superclasses]
+    found = {}
+    for ways, shots, superclasses in product(settings.ways, settings.shots, groupings):
+        if drawn := draw_episodes(items.labels, superclasses, ways, shots, settings.episodes, seed):
+            found[few_shot_key(ways, shots, superclasses is not None)] = drawn
+    return found
 
 
 def _reference(train: Items | None, settings: EvaluationSettings, seed: int) -> Items:

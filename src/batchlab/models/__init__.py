@@ -5,7 +5,9 @@ from batchlab.models.mlp import MLP
 from batchlab.models.resnet import ResNet18, ResNeXt50
 from batchlab.models.resnet_se import ResNetSE34L, ResNetSE34V2
 from batchlab.models.small_resnet import SmallResNet
+from batchlab.models.strided_net import StridedNet
 from batchlab.models.tdnn import EcapaTDNN, SmallTDNN
+from batchlab.models.timm_backbone import TimmModel
 from batchlab.models.weights import load_weights
 
 __all__ = [
@@ -18,5 +20,7 @@ __all__ = [
     "ResNetSE34V2",
     "SmallResNet",
     "SmallTDNN",
+    "StridedNet",
+    "TimmModel",
     "load_weights",
 ]

@@ -1,11 +1,7 @@
 """The pictures of a comparison, and of a single run, as PNG."""
 
-import io
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,28 +9,18 @@ from matplotlib.lines import Line2D
 from scipy.special import ndtri
 
 from batchlab.report.comparison import Comparison
-from batchlab.report.document import printable
+from batchlab.report.drawing import drawing, shortened
 from batchlab.report.records import Run
 
 MOST_LINES = 10
 MOST_DOT_ROWS = 30
-LONGEST_LABEL = 48
 DET_TICKS = np.array([0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80, 95]) / 100
-STYLE = {
-    "axes.grid": True,
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "font.size": 10,
-    "grid.color": "#e6e6e6",
-    "legend.frameon": False,
-    "text.parse_math": False,  # A label is the user's text, dollar signs and all.
-}
 
 
 def seed_scores(comparison: Comparison) -> bytes:
     labels = comparison.labels[:MOST_DOT_ROWS]
     parts = ["validation", "test"] if comparison.ranked else ["test"]
-    with _figure(10, 0.9 + 0.36 * len(labels)) as (figure, png):
+    with drawing(10, 0.9 + 0.36 * len(labels)) as (figure, png):
         for axes, part in zip(figure.subplots(1, len(parts), sharey=True, squeeze=False)[0], parts, strict=True):
             means, margins = comparison.means[part].mean, comparison.means[part].margin()
             for place, scores in enumerate(comparison.scores[part][: len(labels)]):
@@ -45,7 +31,7 @@ def seed_scores(comparison: Comparison) -> bytes:
             axes.plot(means[: len(labels)], range(len(labels)), "|", color="black", markersize=15)
             axes.set(xlabel=f"{part} {comparison.metric}", ylim=(len(labels) - 0.5, -0.5))
             axes.locator_params(axis="x", nbins=6)
-            axes.set_yticks(range(len(labels)), map(_short, labels))
+            axes.set_yticks(range(len(labels)), map(shortened, labels))
         return png()
 
 
@@ -54,7 +40,7 @@ def learning_curves(comparison: Comparison) -> bytes | None:
     curves = [_mean_curve(list(row.runs.values()), column) for row in comparison.rows[:MOST_LINES]]
     if all(curve is None for curve in curves):
         return None
-    with _figure(10, 3.8) as (figure, png):
+    with drawing(10, 3.8) as (figure, png):
         by_step, by_second = figure.subplots(1, 2, sharey=True)
         for place, curve in enumerate(curves):
             if curve is not None:
@@ -74,7 +60,7 @@ def det_curves(rows: Sequence[Sequence[Run]], labels: Sequence[str] = ()) -> byt
     if not any(curves):
         return None
     rates = np.geomspace(DET_TICKS[0], DET_TICKS[-1], 400)
-    with _figure(7 if labels else 5.2, 4.6) as (figure, png):
+    with drawing(7 if labels else 5.2, 4.6) as (figure, png):
         axes, highest = figure.subplots(), 0.05
         for place, dets in enumerate(curves):
             if dets:
@@ -94,7 +80,7 @@ def run_curves(run: Run) -> bytes | None:
         return None
     names = dict.fromkeys([run.metrics.get("monitor"), "precision_at_1", "eer"])
     scored = {name: curve for name in names if (curve := _mean_curve([run], f"val_{name}")) is not None}
-    with _figure(10 if scored else 5.2, 3.6) as (figure, png):
+    with drawing(10 if scored else 5.2, 3.6) as (figure, png):
         left, *right = figure.subplots(1, 1 + bool(scored), squeeze=False)[0]
         starts = np.arange(0, len(steps), max(1, len(steps) // 60))
         counts = np.diff(starts, append=len(steps))
@@ -107,19 +93,6 @@ def run_curves(run: Run) -> bytes | None:
             axes.set(xlabel="steps", ylabel="validation", ylim=(0, 1.02))
             axes.legend()
         return png()
-
-
-@contextmanager
-def _figure(width: float, height: float) -> Iterator[tuple[Figure, Callable[[], bytes]]]:
-    def png() -> bytes:
-        file = io.BytesIO()
-        figure.savefig(file, format="png", dpi=130)
-        return file.getvalue()
-
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables have the label in any script.
-        figure = Figure(figsize=(width, height), layout="constrained")
-        yield figure, png
 
 
 def _mean_curve(runs: Sequence[Run], column: str) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
@@ -145,10 +118,5 @@ def _det_axes(axes: Axes, highest: float) -> None:
 
 
 def _legend(figure: Figure, labels: Sequence[str]) -> None:
-    shown = [_short(label) for label in labels[:MOST_LINES]]
+    shown = [shortened(label) for label in labels[:MOST_LINES]]
     figure.legend([Line2D([], [], color=f"C{place}") for place in range(len(shown))], shown, loc="outside right upper")
-
-
-def _short(label: str) -> str:
-    label, half = printable(label), LONGEST_LABEL // 2
-    return label if len(label) <= LONGEST_LABEL else f"{label[:half]}…{label[-half:]}"

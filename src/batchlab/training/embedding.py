@@ -1,12 +1,13 @@
 """Embedding items for scoring."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional as F
 
 from batchlab.data.augment import as_float
 from batchlab.data.items import Clips, Items
@@ -24,6 +25,8 @@ class Embedder:
 
     Args:
         crops: For audio, so many evenly spaced crops of `crop_frames` in place of the whole clip.
+        flip: For images, the mean of the embeddings of each and of its mirror image.
+        all_variants: Join the unit embeddings of each of the source's variants of an item, end to end.
     """
 
     model: nn.Module
@@ -32,11 +35,21 @@ class Embedder:
     batch_size: int
     crops: int | None = None
     crop_frames: int = 400
+    flip: bool = False
+    all_variants: bool = False
 
     @torch.no_grad()
     def __call__(self, items: Items) -> torch.Tensor:
         """[items, dimensions], or [items, crops, dimensions], on the CPU."""
         self.model.eval()
+        if not self.all_variants:
+            return self._of_items(items)
+        shifts = range(0, len(items.source) * len(items.source.variants), len(items.source))
+        return torch.cat(
+            [F.normalize(self._of_items(replace(items, rows=items.rows + shift))) for shift in shifts], dim=1
+        )
+
+    def _of_items(self, items: Items) -> torch.Tensor:
         inputs = (batch.inputs for batch in self.loader.in_order(items, self.batch_size))
         outputs = (self._of_clips(batch) if isinstance(batch, Clips) else self._of(batch) for batch in inputs)
         parts = []
@@ -45,7 +58,9 @@ class Embedder:
         return torch.cat(parts)
 
     def _of(self, inputs: torch.Tensor) -> torch.Tensor:
-        return self.model(as_float(self.compute.send(inputs))).float()
+        inputs = as_float(self.compute.send(inputs))
+        embeddings = self.model(inputs).float()
+        return (embeddings + self.model(inputs.flip(-1)).float()) / 2 if self.flip else embeddings
 
     def _of_clips(self, clips: Clips) -> torch.Tensor:
         """Only waves of one length share a pass. Padding would change what a model makes of them."""

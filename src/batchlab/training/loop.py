@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -67,6 +67,7 @@ class Trainer:
     checkpoint_every: int | None
     micro_batch_size: int | None = None
     tensorboard: bool = False
+    frozen: Sequence[torch.nn.Module] = ()
 
     def fit(self, folder: RunFolder) -> None:
         """Train up to `steps`. The model ends with the best weights by validation, or else with the last."""
@@ -106,7 +107,8 @@ class Trainer:
         """Nothing here waits for the device."""
         state, compute, number = self.state, self.compute, self.state.step + 1
         for group in state.optimizer.param_groups:
-            group["lr"] = group.setdefault("initial_lr", group["lr"]) * self.schedule(state.step)
+            initial = group.setdefault("initial_lr", group["lr"] * group.get("lr_factor", 1))
+            group["lr"] = initial * self.schedule(state.step)
         if hasattr(state.loss, "set_progress"):
             cast(Any, state.loss).set_progress(state.step / len(state.sampler))
 
@@ -126,6 +128,8 @@ class Trainer:
         model, inputs = self.state.model, augmented if isinstance(augmented, tuple) else (augmented,)
         parts = math.ceil(len(inputs[0]) / self.micro_batch_size) if self.micro_batch_size else 1
         model.train(len(inputs[0]) // parts > 1)  # Batch norm has no statistics to take from one item.
+        for layer in self.frozen:
+            layer.eval()
         if parts == 1:
             return nullcontext(self._embed(*inputs))
         return in_parts(model, self._embed, inputs, parts, self._reseed)

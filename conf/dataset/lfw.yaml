@@ -1,0 +1,12 @@
+# @package _global_
+# Labeled Faces in the Wild: trains on the people of peopleDevTrain.txt and tests on pairsDevTest.txt.
+defaults:
+  - override /augment: photo
+
+dataset:
+  _target_: batchlab.data.lfw
+  root: null  # The folder of people, lfw.tgz, or a folder that holds either.
+  trials: null  # By default pairsDevTest.txt, in or beside root. Nobody in it is trained on.
+  people: null  # Those to train on. By default peopleDevTrain.txt, in or beside root or beside the trials.
+  image_size: 112
+  zoom: 1.6  # The face is about the middle half of a photo.

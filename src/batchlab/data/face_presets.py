@@ -1,0 +1,122 @@
+"""Public face datasets, each on its usual split. Faces are neither detected nor aligned."""
+
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+from batchlab.data.archives import find_published
+from batchlab.data.folder import corpus_of, find_classes, image_folder
+from batchlab.data.framing import Framing, ImageSize
+from batchlab.data.items import TEST, TRAIN, VALIDATION, Corpus
+from batchlab.data.lfw_lists import read_people
+from batchlab.data.listing import existing_folder, locate
+from batchlab.data.media import images
+from batchlab.data.text import read_text
+from batchlab.errors import UserError, some
+
+ORL_URL = "https://www.cl.cam.ac.uk/Research/DTG/attarchive/pub/data/att_faces.zip"
+LFW_URL = "https://vis-www.cs.umass.edu/lfw"
+LFW_FIRST_PHOTO = "*/*_0001.*"
+
+
+def orl(root: str | Path | None = None, image_size: ImageSize = (56, 46)) -> Corpus:
+    """The ORL faces (Samaria and Harter, 1994): subjects 1 to 20 to train on, and 21 to 40 to test on.
+
+    Args:
+        root: The zip, a folder that holds it as `att_faces.zip` or `orl.zip`, or the unpacked folder.
+    """
+    way_out = f"Get {ORL_URL} and set root=FOLDER to the folder that holds it."
+    if root is None:
+        raise UserError(f"The ORL faces are not downloaded for you. {way_out}")
+    first = find_published(root, ["s1"], ["att_faces.zip", "orl.zip", "orl_faces.zip"])
+    if first is None:
+        raise UserError(f"root={root} holds neither the folders s1 to s40 nor their zip. {way_out}")
+
+    folder, media = first.parent, images(Framing(image_size), channels=1)
+    files = {}
+    for part, subjects in ((TRAIN, range(1, 21)), (TEST, range(21, 41))):
+        wanted = tuple(f"s{subject}/" for subject in subjects)
+        files[part] = folder, [name for name in find_classes(media, folder, "s*/*", 1) if name.startswith(wanted)]
+    return corpus_of(files, 1, media, conventional=True)
+
+
+def lfw(
+    root: str | Path | None = None,
+    trials: str | Path | None = None,
+    people: str | Path | None = None,
+    validation: str | Path | None = None,
+    image_size: ImageSize = 112,
+    zoom: float = 1.6,
+) -> Corpus:
+    """Labeled Faces in the Wild (Huang et al., 2007). Nobody who is in the trials is trained on.
+
+    Args:
+        root: The folder of people, its archive, or a folder that holds either.
+        trials: By default `pairsDevTest.txt`, in or beside `root`.
+        people: Those to train on. By default `peopleDevTrain.txt`, in or beside `root` or beside the trials.
+        validation: A list of pairs, such as `pairsDevTrain.txt`.
+        zoom: The face is about the middle half of a photo.
+    """
+    way_out = f"Get it from {LFW_URL} and set root=FOLDER to the folder that holds it."
+    if root is None:
+        raise UserError(f"LFW is not downloaded for you. {way_out}")
+    first = find_published(root, [f"lfw/{LFW_FIRST_PHOTO}", LFW_FIRST_PHOTO], ["lfw.tgz", "lfw*.tgz", "lfw*.zip"])
+    if first is None:
+        raise UserError(f"root={root} holds neither photos such as Name/Name_0001.jpg nor lfw.tgz. {way_out}")
+    folder, given = first.parents[1], Path(root).expanduser().absolute()
+    places = [given, given.parent, folder.parent]
+    trials = Path(trials).expanduser() if trials else _list_in(places, "pairsDevTest.txt", "trials")
+    people = Path(people).expanduser() if people else _list_in([*places, trials.parent], "peopleDevTrain.txt", "people")
+
+    media = images(Framing(image_size, zoom), channels=3)
+    names, trained = find_classes(media, folder, None, 1), read_people(people)
+    if missing := trained - {name.partition("/")[0] for name in names}:
+        raise UserError(
+            f"{len(missing):,} of the {len(trained):,} people of {people} have no photo in {folder}: "
+            f"{some(sorted(missing))}. Unpack all of LFW, or give another list with people=FILE."
+        )
+    files = {TRAIN: (folder, [name for name in names if name.partition("/")[0] in trained]), TEST: (folder, names)}
+    return corpus_of(files, 1, media, lists={TEST: trials} | ({VALIDATION: validation} if validation else {}))
+
+
+def vggface2(
+    root: str | Path | None = None,
+    test_root: str | Path | None = None,
+    validation: str | Path | None = None,
+    trials: str | Path | None = None,
+    image_size: ImageSize = 256,
+    crop_size: ImageSize | None = 224,
+) -> Corpus:
+    """VGGFace2 (Cao et al., 2018): 8,631 people to train on, and 500 others to test on.
+
+    Args:
+        root: A folder with `train` and `test`, or the training people alone. With `identity_meta.csv` in or beside
+            it, people's names are compared with those of the test folders.
+        test_root: Other faces to test on, such as LFW's or face_trainer's.
+        trials: The pairs to test on, as paths below the test folder.
+    """
+    if root is None and test_root is None:
+        raise UserError("VGGFace2 is not downloaded for you. Set root=FOLDER to the folder with its train and test.")
+    train = meta = None
+    if root is not None:
+        folder = existing_folder("root", root)
+        train = locate(folder, "train") or folder
+        test_root = test_root or (locate(folder, "test") if train != folder else None)
+        places = (place / "identity_meta.csv" for place in (folder, folder / "meta", folder.parent))
+        meta = next(filter(Path.is_file, places), None)
+    if test_root is None and trials is None:
+        raise UserError(f"There is no folder called test beside {train}. Set test_root=FOLDER to the test faces.")
+    corpus = image_folder(
+        train, test_root, validation, trials, class_depth=1, image_size=image_size, crop_size=crop_size
+    )
+    if meta is None:
+        return corpus
+    rows = csv.reader(read_text(meta, "root", "the whole dataset").splitlines(), skipinitialspace=True)
+    return replace(corpus, known_as={row[0].strip(): row[1].strip() for row in rows if len(row) > 1})
+
+
+def _list_in(places: list[Path], name: str, option: str) -> Path:
+    for place in places:
+        if found := sorted(place.glob(f"[!.]*{name}")) + list(place.glob(name)):
+            return found[-1]
+    raise UserError(f"There is no {name} in or beside {places[0]}. Get {LFW_URL}/{name} and set {option}=FILE.")

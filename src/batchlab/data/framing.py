@@ -1,0 +1,115 @@
+"""Which part of an image file a model sees, at what size, and which way up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from PIL import Image
+
+from batchlab.errors import UserError, number_in, whole_number
+from batchlab.options import as_typed
+
+ImageSize = int | Sequence[int]
+"""A side, or [height, width]."""
+INK_DEVIATIONS = 2.5
+"""How far the frame reaches from the middle of the ink, in its standard deviations."""
+
+
+@dataclass(frozen=True)
+class Framing:
+    """The cache keeps the centre of each picture at `image_size`. Crops and turns are made from that, batch by batch.
+
+    Args:
+        zoom: 2 keeps the middle half of each side of what would have been kept.
+        crop_size: A window of `image_size`: anywhere for training, and at the centre for scoring.
+        rotations: Each quarter turn of a class is a new class to train on.
+        flips: So is the mirror image of each.
+        fit_ink: For dark drawings on white: the frame goes around the ink, wherever and however large that is.
+    """
+
+    image_size: ImageSize
+    zoom: float = 1
+    crop_size: ImageSize | None = None
+    rotations: bool = False
+    flips: bool = False
+    fit_ink: bool = False
+
+    def __post_init__(self) -> None:
+        number_in("zoom", self.zoom, 1, 100, example=1.5)
+        if self.window[0] > self.size[0] or self.window[1] > self.size[1]:
+            raise UserError(
+                f"crop_size={as_typed(self.crop_size)} does not fit into image_size={as_typed(self.image_size)}. "
+                "Make it smaller, or use crop_size=null."
+            )
+        if self.rotations and self.window[0] != self.window[1]:
+            option = "image_size" if self.crop_size is None else "crop_size"
+            raise UserError(f"rotations=true needs square images. Try {option}={min(self.window)}.")
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        return _height_and_width("image_size", self.image_size)
+
+    @cached_property
+    def window(self) -> tuple[int, int]:
+        return self.size if self.crop_size is None else _height_and_width("crop_size", self.crop_size)
+
+    @property
+    def variants(self) -> list[str]:
+        return [
+            ("@mirrored" if mirrored else "") + (f"@{90 * turns}" if turns else "") for mirrored, turns in self._ways
+        ]
+
+    @property
+    def recipe(self) -> str:
+        """What the cached pictures depend on."""
+        return f"{self.size} zoom {self.zoom:g}" + (f" ink {INK_DEVIATIONS}" if self.fit_ink else "")
+
+    def around_ink(self, image: Image.Image) -> Image.Image:
+        """A square about the ink's centre of mass, which may reach beyond the picture."""
+        ink = 255.0 - np.asarray(image.convert("L"))
+        if not ink.any():
+            return image
+        centre, variance = [], 0
+        for mass in (ink.sum(axis=0), ink.sum(axis=1)):
+            places = np.arange(len(mass)) + 0.5
+            centre.append(np.average(places, weights=mass))
+            variance += np.average((places - centre[-1]) ** 2, weights=mass) / 2
+        side = max(1, round(2 * INK_DEVIATIONS * variance**0.5))
+        square = Image.new(image.mode, (side, side), "white")
+        square.paste(image, (round(side / 2 - centre[0]), round(side / 2 - centre[1])))
+        return square
+
+    def kept(self, width: int, height: int) -> tuple[int, int, int, int]:
+        """Of a picture of this size: left, top, right and bottom."""
+        rows, columns = self.size
+        scale = min(width / columns, height / rows) / self.zoom
+        across, down = max(1, round(columns * scale)), max(1, round(rows * scale))
+        left, top = (width - across) // 2, (height - down) // 2
+        return left, top, left + across, top + down
+
+    def cut(self, images: torch.Tensor, variants: np.ndarray, draws: np.ndarray | None) -> torch.Tensor:
+        """`images` are [batch, channels, height, width], and may be changed in place."""
+        (height, width), (down, across) = self.window, np.subtract(self.size, self.window)
+        if draws is None:
+            images = images[:, :, down // 2 : down // 2 + height, across // 2 : across // 2 + width]
+        elif down or across:
+            corners = zip(*np.divmod((draws * (down + 1) * (across + 1)).astype(int), across + 1), strict=True)
+            windows = [images[place, :, y : y + height, x : x + width] for place, (y, x) in enumerate(corners)]
+            images = torch.stack([window.permute(1, 2, 0) for window in windows]).permute(0, 3, 1, 2)
+        for variant in np.unique(variants[variants > 0]):
+            (mirrored, turns), these = self._ways[variant], torch.from_numpy(variants == variant)
+            images[these] = (images[these].flip(3) if mirrored else images[these]).rot90(turns, (2, 3))
+        return images
+
+    @property
+    def _ways(self) -> list[tuple[int, int]]:
+        return [(mirrored, turns) for mirrored in range(1 + self.flips) for turns in range(4 if self.rotations else 1)]
+
+
+def _height_and_width(option: str, size: ImageSize) -> tuple[int, int]:
+    sides = [size] * 2 if isinstance(size, int) else list(size)
+    if len(sides) != 2:
+        raise UserError(f"{option}={sides} must be a side or [height,width], such as {option}=64.")
+    return whole_number(option, sides[0]), whole_number(option, sides[1])

@@ -1,0 +1,74 @@
+"""LFW's lists, which give a photo as a person and a number."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from batchlab.data.text import MOST_HEADING_LINES, Line, read_lines
+from batchlab.errors import UserError
+
+NAME, NUMBER = r"([^\s/\\]*[^\W\d][^\s/\\]*)", r"(\d{1,4})(?:\.0)?"
+TARGET = re.compile(f"{NAME} {NUMBER} {NUMBER}")
+IMPOSTOR = re.compile(f"{NAME} {NUMBER} {NAME} {NUMBER}")
+COUNTS = re.compile(f"(?:{NUMBER} )?{NUMBER}")
+FORMS = "Write a target as `Name 1 4`, and an impostor as `Name 1 Other 2`."
+
+
+def is_pair_list(lines: Sequence[Line]) -> bool:
+    sample = [_plain(line) for _, line in lines[:: max(1, len(lines) // 50)]]
+    if any(re.search(r"\W0(\.0)?$", line) for _, line in lines):  # Photos count from 1, so that is a label.
+        return False
+    return 2 * sum(bool(TARGET.fullmatch(line) or IMPOSTOR.fullmatch(line)) for line in sample) > len(sample)
+
+
+def read_pairs(lines: Sequence[Line], path: Path) -> tuple[list[list[str]], int | None]:
+    """Rows of label, photo, photo, and the number of folds if there are several.
+
+    The first line of `pairs.txt` counts the folds, and each fold's pairs of one kind. That of `pairsDevTest.txt` counts
+    only the pairs.
+    """
+    rows: list[list[str]] = []
+    counts = None
+    for place, (number, line) in enumerate(lines):
+        if found := TARGET.fullmatch(plain := _plain(line)):
+            rows.append(["1", _photo(found[1], found[2]), _photo(found[1], found[3])])
+        elif found := IMPOSTOR.fullmatch(plain):
+            rows.append([str(int(found[1] == found[3])), _photo(found[1], found[2]), _photo(found[3], found[4])])
+        elif rows or place >= MOST_HEADING_LINES or re.fullmatch(rf"{NAME}_\S+ \d+", plain):
+            raise UserError(f"Line {number} of {path} is not a pair like the others: {line[:200]!r}. {FORMS}")
+        else:
+            counts = COUNTS.fullmatch(plain) or counts
+    labels = "".join(row[0] for row in rows)
+    if counts is None:  # Copies of pairs.txt as a table have lost that line, but not their ten runs of each kind.
+        return rows, 10 if len(rows) > 20 and labels == (
+            "1" * (len(rows) // 20) + "0" * (len(rows) // 20)
+        ) * 10 else None
+    folds, each = int(counts[1] or 1), int(counts[2])
+    if len(rows) != 2 * folds * each:
+        raise UserError(
+            f"{path} starts with `{counts[0]}`, which makes {2 * folds * each:,} pairs, but it has {len(rows):,}. "
+            "Get the whole list, or remove that line."
+        )
+    return rows, folds if folds > 1 else None
+
+
+def read_people(path: Path) -> set[str]:
+    """The names of a list such as `peopleDevTrain.txt`, whose lines are a name and a number of photos."""
+    lines = [_plain(line) for _, line in read_lines(path, "people", "a list of people")]
+    counted = {found[1] for line in lines if (found := re.fullmatch(f"{NAME} {NUMBER}( .*)?", line))}
+    people = counted or {line for line in lines if re.fullmatch(NAME, line)}
+    if not people:
+        raise UserError(f"{path} names nobody. Write each line as `Name 4`, with the name of a folder of LFW.")
+    # Other lines may only be headings, or the counts that start each set of people.txt.
+    for line in lines[MOST_HEADING_LINES:]:
+        if line.partition(" ")[0] not in people and not COUNTS.fullmatch(line):
+            raise UserError(f"{path} has a line that is not like the others: {line[:200]!r}. Write it as `Name 4`.")
+    return people
+
+
+def _plain(line: str) -> str:
+    return " ".join(re.sub(r'[,;|"]', " ", line).split())
+
+
+def _photo(person: str, number: str) -> str:
+    return f"{person}/{person}_{int(number):04d}.jpg"

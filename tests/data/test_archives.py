@@ -1,0 +1,35 @@
+import io
+import tarfile
+
+import pytest
+
+from batchlab.data.archives import unpack
+
+
+def tar(path, *members):
+    with tarfile.open(path, "w:gz") as file:
+        for name, link in members:
+            member = tarfile.TarInfo(name)
+            member.size, member.type, member.linkname = (0, tarfile.SYMTYPE, link) if link else (2, tarfile.REGTYPE, "")
+            file.addfile(member, io.BytesIO(b"ok"))
+    return path
+
+
+def test_a_link_in_a_tar_becomes_a_copy(tmp_path):
+    folder = unpack(tar(tmp_path / "set.tgz", ("./a/1.txt", None), ("b/2.txt", "../a/1.txt")))
+    assert [(path.read_text(), path.is_symlink()) for path in folder.glob("*/*")] == [("ok", False)] * 2
+
+
+@pytest.mark.parametrize("member", [("../../../out", None), ("{}/out", None), ("link", "{}")])
+def test_a_tar_cannot_reach_outside_its_folder(tmp_path, monkeypatch, member):
+    monkeypatch.setenv("BATCHLAB_CACHE", str(tmp_path))
+    with pytest.raises(ValueError, match=r"lies outside it|a link to no file in it"):
+        unpack(tar(tmp_path / "set.tgz", [part and part.format(tmp_path) for part in member], ("link/out", None)))
+    assert not list(tmp_path.rglob("out"))
+
+
+def test_a_truncated_tar_is_refused(tmp_path):
+    path = tar(tmp_path / "set.tgz", *((f"{number}.txt", None) for number in range(200)))
+    path.write_bytes(path.read_bytes()[:-300])
+    with pytest.raises(ValueError, match="Get it again"):
+        unpack(path)
