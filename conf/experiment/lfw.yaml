@@ -1,0 +1,37 @@
+# @package _global_
+# Face verification on unaligned photos, on a CPU: an ImageNet ResNet-18 without its last stage, tuned on small crops.
+# It trains on people who are in pairs.txt, so it has no honest 10-fold figure.
+# The settings were chosen on 250 held-out people of peopleDevTrain.txt.
+defaults:
+  - override /dataset: lfw
+  - override /sampler: meta
+  - override /model: timm
+
+batch_size: 64
+group_size: 2
+
+dataset:
+  image_size: [64, 48]
+  zoom: 1.8
+  validation: none  # To compare settings, or to see the mistakes, hold some people out: 0.2.
+
+augment:
+  translate: 0.05
+  brightness: 0.25
+  contrast: 0.25
+
+sampler:
+  max_per_class: 20
+
+model:
+  embedding_dim: 256
+  stages: 4
+  pool: flatten
+
+trainer:
+  steps: 2000
+  eval_every: 500
+  checkpoint_every: 500
+
+evaluation:
+  flip: true
