@@ -12,13 +12,15 @@ group_size: 2
 
 dataset:
   image_size: [64, 48]
-  zoom: 1.8
+  zoom: 1.6
   validation: none  # To compare settings, or to see the mistakes, hold some people out: 0.2.
 
 augment:
-  translate: 0.05
-  brightness: 0.25
-  contrast: 0.25
+  rotate: 13
+  scale: 0.13
+  translate: 0.065
+  brightness: 0.33
+  contrast: 0.33
 
 sampler:
   max_per_class: 20
@@ -28,10 +30,14 @@ model:
   stages: 4
   pool: flatten
 
+optimizer:
+  lr: 0.006
+  weight_decay: 0.3
+
 trainer:
-  steps: 2000
-  eval_every: 500
-  checkpoint_every: 500
+  steps: 1600
+  eval_every: 400
+  checkpoint_every: 400
 
 evaluation:
   flip: true

@@ -25,7 +25,7 @@ augment:
   translate: 0.04
 
 trainer:
-  steps: 5000
+  steps: 4000
   eval_every: 1000
   checkpoint_every: 1000
 
