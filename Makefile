@@ -13,7 +13,7 @@ train: install ## Run an experiment: make train ARGS="sampler=meta"
 	$(BIN)/python train.py $(ARGS)
 
 test: install ## Run the tests: make test ARGS="-k samplers"
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=logical --maxprocesses=8 --dist=loadfile $(ARGS)
 
 lint: install ## Check style and types
 	$(BIN)/ruff check .

@@ -66,9 +66,17 @@ evaluation:
 
 hydra:
   output_subdir: null  # The run folder has its own config.yaml.
+  hydra_logging:
+    root:
+      level: WARNING  # Or each request of a library that fetches weights is printed.
+    loggers:
+      hydra:
+        level: INFO
+      hydra_plugins:
+        level: INFO
   callbacks:
     report:
-      _target_: batchlab.cli.SweepWatcher
+      _target_: batchlab.sweeps.SweepWatcher
   job:
     name: train
     chdir: false

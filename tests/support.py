@@ -3,15 +3,19 @@
 import csv
 import json
 import os
+import signal
 import subprocess
 import sys
+import time
 import zlib
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 REPOSITORY = Path(__file__).parents[1]
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""}
 
 
 def write_images(root, names):
@@ -28,8 +32,7 @@ def write_images(root, names):
 def torchrun(script, cwd):
     """Two ranks on the CPU, which find each other on loopback."""
     launcher = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": loopback, "CUDA_VISIBLE_DEVICES": "", "ACCELERATE_USE_CPU": "1"}
+    environment = os.environ | LOOPBACK | {"ACCELERATE_USE_CPU": "1"}
     done = python("-m", "torch.distributed.run", *launcher, script, cwd=cwd, env=environment)
     assert done.returncode == 0, done.stderr
 
@@ -45,6 +48,57 @@ def losses(folder):
 
 def metrics(folder):
     return json.loads((folder / "metrics.json").read_text())
+
+
+def contents(folder):
+    return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
+
+
+def outcome(folder):
+    """All of a finished run but its timing."""
+    scores = [
+        metrics(folder)[key] for key in ("status", "identity", "initial_weights", "best_step", "validation", "test")
+    ]
+    return (folder / "weights.safetensors").read_bytes(), [row | {"seconds": 0} for row in history(folder)], scores
+
+
+@contextmanager
+def running(*arguments, cwd=REPOSITORY, env=os.environ):
+    """Python in a process group of its own, with a mark that all it starts inherits. None outlives the block."""
+    mark = os.urandom(8).hex()
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env={**env, "BATCHLAB_TEST_MARK": mark},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        process.mark = mark
+        try:
+            yield process
+        finally:
+            for pid in processes_of(process):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+
+
+def processes_of(process):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/environ"):
+        with suppress(OSError):
+            found += [int(path.parent.name)] * (process.mark.encode() in path.read_bytes())
+    return found
+
+
+def wait_for(condition, process=None):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process is None or process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def python(*arguments, cwd=REPOSITORY, **options):

@@ -4,10 +4,8 @@ import contextlib
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -16,7 +14,7 @@ from tests.support import REPOSITORY, losses, metrics, python
 TRAIN = REPOSITORY / "train.py"
 
 
-@pytest.mark.parametrize("command", [[], ["train"], ["inspect"], ["compare"]])
+@pytest.mark.parametrize("command", [[], ["train"], ["resume"], ["inspect"], ["compare"]])
 def test_help_appears_without_torch(command):
     done = python("-X", "importtime", "-m", "batchlab", *command, "--help")
     assert done.returncode == 0
@@ -89,22 +87,6 @@ class Listener(Callback):
     assert done.returncode == 0, done.stderr
     assert losses(tmp_path / "run") == ["503.0"] * 2
     assert f"returned {metrics(tmp_path / 'run')['validation']['map_at_r']}" in done.stdout
-
-
-def test_ctrl_c_is_recorded(vectors, tmp_path):
-    command = [sys.executable, TRAIN, *vectors, "trainer.steps=10000000", f"hydra.run.dir={tmp_path}"]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
-        try:
-            while process.poll() is None and not (tmp_path / "checkpoint.pt").exists():
-                time.sleep(0.1)
-            assert metrics(tmp_path)["status"] == "running"
-            process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=60)[1] == "Interrupted.\n"
-        finally:
-            process.kill()
-    assert (process.returncode, metrics(tmp_path)["status"]) == (130, "interrupted")
 
 
 def test_the_wheel_is_whole_and_runs_outside_the_checkout(vectors, tmp_path):

@@ -52,6 +52,7 @@ def test_the_run_folder_is_complete_and_its_weights_give_its_figures(train, pict
     )
     files = {"config.yaml", "history.csv", "weights.safetensors", "checkpoint.pt", "train.log", "metrics.json"}
     files |= {"test_detail.json", "curves.png", "det.png", "mistakes.csv", "mistakes.png"}
+    files |= {"request.json", ".lock"}
     assert {path.name for path in folder.iterdir()} == files
     assert metrics(folder) == result
     assert result | {"format": 1, "status": "finished", "sampler": "meta", "seed": 3, "steps": 7} == result
@@ -133,14 +134,11 @@ def test_a_diverging_run_fails_and_records_the_step(train, vectors, tmp_path):
     assert (metrics(tmp_path / "run")["status"], metrics(tmp_path / "run")["error"]) == ("failed", str(error.value))
 
 
-def test_a_stored_run_is_never_written_over_but_a_refused_one_is(train, vectors, tmp_path):
+def test_a_run_that_was_refused_may_be_written_over(train, vectors, tmp_path):
     with pytest.raises(batchlab.UserError):
         train(*vectors, "batch_size=7")
+    assert metrics(tmp_path / "run")["status"] == "failed"
     assert "error" not in train(*vectors, "trainer.steps=1")
-    before = {path: path.read_bytes() for path in (tmp_path / "run").iterdir()}
-    with pytest.raises(batchlab.UserError, match="already holds a run"):
-        train(*vectors, "trainer.steps=2")
-    assert {path: path.read_bytes() for path in (tmp_path / "run").iterdir()} == before
 
 
 def test_runs_from_python_that_start_together_get_a_folder_each(vectors, tmp_path):

@@ -19,10 +19,10 @@ def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | No
     Args:
         overrides: As on the command line, such as "sampler=meta".
         data: From `batchlab.data.in_memory`, in place of a dataset on disk.
-        folder: The run folder. By default `outputs/<date>/<time>`.
+        folder: The run folder. By default `outputs/<date>/<time>`. If it holds this run, unfinished, that carries on.
     """
     # Imported here, so that `batchlab.samplers` loads neither torch nor Hydra.
-    from batchlab.config import compose
+    from batchlab.config import compose, request_of
     from batchlab.experiment import run
     from batchlab.overrides import explained
 
@@ -34,4 +34,4 @@ def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | No
     if folder is None:  # A loop of small runs can start two in one second.
         names = (f"{config.hydra.run.dir}{f'-{number}' if number > 1 else ''}" for number in count(1))
         folder = next(name for name in names if not Path(name, "metrics.json").exists())
-    return run(config, config.hydra, Path(folder).absolute(), data)
+    return run(request_of(config, config.hydra, own_data=data is not None), Path(folder).absolute(), data)

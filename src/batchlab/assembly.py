@@ -25,8 +25,9 @@ from batchlab.samplers.steps import batches_between
 from batchlab.seeding import Purpose, derived_seed, stream
 from batchlab.training.devices import Compute
 from batchlab.training.fine_tuning import freeze_batch_norm, slow_down_backbone
-from batchlab.training.loop import Trainer, Validation, seed_everything
+from batchlab.training.loop import Trainer, seed_everything
 from batchlab.training.state import TrainState
+from batchlab.training.validation import Validation
 
 PROBED_BATCHES = 1000
 CALIBRATION_ITEMS = 2048
@@ -51,17 +52,23 @@ def example_of(items: Items, loader: Loader) -> Example:
     return Example(batch, "vectors" if batch.ndim == 2 else "images")
 
 
-def build_model(config: Config, splits: Splits, loader: Loader, compute: Compute, example: Example) -> nn.Module:
-    """The model on its device."""
+def build_model(
+    config: Config, splits: Splits, loader: Loader, compute: Compute, example: Example, resumed: bool
+) -> nn.Module:
+    """The model on its device. One that is `resumed` gets its weights from the checkpoint, and needs no others."""
     kind, weights = example.kind, config.model.weights
     config.default_model(DEFAULT_MODELS[kind])
     seed_everything(derived_seed(config.run.seed, Purpose.MODEL), compute.device)
     part = config.part("model")
-    if weights is not None and part.options.get("pretrained") is True:  # They would be fetched only to be replaced.
+    if (resumed or weights is not None) and part.options.get(
+        "pretrained"
+    ) is True:  # They would be fetched only to be replaced.
         part = replace(part, options=part.options | {"pretrained": False})
     model = part.build(input_shape=example.shape)
     if isinstance(model, MLP if kind == "audio" else SpeakerModel):
         raise UserError(f"model={config.choices.get('model')} does not take {kind}. Use model={DEFAULT_MODELS[kind]}.")
+    if resumed:
+        return compute.place(model)
     if weights is not None:
         with reworded(context="model.weights"):
             load_weights(model, weights)
@@ -95,6 +102,12 @@ def build_trainer(
         raise UserError(
             f"model={config.choices.get('model')} does not take SpecAugment's masks. "
             "Use augment.time_mask=0 augment.frequency_mask=0."
+        )
+
+    if compute.ranks.size > 1 and len(inspect.signature(augment).parameters) < 3:
+        raise UserError(
+            f"On several ranks, augment={config.choices.get('augment')} must take (inputs, step, offset). "
+            "The offset is the place of the first input in the whole batch."
         )
 
     with torch.no_grad():

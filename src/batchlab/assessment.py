@@ -15,14 +15,14 @@ from batchlab.data.splits import Splits
 from batchlab.data.trials import Trials
 from batchlab.errors import UserError, one_of
 from batchlab.evaluation.few_shot import few_shot_key, too_few
-from batchlab.evaluation.protocol import Protocol
+from batchlab.evaluation.protocol import Embed, Protocol
 from batchlab.options import reworded
 from batchlab.report.mistakes import mistakes_picture
 from batchlab.runs import RunFolder, headline
 from batchlab.storage import write_whole
 from batchlab.training.devices import Compute
 from batchlab.training.embedding import Embedder
-from batchlab.training.loop import Validation
+from batchlab.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ def build_validation(config: Config, splits: Splits, embed: Embedder) -> Validat
     return Validation(protocol, embed, monitor)
 
 
-def score_test(test: Protocol, embed: Embedder, trials: Trials | None, folder: RunFolder) -> None:
+def score_test(test: Protocol, embed: Embed, trials: Trials | None, folder: RunFolder) -> None:
     measured = test.measure(embed)
     folder.write_test_detail(test.detail(measured))
     if trials is not None and measured.scores is not None:
@@ -89,10 +89,9 @@ def score_test(test: Protocol, embed: Embedder, trials: Trials | None, folder: R
     folder.record(test=measured.metrics)
     figures = headline(measured.metrics) or f"the trials have no labels, and their scores are in {folder.scores.name}"
     log.info("test, with the weights of step %d: %s", folder.metrics["best_step"], figures)
-    log.info("Saved in %s", folder.path)
 
 
-def show_mistakes(protocol: Protocol, embed: Embedder, kind: str, folder: RunFolder) -> None:
+def show_mistakes(protocol: Protocol, embed: Embed, loader: Loader, kind: str, folder: RunFolder) -> None:
     """A list of the worst pairs and, where they are images, a picture of them as the model sees them."""
     mistakes, items = protocol.mistakes(protocol.measure(embed)), protocol.items
     if mistakes is None:
@@ -108,7 +107,7 @@ def show_mistakes(protocol: Protocol, embed: Embedder, kind: str, folder: RunFol
     folder.write_mistakes(lists)
     if kind == "images":
         shown = np.array([item for pairs in mistakes for pair in pairs for item in (pair.left, pair.right)])
-        pictures = next(embed.loader.in_order(items.subset(shown), len(shown))).inputs.permute(0, 2, 3, 1).numpy()
+        pictures = next(loader.in_order(items.subset(shown), len(shown))).inputs.permute(0, 2, 3, 1).numpy()
         write_whole(folder.mistakes.with_suffix(".png"), mistakes_picture(lists["impostor"], lists["target"], pictures))
 
 

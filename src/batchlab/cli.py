@@ -1,27 +1,19 @@
 """The `batchlab` command. torch is imported only once there is work to do, so help is answered at once."""
 
 import argparse
-import gc
 import os
+import signal
 import sys
 import time
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar
-
-import hydra
-from hydra.core.hydra_config import HydraConfig
-from hydra.experimental.callback import Callback
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
 
 from batchlab import __version__
-from batchlab.config import conf_folder, plain_values
 from batchlab.errors import UserError
-from batchlab.identity import job_name
-from batchlab.overrides import config_groups, explained
+from batchlab.launching import find_modules_here, launch
+from batchlab.overrides import config_groups
+from batchlab.sweeps import SweepWatcher
 
 TRAIN_EXAMPLES = """\
 examples:
@@ -41,12 +33,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         if flags := [word for word in unparsed if word.startswith("-")]:
             parser.error(f"unrecognized arguments: {' '.join(flags)}")
         arguments.words += unparsed
-    # As `python script.py` does, so that a `_target_` can name a module of the user's.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    find_modules_here()
     try:
         if arguments.command == "train":
             _train(argv[1:])
+        elif arguments.command == "resume":
+            _resume(arguments.folder, arguments.words, arguments.trust)
         elif arguments.command == "inspect":
             _inspect(arguments.words, arguments.config_dir)
         else:
@@ -57,9 +49,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"error: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("Interrupted.", file=sys.stderr)
-        return 130
+        return 128 + getattr(stop, "number", signal.SIGINT)
     return 0
 
 
@@ -78,6 +70,18 @@ def _parser() -> argparse.ArgumentParser:
     )
     train.add_argument("words", nargs="*", metavar="KEY=VALUE", help="settings to change")
     train.add_argument("-m", "--multirun", action="store_true", help="run every combination of KEY=A,B,C")
+
+    resume = commands.add_parser(
+        "resume",
+        help="carry on with a run or a sweep that was stopped",
+        description="Carry on from the last checkpoint, with the settings that the folder holds.",
+        epilog="example: batchlab resume outputs/DATE/TIME trainer.steps=5000",
+    )
+    resume.add_argument("folder", type=Path, metavar="DIR", help="the folder of a run or a sweep")
+    resume.add_argument(
+        "words", nargs="*", default=[], metavar="KEY=VALUE", help="a larger budget, workers, the device, paths"
+    )
+    resume.add_argument("--trust", action="store_true", help="let the folder's settings run code from outside batchlab")
 
     inspect = commands.add_parser(
         "inspect",
@@ -100,21 +104,24 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-class SweepWatcher(Callback):
-    """Notes a sweep's folder. Hydra calls nothing at the end of a sweep in which a job failed, so it can't report."""
-
-    folder: ClassVar[Path | None] = None
-
-    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
-        SweepWatcher.folder = Path(config.hydra.sweep.dir).absolute()
-
-
 def _train(arguments: Sequence[str]) -> None:
-    OmegaConf.register_new_resolver("job_name", _job_name, replace=True)
+    with _reporting_a_sweep():
+        launch(arguments)
+
+
+def _resume(folder: Path, overrides: Sequence[str], trust: bool) -> None:
+    from batchlab.resuming import resume
+
+    with _reporting_a_sweep():
+        resume(folder.expanduser().absolute(), overrides, trust)
+
+
+@contextmanager
+def _reporting_a_sweep() -> Iterator[None]:
+    """Also after a job has failed, but not after Ctrl-C."""
     SweepWatcher.folder = None
     try:
-        with explained(arguments), _command_line(arguments):
-            hydra.main(str(conf_folder()), "config", version_base="1.3")(task)()
+        yield
     except Exception:
         _report_sweep()
         raise
@@ -140,48 +147,3 @@ def _inspect(overrides: Sequence[str], config_dir: Path | None) -> None:
     from batchlab.inspection import inspect
 
     inspect(overrides, config_dir)
-
-
-def task(config: DictConfig) -> float | None:
-    """One job. It returns the validation score that `trainer.monitor` names, for Hydra's sweepers."""
-    from batchlab.experiment import run
-
-    job = HydraConfig.get()
-    try:
-        metrics = run(config, job, Path(job.runtime.output_dir))
-    except Exception as error:
-        if job.mode == RunMode.MULTIRUN:  # The sweep goes on, and Hydra raises only its first error at the end.
-            print(f"This job failed: {error}", file=sys.stderr, flush=True)
-            _release_frames(error)
-        raise
-    finally:
-        gc.collect()  # A sweep's jobs share a process, and a model sits in reference cycles.
-    return metrics["validation"].get(metrics["monitor"])
-
-
-def _release_frames(error: BaseException | None) -> None:
-    """Hydra keeps a job's error until the sweep ends, and its traceback would keep the job's model and data."""
-    while error is not None:
-        traceback.clear_frames(error.__traceback__)
-        error = error.__cause__ or error.__context__
-
-
-def _job_name(*, _root_: DictConfig) -> str:
-    return job_name(plain_values(_root_, resolve=False), _root_.hydra.runtime.choices)
-
-
-@contextmanager
-def _command_line(arguments: Sequence[str]) -> Iterator[None]:
-    """Hydra reads sys.argv, and prints errors and exits unless this variable tells it to raise them."""
-    argv, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR")
-    # Hydra's parser takes the overrides only as one unbroken run, so -m goes first wherever it was typed.
-    sys.argv = ["batchlab train", *sorted(arguments, key=lambda word: word not in ("-m", "--multirun"))]
-    os.environ["HYDRA_FULL_ERROR"] = "1"
-    try:
-        yield
-    finally:
-        sys.argv = argv
-        if full_error is None:
-            del os.environ["HYDRA_FULL_ERROR"]
-        else:
-            os.environ["HYDRA_FULL_ERROR"] = full_error

@@ -14,6 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from batchlab.errors import UserError, number_in
 from batchlab.options import check_options, parameters, reworded, unknown_key
+from batchlab.request import Request
 from batchlab.settings import (
     DataSettings,
     EvaluationSettings,
@@ -21,6 +22,7 @@ from batchlab.settings import (
     ModelSettings,
     RunSettings,
     TrainerSettings,
+    settle_budget,
 )
 
 Settings = TypeVar("Settings")
@@ -28,7 +30,16 @@ Settings = TypeVar("Settings")
 SUPPLIED = {
     "dataset": ("validation",),
     "augment": ("seed", "cache"),
-    "sampler": ("labels", "labels_2d", "batch_size", "seed", "samples_per_class", "classes_per_batch"),
+    "sampler": (
+        "labels",
+        "labels_2d",
+        "batch_size",
+        "seed",
+        "samples_per_class",
+        "classes_per_batch",
+        "rank",
+        "world_size",
+    ),
     "model": ("input_shape",),
     "loss": ("embedding_dim", "embedding_size", "num_classes"),
     "optimizer": ("params",),
@@ -70,6 +81,12 @@ def plain_values(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
 def choices_of(hydra_node: Any) -> dict[str, str]:
     """The file chosen from each of batchlab's config groups."""
     return {group: name for group, name in hydra_node.runtime.choices.items() if not group.startswith("hydra/")}
+
+
+def request_of(composed: DictConfig, hydra_node: Any, own_data: bool = False) -> Request:
+    overrides: Any = OmegaConf.to_container(hydra_node.overrides.task)  # As typed, with nothing interpolated.
+    config_dirs = [source.path for source in hydra_node.runtime.config_sources if source.provider == "command-line"]
+    return Request(plain_values(composed), choices_of(hydra_node), overrides, config_dirs, str(Path.cwd()), own_data)
 
 
 def as_yaml(values: Mapping[str, Any]) -> str:
@@ -128,7 +145,7 @@ class Config:
         self.values = copy.deepcopy(dict(values))
         self.choices = dict(choices)
         self._check_sections()
-        _settle_budget(self.values["trainer"], overrides)
+        settle_budget(self.values["trainer"], overrides)
         self.run = self._settings(RunSettings, "")
         self.data = self._settings(DataSettings, "dataset")
         self.model = self._settings(ModelSettings, "model")
@@ -187,19 +204,6 @@ class Config:
 
 def _names(kind: Any) -> Collection[str]:
     return [] if kind is None else [field.name for field in fields(kind)]
-
-
-def _settle_budget(trainer: dict[str, Any], overrides: Sequence[str]) -> None:
-    """Leave one of steps and epochs: the command line's, or else epochs, as steps always has a default."""
-    if trainer.get("steps") is None or trainer.get("epochs") is None:
-        return
-    typed = {override.lstrip("+").partition("=")[0] for override in overrides}
-    if {"trainer.steps", "trainer.epochs"} <= typed:
-        raise UserError(
-            f"trainer.steps={trainer['steps']} and trainer.epochs={trainer['epochs']} are two budgets. "
-            f"Give one, such as trainer.steps={trainer['steps']} alone."
-        )
-    trainer["epochs" if "trainer.steps" in typed else "steps"] = None
 
 
 def _locate(key: str, path: Any) -> Callable[..., Any]:

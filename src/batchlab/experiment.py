@@ -2,118 +2,164 @@
 
 import logging
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
-
 from batchlab import __version__
 from batchlab.assembly import build_model, build_trainer, example_of
 from batchlab.assessment import build_embedder, build_test, build_validation, score_test, show_mistakes
-from batchlab.config import Config, as_yaml, choices_of, plain_values
+from batchlab.attempt import Attempt
+from batchlab.config import Config
 from batchlab.data.items import TEST, Corpus
+from batchlab.data.splits import Splits
+from batchlab.errors import UserError
+from batchlab.faults import explained_faults
 from batchlab.feed import build_loader, build_splits, with_cache
 from batchlab.identity import run_identity
 from batchlab.models.weights import copy_weights, save_weights, weights_digest
 from batchlab.options import reworded
 from batchlab.report.writing import write_run_plots
-from batchlab.runs import RunFolder, history_writer
+from batchlab.request import Request
+from batchlab.run_log import logging_to
+from batchlab.runs import RunFolder
 from batchlab.samplers.diagnostics import diagnose
+from batchlab.stopping import Signals
+from batchlab.training.checkpoints import read_checkpoint, set_aside
 from batchlab.training.devices import Compute
+from batchlab.training.distribution import Ranks
+from batchlab.training.journal import start_history
 from batchlab.training.loop import Trainer
 from batchlab.training.tensorboard import check_tensorboard
+from batchlab.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
 DIAGNOSED_STEPS = 10_000
 
 
-def run(composed: DictConfig, hydra: Any, path: Path, data: Corpus | None = None) -> dict[str, Any]:
-    """Train and score what `composed` describes, into the folder `path`. Returns what metrics.json holds.
+def run(request: Request, path: Path, data: Corpus | None = None) -> dict[str, Any]:
+    """Train and score in the folder `path`, or carry on with that. Returns what metrics.json holds.
 
     Args:
-        hydra: Hydra's own node of the config, which knows the choices and overrides that made it.
         data: Used in place of the dataset that the config names.
     """
-    choices = choices_of(hydra)
-    overrides: Any = OmegaConf.to_container(hydra.overrides.task)  # As typed, with nothing interpolated.
-    folder = RunFolder(path)
-    config_dirs = [source.path for source in hydra.runtime.config_sources if source.provider == "command-line"]
-    asked = {"choices": choices, "overrides": overrides, "config_dirs": config_dirs}
-    with folder.running(sampler=choices.get("sampler"), seed=None, **asked):
-        values = plain_values(composed)
-        folder.write_config(as_yaml(values))
-        folder.record(seed=values.get("seed"))
-        config = Config(values, choices, overrides)
+    attempt, signals, ranks = Attempt(RunFolder(path), request), Signals(), Ranks.join()
+    with signals.caught(), attempt.claimed() if ranks.leads else _following(path):
+        config = Config(request.config, request.choices, request.overrides)
         with reworded("trainer", ("device", "precision")):
-            compute = Compute.choose(config.trainer.device, config.trainer.precision, config.trainer.compile)
+            compute = Compute.choose(config.trainer.device, config.trainer.precision, config.trainer.compile, ranks)
+        if config.trainer.tensorboard:
+            check_tensorboard()
         with compute.tuned():
-            _train_and_score(config, compute, folder, data)
-    write_run_plots(path)
-    return folder.metrics
+            splits = build_splits(config, data)
+            if len(set(ranks.from_all(run_identity(config.values, splits.fingerprint)))) > 1:
+                raise UserError("The ranks have different settings or data. Give each node the same command and files.")
+            if not ranks.from_lead(lambda: attempt.is_done(splits.describe())):
+                _train_and_score(config, compute, splits, attempt, signals)
+        return ranks.from_lead(lambda: attempt.folder.metrics)
 
 
-def _train_and_score(config: Config, compute: Compute, folder: RunFolder, data: Corpus | None) -> None:
-    if config.trainer.tensorboard:
-        check_tensorboard()
-    splits = with_cache(config, build_splits(config, data))
+@contextmanager
+def _following(path: Path) -> Iterator[None]:
+    """The lead speaks for all ranks."""
+    with logging_to(logging.NullHandler()), explained_faults(path):
+        yield
+
+
+def _train_and_score(config: Config, compute: Compute, splits: Splits, attempt: Attempt, signals: Signals) -> None:
+    folder, ranks = attempt.folder, compute.ranks
+    stored, spoilt = ranks.from_lead(lambda: _checkpoint(folder))
+    splits = with_cache(config, splits)
     loader = build_loader(config, splits.test.source, compute.device)
     example = example_of(splits.test, loader)
-    model = build_model(config, splits, loader, compute, example)
+    model = build_model(config, splits, loader, compute, example, resumed=stored is not None)
     embed = build_embedder(config, model, loader, compute, example.kind, splits.test.source)
     test = build_test(config, splits)
     validation = build_validation(config, splits, embed)
+    setup = {
+        "choices": config.choices,
+        "data": splits.describe() | {"input_shape": list(example.shape)},
+        "protocol": {"validation": validation and validation.protocol.describe(), "test": test.describe()},
+        "monitor": validation and validation.monitor,
+        "precision": compute.precision,
+        "hardware": compute.describe(),
+        "versions": _versions(),
+    }
+    if stored is None:
+        setup["initial_weights"] = weights_digest(model)
     trainer = None
     if config.trainer.steps or config.trainer.epochs:
-        trainer = build_trainer(config, splits, loader, compute, model, example, validation)
-
-    folder.write_config(as_yaml(config.values))
-    folder.record(
-        choices=config.choices,
-        identity=run_identity(config.values, splits.fingerprint),
-        data={
-            "fingerprint": splits.fingerprint,
-            "split": splits.kind,
-            "input_shape": list(example.shape),
-        },
-        protocol={"validation": validation and validation.protocol.describe(), "test": test.describe()},
-        initial_weights=weights_digest(model),
-        monitor=validation and validation.monitor,
-        precision=compute.precision,
-        hardware=compute.describe(),
-        versions=_versions(),
-    )
-
-    if trainer is None:
-        with history_writer(folder.history, ["step", "loss"]):
-            scores = validation.protocol.score(embed) if validation else {}
-        folder.record(steps=0, best_step=0, train_seconds=0.0, items_per_second=0.0, validation=scores)
-    else:
-        _announce(config, trainer)
-        state = trainer.state
-        folder.record(diagnostics=diagnose(state.sampler, trainer.items.labels, min(trainer.steps, DIAGNOSED_STEPS)))
-        trainer.fit(folder)
-        folder.record(
-            steps=state.step,
-            best_step=state.best.step if state.best else state.step,
-            train_seconds=round(state.seconds, 3),
-            items_per_second=round(state.items_seen / state.seconds, 1),
-            validation=state.best.validation if state.best else {},
+        trainer = replace(build_trainer(config, splits, loader, compute, model, example, validation), signals=signals)
+        setup["diagnostics"] = diagnose(
+            trainer.state.sampler, trainer.items.labels, min(trainer.steps, DIAGNOSED_STEPS)
         )
-    save_weights(copy_weights(model), folder.weights)
-    if validation is not None:
-        show_mistakes(validation.protocol, embed, example.kind, folder)
-    score_test(test, embed, splits.trials.get(TEST), folder)
+        if stored is not None:
+            trainer.state.load_state_dict(stored)
+            stored = None  # It is as large as the model and the optimiser together.
+        _announce(config, trainer, folder.metrics)
+    if ranks.leads:
+        attempt.begin(config.values, identity=run_identity(config.values, splits.fingerprint), **setup)
+        if spoilt is not None:
+            set_aside(spoilt)
+
+    outcome = _train(trainer, folder) if trainer else _leave_untrained(validation, folder, ranks)
+    validated, tested = validation and validation.protocol.embedded(embed), test.embedded(embed)
+    if ranks.leads:
+        folder.record(**outcome)
+        save_weights(copy_weights(model), folder.weights)
+        if validation and validated:
+            show_mistakes(validation.protocol, validated, loader, example.kind, folder)
+        score_test(test, tested, splits.trials.get(TEST), folder)
+        write_run_plots(folder.path)
+        folder.record(status="finished")
+        log.info("Saved in %s", folder.path)
 
 
-def _announce(config: Config, trainer: Trainer) -> None:
+def _checkpoint(folder: RunFolder) -> tuple[dict[str, Any] | None, Path | None]:
+    stored, spoilt = read_checkpoint(folder)
+    if stored is None and folder.metrics.get("status") == "finished" and folder.metrics.get("steps"):
+        raise UserError(
+            f"{folder.path} has no checkpoint left, so it can't be extended. Start a new run from its weights: "
+            f"model.weights={folder.weights}"
+        )
+    return stored, spoilt
+
+
+def _train(trainer: Trainer, folder: RunFolder) -> dict[str, Any]:
+    trainer.fit(folder)
+    state = trainer.state
+    return {
+        "steps": state.step,
+        "best_step": state.best.step if state.best else state.step,
+        "train_seconds": round(state.seconds, 3),
+        "items_per_second": round(state.items_seen / state.seconds, 1),
+        "validation": state.best.validation if state.best else {},
+    }
+
+
+def _leave_untrained(validation: Validation | None, folder: RunFolder, ranks: Ranks) -> dict[str, Any]:
+    scores = validation.score(ranks) if validation else {}
+    if ranks.leads:
+        start_history(folder.history, ["step", "loss"])
+    return {"steps": 0, "best_step": 0, "train_seconds": 0.0, "items_per_second": 0.0, "validation": scores}
+
+
+def _announce(config: Config, trainer: Trainer, earlier: Mapping[str, Any]) -> None:
+    state, compute = trainer.state, trainer.compute
     parts = " ".join(f"{group}={config.choices.get(group)}" for group in ("sampler", "model", "loss"))
+    where = compute.device if compute.ranks.size == 1 else f"{compute.ranks.size} ranks ({compute.device.type})"
     log.info(
-        f"{parts}: {trainer.steps:,} steps of {config.values['batch_size']} items ({len(trainer.state.sampler):,} an "
-        f"epoch) on {trainer.compute.device} in {trainer.compute.precision}"
+        f"{parts}: {trainer.steps:,} steps of {config.values['batch_size']} items ({len(state.sampler):,} an "
+        f"epoch) on {where} in {compute.precision}"
     )
+    if state.step:
+        log.info(f"Carrying on after step {state.step:,}")
+        if (before := earlier.get("precision", compute.precision)) != compute.precision:
+            log.warning(f"Those steps were in {before}. trainer.precision={before} keeps to that.")
 
 
 def _versions(packages: Sequence[str] = ("torch", "torchvision", "numpy", "pillow")) -> dict[str, str]:

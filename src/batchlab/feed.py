@@ -45,8 +45,7 @@ def build_splits(config: Config, data: Corpus | None = None) -> Splits:
     with reworded("dataset", asdict(settings)):
         splits = split_corpus(corpus, settings.split, settings.split_seed, settings.validation_share, settings.test)
     config.values["dataset"]["split"] = splits.kind
-    parts = {"train": splits.train, "validation": splits.validation, "test": splits.test}
-    sizes = [f"{name} {len(part):,} in {len(part.classes):,}" for name, part in parts.items() if part]
+    sizes = [f"{part} {size['items']:,} in {size['classes']:,}" for part, size in splits.describe()["sizes"].items()]
     log.info("%s, split by %s (items in classes): %s", dataset.choice, splits.kind, ", ".join(sizes))
     return splits
 
@@ -113,6 +112,8 @@ def build_sampler(config: Config, items: Items) -> Sampler:
     supplied: dict[str, Any] = {
         "batch_size": batch_size,
         "seed": config.run.seed,
+        "rank": 0,  # Every rank draws the whole batch, and its loader reads a share of it.
+        "world_size": 1,
         "samples_per_class": group_size,
         "classes_per_batch": max(1, min(batch_size // group_size, len(items.classes))),
     }

@@ -58,6 +58,14 @@ def sampler_configs(
     return cast(Config, configs[chosen]), configs, Path(base.hydra.run.dir).absolute()
 
 
+def overridden(words: Sequence[str], overrides: Sequence[str]) -> list[str]:
+    """Hydra takes the overrides only as one unbroken run, so the new ones go where the old ones end."""
+    keys = {word.partition("=")[0] for word in overrides}
+    kept = [word for word in words if word.partition("=")[0] not in keys]
+    end = max((place + 1 for place, word in enumerate(kept) if "=" in word and word[0] != "-"), default=len(kept))
+    return [*kept[:end], *overrides, *kept[end:]]
+
+
 @contextmanager
 def explained(arguments: Sequence[str]) -> Iterator[None]:
     try:

@@ -124,6 +124,19 @@ class EvaluationSettings:
             raise UserError(f"shots={list(self.shots)} needs the number of classes too, such as ways=[20].")
 
 
+def settle_budget(trainer: dict[str, Any], overrides: Sequence[str]) -> None:
+    """Leave one of steps and epochs: the command line's, or else epochs, as steps always has a default."""
+    if trainer.get("steps") is None or trainer.get("epochs") is None:
+        return
+    typed = {override.lstrip("+").partition("=")[0] for override in overrides}
+    if {"trainer.steps", "trainer.epochs"} <= typed:
+        raise UserError(
+            f"trainer.steps={trainer['steps']} and trainer.epochs={trainer['epochs']} are two budgets. "
+            f"Give one, such as trainer.steps={trainer['steps']} alone."
+        )
+    trainer["epochs" if "trainer.steps" in typed else "steps"] = None
+
+
 def _counts(minimum: int = 1, **values: int | str | None) -> None:
     for name, value in values.items():
         if isinstance(value, int):

@@ -3,7 +3,7 @@
 import os
 import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,38 @@ from batchlab.errors import UserError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path to write to. It becomes `path` only if the block ends well."""
+def replacing(path: Path, keep_as: Path | None = None) -> Iterator[Path]:
+    """A temporary path to write to. It becomes `path` only if the block ends well, and then survives a power cut.
+
+    Args:
+        keep_as: The new name of the file that was at `path`.
+    """
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        if keep_as is not None and path.exists():
+            path.replace(keep_as)
         draft.replace(path)
+        _sync_names(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """What `replacing` left when it was killed."""
+    for draft in folder.glob(".*.[0-9]*.part"):
+        draft.unlink()
+
+
+def _sync_names(folder: Path) -> None:
+    with suppress(OSError):  # Windows and some network file systems can't.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def write_whole(path: Path, content: str | bytes) -> None:

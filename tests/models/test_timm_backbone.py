@@ -6,6 +6,7 @@ from torchvision.transforms.functional import normalize
 
 import batchlab
 from batchlab.models import TimmModel
+from batchlab.training.distribution import with_synchronised_norms
 
 timm = pytest.importorskip("timm")
 IMAGES = torch.rand(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
@@ -30,6 +31,15 @@ def test_pretrained_weights_give_the_features_that_torchvision_computes_from_the
 def test_a_transformer_takes_any_size_grey_images_and_its_own_normalisation():
     model, grey = TimmModel((1, 32, 32), "vit_tiny_patch16_224", False, embedding_dim=None).eval(), IMAGES[:, :1]
     torch.testing.assert_close(model(grey), model.backbone(2 * grey.expand(2, 3, 32, 32) - 1))
+
+
+def test_synchronising_the_norms_keeps_their_activations():
+    model = TimmModel((3, 32, 32), "mobilenetv3_small_050", pretrained=False)
+    for _ in range(30):
+        model(IMAGES)
+    expected, converted = model.eval()(IMAGES), with_synchronised_norms(model).eval()
+    assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in converted.modules())
+    torch.testing.assert_close(converted(IMAGES), expected)
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,11 @@ from batchlab.runs import RunFolder
 from batchlab.samplers import HardClassSampler, MetaSampler
 from batchlab.samplers.steps import batches_between
 from batchlab.training import CosineSchedule
+from batchlab.training.checkpoints import read_checkpoint
 from batchlab.training.devices import Compute
-from batchlab.training.loop import Trainer, Validation
+from batchlab.training.loop import Trainer
 from batchlab.training.state import TrainState
+from batchlab.training.validation import Validation
 from tests.support import history, losses
 
 ITEMS = in_memory(np.random.default_rng(0).normal(size=(48, 5)), np.arange(48) % 6).items
@@ -45,7 +47,7 @@ def test_the_checkpoint_holds_all_that_the_next_step_depends_on(stop, sampler, t
     undisturbed = fit(trainer(20, sampler=sampler), tmp_path / "whole")
     fit(trainer(stop, sampler=sampler, loader=Loader(workers=2)), tmp_path / "start")
     resumed = trainer(20, sampler=sampler, checkpoint_every=1)
-    resumed.state.restore(tmp_path / "start" / "checkpoint.pt")
+    resumed.state.load_state_dict(read_checkpoint(RunFolder(tmp_path / "start"))[0])
     torch.testing.assert_close(fit(resumed, tmp_path / "rest"), undisturbed, rtol=0, atol=0)
     assert losses(tmp_path / "start") + losses(tmp_path / "rest") == losses(tmp_path / "whole")
 
@@ -56,10 +58,13 @@ def test_the_model_ends_with_the_best_weights_and_a_tie_goes_to_the_later(monito
         keys = (monitor,)
         scores = iter([0.9, 0.5, 0.9, 0.1, 0.3])
 
+        def embedded(self, embed):
+            return embed
+
         def score(self, embed):
             return {monitor: next(self.scores)}
 
-    watched = trainer(9, validation=Validation(Scripted(), None, monitor))
+    watched = trainer(9, validation=Validation(Scripted(), print, monitor))
     torch.testing.assert_close(fit(watched, tmp_path / "watched"), fit(trainer(best), tmp_path / "stopped"))
     assert [row["step"] for row in history(tmp_path / "watched") if row[f"val_{monitor}"]] == list("24689")
 
@@ -76,7 +81,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_before_it_spoils_the_checkpoint
     with pytest.raises(ValueError, match="nan at step 5"):
         fit(broken, tmp_path)
     assert len(history(tmp_path)) == 4
-    broken.state.restore(tmp_path / "checkpoint.pt")
+    broken.state.load_state_dict(read_checkpoint(RunFolder(tmp_path))[0])
     assert broken.state.step == 3
     assert all(parameter.isfinite().all() for parameter in broken.state.model.parameters())
 

@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 from batchlab.data.cache import cache_folder
 from batchlab.data.files import FileSource
 from batchlab.data.store import Store
+from batchlab.data.workers import received, worker_options
 from batchlab.errors import UserError
 from batchlab.progress import progress_bar
 
@@ -109,12 +110,12 @@ def _decoded(
     log.info(f"Decoding {len(rows):,} files into the cache")
     blocks = _Blocks(source, rows)
     workers = min(workers, len(blocks) // BLOCKS_A_WORKER)
-    loader = DataLoader(blocks, batch_size=None, num_workers=workers if workers > 1 else 0, generator=torch.Generator())
+    loader = DataLoader(
+        blocks, batch_size=None, generator=torch.Generator(), **worker_options(workers if workers > 1 else 0)
+    )
     done = 0
     with progress_bar("file", done, len(rows)) as show:
-        for block in loader:
-            if isinstance(block, UserError):
-                raise block
+        for block in received(loader):
             yield keys[done : done + len(block)], block
             done += len(block)
             show(done, "")

@@ -1,7 +1,8 @@
 """Reading batches, in worker processes or not, with the same result either way."""
 
+import os
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,12 +11,16 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from batchlab.data.items import Clips, Items
+from batchlab.data.workers import received, worker_options
 from batchlab.errors import UserError
 from batchlab.machine import usable_cores
+from batchlab.samplers.ranks import share_of
 from batchlab.seeding import Purpose, derived_seed, stream
 
 Transform = Callable[[Any], Any]
 Request = tuple[int, Sequence[int]]
+Place = tuple[int, int]
+"""A rank, and the number of ranks."""
 MOST_AUTO_WORKERS = 8
 
 
@@ -39,16 +44,20 @@ def seed_globals(seed: int) -> None:
 
 def auto_workers(device: torch.device, cached: bool) -> int:
     """Few when the model needs the same cores. With nothing to decode, only enough to keep pinned batches ready."""
+    cores = max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
     if cached:
-        return min(usable_cores() - 1, 2) if device.type == "cuda" else 0
-    return min(usable_cores() // 8 if device.type == "cpu" else usable_cores() - 1, MOST_AUTO_WORKERS)
+        return min(cores - 1, 2) if device.type == "cuda" else 0
+    return min(cores // 8 if device.type == "cpu" else cores - 1, MOST_AUTO_WORKERS)
 
 
 class Batch(NamedTuple):
+    """The `indices` and `labels` of the whole batch, and the `inputs` of this rank's share, from `offset` on."""
+
     indices: torch.Tensor
     inputs: Any
     """A tensor, but `Clips` for audio that is to be scored."""
     labels: torch.Tensor
+    offset: int = 0
 
 
 @dataclass(frozen=True)
@@ -73,34 +82,31 @@ class Loader:
         batches: Iterable[Sequence[int]],
         first_step: int = 1,
         pause_after: Callable[[int], bool] | None = None,
-    ) -> Iterator[Batch]:
+        place: Place = (0, 1),
+    ) -> Generator[Batch, None, None]:
         """Where `pause_after(step)` is true, nothing later is drawn from `batches` until that step is done."""
-        reader = _Reader(items, self.seed, self.transform, self.train_transform)
+        reader = _Reader(items, self.seed, place, self.transform, self.train_transform)
         return self._read(reader, _Requests(enumerate(batches, first_step), pause_after), self.workers)
 
-    def in_order(self, items: Items, batch_size: int) -> Iterator[Batch]:
-        """For scoring. No seed enters, so every run and every validation sees the same inputs."""
-        starts = range(0, len(items), batch_size)
+    def in_order(self, items: Items, batch_size: int, place: Place = (0, 1)) -> Generator[Batch, None, None]:
+        """For scoring. No seed enters, so every validation sees the same inputs. Ranks take whole batches in turn."""
+        starts = range(0, len(items), batch_size)[place[0] :: place[1]]
         requests = ((0, range(start, min(start + batch_size, len(items)))) for start in starts)
         workers = self.workers if len(starts) > 1 else 0
-        return self._read(_Reader(items, 0, self.transform), _Requests(requests), workers)
+        return self._read(_Reader(items, 0, (0, 1), self.transform), _Requests(requests), workers)
 
-    def _read(self, reader: "_Reader", requests: "_Requests", workers: int) -> Iterator[Batch]:
+    def _read(self, reader: "_Reader", requests: "_Requests", workers: int) -> Generator[Batch, None, None]:
         loader = DataLoader(
             reader,
             sampler=requests,
             batch_size=None,
-            num_workers=workers,
-            worker_init_fn=seed_worker,
             generator=torch.Generator().manual_seed(derived_seed(self.seed, Purpose.WORKERS)),
             pin_memory=self.pin_memory,
             persistent_workers=workers > 0,
+            **worker_options(workers),
         )
         while not requests.finished:
-            for batch in loader:
-                if isinstance(batch, UserError):
-                    raise batch
-                yield batch
+            yield from received(loader)
 
 
 @dataclass
@@ -120,27 +126,28 @@ class _Requests:
 
 
 class _Reader(Dataset[Batch | UserError]):
-    def __init__(self, items: Items, seed: int, *transforms: Transform | None) -> None:
-        self._items, self._seed = items, seed
+    def __init__(self, items: Items, seed: int, place: Place, *transforms: Transform | None) -> None:
+        self._items, self._seed, self._place = items, seed, place
         self._transforms = [transform for transform in transforms if transform is not None]
 
     def __getitem__(self, request: Request) -> Batch | UserError:
         step, indices = request[0], np.array(request[1], dtype=np.int64)
+        # A rank without an item still has to take part in the step.
+        own = share_of(len(indices), *self._place) or range(1)
         try:
-            inputs = self._inputs(step, self._items.rows[indices])
+            inputs = self._inputs(step, self._items.rows[indices[own]], own.start)
         except UserError as error:
-            # Raised in a worker, it would come back with a traceback pasted into its message.
             return error
-        return Batch(torch.from_numpy(indices), inputs, torch.from_numpy(self._items.labels[indices]).long())
+        return Batch(torch.from_numpy(indices), inputs, torch.from_numpy(self._items.labels[indices]).long(), own.start)
 
-    def _inputs(self, step: int, rows: np.ndarray) -> torch.Tensor | Clips:
+    def _inputs(self, step: int, rows: np.ndarray, offset: int) -> torch.Tensor | Clips:
         """Training steps count from 1. At step 0, which is scoring, the item alone decides."""
         source = self._items.source
-        draws = stream(self._seed, Purpose.CROP, step).random(len(rows)) if step else None
+        draws = stream(self._seed, Purpose.CROP, step).random(offset + len(rows))[offset:] if step else None
         if not self._transforms and not source.runs_user_code:
             return source.read(rows, draws)
         tensors = []
-        for position, row in enumerate(rows.tolist()):
+        for position, row in enumerate(rows.tolist(), offset):
             seed_globals(derived_seed(self._seed, Purpose.TRANSFORM, step, position if step else row))
             item = source.load(row)
             for transform in self._transforms:

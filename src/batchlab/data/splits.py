@@ -6,7 +6,7 @@ import unicodedata
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -29,6 +29,11 @@ class Splits:
     test: Items
     fingerprint: str
     trials: Mapping[int, Trials]
+
+    def describe(self) -> dict[str, Any]:
+        parts = {"train": self.train, "validation": self.validation, "test": self.test}
+        sizes = {name: {"items": len(part), "classes": len(part.classes)} for name, part in parts.items() if part}
+        return {"fingerprint": self.fingerprint, "split": self.kind, "sizes": sizes}
 
     def read_from(self, source: Source) -> "Splits":
         train, validation = (part and replace(part, source=source) for part in (self.train, self.validation))

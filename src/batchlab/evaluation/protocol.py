@@ -96,6 +96,10 @@ class Protocol:
         keys += ["pair_accuracy"] if self._folds else []
         return list(dict.fromkeys([*keys, *self._episodes]))
 
+    def embedded(self, embed: Embed) -> Embed:
+        """Embeds all that `measure` will ask for, which every rank helps with. One is enough for the rest."""
+        return {items: embed(items) for items in (self.items, self._reference) if items is not None}.__getitem__
+
     def score(self, embed: Embed) -> Metrics:
         return self.measure(embed).metrics
 

@@ -27,7 +27,8 @@ def weights_digest(model: nn.Module) -> str:
 
 
 def save_weights(weights: Mapping[str, torch.Tensor], path: Path) -> None:
-    metadata = {"format": "pt", "batchlab_format": str(WEIGHTS_FORMAT)}
+    # One entry, since several are written in a random order, and equal weights should make equal files.
+    metadata = {"batchlab_format": str(WEIGHTS_FORMAT)}
     write_whole(path, safetensors.torch.save(dict(weights), metadata))
 
 

@@ -1,7 +1,6 @@
 """Finding run folders and reading them."""
 
 import csv
-import json
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +14,7 @@ import yaml
 from batchlab.errors import UserError
 from batchlab.identity import result_settings
 from batchlab.options import as_typed
-from batchlab.runs import RUN_FORMAT, RunFolder
+from batchlab.runs import RunFolder, read_json
 
 YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -66,12 +65,13 @@ def read_runs(folders: Iterable[Path]) -> tuple[list[Run], list[LeftOut]]:
     return runs, left_out
 
 
-def read_run(path: Path) -> Run | LeftOut:
+def read_run(path: Path, finishing: bool = False) -> Run | LeftOut:
+    """`finishing` is for the run itself, which has written all but its plots and its last status."""
     folder = RunFolder(path)
     reading = folder.metrics_file
     try:
-        metrics = _read_json(reading)
-        if metrics["status"] != "finished":
+        metrics = read_json(reading)
+        if metrics["status"] != "finished" and not finishing:
             unfinished = {"running": "It is still running, or was killed.", "interrupted": "It was stopped."}
             reason = metrics.get("error") or unfinished[metrics["status"]]
             return LeftOut(path, metrics["status"], str(reason), " ".join(metrics.get("overrides", [])))
@@ -88,7 +88,7 @@ def read_run(path: Path) -> Run | LeftOut:
         reading = folder.history
         history = _read_history(reading)
         reading = folder.test_detail
-        detail = _read_json(reading) if reading.exists() else {}
+        detail = read_json(reading) if reading.exists() else {}
         det = np.array([detail["det"]["false_accepts"], detail["det"]["misses"]], float) if "det" in detail else None
         bootstrap = detail.get("bootstrap", {"resamples": None, "changes": {}})
         changes = dict(zip(bootstrap["changes"], np.array([*bootstrap["changes"].values()], float), strict=True))
@@ -120,13 +120,6 @@ def _run_folders(top: Path) -> Iterator[Path]:
         visited.add(real)
         if marks & set(files):
             yield folder.path
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    content: dict[str, Any] = json.loads(path.read_bytes())
-    if content["format"] != RUN_FORMAT:
-        raise ValueError(f"it has format {content['format']}, and this batchlab reads {RUN_FORMAT}; upgrade batchlab")
-    return content
 
 
 def _check_shapes(metrics: Mapping[str, Any]) -> None:

@@ -42,7 +42,7 @@ def write_report(folders: Sequence[Path], out: Path, metric: str | None = None, 
 
 
 def write_run_plots(folder: Path) -> None:
-    run = read_run(folder)
+    run = read_run(folder, finishing=True)
     if isinstance(run, Run):
         for name, png in {"curves.png": plots.run_curves(run), "det.png": plots.det_curves([[run]])}.items():
             if png is not None:

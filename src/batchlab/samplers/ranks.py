@@ -34,6 +34,11 @@ def rank_and_world_size(rank: int | None, world_size: int | None) -> tuple[int, 
     return rank, world_size
 
 
+def share_of(count: int, rank: int, world_size: int) -> range:
+    """A rank's places among `count` items, which need not divide evenly."""
+    return range(count * rank // world_size, count * (rank + 1) // world_size)
+
+
 def check_multiple(batch_size: int, unit: int, reason: str) -> None:
     if batch_size % unit:
         raise UserError(

@@ -1,6 +1,6 @@
 """Any sampler's epochs as one stream of steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Protocol
 
@@ -19,11 +19,14 @@ class Sampler(Protocol):
     def __iter__(self) -> Iterator[Sequence[int]]: ...
 
 
-def batches_between(sampler: Sampler, start: int, stop: int, restored: bool = False) -> Iterator[Sequence[int]]:
+def batches_between(
+    sampler: Sampler, start: int, stop: int, restored: bool = False, reseed: Callable[[int], None] | None = None
+) -> Iterator[Sequence[int]]:
     """The batches that follow `start` steps, until `stop` steps are done.
 
     Args:
         restored: The sampler has loaded its state of that step, so it passes over what came before by itself.
+        reseed: Called with the steps done before each draw, for a sampler that uses the global random generators.
     """
     length = len(sampler)
     while start < stop:
@@ -31,7 +34,8 @@ def batches_between(sampler: Sampler, start: int, stop: int, restored: bool = Fa
         if hasattr(sampler, "set_epoch"):
             sampler.set_epoch(epoch)
         end, skipped = min(stop, (epoch + 1) * length), 0 if restored else position
-        for batch in islice(sampler, skipped, skipped + end - start):
+        drawn = sampler if reseed is None else _reseeded(sampler, start - skipped, reseed)
+        for batch in islice(drawn, skipped, skipped + end - start):
             if not hasattr(batch, "__len__"):
                 raise UserError(f"{type(sampler).__name__} yields single indices. Yield a list for each batch.")
             start += 1
@@ -41,6 +45,13 @@ def batches_between(sampler: Sampler, start: int, stop: int, restored: bool = Fa
                 f"{type(sampler).__name__} has the length {length}, but its epoch ended after "
                 f"{start - epoch * length} batches. Make __len__ return the number of batches."
             )
+
+
+def _reseeded(sampler: Sampler, first: int, reseed: Callable[[int], None]) -> Iterator[Sequence[int]]:
+    reseed(first)
+    for done, batch in enumerate(sampler, first + 1):
+        yield batch
+        reseed(done)
 
 
 def refreshes_after(sampler: Sampler, step: int) -> bool:

@@ -12,6 +12,7 @@ import torch
 
 from batchlab.errors import UserError
 from batchlab.machine import cpu_info, keeping_freed_memory, usable_cores
+from batchlab.training.distribution import ALONE, Ranks, with_synchronised_norms
 from batchlab.training.winograd import WinogradConvolutions
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
@@ -23,17 +24,18 @@ class Compute:
     device: torch.device
     precision: str
     compile: bool = False
+    ranks: Ranks = ALONE
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "auto", compile: bool = False) -> "Compute":
-        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            raise UserError("Training runs in one process: start it with python or batchlab, not with torchrun.")
-        chosen = _device(device)
+    def choose(
+        cls, device: str = "auto", precision: str = "auto", compile: bool = False, ranks: Ranks = ALONE
+    ) -> "Compute":
+        chosen = _device(device) if ranks.size == 1 else _device_of_rank(device)
         if precision == "auto":
-            precision = "bf16" if _fast_at_bf16(chosen) else "fp32"
+            precision = "bf16" if all(ranks.from_all(_fast_at_bf16(chosen))) else "fp32"
         elif precision == "bf16" and chosen.type == "cuda" and not torch.cuda.is_bf16_supported():
             raise UserError(f"precision=bf16 is beyond {torch.cuda.get_device_name(chosen)}. Use precision=fp16.")
-        return cls(chosen, precision, compile)
+        return cls(chosen, precision, compile, ranks)
 
     @property
     def steps_ahead(self) -> int:
@@ -77,6 +79,8 @@ class Compute:
         return torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
 
     def place(self, module: torch.nn.Module) -> torch.nn.Module:
+        if self.ranks.size > 1 and self.device.type == "cuda":  # torch has it for GPUs only.
+            module = with_synchronised_norms(module)
         module.to(self.device)
         for layer in module.modules():
             if isinstance(layer, torch.nn.Conv2d) and self.device.type != "mps":
@@ -89,6 +93,7 @@ class Compute:
             "device": str(self.device),
             "name": name or platform.machine(),
             "threads": torch.get_num_threads(),
+            "ranks": self.ranks.size,
             "system": platform.system(),
         }
 
@@ -120,6 +125,18 @@ def _device(name: str) -> torch.device:
             f"device={name} is not on this machine, which has {', '.join(available)}. Use device={available[0]}."
         )
     return torch.device(available[0] if name == "auto" else name)
+
+
+def _device_of_rank(name: str) -> torch.device:
+    if name not in ("auto", "cpu", "cuda"):
+        raise UserError(f"device={name} can't serve several ranks. Use device=auto, which gives each its own GPU.")
+    if name == "cpu" or _device(name).type != "cuda":
+        return torch.device("cpu")
+    number, count = int(os.environ.get("LOCAL_RANK", "0")), torch.cuda.device_count()
+    if number >= count:
+        raise UserError(f"This machine has {count} GPUs, and more ranks. Give torchrun --nproc-per-node {count}.")
+    torch.cuda.set_device(number)
+    return torch.device("cuda", number)
 
 
 def _fast_at_bf16(device: torch.device) -> bool:

@@ -1,6 +1,9 @@
 """Embedding items for scoring."""
 
+import math
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -39,23 +42,32 @@ class Embedder:
     all_variants: bool = False
 
     @torch.no_grad()
-    def __call__(self, items: Items) -> torch.Tensor:
-        """[items, dimensions], or [items, crops, dimensions], on the CPU."""
-        self.model.eval()
-        if not self.all_variants:
-            return self._of_items(items)
-        shifts = range(0, len(items.source) * len(items.source.variants), len(items.source))
-        return torch.cat(
-            [F.normalize(self._of_items(replace(items, rows=items.rows + shift))) for shift in shifts], dim=1
-        )
+    def __call__(self, items: Items, between: Callable[[], None] = lambda: None) -> torch.Tensor:
+        """[items, dimensions], or [items, crops, dimensions], on the CPU.
 
-    def _of_items(self, items: Items) -> torch.Tensor:
-        inputs = (batch.inputs for batch in self.loader.in_order(items, self.batch_size))
-        outputs = (self._of_clips(batch) if isinstance(batch, Clips) else self._of(batch) for batch in inputs)
-        parts = []
-        while queued := list(islice(outputs, self.compute.steps_ahead)):
-            parts.append(torch.cat(queued).cpu())
-        return torch.cat(parts)
+        Args:
+            between: Called between batches, equally often on every rank.
+        """
+        self.compute.ranks.share_buffers(self.model.eval())
+        if not self.all_variants:
+            return self._of_items(items, between)
+        shifts = range(0, len(items.source) * len(items.source.variants), len(items.source))
+        variants = [replace(items, rows=items.rows + shift) for shift in shifts]
+        return torch.cat([F.normalize(self._of_items(variant, between)) for variant in variants], dim=1)
+
+    def _of_items(self, items: Items, between: Callable[[], None]) -> torch.Tensor:
+        """The ranks take the batches of one process in turn, so none is padded and each gives the same result."""
+        ranks, count = self.compute.ranks, math.ceil(len(items) / self.batch_size)
+        parts: list[torch.Tensor] = []
+        with closing(self.loader.in_order(items, self.batch_size, ranks.place)) as batches:
+            for _ in range(0, count, ranks.size):
+                between()
+                for _, inputs, *_ in islice(batches, 1):
+                    parts.append(self._of_clips(inputs) if isinstance(inputs, Clips) else self._of(inputs))
+                if len(parts) % (ahead := self.compute.steps_ahead) == 0:
+                    parts[-ahead:] = [part.cpu() for part in parts[-ahead:]]
+        by_rank = ranks.from_all([part.cpu() for part in parts])
+        return torch.cat([by_rank[number % ranks.size][number // ranks.size] for number in range(count)])
 
     def _of(self, inputs: torch.Tensor) -> torch.Tensor:
         inputs = as_float(self.compute.send(inputs))

@@ -2,10 +2,11 @@
 
 import logging
 import math
+import signal
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
 
@@ -15,32 +16,21 @@ from batchlab.data.augment import Augment, ModelInputs, as_float
 from batchlab.data.items import Items
 from batchlab.data.loader import Batch, Loader, seed_globals
 from batchlab.errors import UserError
-from batchlab.evaluation.protocol import Metrics, Protocol
-from batchlab.models.weights import copy_weights, save_weights
+from batchlab.models.weights import copy_weights
 from batchlab.options import reworded
-from batchlab.progress import progress_bar
-from batchlab.runs import LOWER_IS_BETTER, RunFolder, headline, history_writer
+from batchlab.runs import RunFolder, headline
+from batchlab.samplers.base import BatchSampler
 from batchlab.samplers.steps import batches_between, refreshes_after
 from batchlab.seeding import Purpose, derived_seed
+from batchlab.stopping import Signals
 from batchlab.training.devices import Compute
+from batchlab.training.journal import Journal, journal_in
 from batchlab.training.micro_batches import in_parts
 from batchlab.training.schedules import Schedule
 from batchlab.training.state import Best, TrainState
-from batchlab.training.tensorboard import tensorboard_writer
+from batchlab.training.validation import Validation
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Validation:
-    protocol: Protocol
-    embed: Callable[[Items], torch.Tensor]
-    monitor: str
-
-    def improves(self, new: Metrics, old: Metrics) -> bool:
-        """A tie goes to the later weights, since a small validation set soon scores perfectly."""
-        sign = -1 if self.monitor in LOWER_IS_BETTER else 1
-        return bool(sign * new[self.monitor] >= sign * old[self.monitor])
 
 
 class Queued(NamedTuple):
@@ -68,38 +58,32 @@ class Trainer:
     micro_batch_size: int | None = None
     tensorboard: bool = False
     frozen: Sequence[torch.nn.Module] = ()
+    signals: Signals = field(default_factory=Signals)
 
     def fit(self, folder: RunFolder) -> None:
         """Train up to `steps`. The model ends with the best weights by validation, or else with the last."""
-        state = self.state
-        scored = self.validation.protocol.keys if self.validation else []
-        columns = ["step", "loss", "epoch", "lr", "seconds", *(f"val_{key}" for key in scored)]
-        indices = batches_between(state.sampler, state.step, self.steps, restored=state.saves_sampler)
-        batches = self.loader.training(self.items, indices, state.step + 1, partial(refreshes_after, state.sampler))
+        state, ranks = self.state, self.compute.ranks
+        columns = ["step", "loss", "epoch", "lr", "seconds", *self._validation_columns]
+        written = state.step - (state.unscored is not None)
         with (
-            history_writer(folder.history, columns) as history,
-            tensorboard_writer(folder.tensorboard if self.tensorboard else None) as board,
-            progress_bar("step", state.step, self.steps) as show,
+            journal_in(folder if ranks.leads else None, columns, written, self.steps, self.tensorboard) as journal,
+            self.signals.deferred(),
+            closing(self._batches()) as batches,
         ):
+            if state.unscored is not None:
+                self._validate(journal, state.unscored)
+                journal.save(state)
             queued: list[Queued] = []
             clock = time.perf_counter() - state.seconds
             for batch in batches:
                 queued.append(self.step(batch))
                 queued[-1].row["seconds"] = round(time.perf_counter() - clock, 3)
-                if len(queued) < self.compute.steps_ahead and not self._needs_results():
-                    continue
-                for row in self._finished(queued):
-                    state.seconds = time.perf_counter() - clock
-                    if row["step"] == state.step and self._due(self.eval_every):
-                        metrics = self._validate(folder, row["loss"])
-                        row |= {f"val_{key}": metrics[key] for key in scored}
-                    history.writerow(row)
-                    board(row)
-                    show(row["step"], f"loss {row['loss']:.3f}")
-                queued = []
-                if self._due(self.checkpoint_every):
-                    state.save(folder.checkpoint)
-                clock = time.perf_counter() - state.seconds
+                signalled = ranks.highest(self.signals.pending)
+                if len(queued) >= self.compute.steps_ahead or signalled or self._needs_results():
+                    self._catch_up(journal, queued, clock)
+                    queued, clock = [], time.perf_counter() - state.seconds
+                if signalled:
+                    self._heed_signals(journal)
         if state.best is not None:
             state.model.load_state_dict(state.best.weights)
 
@@ -114,9 +98,13 @@ class Trainer:
 
         self._reseed()
         state.optimizer.zero_grad()
-        with self._embedded(self.augment(as_float(compute.send(batch.inputs)), number)) as embeddings:
+        offset = [batch.offset] if compute.ranks.size > 1 else []  # A user's augmentation may not take one.
+        augmented = self.augment(as_float(compute.send(batch.inputs)), number, *offset)
+        with self._embedded(augmented, len(batch.labels) / compute.ranks.size) as own:
+            embeddings = compute.ranks.gathered(own, len(batch.labels))
             loss = state.loss(embeddings, compute.send(batch.labels))
             state.scaler.scale(loss).backward()
+        compute.ranks.average_gradients(state.loss.parameters())
         state.scaler.step(state.optimizer)
         state.scaler.update()
 
@@ -124,22 +112,60 @@ class Trainer:
         row = {"step": number, "epoch": (number - 1) // len(state.sampler), "lr": state.optimizer.param_groups[0]["lr"]}
         return Queued(row, loss.detach(), batch.indices, embeddings.detach())
 
-    def _embedded(self, augmented: ModelInputs) -> AbstractContextManager[torch.Tensor]:
+    def _batches(self) -> Generator[Batch, None, None]:
+        state, sampler, place = self.state, self.state.sampler, self.compute.ranks.place
+        reseed = None if isinstance(sampler, BatchSampler) else partial(_seed_a_draw, self.seed)
+        indices = batches_between(sampler, state.step, self.steps, state.saves_sampler, reseed)
+        return self.loader.training(self.items, indices, state.step + 1, partial(refreshes_after, sampler), place)
+
+    def _embedded(self, augmented: ModelInputs, mean_share: float) -> AbstractContextManager[torch.Tensor]:
+        """Ranks go by the mean of their shares, not by their own, as synchronised batch norm needs them in step."""
         model, inputs = self.state.model, augmented if isinstance(augmented, tuple) else (augmented,)
-        parts = math.ceil(len(inputs[0]) / self.micro_batch_size) if self.micro_batch_size else 1
-        model.train(len(inputs[0]) // parts > 1)  # Batch norm has no statistics to take from one item.
+        parts = math.ceil(mean_share / self.micro_batch_size) if self.micro_batch_size else 1
+        model.train(mean_share // parts > 1)  # Batch norm has no statistics to take from one item.
         for layer in self.frozen:
             layer.eval()
-        if parts == 1:
+        if parts > 1:
+            return in_parts(
+                model, self._embed, inputs, parts, self._reseed, getattr(self._replica, "no_sync", nullcontext)
+            )
+        if self.compute.ranks.size == 1:
             return nullcontext(self._embed(*inputs))
-        return in_parts(model, self._embed, inputs, parts, self._reseed)
+        self._reseed(0)
+        embeddings = self._embed(*inputs)
+        self._reseed()
+        return nullcontext(embeddings)
+
+    @cached_property
+    def _replica(self) -> torch.nn.Module:
+        return self.compute.ranks.replicated(self.state.model)
 
     @cached_property
     def _embed(self) -> Callable[..., torch.Tensor]:
-        return self.compute.training_pass(self.state.model)
+        return self.compute.training_pass(self._replica)
 
     def _reseed(self, *part: int) -> None:
-        seed_everything(derived_seed(self.seed, Purpose.STEP, self.state.step + 1, *part), self.compute.device)
+        """For a part of the batch, so that each has its own dropout. Without one, alike on all ranks, for the loss."""
+        key = (*part, self.compute.ranks.rank) if part else ()
+        seed_everything(derived_seed(self.seed, Purpose.STEP, self.state.step + 1, *key), self.compute.device)
+
+    def _catch_up(self, journal: Journal, queued: list[Queued], clock: float) -> None:
+        state = self.state
+        for row in self._finished(queued):
+            state.seconds = time.perf_counter() - clock
+            if row["step"] == state.step and self._due(self.eval_every):
+                self._validate(journal, row)
+            else:
+                journal.add(row)
+        if self._due(self.checkpoint_every):
+            journal.save(state)
+
+    def _heed_signals(self, journal: Journal) -> None:
+        """If any rank has had a signal, all save and let it take effect."""
+        if number := self.compute.ranks.highest(self.signals.pending):
+            journal.save(self.state)
+            log.info("Saved at step %d, on %s", self.state.step, signal.Signals(number).name)
+            self.signals.deliver(number)
 
     def _needs_results(self) -> bool:
         due = self._due(self.eval_every) or self._due(self.checkpoint_every)
@@ -160,17 +186,28 @@ class Trainer:
     def _due(self, every: int | None) -> bool:
         return self.state.step == self.steps or (every is not None and self.state.step % every == 0)
 
-    def _validate(self, folder: RunFolder, loss: float) -> Metrics:
-        state, metrics = self.state, {}
-        if self.validation is not None:
+    @property
+    def _validation_columns(self) -> dict[str, str]:
+        return {f"val_{key}": key for key in self.validation.protocol.keys} if self.validation else {}
+
+    def _validate(self, journal: Journal, row: dict[str, Any]) -> None:
+        """It can take long, so a signal does not wait for its end."""
+        state, validation, metrics = self.state, self.validation, {}
+        if validation is not None:
+            state.unscored = row
             with reworded(context=f"Validation after step {state.step}"):
-                metrics = self.validation.protocol.score(self.validation.embed)
-            if state.best is None or self.validation.improves(metrics, state.best.validation):
+                metrics = validation.score(self.compute.ranks, partial(self._heed_signals, journal))
+            state.unscored = None
+            if state.best is None or validation.improves(metrics, state.best.validation):
                 state.best = Best(state.step, metrics, copy_weights(state.model))
-                save_weights(state.best.weights, folder.weights)
+                journal.keep(state.best.weights)
+        journal.add(row | {column: metrics[key] for column, key in self._validation_columns.items()})
         scores = f"  validation: {headline(metrics)}" if metrics else ""
-        log.info("step %*d/%d  loss %.4f%s", len(str(self.steps)), state.step, self.steps, loss, scores)
-        return metrics
+        log.info("step %*d/%d  loss %.4f%s", len(str(self.steps)), state.step, self.steps, row["loss"], scores)
+
+
+def _seed_a_draw(seed: int, done: int) -> None:
+    seed_globals(derived_seed(seed, Purpose.SAMPLER, done))
 
 
 def seed_everything(seed: int, device: torch.device) -> None:

@@ -1,7 +1,8 @@
 """Gradient caching (Gao et al., 2021): the loss sees the whole batch, and the model a part of it at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import torch
 from torch import nn
@@ -14,6 +15,7 @@ def in_parts(
     inputs: Sequence[torch.Tensor],
     count: int,
     reseed: Callable[..., None],
+    unsynchronised: Callable[[], AbstractContextManager[Any]] = nullcontext,
 ) -> Iterator[torch.Tensor]:
     """Yields the batch's embeddings, made without a graph in `count` parts. Once the block has given them their
     gradients, each part is embedded again with a graph, and passes its own on.
@@ -22,6 +24,7 @@ def in_parts(
         embed: The model's training pass.
         reseed: Called with a part's number before each of its passes, so that dropout is the same in both, and with
             none before the block, so that the loss draws what it would have.
+        unsynchronised: Keeps gradients from being exchanged with other ranks, which waits for the last part.
     """
     parts = list(zip(*(whole.tensor_split(count) for whole in inputs), strict=True))
     buffers, embedded = [buffer.clone() for buffer in model.buffers()], []
@@ -36,4 +39,5 @@ def in_parts(
     if embeddings.grad is not None:
         for number, gradient in enumerate(embeddings.grad.tensor_split(count)):
             reseed(number)
-            embed(*parts[number]).backward(gradient)
+            with unsynchronised() if number < count - 1 else nullcontext():
+                embed(*parts[number]).backward(gradient)

@@ -1,18 +1,13 @@
-"""All that the next step depends on, and the checkpoint that stores it."""
+"""All that the next step depends on."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, cast
 
 import torch
 from torch import nn
 
-from batchlab.errors import UserError
 from batchlab.samplers.steps import Sampler
-from batchlab.storage import read_tensors, replacing
-
-CHECKPOINT_FORMAT = 1
 
 
 @dataclass
@@ -27,6 +22,9 @@ class TrainState:
     """Augmentation, dropout and the learning rate are functions of `step`, so they need no state.
 
     So are the batches, unless the sampler is adaptive.
+
+    Args:
+        unscored: The last step's row of the history, while its validation is still to be done.
     """
 
     model: nn.Module
@@ -38,15 +36,16 @@ class TrainState:
     items_seen: int = 0
     seconds: float = 0.0
     best: Best | None = None
+    unscored: dict[str, Any] | None = None
     restored_at: int = 0
 
     @property
     def saves_sampler(self) -> bool:
         return hasattr(self.sampler, "observe") and hasattr(self.sampler, "state_dict")
 
-    def save(self, path: Path) -> None:
+    def state_dict(self) -> dict[str, Any]:
         stored = {
-            "format": CHECKPOINT_FORMAT,
+            "unscored": self.unscored,
             "step": self.step,
             "items_seen": self.items_seen,
             "seconds": self.seconds,
@@ -57,15 +56,15 @@ class TrainState:
             # The loader never prefetches past such a sampler's epoch, so its pass is the last step's.
             began = max(self.restored_at, (self.step - 1) // len(self.sampler) * len(self.sampler))
             stored["sampler"] = cast(Any, self.sampler).state_dict(consumed=self.step - began)
-        with replacing(path) as draft:
-            torch.save(stored, draft)
+        return stored
 
-    def restore(self, path: Path) -> None:
-        stored = read_tensors(path)
-        if not isinstance(stored, Mapping) or stored.get("format") != CHECKPOINT_FORMAT:
-            raise UserError(f"{path} is not a checkpoint of format {CHECKPOINT_FORMAT}. Is batchlab up to date?")
+    def load_state_dict(self, stored: Mapping[str, Any]) -> None:
+        fused = [{"fused": group["fused"]} if "fused" in group else {} for group in self.optimizer.param_groups]
+        for group, own in zip(stored["optimizer"]["param_groups"], fused, strict=True):
+            group.update(own)  # That goes with the device, which may be another now.
         for name, part in self._parts().items():
             part.load_state_dict(stored[name])
+        self.unscored = stored["unscored"]
         self.step, self.items_seen, self.seconds = stored["step"], stored["items_seen"], stored["seconds"]
         if self.saves_sampler:
             cast(Any, self.sampler).load_state_dict(stored["sampler"])

@@ -15,8 +15,11 @@ def check_tensorboard() -> None:
 
 
 @contextmanager
-def tensorboard_writer(folder: Path | None) -> Iterator[Callable[[Mapping[str, Any]], None]]:
-    """Yields a function to call with each row of the history. Without a folder it does nothing."""
+def tensorboard_writer(folder: Path | None, done: int) -> Iterator[Callable[[Mapping[str, Any]], None]]:
+    """Yields a function to call with each row of the history. Without a folder it does nothing.
+
+    Events after step `done` are from an attempt that was killed, and are hidden.
+    """
     if folder is None:
         yield lambda row: None
         return
@@ -28,5 +31,5 @@ def tensorboard_writer(folder: Path | None) -> Iterator[Callable[[Mapping[str, A
                 tag = f"validation/{name.removeprefix('val_')}" if name.startswith("val_") else f"train/{name}"
                 writer.add_scalar(tag, value, row["step"])
 
-    with SummaryWriter(str(folder)) as writer:
+    with SummaryWriter(str(folder), purge_step=done + 1) as writer:
         yield write

@@ -1,0 +1,150 @@
+"""One process's turn at a run folder: whether it may go on there, and the status that it leaves."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import yaml
+
+from batchlab.config import as_yaml
+from batchlab.errors import UserError
+from batchlab.faults import explained_faults, resume_command
+from batchlab.locking import InUseError, exclusively
+from batchlab.request import BUDGETS, Request, damaged
+from batchlab.run_log import LogFile, Terminal, logging_to
+from batchlab.runs import RunFolder, headline, read_json
+from batchlab.storage import remove_drafts
+
+log = logging.getLogger(__name__)
+
+ELSEWHERE = "Choose another folder with hydra.run.dir=FOLDER (hydra.sweep.dir=FOLDER for a sweep)."
+
+
+class Attempt:
+    """A folder in which training has begun is not written to before `begin`. Any other is this run's from the start.
+
+    Attributes:
+        earlier: What was asked of the run that this one carries on.
+    """
+
+    def __init__(self, folder: RunFolder, request: Request) -> None:
+        self.folder, self._request = folder, request
+        self.earlier: Request | None = None
+        self._log, self._writes = LogFile(folder.log), False
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Lock the folder, log, and record how the block fails, if it does."""
+        with logging_to(self._log, Terminal()), self._locked():
+            try:
+                with explained_faults(self.folder.path):
+                    self._open()
+                    yield
+            except (KeyboardInterrupt, SystemExit):
+                self._leave(status="interrupted")
+                if self._writes and not self._request.own_data:
+                    log.info("Carry on with: %s", resume_command(self.folder.path))
+                raise
+            except Exception as error:
+                log.debug("The run failed", exc_info=True)
+                cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+                self._leave(status="failed", error=cause)
+                raise
+
+    def is_done(self, data: Mapping[str, Any]) -> bool:
+        """Whether the folder holds this very run, finished. Another run is refused."""
+        if self.earlier is None:
+            return False
+        stored = self.folder.metrics.get("data", {})
+        if stored.get("fingerprint") != data["fingerprint"]:
+            sizes = stored.get("sizes", {})
+            changes = [
+                f"the {part} data had {_size(sizes.get(part))} and has {_size(data['sizes'].get(part))}"
+                for part in sizes | data["sizes"]
+                if sizes.get(part) != data["sizes"].get(part)
+            ]
+            self._refuse(changes or ["the data has the same sizes, but other contents, file names, labels or trials"])
+        if self.folder.metrics.get("status") != "finished" or self._request.extends(self.earlier):
+            return False
+        log.info(
+            "%s is finished, and is left as it is. test: %s", self.folder.path, headline(self.folder.metrics["test"])
+        )
+        return True
+
+    def begin(self, config: Mapping[str, Any], **entries: Any) -> None:
+        """From here on the folder is written to."""
+        folder, request, metrics = self.folder, self._request, self.folder.metrics
+        self._writes = True
+        remove_drafts(folder.path)
+        self._log.begin()
+        if metrics.get("status") == "finished":
+            finished = {key: metrics.pop(key, None) for key in ("steps", "best_step", "validation", "test")}
+            entries["extended_from"] = [*metrics.get("extended_from", []), finished]
+        metrics.pop("error", None)
+        asked = {"choices": request.choices, "overrides": request.overrides, "config_dirs": request.config_dirs}
+        first = {"status": "running", "sampler": request.choices.get("sampler"), "seed": request.config.get("seed")}
+        # In this order, a kill never leaves a larger budget beside the status `finished`.
+        folder.record(**first | asked | entries)
+        request.write(folder.request)
+        folder.write_config(as_yaml(config))
+
+    @property
+    def _has_trained(self) -> bool:
+        folder = self.folder
+        return any(
+            path.exists() for path in (folder.history, folder.weights, folder.checkpoint, folder.previous_checkpoint)
+        )
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        folder = self.folder
+        if not folder.request.exists() and (
+            self._has_trained or folder.config.exists() or folder.metrics_file.exists()
+        ):
+            raise UserError(
+                f"{folder.path} holds files of a run, but no {folder.request.name} that says of which. "
+                f"It is left as it is. {ELSEWHERE}"
+            )
+        with ExitStack() as stack:
+            try:
+                folder.path.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(exclusively(folder.lock))
+            except InUseError:
+                raise UserError(
+                    f"Another run is training in {folder.path}. Wait for it, or stop it. {ELSEWHERE}"
+                ) from None
+            except OSError as error:
+                raise UserError(f"{folder.path} can't be written to ({error.strerror}). {ELSEWHERE}") from error
+            yield
+
+    def _open(self) -> None:
+        folder = self.folder
+        if not self._has_trained:
+            self._request.write(folder.request)
+            self.begin(self._request.config)
+            return
+        self.earlier, reading = Request.read(folder.request), folder.metrics_file
+        try:
+            folder.metrics = read_json(reading)
+            reading = folder.config
+            decided = dict(yaml.safe_load(reading.read_bytes()))
+        except (OSError, ValueError, TypeError, yaml.YAMLError) as error:
+            raise damaged(reading, error) from error
+        decided["trainer"] = decided.get("trainer", {}) | {"precision": folder.metrics.get("precision")}
+        if changes := self._request.changes_from(self.earlier, decided):
+            budget = ["a budget can only grow, in the same unit"] if set(changes) & set(BUDGETS) else []
+            self._refuse([*changes.values(), *budget])
+
+    def _refuse(self, changes: list[str]) -> None:
+        listed = "".join(f"\n  {change}" for change in changes)
+        raise UserError(f"{self.folder.path} holds another run, which is left as it is:{listed}\n{ELSEWHERE}")
+
+    def _leave(self, **entries: Any) -> None:
+        if self._writes and self.folder.metrics["status"] != "finished":
+            with suppress(OSError):  # The disk may be full. The error on its way out says so.
+                self.folder.record(**entries)
+
+
+def _size(size: Mapping[str, int] | None) -> str:
+    return "nothing" if size is None else f"{size['items']:,} items in {size['classes']:,} classes"

@@ -1,0 +1,83 @@
+"""Handing a command line to Hydra, and the job that Hydra calls back, in this process or in a launcher's."""
+
+import gc
+import os
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from batchlab.config import conf_folder, plain_values, request_of
+from batchlab.identity import job_name
+from batchlab.overrides import explained, overridden
+from batchlab.sweeps import SweepWatcher, as_a_pool_job, stopping_with_the_pool
+
+
+def launch(arguments: Sequence[str], recorded: bool = True) -> None:
+    """A run or a sweep, from the words after `batchlab train`. A `recorded` sweep can be resumed."""
+    OmegaConf.register_new_resolver("job_name", _job_name, replace=True)
+    SweepWatcher.arguments = list(arguments) if recorded else None
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1 and os.environ.get("RANK", "0") != "0":
+        # Hydra would make each rank a folder by its own clock, and only the first rank's is used.
+        arguments = overridden(arguments, ["hydra.run.dir=."])
+    with explained(arguments), _command_line(arguments), stopping_with_the_pool():
+        hydra.main(str(conf_folder()), "config", version_base="1.3")(task)()
+
+
+def find_modules_here() -> None:
+    """As `python script.py` does, so that a `_target_` can name a module of the user's."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+
+def task(config: DictConfig) -> float | None:
+    """One job. It returns the validation score that `trainer.monitor` names, for Hydra's sweepers."""
+    job = HydraConfig.get()
+    find_modules_here()
+    try:
+        with as_a_pool_job():
+            from batchlab.experiment import run
+
+            metrics = run(request_of(config, job), Path(job.runtime.output_dir))
+    except Exception as error:
+        if job.mode == RunMode.MULTIRUN:  # The sweep goes on, and Hydra raises only its first error at the end.
+            print(f"This job failed: {error}", file=sys.stderr, flush=True)
+            _release_frames(error)
+        raise
+    finally:
+        gc.collect()  # A sweep's jobs share a process, and a model sits in reference cycles.
+    return metrics["validation"].get(metrics["monitor"])
+
+
+def _release_frames(error: BaseException | None) -> None:
+    """Hydra keeps a job's error until the sweep ends, and its traceback would keep the job's model and data."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__cause__ or error.__context__
+
+
+def _job_name(*, _root_: DictConfig) -> str:
+    return job_name(plain_values(_root_, resolve=False), _root_.hydra.runtime.choices)
+
+
+@contextmanager
+def _command_line(arguments: Sequence[str]) -> Iterator[None]:
+    """Hydra reads sys.argv, and prints errors and exits unless this variable tells it to raise them."""
+    argv, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR")
+    # Hydra's parser takes the overrides only as one unbroken run, so -m goes first wherever it was typed.
+    sys.argv = ["batchlab train", *sorted(arguments, key=lambda word: word not in ("-m", "--multirun"))]
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    try:
+        yield
+    finally:
+        sys.argv = argv
+        if full_error is None:
+            del os.environ["HYDRA_FULL_ERROR"]
+        else:
+            os.environ["HYDRA_FULL_ERROR"] = full_error

@@ -1,0 +1,98 @@
+"""`batchlab resume`: asking again for what a folder was asked for."""
+
+import copy
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
+from batchlab.errors import UserError
+from batchlab.identity import LOCATION_KEYS, MACHINE_KEYS, flatten
+from batchlab.launching import find_modules_here, launch
+from batchlab.options import unknown_key
+from batchlab.overrides import explained, overridden
+from batchlab.request import Request
+from batchlab.runs import RunFolder
+from batchlab.sweeps import SWEEP_FILE, read_commands
+from batchlab.trust import foreign_targets, foreign_words, require_trust
+
+
+def resume(folder: Path, overrides: Sequence[str], trust: bool) -> None:
+    if RunFolder(folder).request.is_file():
+        _resume_run(folder, overrides, trust)
+    elif (folder / SWEEP_FILE).is_file():
+        _resume_sweep(folder, overrides, trust)
+    else:
+        raise UserError(f"{folder} holds no run or sweep to carry on with. Name a folder such as outputs/DATE/TIME.")
+
+
+def _resume_run(folder: Path, overrides: Sequence[str], trust: bool) -> None:
+    request = Request.read(RunFolder(folder).request)
+    if request.own_data:
+        raise UserError(f"{folder} got its data from Python. Call batchlab.train as before, with folder='{folder}'.")
+    if not trust:
+        require_trust(foreign_targets(request.config), folder)
+    request = _changed(request, overrides)
+    with _working_in(request.working_folder):
+        from batchlab.experiment import run
+
+        run(request, folder)
+
+
+def _resume_sweep(folder: Path, overrides: Sequence[str], trust: bool) -> None:
+    """Every command is run again, and its finished jobs are passed over."""
+    commands, errors = read_commands(folder), []
+    for word in overrides:
+        if word.partition("=")[0] not in MACHINE_KEYS and not word.lstrip("+").startswith("hydra"):
+            raise UserError(
+                f"{word} would make new jobs. Add those with: batchlab train -m ... hydra.sweep.dir={folder}"
+            )
+    if not trust:
+        require_trust([word for command in commands for word in foreign_words(command.arguments)], folder)
+    moved = "hydra.sweep.dir='" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + (m[2] and "\\'"), str(folder)) + "'"
+    for arguments, working_folder in commands:
+        with _working_in(working_folder):
+            try:
+                launch(overridden(arguments, [*overrides, moved]), recorded=False)
+            except Exception as error:  # As within one command, a failed job costs the others nothing.
+                errors.append(error)
+    if errors:
+        raise errors[0]
+
+
+def _changed(request: Request, overrides: Sequence[str]) -> Request:
+    config, known = copy.deepcopy(request.config), flatten(request.config)
+    with explained(overrides):
+        parsed = OverridesParser.create().parse_overrides(list(overrides))
+    for override in parsed:
+        key, value = override.key_or_group, override.value()
+        if key in request.choices or override.is_sweep_override():
+            raise UserError(f"{override.input_line} would make another run. Start that with batchlab train.")
+        if key not in known:
+            raise UserError(unknown_key(key, known))
+        *sections, name = key.split(".")
+        section = config
+        for part in sections:
+            section = section[part]
+        # It was typed here, and the run works in its own folder.
+        section[name] = (
+            str(Path(value).expanduser().absolute()) if key in LOCATION_KEYS and isinstance(value, str) else value
+        )
+    return replace(request, config=config, overrides=overridden(request.overrides, overrides))
+
+
+@contextmanager
+def _working_in(folder: str) -> Iterator[None]:
+    """Where the command was first given, if that is still there."""
+    before = Path.cwd()
+    if Path(folder).is_dir():
+        os.chdir(folder)
+        find_modules_here()
+    try:
+        yield
+    finally:
+        os.chdir(before)

@@ -1,0 +1,128 @@
+"""The processes that torchrun started, and all that passes between them. With one process, nothing does."""
+
+import atexit
+import os
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed, nn
+from torch.nn import functional as F
+from torch.nn.parallel import DistributedDataParallel
+
+from batchlab.errors import UserError
+from batchlab.samplers.ranks import process_group, share_of
+
+Value = TypeVar("Value")
+PATIENCE = timedelta(hours=24)
+"""For a rank that is decoding or scoring. One that has died is noticed at once, as its connections close."""
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """`talk` is a Gloo group for all but gradients and embeddings, so that no message waits for a GPU."""
+
+    rank: int = 0
+    size: int = 1
+    talk: Any = None
+
+    @staticmethod
+    def join() -> "Ranks":
+        if process_group() is None:
+            if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+                return ALONE
+            _start_process_group()
+        return _ranks_of(distributed.group.WORLD)
+
+    @property
+    def leads(self) -> bool:
+        """The lead alone scores, and reads and writes the run folder."""
+        return self.rank == 0
+
+    @property
+    def place(self) -> tuple[int, int]:
+        return self.rank, self.size
+
+    def from_lead(self, work: Callable[[], Value]) -> Value:
+        box: list[Any] = [work() if self.leads else None]
+        if self.size > 1:
+            distributed.broadcast_object_list(box, src=0, group=self.talk)
+        return box[0]
+
+    def from_all(self, own: Value) -> list[Value]:
+        values = [own] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(values, own, group=self.talk)
+        return values
+
+    def highest(self, own: int) -> int:
+        if self.size == 1:
+            return own
+        value = torch.tensor(own)
+        distributed.all_reduce(value, distributed.ReduceOp.MAX, group=self.talk)
+        return int(value)
+
+    def replicated(self, model: nn.Module) -> nn.Module:
+        """The model, wrapped so that its gradients are averaged over the ranks."""
+        if self.size == 1 or not any(parameter.requires_grad for parameter in model.parameters()):
+            return model
+        # Looking for unused parameters also fixes the order of the sums, which a resumed run would otherwise change.
+        return DistributedDataParallel(model, broadcast_buffers=False, find_unused_parameters=True)
+
+    def gathered(self, own: torch.Tensor, count: int) -> torch.Tensor:
+        """The embeddings of all `count` items of the batch, with gradients for this rank's own."""
+        if self.size == 1:
+            return own
+        sizes = [len(share_of(count, rank, self.size)) for rank in range(self.size)]
+        own = own[: sizes[self.rank]]  # With fewer items than ranks, some have embedded a stand-in.
+        if own.requires_grad:  # Each rank holds one term of the model's gradient, so their mean must be their sum.
+            own.register_hook(lambda gradient: gradient * self.size)
+        padded = F.pad(own.detach(), (0, 0, 0, max(sizes) - len(own))).contiguous()
+        parts = [torch.empty_like(padded) for _ in sizes]
+        distributed.all_gather(parts, padded)
+        return torch.cat([own if rank == self.rank else parts[rank][:size] for rank, size in enumerate(sizes)])
+
+    def average_gradients(self, parameters: Iterable[nn.Parameter]) -> None:
+        """For the loss's own. Every rank computes the same ones, but a GPU's rounding would let them drift apart."""
+        for parameter in parameters if self.size > 1 else ():
+            if parameter.grad is not None:
+                distributed.all_reduce(parameter.grad.div_(self.size))
+
+    def share_buffers(self, model: nn.Module) -> None:
+        """On CPUs each rank's batch norm has its own running statistics. The lead's are those that are saved."""
+        for buffer in model.buffers() if self.size > 1 else ():
+            dense = buffer.contiguous()
+            distributed.broadcast(dense, src=0)
+            buffer.copy_(dense)
+
+
+ALONE = Ranks()
+
+
+def with_synchronised_norms(model: nn.Module) -> nn.Module:
+    """timm's norms have their activation inside, which torch's own conversion would drop."""
+    converter = sys.modules.get("timm.layers", nn.SyncBatchNorm)
+    return converter.convert_sync_batchnorm(model)
+
+
+def _start_process_group() -> None:
+    with_gpus = torch.cuda.is_available() and distributed.is_nccl_available()
+    try:
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if with_gpus else "gloo")
+    except ValueError as error:
+        raise UserError(f"WORLD_SIZE is set, but the ranks can't meet ({error}). Start them with torchrun.") from error
+    atexit.register(_end_process_group)
+
+
+def _end_process_group() -> None:
+    if process_group() is not None:
+        distributed.destroy_process_group()
+
+
+@cache
+def _ranks_of(world: Any) -> Ranks:
+    return Ranks(world.rank(), world.size(), distributed.new_group(backend="gloo", timeout=PATIENCE))

@@ -1,0 +1,26 @@
+"""Scoring the model as it trains, and telling which weights are better."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from batchlab.evaluation.protocol import Metrics, Protocol
+from batchlab.runs import LOWER_IS_BETTER
+from batchlab.training.distribution import Ranks
+from batchlab.training.embedding import Embedder
+
+
+@dataclass(frozen=True)
+class Validation:
+    protocol: Protocol
+    embed: Embedder
+    monitor: str
+
+    def score(self, ranks: Ranks, between: Callable[[], None] = lambda: None) -> Metrics:
+        embedded = self.protocol.embedded(partial(self.embed, between=between))
+        return ranks.from_lead(lambda: self.protocol.score(embedded))
+
+    def improves(self, new: Metrics, old: Metrics) -> bool:
+        """A tie goes to the later weights, since a small validation set soon scores perfectly."""
+        sign = -1 if self.monitor in LOWER_IS_BETTER else 1
+        return bool(sign * new[self.monitor] >= sign * old[self.monitor])

@@ -1,0 +1,50 @@
+"""Stored settings name classes to build. Those of a folder from elsewhere must not run just any code."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from batchlab.errors import UserError, some
+
+KNOWN_TARGET = re.compile(
+    r"auto"
+    r"|batchlab\.(data|samplers|models|losses|training)\.[A-Za-z]\w*"
+    r"|torch\.optim\.[A-Z]\w*"
+    r"|torchvision\.transforms(\.v2)?\.[A-Z]\w*"
+    r"|pytorch_metric_learning\.(distances|losses|miners|reducers|regularizers)\.[A-Z]\w*"
+)
+PLAIN_WORD = re.compile(
+    r"-m|--multirun|hydra/launcher=\w+|\+*hydra\.launcher\.\w+=-?\d+|hydra\.(run|sweep)\.dir=.*|[+~]*(?!hydra)[a-z][\w.]*(=.*)?"
+)
+
+
+def foreign_targets(config: Any) -> list[str]:
+    if isinstance(config, list):
+        return [target for entry in config for target in foreign_targets(entry)]
+    if not isinstance(config, Mapping):
+        return []
+    own = [] if KNOWN_TARGET.fullmatch(target := str(config.get("_target_", "auto"))) else [target]
+    return own + foreign_targets(list(config.values()))
+
+
+def foreign_words(arguments: Sequence[str]) -> list[str]:
+    """Those of a command that could bring in code: classes, config files, and Hydra's own settings."""
+    return [
+        word
+        for word in arguments
+        if "_target_" in word or "${" in word or re.search(r"[/\\]", _choice(word)) or not PLAIN_WORD.fullmatch(word)
+    ]
+
+
+def require_trust(foreign: Sequence[str], source: object) -> None:
+    if foreign:
+        raise UserError(
+            f"The settings of {source} can run code from outside batchlab: {some(foreign)}. If they are your own, or "
+            "you have read them, add --trust."
+        )
+
+
+def _choice(word: str) -> str:
+    """The value, if the word picks a file of a config group."""
+    key, _, value = word.partition("=")
+    return "" if "." in key else value
