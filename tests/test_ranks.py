@@ -1,0 +1,116 @@
+"""Runs on several ranks, as real processes on loopback, against the same runs in one."""
+
+import os
+import signal
+import socket
+import sys
+
+import pytest
+import torch
+
+import batchlab
+from tests.support import LOOPBACK, REPOSITORY, history, losses, metrics, processes_of, running, torchrun, wait_for
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It finds processes in /proc")
+COMMON = "trainer.steps=20 trainer.eval_every=10 trainer.precision=fp32 trainer.device=cpu evaluation.batch_size=25"
+CASES = {
+    "default": "{vectors}",
+    "mining": "{vectors} sampler=hard sampler.refresh_every=3 batch_size=32 loss=triplet",
+    "parts": "{vectors} loss=angleproto optimizer=sgd trainer.micro_batch_size=20",
+    "uneven": "{vectors} sampler=random sampler.drop_last=false batch_size=491 optimizer=sgd",  # Then 1 item is left.
+    "images": "{pictures} model=mlp dataset.crop_size=10 dataset.flips=true loader.workers=1 "
+    "dataset.train_transform={{_target_:torchvision.transforms.RandomInvert}}",
+    "handed_over": "{vectors} sampler=hard sampler.refresh_every=3 batch_size=32 schedule=constant",
+}
+
+
+@pytest.fixture(scope="module")
+def settings(vectors, pictures):
+    data = {"vectors": " ".join(vectors), "pictures": " ".join(pictures)}
+    return {name: f"{COMMON} {case.format(**data)}".split() for name, case in CASES.items()}
+
+
+@pytest.fixture(scope="module")
+def on_two(settings, pictures, tmp_path_factory):
+    """All the runs in one launch, which takes longer than they do. One of them was begun by a single process."""
+    home = tmp_path_factory.mktemp("ranks")
+    batchlab.train(*settings["handed_over"], "trainer.steps=10", folder=home / "handed_over")
+    runs = settings | {
+        "begun": [*settings["handed_over"], "trainer.steps=10"],
+        "batch_norm": [*COMMON.split(), *pictures, "trainer.steps=4", "evaluation.batch_size=5"],
+    }
+    (home / "runs.py").write_text(
+        f"""
+import json, os, batchlab
+results = {{name: batchlab.train(*words, folder=name) for name, words in {runs!r}.items()}}
+json.dump(results, open(f"results{{os.environ['RANK']}}.json", "w"))
+"""
+    )
+    torchrun("runs.py", home)
+    return home
+
+
+def assert_alike(run, alone):
+    assert list(map(float, losses(run))) == pytest.approx(list(map(float, losses(alone))), abs=1e-4)
+    found, expected = metrics(run), metrics(alone)
+    assert all(found[key] == expected[key] for key in ("status", "identity", "best_step", "protocol"))
+    for part in ("validation", "test"):
+        assert found[part] == pytest.approx(expected[part], abs=1e-4)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_two_ranks_make_the_experiment_of_one(on_two, settings, tmp_path, case):
+    batchlab.train(*settings[case], folder=tmp_path)
+    assert metrics(on_two / case)["hardware"]["ranks"] == 2
+    assert_alike(on_two / case, tmp_path)
+
+
+def test_a_run_saved_on_two_ranks_resumes_on_one(on_two, settings):
+    assert (on_two / "results0.json").read_text() == (on_two / "results1.json").read_text()
+    batchlab.train(*settings["handed_over"], folder=on_two / "begun")
+    assert "Carrying on after step 10" in (on_two / "begun/train.log").read_text()
+    assert_alike(on_two / "begun", on_two / "handed_over")
+
+
+def test_with_batch_norm_the_scores_are_those_of_the_saved_weights(on_two, pictures, tmp_path):
+    weights = f"model.weights={on_two}/batch_norm/weights.safetensors"
+    scored = batchlab.train(*pictures, weights, "trainer.steps=0", folder=tmp_path)
+    assert scored["test"] == pytest.approx(metrics(on_two / "batch_norm")["test"])
+
+
+@pytest.fixture
+def nodes(tmp_path):
+    """Two launchers with a rank each, which share no folder."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        meeting = ["--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]
+
+    def node(rank, *settings):
+        (tmp_path / f"node{rank}").mkdir(exist_ok=True)
+        launcher = ["-m", "torch.distributed.run", *meeting, f"--node-rank={rank}", REPOSITORY / "train.py"]
+        return running(*launcher, *settings, cwd=tmp_path / f"node{rank}", env=os.environ | LOOPBACK)
+
+    return node
+
+
+def test_two_nodes_make_one_run_folder(nodes, settings, on_two, tmp_path):
+    with nodes(0, *settings["default"]) as first, nodes(1, *settings["default"]) as second:
+        outputs = [node.communicate(timeout=200) for node in (first, second)]
+    assert (first.returncode, second.returncode, outputs[1][0]) == (0, 0, ""), outputs
+    (run,) = tmp_path.glob("node*/outputs/*/*")
+    assert losses(run) == losses(on_two / "default")
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_when_a_rank_dies_or_is_stopped_the_other_node_exits(nodes, vectors, tmp_path, number):
+    endless, run = [*vectors, "trainer.steps=10000000", "hydra.run.dir=run"], tmp_path / "node0/run"
+    with nodes(0, *endless) as first, nodes(1, *endless) as second:
+        wait_for((run / "checkpoint.pt").exists, first)
+        os.kill(next(pid for pid in processes_of(second) if pid != second.pid), number)
+        errors = first.communicate(timeout=60)[1]
+    assert first.returncode != 0
+    saved = torch.load(run / "checkpoint.pt", weights_only=True)["step"]
+    if number == signal.SIGKILL:
+        assert "error: Another rank has stopped" in errors
+        assert (metrics(run)["status"], saved % 200) == ("failed", 0)
+    else:
+        assert (metrics(run)["status"], saved) == ("interrupted", len(history(run)))
