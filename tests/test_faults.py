@@ -1,0 +1,77 @@
+"""Signals, dead workers and full disks, with real processes."""
+
+import os
+import resource
+import signal
+import sys
+
+import pytest
+import torch
+
+import batchlab
+from tests.support import REPOSITORY, contents, history, metrics, processes_of, python, running, wait_for
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It finds processes in /proc")
+TRAIN = REPOSITORY / "train.py"
+
+
+@pytest.fixture
+def endless(vectors, tmp_path):
+    return [
+        *vectors,
+        "trainer.steps=10000000",
+        "trainer.checkpoint_every=20",
+        "loader.workers=2",
+        f"hydra.run.dir={tmp_path}",
+    ]
+
+
+def saved_step(folder):
+    return torch.load(folder / "checkpoint.pt", weights_only=True)["step"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_every_process_saves_and_leaves_none_and_until_then_the_folder_is_locked(endless, tmp_path, number):
+    with running(TRAIN, *endless) as process:
+        wait_for((tmp_path / "checkpoint.pt").exists, process)
+        with pytest.raises(batchlab.UserError, match="Another run is training"):
+            batchlab.train(*endless, folder=tmp_path)
+        assert (metrics(tmp_path)["status"], len(processes_of(process)) >= 3) == ("running", True)
+        os.killpg(process.pid, number)
+        output, errors = process.communicate(timeout=20)
+        assert (process.returncode, errors, processes_of(process)) == (128 + number, "Interrupted.\n", [])
+    assert f"batchlab resume {tmp_path}" in output
+    assert (metrics(tmp_path)["status"], saved_step(tmp_path)) == ("interrupted", len(history(tmp_path)))
+
+
+def test_a_dead_worker_is_named(endless, tmp_path):
+    with running(TRAIN, *endless) as process:
+        wait_for((tmp_path / "checkpoint.pt").exists, process)
+        os.kill(max(processes_of(process)), signal.SIGKILL)
+        errors = process.communicate(timeout=30)[1]
+        assert (process.returncode, processes_of(process)) == (2, []), errors
+    assert "error: A loader worker" in errors
+    assert "Traceback" not in errors
+    assert (metrics(tmp_path)["status"], saved_step(tmp_path) % 20) == ("failed", 0)
+
+
+def test_a_full_disk_is_named_and_spoils_no_checkpoint(vectors, tmp_path):
+    batchlab.train(*vectors, "trainer.steps=2", "trainer.checkpoint_every=1", folder=tmp_path)
+    before, limits = contents(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, ((tmp_path / "checkpoint.pt").stat().st_size // 2, limits[1]))
+    try:
+        with pytest.raises(batchlab.UserError, match=r"can't be written .* Make room.*batchlab resume"):
+            batchlab.train(*vectors, "trainer.steps=4", folder=tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    after = contents(tmp_path)
+    assert after.keys() == before.keys()
+    assert all(after[name] == before[name] for name in ("checkpoint.pt", "checkpoint.previous.pt"))
+    assert batchlab.train(*vectors, "trainer.steps=4", folder=tmp_path)["status"] == "finished"
+    assert [row["step"] for row in history(tmp_path)] == list("1234")
+
+
+def test_the_fault_drill_in_short():
+    done = python("scripts/fault_drill.py", "--kills=3", "--samplers", "hard")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count("1 of 1 runs") == 3
