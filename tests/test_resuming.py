@@ -67,7 +67,7 @@ def saved_step(path):
 class Unseeded:
     """A sampler as people paste them."""
 
-    def __init__(self, labels, batch_size):
+    def __init__(self, labels, batch_size, num_batches):
         self.shape = len(labels), batch_size
 
     def __len__(self):
@@ -81,7 +81,7 @@ class Unseeded:
     "choice",
     [
         *(f"sampler={name}" + " sampler.refresh_every=3" * (name == "hard") for name in config_groups()["sampler"]),
-        "sampler=balanced ~sampler.drop_last ~sampler.num_batches sampler._target_=tests.test_resuming.Unseeded",
+        "sampler=balanced ~sampler.drop_last sampler._target_=tests.test_resuming.Unseeded",
         "trainer.precision=fp16 trainer.micro_batch_size=10 loss=triplet optimizer=sgd",
     ],
 )
