@@ -8,9 +8,10 @@ from batchlab.errors import UserError
 
 if TYPE_CHECKING:
     from batchlab.data.items import Corpus
+    from batchlab.inference import TrainedModel
 
 __version__ = "0.1.0"
-__all__ = ["UserError", "__version__", "train"]
+__all__ = ["UserError", "__version__", "load", "train"]
 
 
 def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | None = None) -> dict[str, Any]:
@@ -35,3 +36,14 @@ def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | No
         names = (f"{config.hydra.run.dir}{f'-{number}' if number > 1 else ''}" for number in count(1))
         folder = next(name for name in names if not Path(name, "metrics.json").exists())
     return run(request_of(config, config.hydra, own_data=data is not None), Path(folder).absolute(), data)
+
+
+def load(run: str | Path, *, device: str = "auto", trust: bool = False) -> "TrainedModel":
+    """The model of a finished run, which needs nothing but that folder.
+
+    Args:
+        trust: Let the folder's settings build classes from outside batchlab, such as a model of your own.
+    """
+    from batchlab.inference import TrainedModel
+
+    return TrainedModel(run, device, trust)

@@ -1,7 +1,7 @@
 """From a config to what learns: the model, the loss, the optimiser and their loop."""
 
 import inspect
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,14 +57,10 @@ def build_model(
 ) -> nn.Module:
     """The model on its device. One that is `resumed` gets its weights from the checkpoint, and needs no others."""
     kind, weights = example.kind, config.model.weights
-    config.default_model(DEFAULT_MODELS[kind])
+    config.settle("model", DEFAULT_MODELS[kind])
     seed_everything(derived_seed(config.run.seed, Purpose.MODEL), compute.device)
     part = config.part("model")
-    if (resumed or weights is not None) and part.options.get(
-        "pretrained"
-    ) is True:  # They would be fetched only to be replaced.
-        part = replace(part, options=part.options | {"pretrained": False})
-    model = part.build(input_shape=example.shape)
+    model = (part.without_download() if resumed or weights is not None else part).build(input_shape=example.shape)
     if isinstance(model, MLP if kind == "audio" else SpeakerModel):
         raise UserError(f"model={config.choices.get('model')} does not take {kind}. Use model={DEFAULT_MODELS[kind]}.")
     if resumed:

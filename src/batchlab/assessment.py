@@ -15,10 +15,11 @@ from batchlab.data.splits import Splits
 from batchlab.data.trials import Trials
 from batchlab.errors import UserError, one_of
 from batchlab.evaluation.few_shot import few_shot_key, too_few
-from batchlab.evaluation.protocol import Embed, Protocol
+from batchlab.evaluation.protocol import Measured, Protocol
+from batchlab.evaluation.reference import Reference
 from batchlab.options import reworded
 from batchlab.report.mistakes import mistakes_picture
-from batchlab.runs import RunFolder, headline
+from batchlab.runs import RunFolder, headline, write_scores
 from batchlab.storage import write_whole
 from batchlab.training.devices import Compute
 from batchlab.training.embedding import Embedder
@@ -40,16 +41,14 @@ def build_embedder(
             "evaluation.all_orientations=true needs a model that is trained on them. "
             "Use dataset.rotations=true or dataset.flips=true, or evaluation.all_orientations=false."
         )
-    views = settings.crops, settings.crop_frames, settings.flip, settings.all_orientations
-    return Embedder(model, loader, compute, settings.batch_size, *views)
+    return Embedder.of(model, loader, compute, settings)
 
 
-def build_test(config: Config, splits: Splits) -> Protocol:
+def build_test(config: Config, splits: Splits, reference: Reference | None = None) -> Protocol:
     """Unlike validation, it must be able to give what was asked for."""
     settings, trials = config.evaluation, splits.trials.get(TEST)
-    protocol = _protocol(
-        config, splits, splits.test, TEST, _own_folds(trials) if settings.folds == "auto" else settings.folds
-    )
+    folds = _own_folds(trials) if settings.folds == "auto" else settings.folds
+    protocol = _protocol(config, splits, splits.test, TEST, folds, reference)
     for ways, shots in product(settings.ways, settings.shots):
         if few_shot_key(ways, shots, within=False) not in protocol.keys:
             raise UserError(f"In the test data, {too_few(ways, shots, within=False)} Lower evaluation.ways or shots.")
@@ -81,19 +80,18 @@ def build_validation(config: Config, splits: Splits, embed: Embedder) -> Validat
     return Validation(protocol, embed, monitor)
 
 
-def score_test(test: Protocol, embed: Embed, trials: Trials | None, folder: RunFolder) -> None:
-    measured = test.measure(embed)
+def record_test(test: Protocol, measured: Measured, trials: Trials | None, folder: RunFolder) -> None:
     folder.write_test_detail(test.detail(measured))
     if trials is not None and measured.scores is not None:
-        folder.write_scores(measured.scores, trials.names[trials.left], trials.names[trials.right], trials.targets)
+        write_scores(folder.scores, measured.scores, *trials.named_pairs, trials.targets)
     folder.record(test=measured.metrics)
     figures = headline(measured.metrics) or f"the trials have no labels, and their scores are in {folder.scores.name}"
     log.info("test, with the weights of step %d: %s", folder.metrics["best_step"], figures)
 
 
-def show_mistakes(protocol: Protocol, embed: Embed, loader: Loader, kind: str, folder: RunFolder) -> None:
+def show_mistakes(protocol: Protocol, measured: Measured, loader: Loader, kind: str, folder: RunFolder) -> None:
     """A list of the worst pairs and, where they are images, a picture of them as the model sees them."""
-    mistakes, items = protocol.mistakes(protocol.measure(embed)), protocol.items
+    mistakes, items = protocol.mistakes(measured), protocol.items
     if mistakes is None:
         return
 
@@ -111,10 +109,12 @@ def show_mistakes(protocol: Protocol, embed: Embed, loader: Loader, kind: str, f
         write_whole(folder.mistakes.with_suffix(".png"), mistakes_picture(lists["impostor"], lists["target"], pictures))
 
 
-def _protocol(config: Config, splits: Splits, items: Items, part: int, folds: int | None) -> Protocol:
-    settings, seed = config.evaluation, config.data.split_seed
+def _protocol(
+    config: Config, splits: Splits, items: Items, part: int, folds: int | None, reference: Reference | None = None
+) -> Protocol:
+    settings, seed, train = config.evaluation, config.data.split_seed, reference or splits.train
     with reworded("evaluation", asdict(settings)):
-        return Protocol(items, settings, seed, splits.train, splits.kind == "items", splits.trials.get(part), folds)
+        return Protocol(items, settings, seed, train, splits.kind == "items", splits.trials.get(part), folds)
 
 
 def _own_folds(trials: Trials | None) -> int | None:

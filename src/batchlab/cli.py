@@ -12,6 +12,7 @@ from pathlib import Path
 from batchlab import __version__
 from batchlab.errors import UserError
 from batchlab.launching import find_modules_here, launch
+from batchlab.model_commands import add_model_commands, use_model
 from batchlab.overrides import config_groups
 from batchlab.sweeps import SweepWatcher
 
@@ -30,9 +31,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     arguments, unparsed = parser.parse_known_args(argv)
     if arguments.command != "train":  # Hydra has flags of its own, and parses that command again.
-        if flags := [word for word in unparsed if word.startswith("-")]:
+        takes_words = arguments.command not in ("verify", "export")
+        if flags := [word for word in unparsed if word.startswith("-") or not takes_words]:
             parser.error(f"unrecognized arguments: {' '.join(flags)}")
-        arguments.words += unparsed
+        arguments.words = [*arguments.words, *unparsed]
     find_modules_here()
     try:
         if arguments.command == "train":
@@ -41,6 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             _resume(arguments.folder, arguments.words, arguments.trust)
         elif arguments.command == "inspect":
             _inspect(arguments.words, arguments.config_dir)
+        elif arguments.command != "compare":
+            use_model(arguments)
         else:
             folders = [Path(word).expanduser() for word in arguments.words]
             _compare(folders, arguments.out, arguments.metric, arguments.baseline)
@@ -101,6 +105,7 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--metric", help="rank by this, such as eer (default: what the runs monitored)")
     compare.add_argument("--baseline", metavar="ROW", help="set the others against this row (default: the best)")
     compare.add_argument("--out", type=Path, metavar="DIR", help="default: the one DIR, or outputs/reports/DATE/TIME")
+    add_model_commands(commands)
     return parser
 
 

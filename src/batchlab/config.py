@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -118,6 +118,24 @@ class Part:
     target: Callable[..., Any]
     options: dict[str, Any]
 
+    @classmethod
+    def of(cls, key: str, section: Mapping[str, Any], choice: str | None = None) -> "Part":
+        common = _names(SECTIONS.get(key))
+        options = {name: value for name, value in section.items() if name not in common}
+        if "_target_" not in options:
+            raise UserError(f"{key}._target_ is missing. Name a class, such as {key}._target_=my_module.MyClass.")
+        target = _locate(key, options.pop("_target_"))
+        check_options(target, options, key, supplied=SUPPLIED[key])
+        return cls(key, choice or target.__name__, target, options)
+
+    def without_download(self) -> "Part":
+        """For a model whose pretrained weights would be fetched only to be replaced."""
+        return (
+            replace(self, options=self.options | {"pretrained": False})
+            if self.options.get("pretrained") is True
+            else self
+        )
+
     def takes(self, name: str) -> bool:
         return name in parameters(self.target)[0]
 
@@ -157,29 +175,22 @@ class Config:
             raise UserError(f"sampler.batch_size is set by the run. Use batch_size={size} instead.")
 
         for key in SUPPLIED:
-            if key == "model" and self.values[key].get("_target_") == "auto":
-                continue
-            self.part(key)
+            if key not in ("model", "augment") or self.values[key].get("_target_") != "auto":
+                self.part(key)
         # torch checks these too, but only once the data is read, and without naming the key.
         for name, example in (("lr", 0.001), ("weight_decay", 0), ("momentum", 0.9)):
             number_in(f"optimizer.{name}", self.values["optimizer"].get(name, example), 0, example=example)
 
     def part(self, key: str) -> Part:
         """The part as `values` now has it."""
-        common = _names(SECTIONS.get(key))
-        options = {name: value for name, value in self.values[key].items() if name not in common}
-        if "_target_" not in options:
-            raise UserError(f"{key}._target_ is missing. Name a class, such as {key}._target_=my_module.MyClass.")
-        target = _locate(key, options.pop("_target_"))
-        check_options(target, options, key, supplied=SUPPLIED[key])
-        return Part(key, self.choices.get(key, target.__name__), target, options)
+        return Part.of(key, self.values[key], self.choices.get(key))
 
-    def default_model(self, choice: str) -> None:
-        """Make `model=auto` this file of the model group. Any other choice of the user's stands."""
-        if self.values["model"].get("_target_") == "auto":
-            chosen: Any = OmegaConf.to_container(OmegaConf.load(conf_folder() / "model" / f"{choice}.yaml"))
-            self.values["model"] = chosen | self.values["model"] | {"_target_": chosen["_target_"]}
-            self.choices["model"] = choice
+    def settle(self, key: str, choice: str) -> None:
+        """Make `key=auto` this file of its group. Any other choice of the user's stands."""
+        if self.values[key].get("_target_") == "auto":
+            chosen: Any = OmegaConf.to_container(OmegaConf.load(conf_folder() / key / f"{choice}.yaml"))
+            self.values[key] = chosen | self.values[key] | {"_target_": chosen["_target_"]}
+            self.choices[key] = choice
 
     def _check_sections(self) -> None:
         sections = [*SUPPLIED, *SECTIONS]

@@ -10,18 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from batchlab import __version__
-from batchlab.assembly import build_model, build_trainer, example_of
-from batchlab.assessment import build_embedder, build_test, build_validation, score_test, show_mistakes
+from batchlab.assembly import Example, build_model, build_trainer, example_of
+from batchlab.assessment import build_embedder, build_test, build_validation, record_test, show_mistakes
 from batchlab.attempt import Attempt
 from batchlab.config import Config
 from batchlab.data.items import TEST, Corpus
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
+from batchlab.evaluation.reference import Reference
 from batchlab.faults import explained_faults
-from batchlab.feed import build_loader, build_splits, with_cache
+from batchlab.feed import build_loader, build_splits
 from batchlab.identity import run_identity
+from batchlab.inference.card import Card
+from batchlab.inference.inputs import Inputs
+from batchlab.inference.thresholds import Calibration
 from batchlab.models.weights import copy_weights, save_weights, weights_digest
 from batchlab.options import reworded
+from batchlab.preparation import prepared
 from batchlab.report.writing import write_run_plots
 from batchlab.request import Request
 from batchlab.run_log import logging_to
@@ -73,7 +78,7 @@ def _following(path: Path) -> Iterator[None]:
 def _train_and_score(config: Config, compute: Compute, splits: Splits, attempt: Attempt, signals: Signals) -> None:
     folder, ranks = attempt.folder, compute.ranks
     stored, spoilt = ranks.from_lead(lambda: _checkpoint(folder))
-    splits = with_cache(config, splits)
+    splits = prepared(config, splits)
     loader = build_loader(config, splits.test.source, compute.device)
     example = example_of(splits.test, loader)
     model = build_model(config, splits, loader, compute, example, resumed=stored is not None)
@@ -103,6 +108,8 @@ def _train_and_score(config: Config, compute: Compute, splits: Splits, attempt: 
         _announce(config, trainer, folder.metrics)
     if ranks.leads:
         attempt.begin(config.values, identity=run_identity(config.values, splits.fingerprint), **setup)
+        if splits.skipped:
+            folder.write_skipped(splits.skipped)
         if spoilt is not None:
             set_aside(spoilt)
 
@@ -111,12 +118,30 @@ def _train_and_score(config: Config, compute: Compute, splits: Splits, attempt: 
     if ranks.leads:
         folder.record(**outcome)
         save_weights(copy_weights(model), folder.weights)
+        calibration, measured = None, test.measure(tested)
         if validation and validated:
-            show_mistakes(validation.protocol, validated, loader, example.kind, folder)
-        score_test(test, tested, splits.trials.get(TEST), folder)
+            held_out = validation.protocol.measure(validated)
+            show_mistakes(validation.protocol, held_out, loader, example.kind, folder)
+            calibration = Calibration.of(held_out)
+        record_test(test, measured, splits.trials.get(TEST), folder)
+        _card(config, splits, example, measured.reference, calibration).write(folder)
         write_run_plots(folder.path)
         folder.record(status="finished")
         log.info("Saved in %s", folder.path)
+
+
+def _card(
+    config: Config, splits: Splits, example: Example, reference: Reference | None, calibration: Calibration | None
+) -> Card:
+    return Card(
+        model=config.values["model"] | {"weights": None},
+        inputs=Inputs.of(splits.test.source, example.kind, example.shape, config.values["dataset"].get("transform")),
+        evaluation=config.evaluation,
+        classes=[] if splits.train is None else splits.train.classes.tolist(),
+        classifies=splits.kind == "items",
+        reference=reference,
+        calibration=calibration,
+    )
 
 
 def _checkpoint(folder: RunFolder) -> tuple[dict[str, Any] | None, Path | None]:

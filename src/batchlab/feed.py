@@ -11,16 +11,15 @@ import torch
 from batchlab.config import Config, instantiate
 from batchlab.data.audio_augment import AudioAugment
 from batchlab.data.augment import Augment, ImageAugment
-from batchlab.data.decoding import decode_once
 from batchlab.data.files import FileSource
 from batchlab.data.images import ImageFiles
-from batchlab.data.items import Corpus, Items, Source
+from batchlab.data.items import VALIDATION, Corpus, Items, Source
 from batchlab.data.loader import Loader, auto_workers, seed_globals
 from batchlab.data.sizing import auto_batch_size, auto_group_size
 from batchlab.data.splits import Splits, split_corpus
 from batchlab.errors import UserError
-from batchlab.machine import usable_cores
 from batchlab.options import reworded
+from batchlab.preparation import prepared_whole, without_unreadable
 from batchlab.samplers.classes import ClassIndex
 from batchlab.samplers.steps import Sampler
 from batchlab.seeding import Purpose, derived_seed
@@ -28,7 +27,7 @@ from batchlab.seeding import Purpose, derived_seed
 log = logging.getLogger(__name__)
 
 
-def build_splits(config: Config, data: Corpus | None = None) -> Splits:
+def build_corpus(config: Config, data: Corpus | None = None) -> Corpus:
     settings, dataset = config.data, config.part("dataset")
     if settings.validation_path is not None and (data is not None or not dataset.takes("validation")):
         raise UserError(
@@ -42,38 +41,33 @@ def build_splits(config: Config, data: Corpus | None = None) -> Splits:
             f"dataset={dataset.choice} gave a {type(corpus).__name__}. "
             "Return batchlab.data.in_memory(dataset, labels) from a function of your own."
         )
-    with reworded("dataset", asdict(settings)):
-        splits = split_corpus(corpus, settings.split, settings.split_seed, settings.validation_share, settings.test)
+    unwanted = not (settings.validation_path or settings.validation_share)
+    if unwanted and corpus.parts is not None and 0 < (corpus.parts == VALIDATION).sum() < len(corpus.parts):
+        log.info("The data's own validation part is used for nothing.")
+        return corpus.subset(corpus.parts != VALIDATION)
+    return corpus
+
+
+def build_splits(config: Config, data: Corpus | None = None) -> Splits:
+    settings, corpus = config.data, build_corpus(config, data)
+    if settings.on_error == "skip":
+        corpus = without_unreadable(config, corpus)
+    splits = divided(config, corpus)
     config.values["dataset"]["split"] = splits.kind
     sizes = [f"{part} {size['items']:,} in {size['classes']:,}" for part, size in splits.describe()["sizes"].items()]
-    log.info("%s, split by %s (items in classes): %s", dataset.choice, splits.kind, ", ".join(sizes))
+    log.info("%s, split by %s (items in classes): %s", config.part("dataset").choice, splits.kind, ", ".join(sizes))
     return splits
 
 
-def with_cache(config: Config, splits: Splits) -> Splits:
-    """The splits with their files decoded. A user's transform takes an image at full size, which the cache lacks."""
-    source, data = splits.test.source, config.data
-    if not isinstance(source, FileSource):
-        return splits
-    parts = [splits.validation, splits.test, splits.train if config.trainer.steps or config.trainer.epochs else None]
-    if config.loader.cache and not source.audio and (data.transform or data.train_transform):
-        log.info("A transform gets each image at full size, so those images are decoded whenever they are read.")
-        if data.transform:
-            return splits
-        parts.pop()
-    return splits.read_from(_cached(config, source, np.sort(np.concatenate([part.rows for part in parts if part]))))
-
-
-def _cached(config: Config, source: FileSource, rows: np.ndarray | None = None) -> FileSource:
-    settings = config.loader
-    if not settings.cache:
-        return source
-    workers = usable_cores() if settings.workers == "auto" else settings.workers
-    return decode_once(source, np.arange(len(source)) if rows is None else rows, settings.cache_gb, workers)
+def divided(config: Config, corpus: Corpus) -> Splits:
+    settings = config.data
+    with reworded("dataset", asdict(settings)):
+        return split_corpus(corpus, settings.split, settings.split_seed, settings.validation_share, settings.test)
 
 
 def build_augment(config: Config, kind: str, source: Source) -> Augment:
     """For images, audio or vectors."""
+    config.settle("augment", "affine" if kind == "images" else "none")
     part = config.part("augment")
     meant_for = {ImageAugment: "images", AudioAugment: "audio"}.get(cast(Any, part.target), kind)
     if meant_for != kind:
@@ -83,7 +77,7 @@ def build_augment(config: Config, kind: str, source: Source) -> Augment:
             "dataset.flips=true makes a mirror image another class, and augment.flip=true makes it the same one. "
             "Set one of them to false."
         )
-    return part.build(seed=config.run.seed, cache=partial(_cached, config))
+    return part.build(seed=config.run.seed, cache=partial(prepared_whole, config))
 
 
 def build_loader(config: Config, source: Source, device: torch.device) -> Loader:
@@ -130,7 +124,7 @@ def build_sampler(config: Config, items: Items) -> Sampler:
                 f"sampler={part.choice} needs superclasses, and this data has none. Supply them with:\n"
                 "  dataset.class_depth=2          for folders laid out as superclass/class/image\n"
                 "  dataset.superclasses=FILE.csv  with a row of class,superclass for each class folder\n"
-                "  an array called superclass     beside x and y, for dataset=tensor\n"
+                "  a column called superclass     for dataset=table, or an array of that name for dataset=tensor\n"
                 "Or use a sampler for flat data, such as sampler=meta."
             )
         supplied["labels_2d"] = np.column_stack([items.classes[items.labels], items.superclasses.astype(str)])

@@ -20,6 +20,7 @@ LOCATION_KEYS = (
     "dataset.root",
     "dataset.test_root",
     "dataset.path",
+    "dataset.test_path",
     "dataset.superclasses",
     "dataset.trials",
     "dataset.people",
@@ -37,6 +38,13 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def is_location(key: str, value: Any) -> bool:
+    """Whether this setting is a path."""
+    return isinstance(value, str) and (
+        key in LOCATION_KEYS or (key == "dataset.validation" and value.lower() != "none")
+    )
 
 
 def result_settings(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,17 +1,21 @@
 """Reading a command line's overrides: which sampler each is for, and what is wrong with those that Hydra refuses."""
 
+import copy
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import reduce
+from operator import getitem
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import OmegaConf
 
 from batchlab.config import Config, choices_of, compose, conf_folder, plain_values
 from batchlab.errors import UserError, closest
-from batchlab.identity import flatten
+from batchlab.identity import flatten, is_location
 from batchlab.options import unknown_key
 
 
@@ -56,6 +60,29 @@ def sampler_configs(
                     raise
                 configs[name] = error
     return cast(Config, configs[chosen]), configs, Path(base.hydra.run.dir).absolute()
+
+
+def parsed(overrides: Sequence[str]) -> dict[str, Any]:
+    """The value of each key, for settings that were composed earlier. Paths are made absolute."""
+    with explained(overrides):
+        found = OverridesParser.create().parse_overrides(list(overrides))
+    values = {}
+    for override in found:
+        if override.is_sweep_override() or override.is_delete():
+            raise UserError(f"{override.input_line} must be one KEY=VALUE here. Put quotes around a value with commas.")
+        key, value = override.key_or_group, override.value()
+        values[key] = str(Path(str(value)).expanduser().absolute()) if is_location(key, value) else value
+    return values
+
+
+def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    changed, known = copy.deepcopy(dict(config)), flatten(config)
+    for key, value in values.items():
+        if key not in known:
+            raise UserError(unknown_key(key, known))
+        *sections, name = key.split(".")
+        reduce(getitem, sections, changed)[name] = value
+    return changed
 
 
 def overridden(words: Sequence[str], overrides: Sequence[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """`batchlab resume`: asking again for what a folder was asked for."""
 
-import copy
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -8,13 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-
 from batchlab.errors import UserError
-from batchlab.identity import LOCATION_KEYS, MACHINE_KEYS, flatten
+from batchlab.identity import MACHINE_KEYS
 from batchlab.launching import find_modules_here, launch
-from batchlab.options import unknown_key
-from batchlab.overrides import explained, overridden
+from batchlab.overrides import overridden, parsed, with_values
 from batchlab.request import Request
 from batchlab.runs import RunFolder
 from batchlab.sweeps import SWEEP_FILE, read_commands
@@ -65,24 +61,12 @@ def _resume_sweep(folder: Path, overrides: Sequence[str], trust: bool) -> None:
 
 
 def _changed(request: Request, overrides: Sequence[str]) -> Request:
-    config, known = copy.deepcopy(request.config), flatten(request.config)
-    with explained(overrides):
-        parsed = OverridesParser.create().parse_overrides(list(overrides))
-    for override in parsed:
-        key, value = override.key_or_group, override.value()
-        if key in request.choices or override.is_sweep_override():
-            raise UserError(f"{override.input_line} would make another run. Start that with batchlab train.")
-        if key not in known:
-            raise UserError(unknown_key(key, known))
-        *sections, name = key.split(".")
-        section = config
-        for part in sections:
-            section = section[part]
-        # It was typed here, and the run works in its own folder.
-        section[name] = (
-            str(Path(value).expanduser().absolute()) if key in LOCATION_KEYS and isinstance(value, str) else value
-        )
-    return replace(request, config=config, overrides=overridden(request.overrides, overrides))
+    values = parsed(overrides)
+    if chosen := [f"{key}={value}" for key, value in values.items() if key in request.choices]:
+        raise UserError(f"{chosen[0]} would make another run. Start that with batchlab train.")
+    return replace(
+        request, config=with_values(request.config, values), overrides=overridden(request.overrides, overrides)
+    )
 
 
 @contextmanager

@@ -33,6 +33,9 @@ class RunFolder:
         self.test_detail = path / "test_detail.json"
         self.scores = path / "scores.csv"
         self.mistakes = path / "mistakes.csv"
+        self.skipped = path / "skipped.csv"
+        self.card = path / "model.json"
+        self.calibration = path / "calibration.safetensors"
         self.tensorboard = path / "tensorboard"
         self.metrics_file = path / "metrics.json"
         self.metrics: dict[str, Any] = {"format": RUN_FORMAT, "status": "running"}
@@ -44,23 +47,27 @@ class RunFolder:
     def write_test_detail(self, detail: Mapping[str, Any]) -> None:
         write_whole(self.test_detail, json.dumps({"format": RUN_FORMAT, **detail}, separators=(",", ":")))
 
-    def write_scores(self, scores: Iterable[float], left: Iterable[str], right: Iterable[str], targets: Any) -> None:
-        """A row for each trial, in the list's order. Without `targets` that column is left out."""
-        columns: dict[str, Iterable[str]] = {
-            "score": (f"{score:.9g}" for score in scores),
-            "left": map(as_text, left),
-            "right": map(as_text, right),
-        }
-        if targets is not None:
-            columns["target"] = map(str, targets.astype(int))
-        _write_table(self.scores, columns, zip(*columns.values(), strict=True))
-
     def write_mistakes(self, lists: Mapping[str, Sequence[NamedPair]]) -> None:
         rows = ((kind, f"{score:.4f}", *map(as_text, names)) for kind in lists for score, *names in lists[kind])
         _write_table(self.mistakes, ("kind", "score", "left", "left_class", "right", "right_class"), rows)
 
+    def write_skipped(self, causes: Mapping[str, str]) -> None:
+        _write_table(self.skipped, ("path", "cause"), (map(as_text, row) for row in causes.items()))
+
     def write_config(self, text: str) -> None:
         write_whole(self.config, text)
+
+
+def write_scores(path: Path, scores: Iterable[float], left: Iterable[str], right: Iterable[str], targets: Any) -> None:
+    """A row for each trial, in the list's order. Without `targets` that column is left out."""
+    columns: dict[str, Iterable[str]] = {
+        "score": (f"{score:.9g}" for score in scores),
+        "left": map(as_text, left),
+        "right": map(as_text, right),
+    }
+    if targets is not None:
+        columns["target"] = map(str, targets.astype(int))
+    _write_table(path, columns, zip(*columns.values(), strict=True))
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -27,6 +27,7 @@ class DataSettings:
     split_seed: int = 0
     validation: float | str | None = 0.15
     test: float = 0.2
+    on_error: Literal["stop", "skip"] = "stop"
     transform: Mapping[str, Any] | None = None
     train_transform: Mapping[str, Any] | None = None
 
@@ -122,6 +123,11 @@ class EvaluationSettings:
             raise UserError(f"shots={list(self.shots)} counts from 1, such as shots=[1,5].")
         if not self.ways and list(self.shots) != [1]:
             raise UserError(f"shots={list(self.shots)} needs the number of classes too, such as ways=[20].")
+
+    @property
+    def needs_reference(self) -> bool:
+        """Whether a score depends on the training data's embeddings."""
+        return self.subtract_mean or self.as_norm is not None
 
 
 def settle_budget(trainer: dict[str, Any], overrides: Sequence[str]) -> None:

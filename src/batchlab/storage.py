@@ -51,6 +51,16 @@ def write_whole(path: Path, content: str | bytes) -> None:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def check_destination(path: Path, suffix: str) -> None:
+    """Before the work that it is for. The suffix keeps a slip of the hand from replacing a file of another kind."""
+    if path.suffix.lower() != suffix or path.is_dir():
+        raise UserError(f"{path} must be the name of a {suffix} file, such as {path.stem or 'result'}{suffix}.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"{path} can't be written ({error.strerror}). Choose another folder.") from error
+
+
 def as_text(cell: str) -> str:
     """A spreadsheet would run some text as a formula. The apostrophe makes it text."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -40,7 +40,7 @@ def require_trust(foreign: Sequence[str], source: object) -> None:
     if foreign:
         raise UserError(
             f"The settings of {source} can run code from outside batchlab: {some(foreign)}. If they are your own, or "
-            "you have read them, add --trust."
+            "you have read them, add --trust (in Python, trust=True)."
         )
 
 

@@ -167,15 +167,15 @@ def test_a_cache_that_cannot_be_written_costs_only_speed(root, cache):
         assert opened(root).read(np.arange(3)).shape == (3, 3, 8, 8)
 
 
-def test_a_damaged_file_is_named_and_the_work_before_it_is_kept(root, decoded):
-    last = root / max(NAMES)
-    last.write_bytes(b"BM")
-    with pytest.raises(ValueError, match=f"{last.name} can't be read"):
-        opened(root)
-    last.unlink()
+def test_a_damaged_file_costs_the_others_nothing(root, decoded):
+    first = root / min(NAMES)
+    first.write_bytes(b"BM")
+    with pytest.raises(ValueError, match=f"{first.name} can't be read"):
+        opened(root).read(np.arange(2))
+    first.unlink()
     decoded.clear()
     opened(root)
-    assert len(decoded) == 149 - 128
+    assert decoded == []
 
 
 def test_a_spawned_worker_is_sent_the_path_and_not_the_pixels(root, cache):

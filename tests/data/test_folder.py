@@ -58,8 +58,6 @@ def test_a_test_root_shares_classes_by_name(tmp_path):
     assert corpus.items.labels.tolist() == [1, 2, 0, 2]
     assert corpus.parts.tolist() == [TRAIN, TRAIN, TEST, TEST]
     assert corpus.items.source.path(3) == tmp_path / "test/c/2.png"
-    with pytest.raises(ValueError, match="splits and not classes"):
-        image_folder(tmp_path, class_depth=2)
     with pytest.raises(ValueError, match="trained on and scored"):
         image_folder(tmp_path / "train", test_root=tmp_path / "train")
 

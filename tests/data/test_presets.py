@@ -47,7 +47,7 @@ def requests(published, monkeypatch):
 def test_downloaded_zipped_and_unpacked_data_are_the_same(published, requests):
     before = sorted((published / "zips").rglob("*"))
     roots = (None, None, published / "zips", published / "source", published)
-    assert len({omniglot(root).items.source.fingerprint() for root in roots}) == 1
+    assert len({split_corpus(omniglot(root), validation=0).fingerprint for root in roots}) == 1
     assert requests == [f"/{name}.zip" for name in NAMES]
     assert sorted((published / "zips").rglob("*")) == before
 

@@ -8,6 +8,7 @@ from batchlab.data.folder import audio_folder, image_folder
 from batchlab.data.glyphs import synthetic_glyphs
 from batchlab.data.loader import seed_worker
 from batchlab.data.presets import cub, omniglot, sop
+from batchlab.data.tables import table
 from batchlab.data.tensors import in_memory, tensor_file
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "sop",
     "speechocean762",
     "synthetic_glyphs",
+    "table",
     "tensor_file",
     "vggface2",
     "voxceleb",

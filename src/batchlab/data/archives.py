@@ -1,23 +1,47 @@
-"""Downloading and unpacking published datasets, into the cache."""
+"""Downloading and unpacking datasets, into the cache."""
 
 import gzip
 import hashlib
 import http.client
 import logging
+import lzma
 import shutil
 import tarfile
 import urllib.request
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
+from typing import IO, Any
 
 from batchlab.data.cache import cached
-from batchlab.data.listing import existing_folder, locate
+from batchlab.data.listing import contents_of, existing_folder, locate
 from batchlab.errors import UserError
 
 log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 30
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
+MOST_BYTES, MOST_GROWTH = 10**10, 100
+"""An archive may unpack to so many bytes, or to so many times its own size if that is more."""
+DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
+UTF8_FLAG = 0x800
+Member = tuple[str, int, IO[bytes]]
+"""A file's name, size and contents."""
+
+
+def is_archive(path: str | Path) -> bool:
+    return str(path).lower().endswith(ARCHIVE_SUFFIXES) and Path(path).expanduser().is_file()
+
+
+def data_folder(option: str, path: str | Path) -> Path:
+    """The folder at `path`, or that of the files of an archive, inside any lone folders that wrap them."""
+    if not is_archive(path):
+        return existing_folder(option, path)
+    folder = unpack(Path(path).expanduser())
+    while len(inner := contents_of(folder)[0]) == 1:
+        folder /= inner[0]
+    return folder
 
 
 def download(url: str, md5: str) -> Path:
@@ -64,31 +88,60 @@ def unpack(archive: Path) -> Path:
         log.info("Unpacking %s", archive)
         try:
             if tarfile.is_tarfile(archive):
-                _extract_tar(archive, folder)
+                with tarfile.open(archive) as tar:
+                    _extract(archive, _in_tar(tar), folder)
             else:
-                with zipfile.ZipFile(archive) as file:
-                    file.extractall(folder)  # It drops ".." and drive letters from names.
-        except (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise UserError(f"{archive} can't be unpacked as a zip or a tar ({error}). Get it again.") from error
+                with zipfile.ZipFile(archive) as zipped:
+                    _check_size(archive, sum(member.file_size for member in zipped.infolist()))
+                    _extract(archive, _in_zip(zipped), folder)
+        except (*DAMAGE, UnicodeError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+            raise UserError(
+                f"{archive} can't be unpacked as a zip or a tar ({error}). Get it again, or unpack it yourself."
+            ) from error
 
     return cached(f"unpacked/{archive.stem}-{_md5(archive)[:12]}", extract)
 
 
-def _extract_tar(archive: Path, folder: Path) -> None:
-    """No link is made, so nothing can lead out of `folder`. A link to a file of the archive becomes a copy."""
-    with tarfile.open(archive) as file:
-        for member in file:
-            name = PureWindowsPath(member.name)  # It knows both kinds of slash, and drives.
-            if name.anchor or ".." in name.parts:
-                raise tarfile.TarError(f"{member.name} lies outside it")
-            try:
-                content = file.extractfile(member)
-            except (KeyError, RecursionError) as error:
-                raise tarfile.TarError(f"{member.name} is a link to no file in it") from error
-            if content is not None:
-                folder.joinpath(*name.parts[:-1]).mkdir(parents=True, exist_ok=True)
-                with content, folder.joinpath(*name.parts).open("wb") as copy:
-                    shutil.copyfileobj(content, copy)
+def _extract(archive: Path, members: Iterator[Member], folder: Path) -> None:
+    """No link is made, so nothing can lead out of `folder`."""
+    total = 0
+    for name, size, content in members:
+        path = PureWindowsPath(name)  # It knows both kinds of slash, and drives.
+        if path.anchor or ".." in path.parts:
+            raise RuntimeError(f"{name} lies outside it")
+        _check_size(archive, total := total + size)
+        folder.joinpath(*path.parts[:-1]).mkdir(parents=True, exist_ok=True)
+        with content, folder.joinpath(*path.parts).open("wb") as copy:
+            shutil.copyfileobj(content, copy)
+
+
+def _in_tar(tar: tarfile.TarFile) -> Iterator[Member]:
+    """A link to a file of the archive becomes a copy."""
+    for member in tar:
+        try:
+            content: Any = tar.extractfile(member)
+        except (KeyError, RecursionError) as error:
+            raise RuntimeError(f"{member.name} is a link to no file in it") from error
+        if content is not None:
+            yield member.name, content.raw.size, content
+
+
+def _in_zip(zipped: zipfile.ZipFile) -> Iterator[Member]:
+    for member in zipped.infolist():
+        name = member.filename
+        if not member.flag_bits & UTF8_FLAG:
+            with suppress(UnicodeError):  # macOS writes UTF-8 without saying so.
+                name = name.encode("cp437").decode()
+        if not name.endswith(("/", "\\")):
+            yield name, member.file_size, zipped.open(member)
+
+
+def _check_size(archive: Path, unpacked: int) -> None:
+    if unpacked > MOST_BYTES and unpacked > MOST_GROWTH * archive.stat().st_size:
+        raise UserError(
+            f"{archive} unpacks to more than {MOST_BYTES / 1e9:g} GB and more than {MOST_GROWTH} times its size, "
+            "which is the limit. If it is sound, unpack it yourself and name the folder."
+        )
 
 
 def _md5(path: Path) -> str:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import soxr
 import torch
 
-from batchlab.data.files import FileSource, Listing
+from batchlab.data.files import FileSource, Listing, UnreadableError
 from batchlab.data.items import Clips, spread_rows
 from batchlab.data.sound import DECODERS, find_ffmpeg, needs_ffmpeg, quantised, read_sound, read_stretch, stretch
 from batchlab.errors import UserError, number_in, whole_number
@@ -27,7 +28,8 @@ class AudioFiles(FileSource):
 
     def __init__(self, files: Listing, crop_frames: int = 200, speeds: Sequence[float] = (1,)) -> None:
         super().__init__(files)
-        self.crop = samples_in(whole_number("crop_frames", crop_frames, FEWEST_FRAMES))
+        self.crop_frames = whole_number("crop_frames", crop_frames, FEWEST_FRAMES)
+        self.crop = samples_in(self.crop_frames)
         self._speeds = [number_in("speeds", speed, 0.5, 2, example=1.1) for speed in speeds]
         self.variants = ["" if speed == 1 else f"@{speed:g}" for speed in self._speeds]
         if not speeds or len(set(self.variants)) < len(speeds):
@@ -43,8 +45,11 @@ class AudioFiles(FileSource):
         return read_sound(self.path(row))
 
     def decoded_bytes(self, rows: np.ndarray) -> int:
-        sample = [self.decode(rows[place]).nbytes for place in spread_rows(len(rows), about=20)]
-        return int(np.mean(sample) * len(rows))
+        sample = []
+        for place in spread_rows(len(rows), about=20):
+            with suppress(UnreadableError):
+                sample.append(self.decode(rows[place]).nbytes)
+        return sum(sample) * len(rows) // max(1, len(sample))
 
     def clip(self, row: int) -> np.ndarray:
         return self.decode(row) if (kept := self._kept(row)) is None else kept
@@ -75,9 +80,7 @@ class AudioFiles(FileSource):
         return self._crops([stretch(*place) for place in zip(clips, self._needed(rows), draws, strict=True)])
 
     def _kept(self, row: int) -> np.ndarray | None:
-        if self.stored is None or self.stored.spans[row, 0] < 0:
-            return None
-        return self.stored.values[slice(*self.stored.spans[row])].view(np.int16)
+        return None if (kept := self.kept(row)) is None else kept.view(np.int16)
 
     def _needed(self, rows: np.ndarray) -> list[int]:
         """The samples that make one crop at each row's speed."""

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from batchlab.data.archives import unpack
-from batchlab.data.folder import audio_folder, corpus_of
+from batchlab.data.file_corpus import corpus_of
+from batchlab.data.folder import audio_folder
 from batchlab.data.items import TEST, TRAIN, Corpus
+from batchlab.data.labelling import by_folders
 from batchlab.data.listing import existing_folder, locate
 from batchlab.data.media import audio
 from batchlab.data.text import read_text
@@ -47,7 +49,7 @@ def speechocean762(
     for part, name in ((TRAIN, "train"), (TEST, "test")):
         lines = read_text(home / name / "wav.scp", "root", "the whole corpus").splitlines()
         files[part] = home / "WAVE", sorted(line.partition("WAVE/")[2].strip() for line in lines if line.strip())
-    return corpus_of(files, 1, audio(crop_frames, speeds), groups, {TEST: trials} if trials else {})
+    return corpus_of(files, by_folders(1), audio(crop_frames, speeds), groups, {TEST: trials} if trials else {})
 
 
 def voxceleb(

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -13,10 +13,9 @@ from filelock import BaseFileLock, FileLock, Timeout
 from torch.utils.data import DataLoader, Dataset
 
 from batchlab.data.cache import cache_folder
-from batchlab.data.files import FileSource
+from batchlab.data.files import FileSource, UnreadableError
 from batchlab.data.store import Store
 from batchlab.data.workers import received, worker_options
-from batchlab.errors import UserError
 from batchlab.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -28,12 +27,14 @@ BLOCKS_A_WORKER = 4
 """A process is not worth starting for fewer."""
 SPARE_DISK_BYTES = 10**9
 """Left free for the run's own checkpoints."""
+Work = Callable[[FileSource, int], bytes]
 
 
 def decode_once(source: FileSource, rows: np.ndarray, cap_gb: float, workers: int) -> FileSource:
     """`source` with these rows in the cache, or `source` as it is where the cache can't hold them.
 
-    Only files that are new or changed are decoded. Stores that were used longest ago are deleted to make room.
+    Only files that are new or changed are decoded, and unreadable ones are left to `check_files`. Stores that were
+    used longest ago are deleted to make room.
     """
     whole = source.decoded_bytes(rows)
     if whole > cap_gb * 1e9:
@@ -42,10 +43,9 @@ def decode_once(source: FileSource, rows: np.ndarray, cap_gb: float, workers: in
             "so each file is decoded whenever it is read."
         )
         return source
-    name = hashlib.sha256(ascii((CACHE_FORMAT, source.recipe, list(map(str, source.roots)))).encode()).hexdigest()
-    store, keys = Store(cache_folder() / "decoded" / name[:NAME_LENGTH]), source.keys(rows)
+    store, keys = store_of(source, "decoded"), source.keys(rows)
     try:
-        with _waited_for(store):
+        with waited_for(store):
             spans = store.spans(keys)
             if (missing := spans[:, 0] < 0).any():
                 if not _make_room(store, source.decoded_bytes(rows[missing]), cap_gb):
@@ -53,11 +53,12 @@ def decode_once(source: FileSource, rows: np.ndarray, cap_gb: float, workers: in
                     if not (store.remove() and _make_room(store, whole, cap_gb)):
                         raise OSError(f"no room for {whole / 1e9:.3g} GB on the disk, or in loader.cache_gb={cap_gb:g}")
                     missing[:] = True
-                store.append(_decoded(source, rows[missing], keys[missing], workers))
+                log.info(f"Decoding {missing.sum():,} files into the cache")
+                store.append(each_file(source, rows[missing], _decoded, workers, {}))
                 spans = store.spans(keys)
             by_row = np.full((len(source), 2), -1)
             by_row[rows] = spans
-            return source.backed_by(store.open(by_row))
+            return source.backed_by(store.open(by_row)) if spans.max() > 0 else source
     except OSError as error:
         warnings.warn(
             f"The cache {store.folder.parent} can't be used ({error.strerror or error}), so each file is decoded "
@@ -67,8 +68,13 @@ def decode_once(source: FileSource, rows: np.ndarray, cap_gb: float, workers: in
         return source
 
 
+def store_of(source: FileSource, shelf: str) -> Store:
+    name = hashlib.sha256(ascii((CACHE_FORMAT, source.recipe, list(map(str, source.roots)))).encode()).hexdigest()
+    return Store(cache_folder() / shelf / name[:NAME_LENGTH])
+
+
 @contextmanager
-def _waited_for(store: Store) -> Iterator[None]:
+def waited_for(store: Store) -> Iterator[None]:
     store.folder.parent.mkdir(parents=True, exist_ok=True)
     lock = _lock_of(store)
     try:
@@ -104,11 +110,11 @@ def _make_room(own: Store, needed: int, cap_gb: float) -> bool:
     return lacking() <= 0
 
 
-def _decoded(
-    source: FileSource, rows: np.ndarray, keys: np.ndarray, workers: int
+def each_file(
+    source: FileSource, rows: np.ndarray, work: Work, workers: int, faults: dict[int, str]
 ) -> Iterator[tuple[np.ndarray, list[bytes]]]:
-    log.info(f"Decoding {len(rows):,} files into the cache")
-    blocks = _Blocks(source, rows)
+    """Blocks of keys, and what `work` makes of their files. An unreadable file's row and cause go to `faults`."""
+    blocks = _Blocks(source, rows, work)
     workers = min(workers, len(blocks) // BLOCKS_A_WORKER)
     loader = DataLoader(
         blocks, batch_size=None, generator=torch.Generator(), **worker_options(workers if workers > 1 else 0)
@@ -116,21 +122,29 @@ def _decoded(
     done = 0
     with progress_bar("file", done, len(rows)) as show:
         for block in received(loader):
-            yield keys[done : done + len(block)], block
+            faults |= {row: cause for row, cause in block.items() if isinstance(cause, str)}
+            made = {row: content for row, content in block.items() if isinstance(content, bytes)}
+            yield source.keys(np.array(list(made), int)), list(made.values())
             done += len(block)
             show(done, "")
 
 
-class _Blocks(Dataset[list[bytes] | UserError]):
-    def __init__(self, source: FileSource, rows: np.ndarray) -> None:
-        self._source, self._rows = source, rows
+def _decoded(source: FileSource, row: int) -> bytes:
+    return source.decode(row).tobytes()
+
+
+class _Blocks(Dataset[dict[int, bytes | str]]):
+    def __init__(self, source: FileSource, rows: np.ndarray, work: Work) -> None:
+        self._source, self._rows, self._work = source, rows, work
 
     def __len__(self) -> int:
         return -(-len(self._rows) // FILES_A_BLOCK)
 
-    def __getitem__(self, block: int) -> list[bytes] | UserError:
-        rows = self._rows[block * FILES_A_BLOCK : (block + 1) * FILES_A_BLOCK]
-        try:
-            return [self._source.decode(row).tobytes() for row in rows.tolist()]
-        except UserError as error:
-            return error
+    def __getitem__(self, block: int) -> dict[int, bytes | str]:
+        found: dict[int, bytes | str] = {}
+        for row in self._rows[block * FILES_A_BLOCK : (block + 1) * FILES_A_BLOCK].tolist():
+            try:
+                found[row] = self._work(self._source, row)
+            except UnreadableError as error:
+                found[row] = error.cause
+        return found

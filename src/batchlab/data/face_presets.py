@@ -1,17 +1,18 @@
 """Public face datasets, each on its usual split. Faces are neither detected nor aligned."""
 
-import csv
 from dataclasses import replace
 from pathlib import Path
 
 from batchlab.data.archives import find_published
-from batchlab.data.folder import corpus_of, find_classes, image_folder
+from batchlab.data.file_corpus import corpus_of
+from batchlab.data.folder import Layout, image_folder
 from batchlab.data.framing import Framing, ImageSize
 from batchlab.data.items import TEST, TRAIN, VALIDATION, Corpus
+from batchlab.data.labelling import by_folders
 from batchlab.data.lfw_lists import read_people
 from batchlab.data.listing import existing_folder, locate
 from batchlab.data.media import images
-from batchlab.data.text import read_text
+from batchlab.data.text import best_rows, read_text
 from batchlab.errors import UserError, some
 
 ORL_URL = "https://www.cl.cam.ac.uk/Research/DTG/attarchive/pub/data/att_faces.zip"
@@ -33,11 +34,11 @@ def orl(root: str | Path | None = None, image_size: ImageSize = (56, 46)) -> Cor
         raise UserError(f"root={root} holds neither the folders s1 to s40 nor their zip. {way_out}")
 
     folder, media = first.parent, images(Framing(image_size), channels=1)
-    files = {}
+    files, names = {}, Layout(media, "s*/*", 1).labelled(folder)
     for part, subjects in ((TRAIN, range(1, 21)), (TEST, range(21, 41))):
         wanted = tuple(f"s{subject}/" for subject in subjects)
-        files[part] = folder, [name for name in find_classes(media, folder, "s*/*", 1) if name.startswith(wanted)]
-    return corpus_of(files, 1, media, conventional=True)
+        files[part] = folder, [name for name in names if name.startswith(wanted)]
+    return corpus_of(files, by_folders(1), media, conventional=True)
 
 
 def lfw(
@@ -69,14 +70,15 @@ def lfw(
     people = Path(people).expanduser() if people else _list_in([*places, trials.parent], "peopleDevTrain.txt", "people")
 
     media = images(Framing(image_size, zoom), channels=3)
-    names, trained = find_classes(media, folder, None, 1), read_people(people)
+    names, trained = Layout(media, class_depth=1).labelled(folder), read_people(people)
     if missing := trained - {name.partition("/")[0] for name in names}:
         raise UserError(
             f"{len(missing):,} of the {len(trained):,} people of {people} have no photo in {folder}: "
             f"{some(sorted(missing))}. Unpack all of LFW, or give another list with people=FILE."
         )
     files = {TRAIN: (folder, [name for name in names if name.partition("/")[0] in trained]), TEST: (folder, names)}
-    return corpus_of(files, 1, media, lists={TEST: trials} | ({VALIDATION: validation} if validation else {}))
+    lists = {TEST: trials} | ({VALIDATION: validation} if validation else {})
+    return corpus_of(files, by_folders(1), media, lists=lists)
 
 
 def vggface2(
@@ -111,8 +113,8 @@ def vggface2(
     )
     if meta is None:
         return corpus
-    rows = csv.reader(read_text(meta, "root", "the whole dataset").splitlines(), skipinitialspace=True)
-    return replace(corpus, known_as={row[0].strip(): row[1].strip() for row in rows if len(row) > 1})
+    rows = best_rows(read_text(meta, "root", "the whole dataset"), lambda cells: len(cells) > 1 and cells[0].isalnum())
+    return replace(corpus, known_as={row[0]: row[1] for row in rows if len(row) > 1})
 
 
 def _list_in(places: list[Path], name: str, option: str) -> Path:

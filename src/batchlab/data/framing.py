@@ -1,8 +1,9 @@
 """Which part of an image file a model sees, at what size, and which way up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -58,8 +59,12 @@ class Framing:
     @property
     def variants(self) -> list[str]:
         return [
-            ("@mirrored" if mirrored else "") + (f"@{90 * turns}" if turns else "") for mirrored, turns in self._ways
+            ("@mirrored" if mirrored else "") + (f"@{90 * turns}" if turns else "") for mirrored, turns in self.ways
         ]
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return asdict(self) | {"image_size": list(self.size), "crop_size": list(self.window)}
 
     @property
     def recipe(self) -> str:
@@ -99,12 +104,13 @@ class Framing:
             windows = [images[place, :, y : y + height, x : x + width] for place, (y, x) in enumerate(corners)]
             images = torch.stack([window.permute(1, 2, 0) for window in windows]).permute(0, 3, 1, 2)
         for variant in np.unique(variants[variants > 0]):
-            (mirrored, turns), these = self._ways[variant], torch.from_numpy(variants == variant)
+            (mirrored, turns), these = self.ways[variant], torch.from_numpy(variants == variant)
             images[these] = (images[these].flip(3) if mirrored else images[these]).rot90(turns, (2, 3))
         return images
 
     @property
-    def _ways(self) -> list[tuple[int, int]]:
+    def ways(self) -> list[tuple[int, int]]:
+        """For each variant, whether it is mirrored, and then its quarter turns."""
         return [(mirrored, turns) for mirrored in range(1 + self.flips) for turns in range(4 if self.rotations else 1)]
 
 

@@ -7,9 +7,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from batchlab.data.cache import cached
-from batchlab.data.folder import corpus_of, find_classes
+from batchlab.data.file_corpus import corpus_of
+from batchlab.data.folder import Layout
 from batchlab.data.framing import Framing, ImageSize
 from batchlab.data.items import TRAIN, Corpus
+from batchlab.data.labelling import by_folders
 from batchlab.data.media import images
 from batchlab.seeding import Purpose, stream
 
@@ -26,7 +28,7 @@ def synthetic_glyphs(image_size: ImageSize = SIDE) -> Corpus:
     """`script/character/image.png`, drawn into the cache on first use. Class sizes have a long tail."""
     root = cached(f"glyphs-{VERSION}", draw_glyphs)
     media = images(Framing(image_size), channels=1)
-    return corpus_of({TRAIN: (root, find_classes(media, root, None, class_depth=2))}, 2, media)
+    return corpus_of({TRAIN: (root, Layout(media, class_depth=2).labelled(root))}, by_folders(2), media)
 
 
 def draw_glyphs(root: Path) -> None:

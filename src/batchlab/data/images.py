@@ -1,6 +1,9 @@
 """Image files as uint8 tensors of one size."""
 
 import math
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageOps
 from torch.nn import functional as F
 
-from batchlab.data.files import FileSource, Listing
+from batchlab.data.files import FileSource, Listing, unreadable
 from batchlab.data.framing import Framing
 from batchlab.errors import UserError
 
@@ -29,6 +32,9 @@ SUFFIXES = {
     "WEBP": (".webp",),
 }
 IMAGE_SUFFIXES = tuple(suffix for suffixes in SUFFIXES.values() for suffix in suffixes)
+OTHER_IMAGE_SUFFIXES = (".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".dcm")
+MOST_PIXELS = 250_000_000
+"""Pillow's own limit is below what some phones take."""
 
 
 class ImageFiles(FileSource):
@@ -36,7 +42,7 @@ class ImageFiles(FileSource):
 
     def __init__(self, files: Listing, framing: Framing, channels: int) -> None:
         super().__init__(files)
-        self.framing, self.variants = framing, framing.variants
+        self.framing, self.channels, self.variants = framing, channels, framing.variants
         self._shape = (*framing.size, channels)
         self._mode = "L" if channels == 1 else "RGB"
 
@@ -49,7 +55,7 @@ class ImageFiles(FileSource):
         """[height, width, channels]"""
         # From twice the size, the result is as good as the one from the whole picture.
         smallest = math.ceil(2 * self.framing.zoom * max(self.framing.size))
-        image = open_image(self.path(row), self._mode, None if self.framing.fit_ink else smallest)
+        image = self._opened(row, None if self.framing.fit_ink else smallest)
         return self.finish(image).permute(1, 2, 0).numpy()
 
     def decoded_bytes(self, rows: np.ndarray) -> int:
@@ -68,10 +74,10 @@ class ImageFiles(FileSource):
         return self.framing.cut(torch.stack(items), rows // len(self), draws)
 
     def load(self, row: int) -> Image.Image:
-        return open_image(self.path(row % len(self)), self._mode)
+        return self._opened(row % len(self))
 
     def finish(self, item: Any) -> torch.Tensor:
-        image = item if isinstance(item, Image.Image) else _as_image(item)
+        image = item if isinstance(item, Image.Image) else as_image(item, "dataset.transform returned")
         height, width, _ = self._shape
         if image.mode != self._mode:
             image = image.convert(self._mode)
@@ -81,29 +87,42 @@ class ImageFiles(FileSource):
             return pixels(image)
         left, top, right, bottom = box = self.framing.kept(*image.size)
         if self._mode == "L":
-            return pixels(image.crop(box).resize((width, height), Image.Resampling.BILINEAR))
+            with _without_pillows_limit():
+                return pixels(image.crop(box).resize((width, height), Image.Resampling.BILINEAR))
         # The same filter as Pillow's, which torch runs twice as fast on colour.
         kept = pixels(image)[None, :, top:bottom, left:right]
         kept = kept.contiguous(memory_format=torch.channels_last)
         return F.interpolate(kept, (height, width), mode="bilinear", antialias=True)[0]
 
+    def _opened(self, row: int, smallest: int | None = None) -> Image.Image:
+        return open_image(self.path(row), self._mode, smallest)
+
 
 def open_image(path: Path, mode: str, smallest: int | None = None) -> Image.Image:
-    """The picture as a viewer shows it: upright, in 8 bits, with transparent parts on white.
+    """The picture as a viewer shows it.
 
     Args:
         smallest: A JPEG may come at a half, a quarter or an eighth of its size, if both sides keep so many pixels.
     """
     try:
-        with Image.open(path, formats=_formats()) as file:
+        with _without_pillows_limit(), Image.open(path, formats=_formats()) as file:
+            if file.width * file.height > MOST_PIXELS:
+                raise ValueError(f"its {file.width:,} x {file.height:,} pixels are over the limit of {MOST_PIXELS:,}")
             if smallest is not None:
                 file.draft(None, (smallest, smallest))
             file.load()
-            ImageOps.exif_transpose(file, in_place=True)
-            image = _flatten(file)
-            return image if image.mode == mode else image.convert(mode)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise _unreadable(path, error) from error
+            return as_shown(file, mode)
+    except PIL.UnidentifiedImageError as error:
+        raise unreadable(path, "an image", "it is damaged, or of a format that is not read") from error
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, struct.error) as error:
+        raise unreadable(path, "an image", str(error)) from error
+
+
+def as_shown(image: Image.Image, mode: str) -> Image.Image:
+    """Upright, in 8 bits, with transparent parts on white. `image` may be changed."""
+    ImageOps.exif_transpose(image, in_place=True)
+    image = _flatten(image)
+    return image if image.mode == mode else image.convert(mode)
 
 
 def pixels(image: Image.Image) -> torch.Tensor:
@@ -129,21 +148,27 @@ def _flatten(image: Image.Image) -> Image.Image:
     return image
 
 
-def _as_image(item: Any) -> Image.Image:
-    """What a user's transform returned, such as ToTensor's output."""
+def as_image(item: Any, whose: str) -> Image.Image:
+    """A user's array or tensor, such as ToTensor's output. Messages start with `whose`."""
     if not isinstance(item, torch.Tensor | np.ndarray):
-        raise UserError(f"dataset.transform returned a {type(item).__name__}. Return a PIL image or a tensor.")
+        raise UserError(f"{whose} a {type(item).__name__}. Return a PIL image or a tensor.")
     values = item.permute(1, 2, 0).numpy() if isinstance(item, torch.Tensor) and item.ndim == 3 else item
     values = np.asarray(values)
     if values.dtype != np.uint8:
-        if values.min() < -1e-3 or values.max() > 1 + 1e-3:
+        if not -1e-3 <= values.min() <= values.max() <= 1 + 1e-3:
             raise UserError(
-                f"dataset.transform returned values from {values.min():.2f} to {values.max():.2f}. Return "
+                f"{whose} values from {values.min():.2f} to {values.max():.2f}. Give "
                 "uint8, or floats from 0 to 1: leave Normalize out, as each model normalises its own input."
             )
         values = (values * 255).round().astype(np.uint8)
     return Image.fromarray(values[:, :, 0] if values.shape[2:] == (1,) else values)
 
 
-def _unreadable(path: Path, error: Exception) -> UserError:
-    return UserError(f"{path} can't be read as an image ({error}). Repair it, or move it out of the folder.")
+@contextmanager
+def _without_pillows_limit() -> Iterator[None]:
+    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        yield
+    finally:
+        if limit is not None:  # Or another thread has lifted it, and will put it back.
+            Image.MAX_IMAGE_PIXELS = limit

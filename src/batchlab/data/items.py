@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +53,8 @@ class Source(ABC):
         """The item as a tensor: [features], [samples], or [channels, height, width]."""
 
     @abstractmethod
-    def fingerprint(self) -> bytes:
-        """Changes with the data, and not with where it is kept."""
+    def fingerprint(self, rows: np.ndarray) -> bytes:
+        """Changes with the data of these rows, and not with where it is kept."""
 
     def name(self, row: int) -> str:
         """What the user knows the item by."""
@@ -83,7 +83,8 @@ def spread_rows(count: int, about: int = 100) -> range:
 class Items:
     """Item `i` is row `rows[i]` of `source`, and its class is called `classes[labels[i]]`.
 
-    `superclasses` and `recordings` have one number an item, where the data has them.
+    `superclasses` and `recordings` have one number an item, where the data has them. `roles` is [items, 2]: whether
+    each is a query, and whether it is in the gallery. Without it every item is both.
     """
 
     source: Source
@@ -92,6 +93,7 @@ class Items:
     classes: np.ndarray
     superclasses: np.ndarray | None = None
     recordings: np.ndarray | None = None
+    roles: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -103,14 +105,10 @@ class Items:
     def subset(self, keep: np.ndarray) -> "Items":
         """The items picked by a mask or by indices, with their classes numbered afresh from 0."""
         present, labels = encode(self.labels[keep])
-        return Items(
-            self.source,
-            self.rows[keep],
-            labels,
-            self.classes[present],
-            None if self.superclasses is None else self.superclasses[keep],
-            None if self.recordings is None else self.recordings[keep],
+        others = (
+            None if column is None else column[keep] for column in (self.superclasses, self.recordings, self.roles)
         )
+        return Items(self.source, self.rows[keep], labels, self.classes[present], *others)
 
     def with_variants(self) -> "Items":
         """What the sampler draws from: every item in each of its source's variants, which are classes of their own."""
@@ -138,6 +136,7 @@ class Corpus:
         conventional: The division is only a custom for `classes` splits, so an `items` split sets it aside.
         trials: The lists of the parts that have one. Item `i` of such a part is its list's name `i`.
         known_as: The real names of classes that go by a code, to find the same person in two datasets.
+        skipped: The paths of files that were left out as unreadable, and why.
     """
 
     items: Items
@@ -145,3 +144,15 @@ class Corpus:
     conventional: bool = False
     trials: Mapping[int, Trials] = field(default_factory=dict)
     known_as: Mapping[str, str] = field(default_factory=dict)
+    skipped: Mapping[str, str] = field(default_factory=dict)
+
+    def subset(self, keep: np.ndarray) -> "Corpus":
+        """As if only the items of this mask had been there."""
+        items = self.items.subset(keep)
+        groups = [None if column is None else encode(column)[1] for column in (items.superclasses, items.recordings)]
+        items = replace(items, superclasses=groups[0], recordings=groups[1])
+        if self.parts is None:
+            return replace(self, items=items)
+        parts = self.parts[keep]
+        trials = {part: listed.among(keep[self.parts == part]) for part, listed in self.trials.items() if part in parts}
+        return replace(self, items=items, parts=parts, trials=trials)

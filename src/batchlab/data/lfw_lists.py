@@ -7,7 +7,7 @@ from pathlib import Path
 from batchlab.data.text import MOST_HEADING_LINES, Line, read_lines
 from batchlab.errors import UserError
 
-NAME, NUMBER = r"([^\s/\\]*[^\W\d][^\s/\\]*)", r"(\d{1,4})(?:\.0)?"
+NAME, NUMBER = r"(?=\S*?[^\W\d])([^\s/\\]+)", r"(\d{1,4})(?:\.0)?"
 TARGET = re.compile(f"{NAME} {NUMBER} {NUMBER}")
 IMPOSTOR = re.compile(f"{NAME} {NUMBER} {NAME} {NUMBER}")
 COUNTS = re.compile(f"(?:{NUMBER} )?{NUMBER}")
@@ -34,15 +34,14 @@ def read_pairs(lines: Sequence[Line], path: Path) -> tuple[list[list[str]], int 
             rows.append(["1", _photo(found[1], found[2]), _photo(found[1], found[3])])
         elif found := IMPOSTOR.fullmatch(plain):
             rows.append([str(int(found[1] == found[3])), _photo(found[1], found[2]), _photo(found[3], found[4])])
-        elif rows or place >= MOST_HEADING_LINES or re.fullmatch(rf"{NAME}_\S+ \d+", plain):
+        elif rows or place >= MOST_HEADING_LINES or re.fullmatch(rf"(?=\S*_\S){NAME} \d+", plain):
             raise UserError(f"Line {number} of {path} is not a pair like the others: {line[:200]!r}. {FORMS}")
         else:
             counts = COUNTS.fullmatch(plain) or counts
-    labels = "".join(row[0] for row in rows)
     if counts is None:  # Copies of pairs.txt as a table have lost that line, but not their ten runs of each kind.
-        return rows, 10 if len(rows) > 20 and labels == (
-            "1" * (len(rows) // 20) + "0" * (len(rows) // 20)
-        ) * 10 else None
+        run = len(rows) // 20
+        in_folds = run > 1 and [row[0] for row in rows] == (["1"] * run + ["0"] * run) * 10
+        return rows, 10 if in_folds else None
     folds, each = int(counts[1] or 1), int(counts[2])
     if len(rows) != 2 * folds * each:
         raise UserError(

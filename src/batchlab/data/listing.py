@@ -1,11 +1,24 @@
 """Finding files, in an order that does not depend on the file system."""
 
+import logging
 import os
+import unicodedata
+from collections import deque
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from batchlab.errors import UserError
+
+log = logging.getLogger(__name__)
+
+CLUTTER = (".", "__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+"""How the names begin of what systems and tools leave among people's files."""
+
+
+def composed(name: str) -> str:
+    """macOS stores accents decomposed. Most other systems, and people's lists, compose them."""
+    return unicodedata.normalize("NFC", name)
 
 
 def existing_folder(name: str, path: str | Path) -> Path:
@@ -31,27 +44,48 @@ def list_files(root: Path, suffixes: tuple[str, ...], pattern: str | None = None
         suffixes: In lower case; files match in any case.
         pattern: A glob on the path below `root`. One without a slash is matched against the file's name.
     """
-    names = [name for name in _walk(root, "", frozenset()) if name.lower().endswith(suffixes)]
+    names = [name for name in _walk(root) if name.lower().endswith(suffixes)]
     if pattern is not None:
-        globs = pattern.removeprefix("./").split("/") if "/" in pattern else ["**", pattern]
-        names = [name for name in names if _matches(name.split("/"), globs)]
-    return sorted(names)
+        globs = composed(pattern).removeprefix("./").split("/") if "/" in pattern else ["**", composed(pattern)]
+        names = [name for name in names if _matches(composed(name).split("/"), globs)]
+    return sorted(names, key=composed)
 
 
-def _walk(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[str]:
-    real = folder.resolve()
-    if real in ancestors:  # A link back up the tree.
-        return
+def holds_any(root: Path, suffixes: tuple[str, ...]) -> bool:
+    return any(name.lower().endswith(suffixes) for name in _walk(root))
+
+
+def contents_of(folder: Path) -> tuple[list[str], list[str]]:
+    """The names of its folders and of its files, without clutter. A broken link counts as a file."""
     try:
         with os.scandir(folder) as scan:
-            entries = [entry for entry in scan if not entry.name.startswith((".", "__MACOSX"))]
+            entries = [entry for entry in scan if not entry.name.startswith(CLUTTER)]
     except OSError as error:
         raise UserError(f"{folder} can't be listed ({error.strerror}). Check its permissions.") from error
+    folders, files = [], []
     for entry in entries:
-        if entry.is_dir():
-            yield from _walk(Path(entry.path), f"{prefix}{entry.name}/", ancestors | {real})
-        else:
-            yield prefix + entry.name
+        linked = entry.is_symlink()
+        if os.path.isdir(entry.path) if linked else entry.is_dir():  # noqa: PTH112
+            folders.append(entry.name)
+        elif linked or entry.is_file():
+            files.append(entry.name)
+    return folders, files
+
+
+def _walk(root: Path) -> Iterator[str]:
+    """Each folder once, however many links lead to it: where it is nearest the root, and by its own name on a tie."""
+    waiting, seen = deque([("", root.resolve())]), {root.resolve()}
+    while waiting:
+        prefix, real = waiting.popleft()
+        folders, files = contents_of(root / prefix)
+        yield from (prefix + name for name in files)
+        for linked, name in sorted(((real / name).is_symlink(), name) for name in folders):
+            target = (real / name).resolve() if linked else real / name
+            if target in seen or (linked and any(inner.is_relative_to(target) for inner in (real, root.resolve()))):
+                log.info(f"{root / prefix / name} leads back to files that are listed already, and is passed over.")
+            else:
+                seen.add(target)
+                waiting.append((f"{prefix}{name}/", target))
 
 
 def _matches(parts: Sequence[str], globs: Sequence[str]) -> bool:

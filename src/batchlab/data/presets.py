@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from batchlab.data.archives import download, find_published, unpack
-from batchlab.data.folder import corpus_of, find_classes
+from batchlab.data.file_corpus import corpus_of
+from batchlab.data.folder import Layout
 from batchlab.data.framing import Framing, ImageSize
 from batchlab.data.items import TEST, TRAIN, Corpus, Items
+from batchlab.data.labelling import by_folders
 from batchlab.data.listing import existing_folder, locate
 from batchlab.data.media import images
 from batchlab.data.text import read_text
@@ -51,8 +53,8 @@ def omniglot(
                 )
             folder = unpack(found) if found.is_file() else found
         folder = folder / name if (folder / name).is_dir() else folder
-        files[part] = folder, find_classes(media, folder, None, class_depth=2)
-    return corpus_of(files, 2, media, conventional=True)
+        files[part] = folder, Layout(media, class_depth=2).labelled(folder)
+    return corpus_of(files, by_folders(2), media, conventional=True)
 
 
 def cub(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: ImageSize | None = 224) -> Corpus:
@@ -69,12 +71,12 @@ def cub(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: 
     if first is None:
         raise UserError(f"root={root} holds neither images/001.Black_footed_Albatross nor CUB_200_2011.tgz. {way_out}")
     media = images(Framing(image_size, crop_size=crop_size), channels=3)
-    names = find_classes(media, first.parent, "[0-9][0-9][0-9].*/*", 1)
+    names = Layout(media, "[0-9][0-9][0-9].*/*", 1).labelled(first.parent)
     trained = [name for name in names if int(name[:3]) <= LAST_CUB_TRAINING_CLASS]
     if len(trained) == len(names):
         raise UserError(f"{first.parent} lacks the test species, 101 to 200. {way_out}")
     files = {TRAIN: (first.parent, trained), TEST: (first.parent, names[len(trained) :])}
-    return corpus_of(files, 1, media, conventional=True)
+    return corpus_of(files, by_folders(1), media, conventional=True)
 
 
 def sop(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: ImageSize | None = 224) -> Corpus:

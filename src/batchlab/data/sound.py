@@ -1,6 +1,7 @@
 """Decoding a sound file to 16-bit mono samples at 16 kHz."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,10 +13,18 @@ import numpy as np
 import soundfile
 import soxr
 
+from batchlab.data.files import unreadable
 from batchlab.errors import UserError
 from batchlab.speech import FULL_SCALE, RATE
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a")
+AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aif", ".aiff")
+OTHER_AUDIO_SUFFIXES = (".aac", ".wma", ".amr", ".3gp", ".webm", ".mp4", ".caf", ".sph")
+MOST_HOURS = 4
+TOO_LONG = f"it is longer than the limit of {MOST_HOURS} hours"
+CUT_SHORT = "it is cut short"
+BLOCK = 1 << 20
+OPEN_ENDED = 0x7F000000
+"""A size from here on is what a program writes before it knows the true one."""
 DECODERS = f"libsndfile {soundfile.__libsndfile_version__} soxr {soxr.__version__}"
 
 
@@ -35,7 +44,7 @@ def read_stretch(path: Path, count: int, where: float) -> np.ndarray:
         if file.samplerate != RATE or not file.subtype.startswith("PCM") or file.frames < count:
             return stretch(_whole(path, file), count, where)
         file.seek(_start(file.frames, count, where))
-        return _converted(path, file.read(count, "float32", always_2d=True), RATE)
+        return _converted(path, _mono(file.read(count, "float32", always_2d=True)), RATE)
 
 
 def stretch(clip: np.ndarray, count: int, where: float) -> np.ndarray:
@@ -77,19 +86,42 @@ def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
         with soundfile.SoundFile(path if sys.platform == "win32" else os.fsencode(path)) as file:
             yield file
     except soundfile.SoundFileError as error:
-        raise _unreadable(path, getattr(error, "error_string", str(error))) from error
+        cause = getattr(error, "error_string", str(error)).rstrip(".")
+        raise _unreadable(path, f"{cause}; 16-bit WAV is always read") from error
 
 
 def _whole(path: Path, file: soundfile.SoundFile) -> np.ndarray:
-    # In blocks, as the header of a damaged or streamed file may claim any length.
-    blocks = [file.read(1 << 20, "float32", always_2d=True)]
-    while len(blocks[-1]) == 1 << 20:
-        blocks.append(file.read(1 << 20, "float32", always_2d=True))
-    return _converted(path, np.concatenate(blocks), file.samplerate)
+    most = MOST_HOURS * 3600 * file.samplerate
+    if most < file.frames < OPEN_ENDED:
+        raise _unreadable(path, TOO_LONG)
+    blocks: list[np.ndarray] = []
+    while not blocks or len(blocks[-1]) == BLOCK:  # The header of a damaged or streamed file may claim any length.
+        if len(blocks) * BLOCK > most:
+            raise _unreadable(path, TOO_LONG)
+        blocks.append(_mono(file.read(BLOCK, "float32", always_2d=True)))
+    wave = np.concatenate(blocks)
+    if _is_cut_short(path, file, len(wave)):
+        raise _unreadable(path, CUT_SHORT)
+    return _converted(path, wave, file.samplerate)
 
 
-def _converted(path: Path, channels: np.ndarray, rate: int) -> np.ndarray:
-    wave = channels[:, 0] if channels.shape[1] == 1 else channels.mean(axis=1)
+def _is_cut_short(path: Path, file: soundfile.SoundFile, frames: int) -> bool:
+    """libsndfile reads what there is of most formats, and tells of the rest only in its log."""
+    log = file.extra_info
+    if file.format == "OGG":  # A recorder may leave out the mark of the end, but not half a page.
+        return "lacks an end-of-stream" in log and "Junk after the last page" in log
+    if file.format == "MP3":  # Without this header, the length is a guess.
+        return frames < 0.98 * file.frames and bool(re.search(b"Xing|Info|VBRI", path.read_bytes()))
+    sizes = re.findall(r"(?:data|SSND|Riff size) *: (\d+) \(should be (\d+)\)", log)
+    # Some programs count the header in.
+    return any(int(found) + 128 < int(claimed) < OPEN_ENDED for claimed, found in sizes)
+
+
+def _mono(channels: np.ndarray) -> np.ndarray:
+    return channels[:, 0] if channels.shape[1] == 1 else channels.mean(axis=1)
+
+
+def _converted(path: Path, wave: np.ndarray, rate: int) -> np.ndarray:
     if not np.isfinite(wave).all():
         raise _unreadable(path, "it holds NaN or infinity")
     if rate != RATE and len(wave):
@@ -102,14 +134,17 @@ def _converted(path: Path, channels: np.ndarray, rate: int) -> np.ndarray:
 def _through_ffmpeg(path: Path) -> tuple[np.ndarray, int]:
     # The format is named, or a playlist in disguise could send ffmpeg to other files and hosts.
     source = ["-protocol_whitelist", "file", "-f", "mov", "-i", f"file:{path}"]
-    output = ["-vn", "-ac", "1", "-rematrix_maxval", "1", "-ar", str(RATE), "-f", "f32le", "-"]
+    output = ["-vn", "-ac", "1", "-rematrix_maxval", "1", "-ar", str(RATE), "-f", "f32le"]
+    output += ["-t", str(MOST_HOURS * 3600 + 1), "-"]
     done = subprocess.run([find_ffmpeg(path), "-nostdin", "-v", "error", *source, *output], capture_output=True)
     if done.returncode:
         raise _unreadable(path, "ffmpeg: " + done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
-    return np.frombuffer(done.stdout, "<f4")[:, None], RATE
+    if b"partial file" in done.stderr:
+        raise _unreadable(path, CUT_SHORT)
+    if len(wave := np.frombuffer(done.stdout, "<f4")) > MOST_HOURS * 3600 * RATE:
+        raise _unreadable(path, TOO_LONG)
+    return wave, RATE
 
 
 def _unreadable(path: Path, cause: str) -> UserError:
-    return UserError(
-        f"{path} can't be read as audio ({cause.rstrip('.')}). Save it as 16-bit WAV, or move it out of the folder."
-    )
+    return unreadable(path, "audio", cause)

@@ -4,8 +4,8 @@ import hashlib
 import re
 import unicodedata
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -29,11 +29,12 @@ class Splits:
     test: Items
     fingerprint: str
     trials: Mapping[int, Trials]
+    skipped: Mapping[str, str] = field(default_factory=dict)
 
     def describe(self) -> dict[str, Any]:
         parts = {"train": self.train, "validation": self.validation, "test": self.test}
         sizes = {name: {"items": len(part), "classes": len(part.classes)} for name, part in parts.items() if part}
-        return {"fingerprint": self.fingerprint, "split": self.kind, "sizes": sizes}
+        return {"fingerprint": self.fingerprint, "split": self.kind, "sizes": sizes, "skipped": len(self.skipped)}
 
     def read_from(self, source: Source) -> "Splits":
         train, validation = (part and replace(part, source=source) for part in (self.train, self.validation))
@@ -68,22 +69,24 @@ def split_corpus(
             parts[pool[hold_out(items.labels[pool], share, option, rng)]] = part
 
     if TEST not in parts:
-        raise UserError("The validation trials leave no data to test on. Add classes, or use validation=none.")
+        raise UserError(
+            "All the data is for validation, and none is left to test on. Add more, or use validation=none."
+        )
     train, held_out = (items.subset(parts == part) if part in parts else None for part in (TRAIN, VALIDATION))
     tested = items.subset(parts == TEST)
     for part, name, scored in ((VALIDATION, "validation", held_out), (TEST, "test", tested)):
         if scored is not None:
-            _check(kind, name, scored, train, listed=part in corpus.trials)
+            check_scorable(kind, name, scored, train, listed=part in corpus.trials)
             if kind == "classes" and train is not None and corpus.parts is not None and part in corpus.parts:
-                _warn_of_overlap(name, scored, train, corpus.known_as)
+                warn_of_overlap(name, scored, train.classes.tolist(), corpus.known_as)
 
-    digest = hashlib.sha256(items.source.fingerprint())
-    for column in (parts, items.labels, items.superclasses):
+    digest = hashlib.sha256(items.source.fingerprint(items.rows))
+    for column in (parts, items.labels, items.superclasses, items.recordings, items.roles):
         if column is not None:
             digest.update(column.astype("<i4").tobytes())
     for part in sorted(corpus.trials):
         digest.update(corpus.trials[part].digest)
-    return Splits(kind, train, held_out, tested, digest.hexdigest()[:16], corpus.trials)
+    return Splits(kind, train, held_out, tested, digest.hexdigest()[:16], corpus.trials, corpus.skipped)
 
 
 def pick_per_class(labels: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -129,7 +132,7 @@ def _hold_out_items(labels: np.ndarray, share: float, option: str, rng: np.rando
     return pick_per_class(labels, counts, rng)
 
 
-def _check(kind: SplitKind, name: str, scored: Items, train: Items | None, listed: bool) -> None:
+def check_scorable(kind: SplitKind, name: str, scored: Items, train: Items | None, listed: bool) -> None:
     if kind == "items":
         seen = np.isin(scored.classes, [] if train is None else train.classes)
         if not seen.all():
@@ -147,13 +150,13 @@ def _check(kind: SplitKind, name: str, scored: Items, train: Items | None, liste
         )
 
 
-def _warn_of_overlap(name: str, scored: Items, train: Items, known_as: Mapping[str, str]) -> None:
+def warn_of_overlap(name: str, scored: Items, training_classes: Iterable[object], known_as: Mapping[str, str]) -> None:
     def spelling(label: object) -> str:
         """The same for `José_Díaz` and `jose diaz`."""
         plain = unicodedata.normalize("NFKD", known_as.get(str(label), str(label))).casefold()
         return re.sub(r"[\s_.-]+", " ", re.sub("[\u0300-\u036f]", "", plain)).strip()
 
-    trained = set(map(spelling, train.classes.tolist()))
+    trained = set(map(spelling, training_classes))
     if seen := [label for label in scored.classes.tolist() if spelling(label) in trained]:
         warnings.warn(
             f"{len(seen):,} of the {len(scored.classes):,} {name} classes have the name of a training class "

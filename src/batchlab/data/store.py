@@ -69,6 +69,13 @@ class Store:
             finally:
                 _commit(values, index, waiting)
 
+    def fixed(self, keys: np.ndarray, size: int) -> np.ndarray:
+        """For a store of short arrays of one size: each as a byte string, which is empty if it is not there."""
+        found, starts = np.zeros(len(keys), f"S{size}"), self.spans(keys)[:, 0]
+        if (there := starts >= 0).any():
+            found[there] = np.fromfile(self._values, found.dtype)[starts[there] // size]
+        return found
+
     def open(self, spans: np.ndarray) -> "Stored":
         self._index.touch()
         return Stored(self._values, spans)

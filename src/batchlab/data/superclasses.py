@@ -1,17 +1,12 @@
 """The file that gives each class its superclass."""
 
 import csv
-import io
-import re
-import unicodedata
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from batchlab.data.text import read_text
+from batchlab.data.text import DELIMITERS, heading, read_text, rows_of, warn_of_near_twins
 from batchlab.errors import UserError, some
 
-DELIMITERS = ",;\t| "
 CLASS_HEADERS = ("class", "classname", "classid", "label")
 SUPERCLASS_HEADERS = ("superclass", "superclassname", "superclassid", "superlabel")
 
@@ -36,29 +31,23 @@ def read_superclasses(path: Path, classes: Sequence[str]) -> list[str]:
             f"{path} gives no superclass for {len(missing)} of the {len(classes)} classes: {some(missing)}. "
             f"Add a row for each, with the name of its folder first: {missing[0]},SUPERCLASS"
         )
-    spellings: dict[str, str] = {}
-    for superclass in dict.fromkeys(found.values()):
-        first = spellings.setdefault(unicodedata.normalize("NFKC", superclass).casefold().rstrip("."), superclass)
-        if first != superclass:
-            warnings.warn(f"{path} has both {first} and {superclass}, which count as two superclasses.", stacklevel=2)
+    warn_of_near_twins(found.values(), path, "superclasses")
     return [found[name] for name in classes]
 
 
 def _rows(text: str, delimiter: str) -> list[list[str]]:
     try:
-        rows = list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True))
+        rows = [cells for _, cells in rows_of(text, delimiter)]
     except csv.Error:
         return []
-    if delimiter == " ":
-        # Spaces can't tell a further column from a superclass of two words, so the rest is one name.
-        rows = [[row[0], " ".join(row[1:])] for row in rows if row]
-    return [[cell.strip() for cell in row] for row in rows]
+    # Spaces can't tell a further column from a superclass of two words, so the rest is one name.
+    return [[row[0], " ".join(row[1:])] for row in rows] if delimiter == " " else rows
 
 
 def _pairs(rows: list[list[str]], known: set[str]) -> list[tuple[str, str]]:
     left, right = 0, 1
     for number, row in enumerate(rows):
-        words = [re.sub(r"[\W_]", "", cell).lower() for cell in row]
+        words = [heading(cell) for cell in row]
         inner = [place for place, word in enumerate(words) if word in CLASS_HEADERS]
         outer = [place for place, word in enumerate(words) if word in SUPERCLASS_HEADERS]
         if inner and outer:

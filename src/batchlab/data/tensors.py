@@ -82,13 +82,13 @@ class ArraySource(Source):
         return self._x[row].clone()
 
     def finish(self, item: Any) -> torch.Tensor:
-        return _item_tensor(item)
+        return item_tensor(item)
 
     def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor:
         return self._x[torch.from_numpy(rows)]
 
-    def fingerprint(self) -> bytes:
-        return hashlib.sha256(self._x.numpy().data).digest()
+    def fingerprint(self, rows: np.ndarray) -> bytes:
+        return hashlib.sha256((self._x if len(rows) == len(self) else self.read(rows)).numpy().data).digest()
 
 
 class DatasetSource(Source):
@@ -106,14 +106,14 @@ class DatasetSource(Source):
         return entry[0] if is_record else entry
 
     def finish(self, item: Any) -> torch.Tensor:
-        return _item_tensor(item)
+        return item_tensor(item)
 
-    def fingerprint(self) -> bytes:
-        sample = (self.finish(self.load(row)).numpy().tobytes() for row in spread_rows(len(self._dataset)))
+    def fingerprint(self, rows: np.ndarray) -> bytes:
+        sample = (self.finish(self.load(int(rows[place]))).numpy().tobytes() for place in spread_rows(len(rows)))
         return hashlib.sha256(b"".join(sample)).digest()
 
 
-def _item_tensor(item: Any) -> torch.Tensor:
+def item_tensor(item: Any) -> torch.Tensor:
     if isinstance(item, Image.Image):
         return pixels(item.convert("L" if item.mode in ("1", "L") else "RGB"))
     return _standard_form((item if isinstance(item, torch.Tensor) else np.asarray(item))[None])[0]

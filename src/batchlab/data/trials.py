@@ -3,7 +3,6 @@
 import csv
 import hashlib
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from batchlab.data.lfw_lists import is_pair_list, read_pairs
+from batchlab.data.listing import composed
 from batchlab.data.text import MOST_HEADING_LINES, Line, read_lines
 from batchlab.errors import UserError, some
 
@@ -35,6 +35,17 @@ class Trials:
     right: np.ndarray
     targets: np.ndarray | None
     folds: int | None = None
+
+    def among(self, keep: np.ndarray) -> "Trials":
+        """The trials between the names that a mask keeps. Folds are equal parts, so they are lost with any trial."""
+        kept, numbers = keep[self.left] & keep[self.right], keep.cumsum() - 1
+        targets = None if self.targets is None else self.targets[kept]
+        folds = self.folds if kept.all() else None
+        return Trials(self.names[keep], numbers[self.left[kept]], numbers[self.right[kept]], targets, folds)
+
+    @property
+    def named_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.names[self.left], self.names[self.right]
 
     @property
     def digest(self) -> bytes:
@@ -71,17 +82,19 @@ def read_trials(path: Path, option: str = "trials") -> Trials:
 def match_files(names: Sequence[str], root: Path, files: Sequence[str]) -> list[list[str]]:
     """For each of a list's names, the `files` below `root` that it can mean.
 
-    A name is a path, which may be absolute or have another suffix, or a Kaldi id: the path with `_` or `-` for its
-    slashes and no suffix, or the file's own name. The first of these readings that finds a file counts.
+    A name is a path, which may be absolute, start with the root's name or have another suffix. Or it is a Kaldi id:
+    the path with `_` or `-` for its slashes and no suffix, or the file's own name. The first reading that finds a file
+    counts.
     """
     spellings: list[Callable[[str], str]] = [
         lambda path: path,
+        lambda path: composed(f"{root.name}/") + path,
         _stem,
         lambda path: _stem(path).replace("/", "_"),
         lambda path: _stem(path).replace("/", "-"),
         lambda path: _stem(path).rpartition("/")[2],
     ]
-    prefix = unicodedata.normalize("NFC", f"{root.as_posix()}/")
+    prefix = composed(f"{root.as_posix()}/")
     wanted = [name.replace("\\", "/").removeprefix(prefix).removeprefix("./") for name in names]
     found: list[list[str]] = [[] for _ in names]
     for spell in spellings:
@@ -89,7 +102,7 @@ def match_files(names: Sequence[str], root: Path, files: Sequence[str]) -> list[
             break
         index: dict[str, list[str]] = {}
         for file in files:
-            index.setdefault(spell(unicodedata.normalize("NFC", file)), []).append(file)
+            index.setdefault(spell(composed(file)), []).append(file)
         found = [
             known or index.get(name) or index.get(_stem(name), []) for known, name in zip(found, wanted, strict=True)
         ]
@@ -151,7 +164,7 @@ def _fits(row: Sequence[str], label: int | None) -> bool:
 
 def _is_heading(row: Sequence[str], later: Sequence[Sequence[str]], label: int | None) -> bool:
     """A title or a header names no file: it has no path or long number, and shares no name with a trial."""
-    if any(re.search(r"[/\\]\S*\.|\.[A-Za-z]\w+$|^\S*\d{3}", cell) for cell in row):
+    if any(re.search(r"[/\\][^\s/\\]*\.|\.[A-Za-z]\w+$|^\S*\d{3}", cell) for cell in row):
         return False
     # Where names are plain words, nothing tells a header of two from a trial.
     if _fits(row, label) and (label is not None or not re.search(r"[/\\.\d]", "".join(later[-1]))):

@@ -29,6 +29,11 @@ def rankings(unit: torch.Tensor, sizes: np.ndarray, deepest: int) -> Rankings:
     return _by_symmetry(unit, sizes, deepest) if short else _by_rows(unit, sizes, deepest)
 
 
+def hits_among(cosines: np.ndarray, matches: np.ndarray, ignored: np.ndarray, depth: int) -> np.ndarray:
+    """[queries, depth], from three arrays of [queries, items]. The `ignored` rank last, and as no match."""
+    return _largest(np.where(ignored, np.iinfo(np.int32).min + 1, _keys(cosines) - matches), depth) & 1 == 0
+
+
 def _by_rows(unit: torch.Tensor, sizes: np.ndarray, deepest: int) -> Rankings:
     """A few queries at a time against all items, for when a list for every item would not fit in memory."""
     start, size = starts_of(sizes).repeat(sizes), sizes.repeat(sizes)

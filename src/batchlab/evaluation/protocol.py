@@ -13,7 +13,6 @@ from batchlab.data.trials import Trials
 from batchlab.errors import UserError
 from batchlab.evaluation.classification import (
     CLASSIFICATION_KEYS,
-    class_means,
     classification_metrics,
     nearest_class_mean,
 )
@@ -21,8 +20,14 @@ from batchlab.evaluation.few_shot import Episodes, draw_episodes, few_shot_key, 
 from batchlab.evaluation.folds import check_folds, pair_accuracy
 from batchlab.evaluation.mistakes import Mistakes, mistakes_among, mistakes_in
 from batchlab.evaluation.pairs import Pairs, choose_pairs
+from batchlab.evaluation.reference import Reference
 from batchlab.evaluation.resampling import FEWEST_CLASSES, ErrorCurve, Ratio, bootstrap
-from batchlab.evaluation.retrieval import retrieval_by_class, retrieval_keys
+from batchlab.evaluation.retrieval import (
+    gallery_retrieval_by_class,
+    matches_in_gallery,
+    retrieval_by_class,
+    retrieval_keys,
+)
 from batchlab.evaluation.scoring import as_norm, one_vector_each, pair_scores
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.evaluation.verification import check_operating_points, verification_keys, verification_metrics
@@ -34,12 +39,14 @@ Embed = Callable[[Items], torch.Tensor]
 
 
 class Measured(NamedTuple):
-    """The metrics, those of them that are sums over classes as such, a score for each pair, and a vector an item."""
+    """The metrics, those that are sums over classes as such, each pair's score and kind, and a vector an item."""
 
     metrics: Metrics
     ratios: dict[str, Ratio]
     scores: np.ndarray | None
+    targets: np.ndarray | None
     unit: torch.Tensor
+    reference: Reference | None
 
 
 class Protocol:
@@ -47,7 +54,7 @@ class Protocol:
 
     Args:
         seed: Fixes the samples of pairs and of training items. It is the split's, so all runs get the same.
-        train: The training items, for the class means, the cohort and the mean to subtract.
+        train: The training items, for the class means, the cohort and the mean to subtract, or those ready made.
         classify: They have the same classes, so `items` are classified too.
         trials: The pairs to verify, in place of all.
         folds: Also give the accuracy over so many folds of them.
@@ -58,7 +65,7 @@ class Protocol:
         items: Items,
         settings: EvaluationSettings,
         seed: int = 0,
-        train: Items | None = None,
+        train: Items | Reference | None = None,
         classify: bool = False,
         trials: Trials | None = None,
         folds: int | None = None,
@@ -66,7 +73,7 @@ class Protocol:
         check_operating_points(settings.far, settings.target_prior)
         self.items, self._settings, self._seed, self._classify = items, settings, seed, classify
         self._reference = None
-        if classify or settings.as_norm or settings.subtract_mean:
+        if classify or settings.needs_reference:
             self._reference = _reference(train, settings, seed)
 
         self._trials, self._pairs = trials, None
@@ -79,6 +86,10 @@ class Protocol:
             # The folders are taken for classes only if the list bears them out.
             same = items.labels[trials.left] == items.labels[trials.right]
             self._retrieves &= trials.targets is not None and bool((same == trials.targets).all())
+
+        self._roles = None if items.roles is None or (items.roles.all() and items.recordings is None) else items.roles
+        if self._roles is not None and not matches_in_gallery(items.labels, self._roles, items.recordings).any():
+            raise UserError("No query has a match in the gallery, outside its own recording. Check those columns.")
 
         self._folds = folds
         if folds is not None:
@@ -98,38 +109,35 @@ class Protocol:
 
     def embedded(self, embed: Embed) -> Embed:
         """Embeds all that `measure` will ask for, which every rank helps with. One is enough for the rest."""
-        return {items: embed(items) for items in (self.items, self._reference) if items is not None}.__getitem__
+        return {items: embed(items) for items in (self.items, self._reference) if isinstance(items, Items)}.__getitem__
 
     def score(self, embed: Embed) -> Metrics:
         return self.measure(embed).metrics
 
     def measure(self, embed: Embed) -> Measured:
         items, settings, reference = self.items, self._settings, self._reference
-        embeddings, known = embed(items), torch.empty(0)
-        if reference is not None:
-            known = embed(reference)
-            if settings.subtract_mean:
-                centre = known.flatten(0, -2).mean(dim=0)
-                embeddings, known = embeddings - centre, known - centre
-            known = one_vector_each(known)
+        if isinstance(reference, Items):
+            reference = Reference.of(reference, embed(reference), settings.subtract_mean)
+        embeddings = embed(items)
+        if settings.subtract_mean and reference is not None:
+            embeddings = embeddings - reference.centre
         unit = unit_vectors(one_vector_each(embeddings), len(items))
         metrics: Metrics = {}
         ratios, scores = {}, None
         if self._classify and reference is not None:
-            predictions = nearest_class_mean(unit, known, reference.classes[reference.labels])
+            predictions = nearest_class_mean(unit, reference.means, reference.classes)
             metrics |= classification_metrics(predictions, items.classes[items.labels])
             sizes = items.class_sizes
             right = np.bincount(items.labels, weights=predictions == items.classes[items.labels])
             ratios = {"accuracy": Ratio(right, sizes), "balanced_accuracy": Ratio(right / sizes, np.ones(len(sizes)))}
         if self._retrieves:
-            retrieval = retrieval_by_class(unit, items.labels, settings.recall_at)
+            retrieval = self._retrieval(unit)
             ratios |= retrieval
             metrics |= {name: ratio.value for name, ratio in retrieval.items()}
         if (pairs := self._pairs or self._trials) is not None:
             scores = pair_scores(embeddings, pairs.left, pairs.right)
             if settings.as_norm and reference is not None:
-                cohort = class_means(known, reference.labels)
-                scores = as_norm(scores, embeddings, pairs.left, pairs.right, cohort, settings.as_norm)
+                scores = as_norm(scores, embeddings, pairs.left, pairs.right, reference.means, settings.as_norm)
         if self._pairs is not None:
             options = settings.far, settings.target_prior, settings.eer
             metrics |= verification_metrics(scores, self._pairs.targets, *options)
@@ -141,7 +149,8 @@ class Protocol:
             ratios[key] = episodes.by_class(answers, items.labels)
             metrics[key] = ratios[key].value
             metrics.setdefault("intervals", {})[key] = list(interval(answers))
-        return Measured(metrics, ratios, scores, unit)
+        targets = None if self._pairs is None else self._pairs.targets
+        return Measured(metrics, ratios, scores, targets, unit, reference)
 
     def mistakes(self, measured: Measured) -> Mistakes | None:
         """The worst of the trials, or else of all pairs, whether or not they are in the sample that is scored."""
@@ -182,6 +191,8 @@ class Protocol:
             description |= {"items_per_class_mean": settings.items_per_class_mean}
             description |= {"subtract_mean": settings.subtract_mean, "as_norm": settings.as_norm}
         description |= {name: True for name in ("flip", "all_orientations") if getattr(settings, name)}
+        if self._roles is not None:
+            description |= dict(zip(("queries", "gallery"), self._roles.sum(axis=0).tolist(), strict=True))
         if self._folds:
             description |= {"folds": self._folds}
         if self._episodes:
@@ -194,6 +205,12 @@ class Protocol:
             description |= {"pairs": "trial list", "unlabelled_pairs": len(self._trials.left)}
         return description
 
+    def _retrieval(self, unit: torch.Tensor) -> dict[str, Ratio]:
+        items, recall_at = self.items, self._settings.recall_at
+        if self._roles is None:
+            return retrieval_by_class(unit, items.labels, recall_at)
+        return gallery_retrieval_by_class(unit, items.labels, self._roles, items.recordings, recall_at)
+
 
 def _episodes(items: Items, settings: EvaluationSettings, seed: int) -> dict[str, Episodes]:
     """By metric, those that the items can fill."""
@@ -205,7 +222,7 @@ def _episodes(items: Items, settings: EvaluationSettings, seed: int) -> dict[str
     return found
 
 
-def _reference(train: Items | None, settings: EvaluationSettings, seed: int) -> Items:
+def _reference(train: Items | Reference | None, settings: EvaluationSettings, seed: int) -> Items | Reference:
     if train is None:
         raise UserError(
             "The cohort and the mean to subtract come from the training data, and there is none. "
@@ -216,5 +233,7 @@ def _reference(train: Items | None, settings: EvaluationSettings, seed: int) -> 
             f"as_norm={settings.as_norm} is more than the cohort, which is the {len(train.classes):,} training "
             f"classes. Try as_norm={max(2, len(train.classes) // 4)}."
         )
+    if isinstance(train, Reference):
+        return train
     counts = np.full(len(train.classes), settings.items_per_class_mean)
     return train.subset(pick_per_class(train.labels, counts, stream(seed, Purpose.PAIRS, 1)))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from batchlab.errors import UserError, whole_number
-from batchlab.evaluation.neighbours import rankings
+from batchlab.evaluation.neighbours import TILE_SCORES, Rankings, hits_among, rankings
 from batchlab.evaluation.resampling import Ratio
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.labels import Labels
@@ -32,18 +32,58 @@ def retrieval_by_class(embeddings: Any, labels: Labels, recall_at: Sequence[int]
     if index.sizes.max() < 2:
         raise UserError("No class has two items, so there is nothing to retrieve. Add items to the classes.")
 
-    deepest = max((whole_number("recall_at", k) for k in recall_at), default=1)
+    classes = index.codes[index.members]
+    ranked = rankings(unit, index.sizes, _deepest(recall_at))
+    return _by_class(ranked, classes, index.sizes[classes] - 1, recall_at)
+
+
+def gallery_retrieval_by_class(
+    unit: torch.Tensor, labels: np.ndarray, roles: np.ndarray, recordings: np.ndarray | None, recall_at: Sequence[int]
+) -> dict[str, Ratio]:
+    """The same for queries against a gallery, from which a query and its own recording are left out.
+
+    Args:
+        roles: [items, 2]: whether each is a query, and whether it is in the gallery.
+    """
+    own = np.arange(len(labels)) if recordings is None else recordings
+    relevant, gallery = matches_in_gallery(labels, roles, recordings), np.flatnonzero(roles[:, 1])
+    depth, known = min(len(gallery), max(int(relevant.max()), _deepest(recall_at))), unit[gallery].T
+
+    def ranked() -> Rankings:
+        asking, height = np.flatnonzero(relevant), max(1, TILE_SCORES // len(gallery))
+        for queries in np.split(asking, range(height, len(asking), height)):
+            matches, ignored = (column[queries, None] == column[gallery] for column in (labels, own))
+            yield queries, hits_among((unit[queries] @ known).numpy(), matches, ignored, depth)
+
+    return _by_class(ranked(), labels, relevant, recall_at)
+
+
+def matches_in_gallery(labels: np.ndarray, roles: np.ndarray, recordings: np.ndarray | None) -> np.ndarray:
+    """R for each query, and 0 for any other item."""
+    own = np.arange(len(labels)) if recordings is None else recordings
+    groups = np.unique(np.column_stack([labels, own]), axis=0, return_inverse=True)[1].ravel()
+    of_class, of_group = (np.bincount(codes, weights=roles[:, 1]).astype(int)[codes] for codes in (labels, groups))
+    return (of_class - of_group) * roles[:, 0]
+
+
+def _deepest(recall_at: Sequence[int]) -> int:
+    return max((whole_number("recall_at", k) for k in recall_at), default=1)
+
+
+def _by_class(
+    ranked: Rankings, classes: np.ndarray, relevant: np.ndarray, recall_at: Sequence[int]
+) -> dict[str, Ratio]:
     keys = retrieval_keys(recall_at)
-    totals, classes = np.zeros((len(index.sizes), len(keys))), index.codes[index.members]
-    for queries, hits in rankings(unit, index.sizes, deepest):
-        relevant, ranks = index.sizes[classes[queries]] - 1, np.arange(1, hits.shape[1] + 1)
-        found = hits & (ranks <= relevant[:, None])
+    totals = np.zeros((classes.max() + 1, len(keys)))
+    for queries, hits in ranked:
+        wanted, ranks = relevant[queries], np.arange(1, hits.shape[1] + 1)
+        found = hits & (ranks <= wanted[:, None])
         precisions = np.einsum("qr,qr,r->q", found, found.cumsum(axis=1, dtype=np.int32), 1 / ranks)
         recalls = [hits[:, :k].any(axis=1) for k in (1, *recall_at)]
         np.add.at(
-            totals, classes[queries], np.column_stack([*recalls, found.sum(axis=1) / relevant, precisions / relevant])
+            totals, classes[queries], np.column_stack([*recalls, found.sum(axis=1) / wanted, precisions / wanted])
         )
-    counts = np.where(index.sizes > 1, index.sizes, 0)
+    counts = np.bincount(classes[relevant > 0], minlength=len(totals))
     return {key: Ratio(column, counts) for key, column in zip(keys, totals.T, strict=True)}
 
 

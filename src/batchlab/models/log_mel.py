@@ -24,6 +24,7 @@ class LogMel(nn.Module):
 
     window: torch.Tensor
     filters: torch.Tensor
+    basis: torch.Tensor | None
 
     def __init__(self, n_mels: int, normalize: Normalize = "instance", pre_emphasis: float = 0) -> None:
         super().__init__()
@@ -32,6 +33,12 @@ class LogMel(nn.Module):
         self.normalize, self.pre_emphasis = normalize, pre_emphasis
         self.register_buffer("window", torch.hamming_window(WINDOW), persistent=False)
         self.register_buffer("filters", _mel_filters(n_mels), persistent=False)
+        self.register_buffer("basis", None, persistent=False)
+
+    def use_convolution(self) -> None:
+        """The same transform without complex numbers, which few of ONNX's runtimes have."""
+        window = F.pad(self.window.double(), [(FFT - WINDOW) // 2] * 2)
+        self.basis = torch.view_as_real(torch.fft.rfft(window.diag())).flatten(1).T[:, None].float().contiguous()
 
     def forward(self, waves: torch.Tensor, masks: torch.Tensor | None = None) -> torch.Tensor:
         """`masks` is SpecAugment's [items, masks, frequency or time, width in cells or place from 0 to 1]."""
@@ -39,9 +46,8 @@ class LogMel(nn.Module):
             waves = waves.float()
             if self.pre_emphasis:
                 waves = waves - self.pre_emphasis * torch.cat([waves[:, 1:2], waves[:, :-1]], dim=1)
-            spectra = torch.stft(waves, FFT, HOP, WINDOW, self.window, return_complex=True).mT
             # Real and imaginary parts are squared side by side, and the filters sum them.
-            bands = (torch.view_as_real(spectra).square().flatten(2) @ self.filters).add(1e-6).log().mT
+            bands = (self._spectra(waves).square() @ self.filters).add(1e-6).log().mT
             if self.normalize == "instance":
                 bands = F.instance_norm(bands)
             else:
@@ -52,6 +58,12 @@ class LogMel(nn.Module):
             _covered(masks[:, :, 0], bands.shape[1])[:, :, None] | _covered(masks[:, :, 1], bands.shape[2])[:, None]
         )
         return bands.masked_fill(masked, 0)
+
+    def _spectra(self, waves: torch.Tensor) -> torch.Tensor:
+        """[items, frames, 2 * bins]"""
+        if self.basis is not None:
+            return F.conv1d(F.pad(waves[:, None], [FFT // 2] * 2, "reflect"), self.basis, stride=HOP).mT
+        return torch.view_as_real(torch.stft(waves, FFT, HOP, WINDOW, self.window, return_complex=True).mT).flatten(2)
 
 
 def _mel_filters(count: int) -> torch.Tensor:

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from batchlab.data.augment import as_float
 from batchlab.data.items import Clips, Items
 from batchlab.data.loader import Loader
+from batchlab.settings import EvaluationSettings
 from batchlab.speech import FEWEST_FRAMES, RATE, samples_in
 from batchlab.training.devices import Compute
 
@@ -40,6 +41,11 @@ class Embedder:
     crop_frames: int = 400
     flip: bool = False
     all_variants: bool = False
+
+    @classmethod
+    def of(cls, model: nn.Module, loader: Loader, compute: Compute, settings: EvaluationSettings) -> "Embedder":
+        views = settings.crops, settings.crop_frames, settings.flip, settings.all_orientations
+        return cls(model, loader, compute, settings.batch_size, *views)
 
     @torch.no_grad()
     def __call__(self, items: Items, between: Callable[[], None] = lambda: None) -> torch.Tensor:

@@ -1,0 +1,2 @@
+# Follows the data: affine for images, and none for anything else.
+_target_: auto

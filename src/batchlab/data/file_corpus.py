@@ -1,0 +1,89 @@
+"""From listed files, their labels and their trial lists to a corpus."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from batchlab.data.items import TEST, Corpus, Items
+from batchlab.data.labelling import Labeller
+from batchlab.data.listing import composed
+from batchlab.data.media import Media
+from batchlab.data.superclasses import read_superclasses
+from batchlab.data.trials import Trials, match_files, one_file_each, read_trials
+from batchlab.errors import UserError, some
+from batchlab.labels import encode
+
+log = logging.getLogger(__name__)
+
+Files = dict[int, tuple[Path, list[str]]]
+"""For TRAIN, VALIDATION and TEST: a folder, and the paths below it."""
+Lists = Mapping[int, str | Path]
+"""The trial lists of the parts that have one."""
+
+
+def corpus_of(
+    files: Files,
+    labeller: Labeller,
+    media: Media,
+    superclasses: str | Path | None = None,
+    lists: Lists | None = None,
+    conventional: bool = False,
+    ids: Mapping[str, str] | None = None,
+) -> Corpus:
+    """A part with a trial list has only the files that it names.
+
+    Args:
+        ids: Other names that a trial list may have for files, and their paths.
+    """
+    files, trials = _with_trials(files, lists or {}, labeller, ids or {})
+    names = [name for _, names in files.values() for name in names]
+    tags = [labeller(root, name) for root, names in files.values() for name in names]
+    classes, labels = encode([label for label, _, _ in tags])
+
+    parents = recordings = None
+    if superclasses is not None:
+        parents = encode(read_superclasses(Path(superclasses).expanduser(), classes.tolist()))[1][labels]
+    elif any(superclass for _, superclass, _ in tags):
+        parents = encode([superclass or "" for _, superclass, _ in tags])[1]
+    if any(recording for _, _, recording in tags):  # A file without one is a recording of its own.
+        recordings = encode([tag[2] or composed(name) for tag, name in zip(tags, names, strict=True)])[1]
+
+    items = Items(media.source(list(files.values())), np.arange(len(names)), labels, classes, parents, recordings)
+    parts = np.repeat(list(files), [len(names) for _, names in files.values()])
+    return Corpus(items, parts, conventional, trials)
+
+
+def _with_trials(
+    files: Files, lists: Lists, labeller: Labeller, ids: Mapping[str, str]
+) -> tuple[Files, dict[int, Trials]]:
+    trials, listed = {}, {}
+    for part, given in lists.items():
+        path = Path(given).expanduser()
+        trials[part] = read_trials(path, "trials" if part == TEST else "validation")
+        wanted = [ids.get(name, name) for name in trials[part].names.tolist()]
+        homes = [files[TEST]] if part == TEST and TEST in files else list(files.values())
+        searched = ((root, match_files(wanted, root, names)) for root, names in homes)
+        root, found = max(searched, key=lambda result: sum(map(bool, result[1])))
+        listed[part] = root, one_file_each(trials[part], found, path, root)
+    paths = [{root / name for name in names} for root, names in listed.values()]
+    if len(paths) == 2 and (shared := sorted(paths[0] & paths[1])):
+        raise UserError(
+            f"The validation and the test trials share {len(shared):,} files ({some(shared)}), so the weights "
+            "would be chosen on test data. Give other trials, or use validation=none."
+        )
+    rest = {
+        part: (root, _of_other_classes(root, names, listed, labeller))
+        for part, (root, names) in files.items()
+        if part not in listed
+    }
+    return dict(sorted((rest | listed).items())), trials
+
+
+def _of_other_classes(root: Path, names: Sequence[str], listed: Files, labeller: Labeller) -> list[str]:
+    held = {labeller(root, name)[0] for home, named in listed.values() if home == root for name in named}
+    others = [name for name in names if labeller(root, name)[0] not in held] if held else list(names)
+    if len(others) < len(names):
+        log.info(f"The classes of {root} that a trial list names are used for nothing else.")
+    return others

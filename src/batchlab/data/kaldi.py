@@ -1,0 +1,43 @@
+"""Kaldi's data folders. `wav.scp` may hold shell commands, and none is ever run."""
+
+import re
+from pathlib import Path
+
+from batchlab.data.table_rows import Entry
+from batchlab.data.text import read_lines
+from batchlab.errors import UserError, some
+
+
+def is_kaldi(path: Path) -> bool:
+    return path.suffix.lower() == ".scp" or path.name == "utt2spk" or (path / "wav.scp").is_file()
+
+
+def read_kaldi(path: Path, option: str = "path") -> list[Entry]:
+    """From the folder, or from either of its two files."""
+    folder = path if path.is_dir() else path.parent
+    scp, utt2spk = path if path.suffix.lower() == ".scp" else folder / "wav.scp", folder / "utt2spk"
+    if (folder / "segments").exists():
+        raise UserError(f"{folder} has a segments file, and only whole files are read. Cut them into a file each.")
+    files, speakers = _by_id(scp, option), _by_id(utt2spk, option)
+    for number, file in files.values():
+        if file.endswith("|") or file.startswith("|") or file == "-" or re.search(r"\.ark:\d", file):
+            raise UserError(
+                f"Line {number} of {scp} is a command or a part of an archive, which is never run or read: "
+                f"{file[:200]!r}. Write the path of a sound file."
+            )
+    if alone := sorted(files.keys() ^ speakers.keys()):
+        raise UserError(f"{some(alone)} must be in both {scp} and {utt2spk}. Add each to the other, or remove it.")
+    if not files:
+        raise UserError(f"{scp} lists no files. Write each line as `anna_01 anna/01.wav`.")
+    return [Entry(number, file, speakers[name][1], id=name) for name, (number, file) in files.items()]
+
+
+def _by_id(path: Path, option: str) -> dict[str, tuple[int, str]]:
+    found: dict[str, tuple[int, str]] = {}
+    for number, line in read_lines(path, option, "a folder with both wav.scp and utt2spk"):
+        if len(cells := line.split(maxsplit=1)) != 2:
+            raise UserError(f"Line {number} of {path} is not an id and its value: {line[:200]!r}. Add the value.")
+        name, value = cells[0], cells[1].strip("\"'")
+        if found.setdefault(name, (number, value))[1] != value:
+            raise UserError(f"Lines {found[name][0]} and {number} of {path} both have the id {name}. Keep one.")
+    return found

@@ -1,0 +1,47 @@
+"""What a file's path says of it: its class, and perhaps its superclass and its recording."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from batchlab.data.items import TEST, TRAIN, VALIDATION
+from batchlab.data.listing import composed
+from batchlab.errors import UserError
+
+Tags = tuple[str, str | None, str | None]
+"""A class, a superclass and a recording."""
+Labeller = Callable[[Path, str], Tags]
+"""From a root folder and a path below it."""
+PART_NAMES = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), VALIDATION),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation"), TEST),
+}
+REGEX_EXAMPLE = "\"label_regex='^(.+)_[0-9]+'\" reads anna from anna_01.jpg"
+
+
+def by_folders(depth: int) -> Labeller:
+    def tags(_root: Path, name: str) -> Tags:
+        levels = composed(name).split("/")
+        recording = "/".join(levels[: depth + 1]) if len(levels) > depth + 1 else None
+        return "/".join(levels[:depth]), "/".join(levels[: depth - 1]) or None, recording
+
+    return tags
+
+
+def by_regex(regex: str) -> Labeller:
+    """The class is empty where the file's name does not match."""
+    try:
+        compiled = re.compile(composed(regex))
+    except re.error as error:
+        raise UserError(f"label_regex={regex} is not a regular expression ({error}). {REGEX_EXAMPLE}.") from error
+    others = [compiled.groupindex.get(name) for name in ("superclass", "recording")]
+    group = compiled.groupindex.get("label") or next((n for n in range(1, compiled.groups + 1) if n not in others), 0)
+
+    def tags(_root: Path, name: str) -> Tags:
+        if (found := compiled.search(composed(name).rpartition("/")[2])) is None:
+            return "", None, None
+        named = found.groupdict()
+        return found[group] or "", named.get("superclass"), named.get("recording")
+
+    return tags

@@ -1,0 +1,199 @@
+"""A list of files and their labels, in whichever form it was saved. Its columns are told from its contents."""
+
+import csv
+import re
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from batchlab.data.images import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES
+from batchlab.data.items import TEST
+from batchlab.data.labelling import PART_NAMES
+from batchlab.data.sound import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
+from batchlab.data.text import DELIMITERS, Row, heading, is_comment, read_text, rows_of
+from batchlab.errors import UserError
+
+SUFFIXES = IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES + AUDIO_SUFFIXES + OTHER_AUDIO_SUFFIXES
+HEADERS = {
+    "path": "path filepath imagepath imgpath audiopath wavpath file filename image imagename imageid img audio wav",
+    "label": "label class classname classid labelid speaker speakerid spkid spk identity person personid itemid",
+    "superclass": "superclass superclassname superclassid superlabel category",
+    "split": "split subset partition set evaluationstatus",
+    "recording": "recording sequence",
+    "query": "isquery query",
+    "gallery": "isgallery gallery",
+}
+"""For each column, the names that it goes by. Where a table has several of them, the first counts."""
+UNUSED_HEADERS = ("x1", "x2", "y1", "y2", "starttime")
+ROLES = {"query": (True, False), "gallery": (False, True)}
+FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
+SNIFFED_CHARACTERS, MOST_TITLE_ROWS = 100_000, 10
+ADD_A_HEADER = "Add a header that names the columns path and label, and superclass and split if there are such."
+Columns = dict[str, int]
+
+
+class Entry(NamedTuple):
+    """`roles` says whether it is a query and whether it is in the gallery, where the table has those."""
+
+    line: int
+    path: str
+    label: str
+    superclass: str | None = None
+    part: int | None = None
+    recording: str | None = None
+    roles: tuple[bool, bool] | None = None
+    id: str | None = None
+
+
+def read_table(path: Path, option: str = "path") -> list[Entry]:
+    text = read_text(path, option, "a list or a CSV file of path, label")
+    delimiter = max(DELIMITERS, key=lambda delimiter: _suitability(text[:SNIFFED_CHARACTERS], delimiter))
+    try:
+        header, rows = _header_and_body(rows_of(text, delimiter), path)
+    except csv.Error as error:
+        raise UserError(f"{path} can't be read as a table ({error}). Check its quotation marks.") from error
+    columns = _named(header)
+    if delimiter == " ":
+        rows = _with_whole_paths(rows, columns.get("path"))
+    _check_widths(rows, header, path, ragged=delimiter != " " and "label" in columns)
+    if "label" not in columns:
+        columns = _guessed(rows, columns, bool(header), path)
+    elif "path" not in columns or not _is_file(_cell(rows[0][1], columns["path"])):
+        columns["path"] = _column_of_files(rows[0][1], columns.get("path"), path)
+    for place, name in enumerate(header):
+        if heading(name) in UNUSED_HEADERS and any(_cell(cells, place) for _, cells in rows):
+            warnings.warn(f"{path} has boxes or start times ({name}), and whole files are used.", stacklevel=2)
+            break
+    return [_entry(row, columns, path) for row in rows]
+
+
+def _is_file(cell: str) -> bool:
+    return cell.lower().endswith(SUFFIXES)
+
+
+def _cell(cells: Sequence[str], place: int) -> str:
+    return cells[place] if place < len(cells) else ""
+
+
+def _suitability(sample: str, delimiter: str) -> tuple[bool, int]:
+    try:
+        rows = [cells for _, cells in rows_of(sample, delimiter)]
+    except csv.Error:
+        return False, 0
+    headed = any({"path", "label"} <= _named(cells).keys() for cells in rows[:MOST_TITLE_ROWS])
+    suited = sum(len(cells) > 1 and any(map(_is_file, cells)) for cells in rows)
+    # Nearly any line with a file in it can be cut at its spaces, so that has to suit far more of them.
+    return headed and delimiter != " ", suited // 2 if delimiter == " " and suited > 1 else suited
+
+
+def _header_and_body(rows: list[Row], path: Path) -> tuple[list[str], list[Row]]:
+    """What stands above the first file is a title, but for the row that names the most columns."""
+    above = next((place for place, (_, cells) in enumerate(rows) if any(map(_is_file, cells))), len(rows))
+    headings = [cells[1:] if cells[0] == "#" else cells for _, cells in rows[: min(above, MOST_TITLE_ROWS)]]
+    header = max(headings, key=lambda cells: len(_named(cells)), default=[])
+    if {"path", "label"} <= _named(header).keys():
+        above = headings.index(header) + 1
+    elif above <= MOST_TITLE_ROWS and above < len(rows):
+        as_wide = headings and len(headings[-1]) == len(rows[above][1])
+        header = headings[-1] if as_wide else []
+        if header and any(re.search(r"[/\\]|\.[A-Za-z]\w+$", cell) and " " not in cell for cell in header):
+            header, above = [], above - 1  # It is an entry, whose fault will be named.
+    else:
+        above = len(rows)
+    body = [(number, cells) for number, cells in rows[above:] if cells != header and not is_comment(cells[0])]
+    if not body:
+        raise UserError(f"{path} lists no images or sound files. Write each line as `anna/1.jpg,anna`.")
+    return header, body
+
+
+def _named(header: Sequence[str]) -> Columns:
+    words = [heading(cell) for cell in header]
+    found = {column: [name for name in names.split() if name in words] for column, names in HEADERS.items()}
+    columns = {column: words.index(names[0]) for column, names in found.items() if names}
+    if "label" not in columns and found["superclass"] == ["category"]:
+        columns["label"] = columns.pop("superclass")
+    return columns
+
+
+def _with_whole_paths(rows: list[Row], first: int | None) -> list[Row]:
+    """Between spaces, a path starts in the same column in every row, and goes on until its suffix."""
+    ends = [next((place for place, cell in enumerate(cells) if _is_file(cell)), None) for _, cells in rows]
+    first = min((end for end in ends if end is not None), default=0) if first is None else first
+    return [
+        (
+            number,
+            [*cells[:first], " ".join(cells[first : end + 1]), *cells[end + 1 :]] if end and end > first else cells,
+        )
+        for (number, cells), end in zip(rows, ends, strict=True)
+    ]
+
+
+def _check_widths(rows: list[Row], header: Sequence[str], path: Path, ragged: bool) -> None:
+    """A `ragged` table may leave out empty cells at the end of a row."""
+
+    def filled(cells: Sequence[str]) -> int:
+        return max(place for place, cell in enumerate(cells, 1) if cell)
+
+    width = len(header) if ragged else filled(header or rows[0][1])
+    for number, cells in rows:
+        if any("\n" in cell and any(suffix in cell.lower() for suffix in SUFFIXES) for cell in cells):
+            raise UserError(f"A quotation mark before line {number} of {path} is not closed. Close it, or remove it.")
+        if filled(cells) > width or (filled(cells) < width and not ragged):
+            raise UserError(
+                f"Line {number} of {path} has {filled(cells)} cells, and the first has {width}: {str(cells)[:200]}. "
+                "Fill in what it lacks, or put quotation marks around a cell with a comma or a space in it."
+            )
+
+
+def _column_of_files(cells: Sequence[str], named: int | None, path: Path) -> int:
+    """A column that is named as the paths may leave out their suffixes."""
+    found = [place for place, cell in enumerate(cells) if _is_file(cell)]
+    if len(found) == 1:
+        return found[0]
+    if named is None:
+        raise UserError(f"{path} starts with {str(cells)[:200]}, which is not one file and its label. {ADD_A_HEADER}")
+    return named
+
+
+def _guessed(rows: list[Row], named: Columns, headed: bool, path: Path) -> Columns:
+    """The column beside the paths and the splits is the label. With no header, a second is its superclass."""
+    columns = named | {"path": _column_of_files(rows[0][1], named.get("path"), path)}
+    others = [place for place, cell in enumerate(rows[0][1]) if cell and place not in columns.values()]
+    for place in others[:]:
+        if "split" not in columns and all(cells[place].lower() in PART_NAMES.keys() | ROLES for _, cells in rows):
+            columns["split"] = others.pop(others.index(place))
+    if len(others) == 2 and not headed:
+        pairs = {(cells[others[0]], cells[others[1]]) for _, cells in rows}
+        if len(pairs) == len(dict(pairs)) < len(rows):
+            columns["superclass"] = others.pop()
+    if len(others) != 1:
+        raise UserError(
+            f"Which column of {path} holds the labels? It starts with {str(rows[0][1])[:200]}. {ADD_A_HEADER}"
+        )
+    return columns | {"label": others[0]}
+
+
+def _entry(row: Row, columns: Columns, path: Path) -> Entry:
+    number, cells = row
+    found = {column: _cell(cells, place) for column, place in columns.items()}
+
+    def fault(column: str, wanted: str) -> UserError:
+        value = f"the {column} {found[column][:200]!r}" if found.get(column) else f"no {column}"
+        return UserError(f"Line {number} of {path} has {value}. Write {wanted}, or remove the line.")
+
+    for column in ("path", "label"):
+        if not found[column]:
+            raise fault(column, "one")
+    part = roles = None
+    if "split" in found:
+        roles = ROLES.get(word := found["split"].lower())
+        if (part := TEST if roles else PART_NAMES.get(word)) is None:
+            raise fault("split", "train, validation or test")
+    if found.get("query") or found.get("gallery"):
+        query, gallery = (FLAGS.get(found.get(column, "").lower() or "0") for column in ("query", "gallery"))
+        if query is None or gallery is None:
+            raise fault("query" if query is None else "gallery", "true or false")
+        roles = query, gallery
+    superclass, recording = (found.get(column) or None for column in ("superclass", "recording"))
+    return Entry(number, found["path"], found["label"], superclass, part, recording, roles)

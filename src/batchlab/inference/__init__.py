@@ -1,0 +1,6 @@
+"""A finished run's model in use. `batchlab.load` gives one."""
+
+from batchlab.inference.model import TrainedModel
+from batchlab.inference.results import Identification, Match, Verification
+
+__all__ = ["Identification", "Match", "TrainedModel", "Verification"]

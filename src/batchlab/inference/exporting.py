@@ -1,0 +1,148 @@
+"""A model as ONNX, which is kept only if onnxruntime computes what torch does."""
+
+import copy
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from batchlab.data.framing import Framing
+from batchlab.errors import UserError
+from batchlab.inference.card import Card
+from batchlab.models.log_mel import LogMel
+from batchlab.speech import FEWEST_FRAMES, RATE, samples_in
+from batchlab.storage import check_destination, write_whole
+
+TOLERANCE = 1e-3
+"""On any coordinate of an embedding of length 1."""
+OPSET = 18
+
+
+class _Whole(nn.Module):
+    """From a batch of floats to what `embed` gives."""
+
+    centre: torch.Tensor
+
+    def __init__(self, network: nn.Module, card: Card) -> None:
+        super().__init__()
+        self.network, self.flip = copy.deepcopy(network).cpu(), card.evaluation.flip
+        self.ways = (
+            Framing(**card.inputs.framing).ways if card.evaluation.all_orientations and card.inputs.framing else []
+        )
+        self.register_buffer("centre", torch.zeros(1) if card.reference is None else card.reference.centre)
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if not self.ways:
+            return F.normalize(self._of(inputs) - self.centre)
+        embeddings = []
+        for mirrored, turns in self.ways:
+            turned = inputs.flip(3) if mirrored else inputs
+            for _ in range(turns):
+                turned = turned.flip(3).transpose(2, 3)
+            embeddings.append(F.normalize(self._of(turned)))
+        return F.normalize(torch.cat(embeddings, dim=1) - self.centre)
+
+    def _of(self, inputs: torch.Tensor) -> torch.Tensor:
+        return (self.network(inputs) + self.network(inputs.flip(-1))) / 2 if self.flip else self.network(inputs)
+
+
+def export_onnx(network: nn.Module, card: Card, path: Path) -> float:
+    """Returns the largest difference between the two."""
+    if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if find_spec(name) is None]:
+        raise UserError(f"Exporting needs more packages. Install them: pip install {' '.join(missing)}")
+    check_destination(path, ".onnx")
+    whole, (traced, *checked) = _Whole(network, card).eval(), _examples(card)
+    with torch.no_grad():
+        expected = [whole(batch).numpy() for batch in checked]
+    for layer in whole.modules():
+        if isinstance(layer, LogMel):
+            layer.use_convolution()
+    try:
+        with _quietly():
+            content = _exported(whole, traced, card)
+            found = _run(content, checked)
+    except Exception as error:  # The tracer, the translator and the runtime have many errors of their own.
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise UserError(
+            f"{type(network).__name__} can't be exported ({cause}). It must use operations that ONNX has, "
+            "and not branch on the size or the values of its input."
+        ) from error
+    difference = max(
+        float(np.abs(a - b).max()) if a.shape == b.shape else np.inf for a, b in zip(found, expected, strict=True)
+    )
+    if not all(np.isfinite(batch).all() for batch in found) or not difference <= TOLERANCE:
+        raise UserError(
+            f"onnxruntime's embeddings differ from torch's by {difference:.2g}, so nothing was written. "
+            "The model must compute the same for every size of input, and draw nothing at random."
+        )
+    write_whole(path, content)
+    left_out = {"dataset.transform": card.inputs.transform, "evaluation.crops": card.evaluation.crops}
+    for key, value in (left_out | {"evaluation.as_norm": card.evaluation.as_norm}).items():
+        if value:
+            warnings.warn(f"{key} is not part of {path}. To get the run's scores, apply it yourself.", stacklevel=3)
+    return difference
+
+
+def _examples(card: Card) -> list[torch.Tensor]:
+    """One batch to trace, and others of other sizes to check."""
+    generator = torch.Generator().manual_seed(0)
+    if card.inputs.kind == "audio":
+        sizes = (2, RATE), (1, samples_in(FEWEST_FRAMES)), (3, 3 * RATE + 123)
+        return [0.1 * torch.randn(size, generator=generator) for size in sizes]
+    return [torch.rand(count, *card.inputs.shape, generator=generator) for count in (2, 1, 5)]
+
+
+def _exported(whole: nn.Module, example: torch.Tensor, card: Card) -> bytes:
+    free = torch.export.Dim.AUTO
+    axes = {0: "batch", 1: "samples"} if card.inputs.kind == "audio" else {0: "batch"}
+    program: Any = torch.onnx.export(
+        whole,
+        (example,),
+        input_names=["inputs"],
+        output_names=["embeddings"],
+        dynamic_shapes=[dict.fromkeys(axes, free)],
+        opset_version=OPSET,
+        dynamo=True,
+        verbose=False,
+    )
+    model = program.model_proto
+    for axis, name in axes.items():
+        model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = name
+    model.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+    del model.graph.value_info[:]  # They know those axes by the tracer's names.
+    for node in model.graph.node:
+        del node.metadata_props[:]  # Stack traces, with this machine's paths.
+    model.metadata_props.add(key="batchlab.inputs", value=json.dumps(asdict(card.inputs)))
+    return bytes(model.SerializeToString())
+
+
+def _run(content: bytes, batches: list[torch.Tensor]) -> list[np.ndarray]:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # Its errors are raised too.
+    session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    return [session.run(None, {"inputs": batch.numpy()})[0] for batch in batches]
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter remarks on much that is no concern of its user's."""
+    before = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)

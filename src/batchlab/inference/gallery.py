@@ -1,0 +1,29 @@
+"""The known items that `identify` chooses among."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from batchlab.data.archives import data_folder
+from batchlab.data.listing import composed
+from batchlab.data.tensors import in_memory
+from batchlab.errors import UserError
+from batchlab.inference.inputs import PATH, Given, Inputs, arrays_in
+
+
+def read_gallery(gallery: Any, inputs: Inputs) -> tuple[list[str], list[Given]]:
+    """A name for each item: its key in a mapping, its folder, or else its file's own name, or its `y`."""
+    if isinstance(gallery, Mapping) and gallery:
+        named = [(str(name), given) for name, items in gallery.items() for given in inputs.gathered(items)]
+        return [name for name, _ in named], [given for _, given in named]
+    if not isinstance(gallery, PATH):
+        raise UserError("The gallery must be a folder, or a dict from each name to its items.")
+    if inputs.media is None:
+        arrays = arrays_in(Path(gallery).expanduser())
+        if "y" not in arrays:
+            raise UserError(f"{gallery} has no names. Save it with numpy.savez(path, x=x, y=names).")
+        items = in_memory(arrays["x"], arrays["y"]).items
+        return list(map(str, items.classes[items.labels].tolist())), inputs.gathered(gallery)
+    folder, given = data_folder("gallery", Path(gallery)), inputs.gathered(gallery)
+    paths = [item.content.relative_to(folder) for item in given]
+    return [composed(path.parts[0] if len(path.parts) > 1 else path.stem) for path in paths], given

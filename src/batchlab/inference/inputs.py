@@ -1,0 +1,161 @@
+"""What a model takes, and users' files, pictures and arrays made into that as its training data was."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+
+from batchlab.data.archives import data_folder, is_archive
+from batchlab.data.audio import AudioFiles
+from batchlab.data.framing import Framing
+from batchlab.data.images import ImageFiles, as_image, as_shown
+from batchlab.data.items import Source
+from batchlab.data.media import Media, audio, images
+from batchlab.data.tensors import DatasetSource, item_tensor
+from batchlab.errors import UserError
+from batchlab.storage import read_tensors
+
+PATH = str | os.PathLike
+
+
+class Given(NamedTuple):
+    """A path, a picture or an array, and what to call it."""
+
+    name: str
+    content: Any
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`kind` is images, audio or vectors, and `shape` that of one item as the model was built for it.
+
+    Args:
+        transform: `dataset.transform`, as in the config.
+        framing: For image files, the arguments of their `Framing`.
+        crop_frames: For sound files, the length of a training crop.
+    """
+
+    kind: str
+    shape: list[int]
+    transform: dict[str, Any] | None = None
+    framing: dict[str, Any] | None = None
+    crop_frames: int | None = None
+
+    @classmethod
+    def of(cls, source: Source, kind: str, shape: Iterable[int], transform: dict[str, Any] | None) -> "Inputs":
+        if isinstance(source, ImageFiles):
+            return cls(kind, list(shape), transform, framing=source.framing.arguments)
+        if isinstance(source, AudioFiles):
+            return cls(kind, list(shape), transform, crop_frames=source.crop_frames)
+        return cls(kind, list(shape), transform)
+
+    @property
+    def media(self) -> Media | None:
+        """None for a model of arrays."""
+        if self.framing is not None:
+            return images(Framing(**self.framing), self.shape[0])
+        return None if self.crop_frames is None else audio(self.crop_frames, [1])
+
+    def gathered(self, items: Any) -> list[Given]:
+        """From one item, a batch, a folder, a file of arrays, or a list of any of these."""
+        found = self._gathered(items)
+        if not found:
+            raise UserError("There is nothing to embed. Give at least one item.")
+        return [Given(name or f"item {place}", content) for place, (name, content) in enumerate(found)]
+
+    def source(self, given: list[Given]) -> Source:
+        contents = [content for _, content in given]
+        if self.framing is not None:
+            return _GivenImages(contents, Framing(**self.framing), self.shape[0])
+        if self.crop_frames is not None:
+            return _GivenClips(contents, self.crop_frames)
+        for name, content in given:
+            if list((item := item_tensor(content)).shape) != self.shape and self.transform is None:
+                raise UserError(f"{name} has the shape {list(item.shape)}. Give items of the shape {self.shape}.")
+            if not item.isfinite().all():
+                raise UserError(f"{name} holds NaN or infinity. Fill those values in, or leave it out.")
+        return DatasetSource([item if isinstance(item, Image.Image) else item_tensor(item) for item in contents])
+
+    def _gathered(self, items: Any) -> list[Given]:
+        if isinstance(items, PATH):
+            return self._at(Path(items))
+        if isinstance(items, list | tuple) and items and isinstance(items[0], int | float):
+            items = np.array(items)
+        if isinstance(items, np.ndarray | torch.Tensor) and str(getattr(items.dtype, "kind", "f")) not in "UO":
+            return [Given("", item) for item in (items if self._is_batch(tuple(items.shape)) else [items])]
+        if isinstance(items, Image.Image):
+            return [Given("", items)]
+        if not isinstance(items, Iterable) or isinstance(items, bytes | Mapping):
+            raise UserError(f"A {type(items).__name__} can't be embedded. Give paths, PIL images or arrays.")
+        return [found for item in items for found in self._gathered(item)]
+
+    def _is_batch(self, shape: tuple[int, ...]) -> bool:
+        if self.kind != "images":
+            return len(shape) > 1
+        return len(shape) > 3 or (len(shape) == 3 and list(shape[1:]) == self.shape[1:] and shape[0] != self.shape[0])
+
+    def _at(self, given: Path) -> list[Given]:
+        path, media = given.expanduser(), self.media
+        if not path.exists():
+            raise UserError(f"{given} does not exist (looked at {path.absolute()}). Check the path.")
+        if media is None:
+            return [
+                Given(f"{given}[{row}]", item.content) for row, item in enumerate(self._gathered(arrays_in(path)["x"]))
+            ]
+        if not (path.is_dir() or is_archive(path)):
+            return [Given(str(given), path.absolute())]
+        folder = data_folder("path", path)
+        if not (names := media.find(folder)):
+            raise UserError(f"{given} holds no {media.noun}s, which is what this model takes. Name another folder.")
+        return [Given(str(given / name), folder / name) for name in names]
+
+
+def arrays_in(path: Path) -> Mapping[str, Any]:
+    """A file with `x` among its entries, or with that array alone."""
+    if path.suffix.lower() not in (".npy", ".npz", ".pt", ".pth", ".safetensors"):
+        raise UserError(f"This model was trained on arrays, and {path} holds none. Give a .npy, .npz or .pt file.")
+    content = read_tensors(path)
+    content = content if isinstance(content, Mapping) else {"x": content}
+    if not isinstance(content.get("x"), np.ndarray | torch.Tensor):
+        raise UserError(f"{path} has no array called x. Save it with numpy.savez(path, x=x).")
+    return content
+
+
+def _names(contents: list[Any]) -> list[tuple[Path, list[str]]]:
+    return [(Path(), [str(content) if isinstance(content, Path) else "" for content in contents])]
+
+
+class _GivenImages(ImageFiles):
+    def __init__(self, contents: list[Any], framing: Framing, channels: int) -> None:
+        super().__init__(_names(contents), framing, channels)
+        self._contents = contents
+
+    def _opened(self, row: int, smallest: int | None = None) -> Image.Image:
+        content = self._contents[row]
+        if isinstance(content, Path):
+            return super()._opened(row, smallest)
+        image = (
+            content.copy() if isinstance(content, Image.Image) else as_image(item_tensor(content), f"Item {row} has")
+        )
+        return as_shown(image, self._mode)
+
+
+class _GivenClips(AudioFiles):
+    def __init__(self, contents: list[Any], crop_frames: int) -> None:
+        super().__init__(_names(contents), crop_frames)
+        self._contents = contents
+
+    def decode(self, row: int) -> np.ndarray:
+        if isinstance(content := self._contents[row], Path):
+            return super().decode(row)
+        wave = np.asarray(content)
+        if wave.ndim != 1 or len(wave) <= 2 or not (wave.dtype == np.int16 or wave.dtype.kind == "f"):
+            raise UserError(f"Item {row} is not a waveform. Give one channel at 16 kHz, as floats or int16.")
+        if not np.isfinite(wave).all():
+            raise UserError(f"Item {row} holds NaN or infinity. Fill those values in, or leave it out.")
+        return wave if wave.dtype == np.int16 else self.finish(wave.astype(np.float32)).numpy()

@@ -1,0 +1,37 @@
+"""What a trained model answers."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Verification:
+    """Two items are the `same` if their `score` reaches the `threshold`.
+
+    The two rates are those of the validation pairs at that threshold. A run without any has no rates, and decides
+    nothing unless it is given a threshold.
+    """
+
+    score: float
+    same: bool | None
+    threshold: float | None
+    false_accept_rate: float | None
+    miss_rate: float | None
+
+
+@dataclass(frozen=True)
+class Match:
+    """A `name` of the gallery, and which of its items scored best."""
+
+    name: str
+    score: float
+    item: str
+
+
+@dataclass(frozen=True)
+class Identification:
+    """`name` is that of the first of the `matches`, or None where its score is below the `threshold`: unknown."""
+
+    item: str
+    name: str | None
+    threshold: float | None
+    matches: list[Match]

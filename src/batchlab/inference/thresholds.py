@@ -1,0 +1,63 @@
+"""Where to draw the line between the same and different, from the scores of validation pairs."""
+
+import math
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from batchlab.evaluation.protocol import Measured
+from batchlab.evaluation.verification import equal_error_rate, error_rates
+
+FEWEST_FALSE_ACCEPTS = 10
+"""A rate that rests on fewer is out by a third or more."""
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The scores of each kind of pair, in ascending order. A score that reaches a threshold is accepted."""
+
+    targets: np.ndarray
+    impostors: np.ndarray
+
+    @classmethod
+    def of(cls, measured: Measured) -> "Calibration | None":
+        scores, targets = measured.scores, measured.targets
+        return None if scores is None or targets is None else cls(np.sort(scores[targets]), np.sort(scores[~targets]))
+
+    def rates(self, threshold: float) -> tuple[float, float]:
+        """Of false accepts and of misses."""
+        rejected, missed = (
+            int(scores.astype(float).searchsorted(threshold)) for scores in (self.impostors, self.targets)
+        )
+        return 1 - rejected / len(self.impostors), missed / len(self.targets)
+
+    def eer(self) -> float:
+        scores = np.concatenate([self.targets, self.impostors])
+        return equal_error_rate(*error_rates(scores, np.arange(len(scores)) < len(self.targets)))
+
+    def at_equal_error(self) -> float:
+        """Midway between the two scores where the rates are closest."""
+        scores = np.unique(np.concatenate([self.targets, self.impostors])).astype(float)
+        false_accepts = 1 - self.impostors.searchsorted(scores) / len(self.impostors)
+        misses = self.targets.searchsorted(scores) / len(self.targets)
+        lowest = int(np.abs(false_accepts - misses).argmin())
+        return float(scores[max(0, lowest - 1) : lowest + 1].mean())
+
+    def at_false_accept_rate(self, far: float) -> float:
+        """Midway between the best impostor that must be rejected and the next score above it."""
+        count = len(self.impostors)
+        allowed = math.floor(round(far * count, 6))
+        if allowed >= count:
+            return float(min(self.impostors[0], self.targets[0]))
+        rejected = self.impostors[count - 1 - allowed]
+        above = [scores[scores > rejected][:1] for scores in (self.targets, self.impostors)]
+        return (float(rejected) + float(min(np.concatenate(above), default=rejected + 1e-4))) / 2
+
+    def warn_if_too_small(self, far: float, wanted: str) -> None:
+        if far * len(self.impostors) < FEWEST_FALSE_ACCEPTS:
+            warnings.warn(
+                f"The validation data is too small for {wanted}: it has {len(self.impostors):,} impostor pairs, and "
+                f"that takes about {math.ceil(FEWEST_FALSE_ACCEPTS / far):,}. The true rate may be far higher.",
+                stacklevel=4,
+            )
