@@ -52,7 +52,7 @@ def test_the_run_folder_is_complete_and_its_weights_give_its_figures(train, pict
     )
     files = {"config.yaml", "history.csv", "weights.safetensors", "checkpoint.pt", "train.log", "metrics.json"}
     files |= {"test_detail.json", "curves.png", "det.png", "mistakes.csv", "mistakes.png"}
-    files |= {"request.json", ".lock"}
+    files |= {"request.json", ".lock", "model.json", "calibration.safetensors"}
     assert {path.name for path in folder.iterdir()} == files
     assert metrics(folder) == result
     assert result | {"format": 1, "status": "finished", "sampler": "meta", "seed": 3, "steps": 7} == result

@@ -15,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from batchlab.config import conf_folder, plain_values, request_of
 from batchlab.identity import job_name
+from batchlab.machine import import_quickly
 from batchlab.overrides import explained, overridden
 from batchlab.sweeps import SweepWatcher, as_a_pool_job, stopping_with_the_pool
 
@@ -42,6 +43,7 @@ def task(config: DictConfig) -> float | None:
     find_modules_here()
     try:
         with as_a_pool_job():
+            import_quickly("batchlab.experiment")
             from batchlab.experiment import run
 
             metrics = run(request_of(config, job), Path(job.runtime.output_dir))

@@ -1,10 +1,13 @@
 """The CPU that this process may use, and the C library's allocator."""
 
 import ctypes
+import gc
+import importlib
 import math
 import os
 import platform
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -49,3 +52,14 @@ def keeping_freed_memory() -> Iterator[None]:
         for setting, value in ((M_MMAP_MAX, 65536), (M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 64 << 20)):
             libc.mallopt(setting, value)
         libc.malloc_trim(0)
+
+
+def import_quickly(module: str) -> None:
+    """torch and the others make objects that last, which the collector need not go through again and again."""
+    if module not in sys.modules and gc.isenabled():
+        gc.disable()
+        try:
+            importlib.import_module(module)
+            gc.freeze()
+        finally:
+            gc.enable()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import batchlab
+from batchlab.machine import import_quickly
 from batchlab.storage import check_destination, write_whole
 
 if TYPE_CHECKING:
@@ -73,6 +74,7 @@ def use_model(arguments: argparse.Namespace) -> None:
         remarks.append(str(message))
         print(f"warning: {message}", file=sys.stderr)
 
+    import_quickly("batchlab.inference")
     with warnings.catch_warnings(), redirect_stdout(sys.stderr):
         warnings.showwarning = remark
         model = batchlab.load(arguments.run, device=arguments.device, trust=arguments.trust)

@@ -10,6 +10,7 @@ from pathlib import Path
 from batchlab.errors import UserError
 from batchlab.identity import MACHINE_KEYS
 from batchlab.launching import find_modules_here, launch
+from batchlab.machine import import_quickly
 from batchlab.overrides import overridden, parsed, with_values
 from batchlab.request import Request
 from batchlab.runs import RunFolder
@@ -34,6 +35,7 @@ def _resume_run(folder: Path, overrides: Sequence[str], trust: bool) -> None:
         require_trust(foreign_targets(request.config), folder)
     request = _changed(request, overrides)
     with _working_in(request.working_folder):
+        import_quickly("batchlab.experiment")
         from batchlab.experiment import run
 
         run(request, folder)

@@ -18,7 +18,6 @@ from batchlab.inference.card import Card
 from batchlab.inference.exporting import export_onnx
 from batchlab.inference.gallery import read_gallery
 from batchlab.inference.inputs import Given
-from batchlab.inference.rescoring import rescore
 from batchlab.inference.results import Identification, Match, Verification
 from batchlab.models.weights import load_weights
 from batchlab.runs import RunFolder
@@ -109,6 +108,8 @@ class TrainedModel:
             data: From `batchlab.data.in_memory`.
             scores: A CSV file to write the scores of a trial list to.
         """
+        from batchlab.inference.rescoring import rescore  # It brings in the plots, which nothing else here needs.
+
         with globals_kept(), self._compute.tuned():
             run = self._folder, self._card, self._network, self._compute
             return rescore(*run, overrides, data, scores, self._trust)
