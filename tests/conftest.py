@@ -40,3 +40,10 @@ def vectors(tmp_path_factory):
     path = tmp_path_factory.mktemp("vectors") / "vectors.npz"
     np.savez(path, x=x, y=y, superclass=y % 4)
     return ["dataset=tensor", f"dataset.path={path}"]
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    """They take longer than a small run."""
+    monkeypatch.setattr("batchlab.experiment.write_run_plots", lambda folder: None)
+    monkeypatch.setattr("batchlab.assessment.mistakes_picture", lambda *lists: b"")

@@ -14,9 +14,11 @@ from tests.support import REPOSITORY, losses, metrics, python
 TRAIN = REPOSITORY / "train.py"
 
 
-@pytest.mark.parametrize("command", [[], ["train"], ["resume"], ["inspect"], ["compare"]])
+@pytest.mark.parametrize(
+    "command", ["", "train", "resume", "inspect", "compare", "evaluate", "embed", "verify", "identify", "export"]
+)
 def test_help_appears_without_torch(command):
-    done = python("-X", "importtime", "-m", "batchlab", *command, "--help")
+    done = python("-X", "importtime", "-m", "batchlab", *command.split(), "--help")
     assert done.returncode == 0
     assert "usage: batchlab" in done.stdout
     assert re.search(r"\| +batchlab\.cli$", done.stderr, re.MULTILINE)

@@ -1,19 +1,28 @@
-"""The manual's snippets run, its commands compose, and its links lead somewhere."""
+"""The manual's snippets and commands run, its reference is true, and its links lead somewhere."""
 
 import json
 import re
 import shlex
+import shutil
+import sys
 
 import numpy as np
 import pytest
+import soundfile
+import yaml
 
+from batchlab.cli import main
 from batchlab.config import Config, compose, plain_values
+from batchlab.identity import flatten
+from batchlab.options import as_typed
 from batchlab.samplers import MetaSampler
-from tests.support import REPOSITORY, python, torchrun
+from tests.support import REPOSITORY, torchrun, write_images
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 FILE_NAME = re.compile(r"# (\S+\.(?:py|yaml))")
+ELSEWHERE = re.compile(r"experiment=(omni|lfw|orl|vgg|sop|vox|speech)|dataset=(omniglot|cub)|^torchrun")
+"""Commands that need a published dataset or several processes. Other tests run their like."""
 
 
 def blocks(page, language):
@@ -22,26 +31,86 @@ def blocks(page, language):
 
 def write_files(page, folder):
     """The blocks that start by naming a file."""
-    for block in blocks(REPOSITORY / "docs" / page, "(?:python|yaml)"):
+    for block in blocks(page, "(?:python|yaml)"):
         if named := FILE_NAME.match(block):
             (folder / named[1]).parent.mkdir(parents=True, exist_ok=True)
             (folder / named[1]).write_text(block)
 
 
+def commands(page):
+    lines = "\n".join(blocks(page, "bash")).replace("\\\n", "").replace("python train.py", "batchlab train")
+    return [line for line in lines.splitlines() if line.startswith(("batchlab ", "torchrun "))]
+
+
+@pytest.fixture(scope="module")
+def examples(tmp_path_factory):
+    """The data that the manual speaks of."""
+    home, people = tmp_path_factory.mktemp("examples"), ["anna", *(f"person{n}" for n in range(23))]
+    photos = [f"{person}/{n}.jpg" for person in people for n in range(4)]
+    for folder, names in (("photos", photos), ("faces", photos), ("staff", photos[:8])):
+        write_images(home / folder, names)
+    write_images(home, ["visitor.jpg", *(f"others/guest{g}/{n}.jpg" for g in range(2) for n in range(2))])
+    write_images(home / "flat", [name.replace("/", "_") for name in photos])
+    shutil.make_archive(home / "photos", "zip", home, "photos")
+    (home / "photos.csv").write_text("".join(f"photos/{name},{name.split('/')[0]}\n" for name in photos))
+    rng = np.random.default_rng(0)
+    np.savez(home / "features.npz", x=rng.normal(size=(90, 5)), y=np.arange(90) % 3)
+    y = np.arange(160) % 40
+    np.savez(home / "default.npz", x=rng.integers(256, size=(160, 8, 8), dtype=np.uint8), y=y, superclass=y % 4)
+    for folder, speakers in (("voices", people), ("train", people[:20]), ("test", "ab")):
+        for path in (home / folder / speaker / f"{n}.wav" for speaker in speakers for n in range(4)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            soundfile.write(path, rng.uniform(-0.1, 0.1, 4000), 16000)
+    (home / "trials.txt").write_text("1 a/0.wav a/1.wav\n0 a/0.wav b/0.wav\n")
+    return home
+
+
+def shortened(words):
+    """The same command with a few small steps, one seed, and a small stand-in for the default data."""
+    words = [re.sub(r"^(trainer.steps=\d|seed=\d)[\d,]+", r"\1", word) for word in words]
+    keys = {word.partition("=")[0] for word in words}
+    if words[0] in ("train", "inspect"):
+        small = {"trainer.steps": 2, "batch_size": 16, "group_size": 2}
+        if "dataset" not in keys:
+            small |= {"dataset": "tensor", "dataset.path": "default.npz"}
+        if "experiment=compare_samplers" in words:
+            small |= {"seed": 0}
+        start = 3 if words[1:2] == ["--config-dir"] else 1
+        words[start:start] = [f"{key}={value}" for key, value in small.items() if key not in keys]
+    return words
+
+
 @each_page
-def test_the_examples_work(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.mark.usefixtures("no_plots")
+def test_the_examples_work(page, examples, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(examples, tmp_path / "home"))
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    write_files(page, tmp_path / "home")
+    for line in commands(page):
+        words = shlex.split(line, comments=True)[1:]
+        if ELSEWHERE.search(line):
+            overrides = [
+                word.partition(",")[0] if "-m" in words else word for word in words if re.match(r"\w.*=", word)
+            ]
+            assert Config(plain_values(compose(overrides)), {}, overrides).part("sampler").takes("batch_size")
+        else:
+            assert main(shortened(words)) == 0, line
+            for dated in tmp_path.glob("home/outputs/2*"):  # The next run may start in the same second.
+                shutil.rmtree(dated)
+
     names = {"__name__": "docs"}
     for snippet in blocks(page, "python"):
         if not FILE_NAME.match(snippet):
             exec(compile(snippet, page.name, "exec"), names)
 
-    commands = "\n".join(blocks(page, "bash")).replace("\\\n", "")
-    for arguments in re.findall(r"(?:batchlab (?:train|inspect)|train\.py) (.*)", commands):
-        words = shlex.split(arguments, comments=True)
-        is_sweep = "-m" in words or "experiment=compare_samplers" in words
-        overrides = [word.partition(",")[0] if is_sweep else word for word in words if "=" in word]
-        assert Config(plain_values(compose(overrides)), {}, overrides).part("sampler").takes("batch_size")
+
+def test_the_reference_has_every_common_key_with_its_default():
+    config = yaml.safe_load((REPOSITORY / "conf/config.yaml").read_text())
+    defaults = flatten({key: value for key, value in config.items() if key not in ("defaults", "hydra")})
+    table = (REPOSITORY / "docs/configuration.md").read_text().partition("| Key | Default |")[2]
+    assert dict(re.findall(r"^\| `(\S+)` \| `(\S+)` \|", table, re.MULTILINE)) == {
+        key: as_typed(value) for key, value in defaults.items()
+    }
 
 
 @each_page
@@ -54,17 +123,10 @@ def test_the_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_example_of_a_users_own_model_trains(vectors, tmp_path):
-    write_files("configuration.md", tmp_path)
-    settings = ["--config-dir", "my_conf", "model=linear", "experiment=smoke", "hydra.run.dir=run"]
-    assert python("-m", "batchlab", "train", *settings, *vectors, cwd=tmp_path).returncode == 0
-    assert "my_parts.Linear" in (tmp_path / "run/config.yaml").read_text()
-
-
 @pytest.mark.parametrize("library", ["torch", "lightning", "accelerate"])
 def test_two_ranks_of_each_example_loop_share_the_batches_of_one(library, tmp_path):
     pytest.importorskip(library)
-    write_files("own-loop.md", tmp_path)
+    write_files(REPOSITORY / "docs/own-loop.md", tmp_path)
     # The example's data, watched: each rank writes down the items that its loss is given.
     with (tmp_path / "toy.py").open("a") as toy:
         toy.write(

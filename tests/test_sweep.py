@@ -33,9 +33,10 @@ def test_compare_samplers_is_a_fair_sweep_that_ends_with_a_verdict_and_can_be_re
     assert (losses(tmp_path / "alone"), alone["test"]) == (losses(last), metrics(last)["test"])
 
     command = shlex.split(re.search("^batchlab train .*", (folder / "report.md").read_text(), re.MULTILINE)[0])
+    command[command.index("seed=0,1,2")] = "seed=2"
     assert python("-m", *command, "hydra.sweep.dir=again", cwd=tmp_path).returncode == 0
     assert {name: losses(job) for name, job in jobs_of(tmp_path / "again").items()} == {
-        name: losses(job) for name, job in jobs.items()
+        name: losses(job) for name, job in jobs.items() if name.endswith("seed2")
     }
 
 

@@ -1,5 +1,6 @@
 import io
 import tarfile
+import zipfile
 
 import pytest
 
@@ -33,3 +34,25 @@ def test_a_truncated_tar_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-300])
     with pytest.raises(ValueError, match="Get it again"):
         unpack(path)
+
+
+@pytest.mark.parametrize("name", ["../../../out", "{}/out", "a\\..\\..\\..\\..\\out", "C:\\out"])
+def test_a_zip_cannot_reach_outside_its_folder(tmp_path, monkeypatch, name):
+    monkeypatch.setenv("BATCHLAB_CACHE", str(tmp_path))
+    with zipfile.ZipFile(tmp_path / "set.zip", "w") as file:
+        file.writestr(name.format(tmp_path), "ok")
+    with pytest.raises(ValueError, match="lies outside it"):
+        unpack(tmp_path / "set.zip")
+    assert not list(tmp_path.rglob("out"))
+
+
+def test_an_archive_beyond_the_limit_is_refused_by_the_sizes_that_it_declares(tmp_path):
+    with zipfile.ZipFile(tmp_path / "set.zip", "w") as file:
+        file.writestr("a", "ok")
+        file.getinfo("a").file_size = 10**10 + 1
+    member = tarfile.TarInfo("a")
+    member.size = 10**10 + 1
+    (tmp_path / "set.tar").write_bytes(member.tobuf() + bytes(1024))
+    for name in ("set.zip", "set.tar"):
+        with pytest.raises(ValueError, match="more than 10 GB"):
+            unpack(tmp_path / name)

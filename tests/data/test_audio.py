@@ -147,3 +147,24 @@ def test_the_cache_gives_the_very_samples_of_the_files(tmp_path):
     expected = items.source.read(rows, draws), *items.source.read(items.rows)
     shutil.rmtree(tmp_path)
     torch.testing.assert_close((cached.read(rows, draws), *cached.read(items.rows)), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("name", "rate", "channels", "subtype"), [*FORMS, ("a.aiff", 16000, 1, "PCM_16")])
+def test_a_file_that_is_cut_short_is_refused(tmp_path, name, rate, channels, subtype):
+    path = write_tone(tmp_path / name, rate, channels, subtype, seconds=4)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 9 // 10])
+    with pytest.raises(ValueError, match="can't be read as audio"):
+        read_sound(path)
+
+
+@pytest.mark.parametrize("size", [0xFFFFFFFF, 0x7FFFF000, 32044])
+def test_a_wav_whose_writer_did_not_know_its_size_is_read(tmp_path, size):
+    content = write_tone(tmp_path / "a.wav").read_bytes()
+    (tmp_path / "a.wav").write_bytes(content[:40] + size.to_bytes(4, "little") + content[44:])
+    assert_is_the_tone(read_sound(tmp_path / "a.wav"))
+
+
+def test_a_clip_beyond_the_limit_is_refused(tmp_path):
+    wavfile.write(tmp_path / "a.wav", 1, np.zeros(4 * 3600 + 1, np.int16))
+    with pytest.raises(ValueError, match="limit of 4 hours"):
+        read_sound(tmp_path / "a.wav")

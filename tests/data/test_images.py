@@ -57,3 +57,24 @@ def test_scaling_and_cropping_are_pillows(tmp_path, channels, size, shape):
     found = ImageFiles([(tmp_path, ["noise.png"])], Framing(shape), channels).decode(0).squeeze().astype(int)
     expected = ImageOps.fit(image.convert("L" if channels == 1 else "RGB"), shape[::-1], Image.Resampling.BILINEAR)
     assert np.abs(found - expected)[1:-1, 1:-1].max() <= 1  # At the edge, Pillow also reads what it crops away.
+
+
+def test_an_image_beyond_the_limit_is_refused_by_its_header_and_pillows_own_limit_stays(tmp_path, monkeypatch):
+    (tmp_path / "huge.pgm").write_bytes(b"P5 16000 16000 255 ")
+    with pytest.raises(ValueError, match="16,000 x 16,000 pixels are over the limit of 250,000,000"):
+        read(tmp_path / "huge.pgm")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    Image.new("L", (30, 20), 7).save(tmp_path / "large.png")
+    assert (read(tmp_path / "large.png", channels=1).unique().tolist(), Image.MAX_IMAGE_PIXELS) == ([7], 10)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("suffix", ["png", "jpg", "gif", "bmp", "tif", "webp", "ppm"])
+def test_a_file_that_is_cut_short_anywhere_is_refused(tmp_path, suffix):
+    path = tmp_path / f"noise.{suffix}"
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(30, 30, 3), dtype=np.uint8)).save(path)
+    content = path.read_bytes()
+    for size in range(1, len(content) - 40, len(content) // 25):
+        path.write_bytes(content[:size])
+        with pytest.raises(ValueError, match="can't be read as an image"):
+            read(path)

@@ -5,7 +5,11 @@ from pytorch_metric_learning.distances import CosineSimilarity
 from pytorch_metric_learning.utils.accuracy_calculator import AccuracyCalculator
 from pytorch_metric_learning.utils.inference import CustomKNN
 
+from batchlab.data.items import Items
+from batchlab.data.tensors import ArraySource
 from batchlab.evaluation import neighbours, retrieval_metrics
+from batchlab.evaluation.protocol import Protocol
+from batchlab.settings import EvaluationSettings
 
 
 def brute_force(vectors, labels, ks):
@@ -79,3 +83,23 @@ def test_a_collapsed_model_scores_nothing_on_sorted_data(items, size):
 def test_input_with_no_answer_is_refused(vectors, labels, message):
     with pytest.raises(ValueError, match=message):
         retrieval_metrics(vectors, labels)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_queries_against_a_gallery_match_brute_force(seed, monkeypatch):
+    monkeypatch.setattr("batchlab.evaluation.retrieval.TILE_SCORES", 300)
+    rng = np.random.default_rng(seed)
+    labels, roles = rng.integers(9, size=60), rng.random((60, 2)) < 0.6
+    unit = torch.nn.functional.normalize(torch.tensor(rng.normal(size=(60, 9)) + np.eye(9)[labels] * 2).float())
+    recordings = rng.integers(4, size=60) if seed % 2 else np.arange(60)
+    rows = []
+    for query in np.flatnonzero(roles[:, 0]):
+        gallery = np.flatnonzero(roles[:, 1] & (recordings != recordings[query]))
+        hits = labels[sorted(gallery, key=lambda item: -unit[query] @ unit[item])] == labels[query]
+        if r := hits.sum():
+            precisions = sum(hits[: rank + 1].mean() for rank in range(r) if hits[rank])
+            rows.append([hits[0], hits[:3].any(), hits[:r].mean(), precisions / r])
+    items = Items(ArraySource(unit), np.arange(60), labels, np.arange(9), None, recordings if seed % 2 else None, roles)
+    found = Protocol(items, EvaluationSettings(recall_at=[3])).score(lambda items: unit)
+    keys = "precision_at_1", "recall_at_3", "r_precision", "map_at_r"
+    assert [found[key] for key in keys] == pytest.approx(np.mean(rows, axis=0))

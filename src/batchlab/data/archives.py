@@ -16,7 +16,9 @@ from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
 from batchlab.data.cache import cached
+from batchlab.data.images import IMAGE_SUFFIXES
 from batchlab.data.listing import contents_of, existing_folder, locate
+from batchlab.data.sound import AUDIO_SUFFIXES
 from batchlab.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -38,10 +40,14 @@ def data_folder(option: str, path: str | Path) -> Path:
     """The folder at `path`, or that of the files of an archive, inside any lone folders that wrap them."""
     if not is_archive(path):
         return existing_folder(option, path)
-    folder = unpack(Path(path).expanduser())
-    while len(inner := contents_of(folder)[0]) == 1:
+    folder = top = unpack(Path(path).expanduser())
+    while True:
+        inner, files = contents_of(folder)
+        if len(inner) != 1 or any(name.lower().endswith(IMAGE_SUFFIXES + AUDIO_SUFFIXES) for name in files):
+            return folder
+        if folder != top and not contents_of(folder / inner[0])[0]:  # That is the only class, not a wrapper.
+            return folder
         folder /= inner[0]
-    return folder
 
 
 def download(url: str, md5: str) -> Path:

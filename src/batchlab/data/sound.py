@@ -106,13 +106,13 @@ def _whole(path: Path, file: soundfile.SoundFile) -> np.ndarray:
 
 
 def _is_cut_short(path: Path, file: soundfile.SoundFile, frames: int) -> bool:
-    """libsndfile reads what there is of most formats, and tells of the rest only in its log."""
-    log = file.extra_info
-    if file.format == "OGG":  # A recorder may leave out the mark of the end, but not half a page.
-        return "lacks an end-of-stream" in log and "Junk after the last page" in log
+    """libsndfile reads what there is of most formats, and at best tells of the rest in its log."""
+    if file.format == "OGG":  # A recorder may leave out the mark of the end, but not a part of a page.
+        page = path.read_bytes().rpartition(b"OggS\0")[2]  # 21 more bytes, a count of segments, and their sizes.
+        return len(page) < 22 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]])
     if file.format == "MP3":  # Without this header, the length is a guess.
         return frames < 0.98 * file.frames and bool(re.search(b"Xing|Info|VBRI", path.read_bytes()))
-    sizes = re.findall(r"(?:data|SSND|Riff size) *: (\d+) \(should be (\d+)\)", log)
+    sizes = re.findall(r"(?:data|SSND|Riff size) *: (\d+) \(should be (\d+)\)", file.extra_info)
     # Some programs count the header in.
     return any(int(found) + 128 < int(claimed) < OPEN_ENDED for claimed, found in sizes)
 

@@ -76,15 +76,15 @@ def _cell(cells: Sequence[str], place: int) -> str:
     return cells[place] if place < len(cells) else ""
 
 
-def _suitability(sample: str, delimiter: str) -> tuple[bool, int]:
+def _suitability(sample: str, delimiter: str) -> tuple[bool, int, bool]:
     try:
         rows = [cells for _, cells in rows_of(sample, delimiter)]
     except csv.Error:
-        return False, 0
+        return False, 0, False
     headed = any({"path", "label"} <= _named(cells).keys() for cells in rows[:MOST_TITLE_ROWS])
     suited = sum(len(cells) > 1 and any(map(_is_file, cells)) for cells in rows)
-    # Nearly any line with a file in it can be cut at its spaces, so that has to suit far more of them.
-    return headed and delimiter != " ", suited // 2 if delimiter == " " and suited > 1 else suited
+    # Nearly any line with a file in it can be cut at its spaces, so that has to suit twice as many.
+    return (False, suited, headed) if delimiter == " " else (headed, 2 * suited, headed)
 
 
 def _header_and_body(rows: list[Row], path: Path) -> tuple[list[str], list[Row]]:

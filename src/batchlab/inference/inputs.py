@@ -137,6 +137,8 @@ class _GivenImages(ImageFiles):
 
     def _opened(self, row: int, smallest: int | None = None) -> Image.Image:
         content = self._contents[row]
+        if getattr(content, "ndim", 2) < 2:
+            raise UserError(f"Item {row} is not a picture. Give [height, width], with or without channels.")
         if isinstance(content, Path):
             return super()._opened(row, smallest)
         image = (

@@ -1,0 +1,67 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import batchlab
+from batchlab.data import in_memory
+from batchlab.evaluation import retrieval_metrics
+from tests.support import contents, metrics
+
+
+@pytest.mark.parametrize("kind", ["faces", "drawings", "cropped voices"])
+def test_with_no_keys_it_gives_the_runs_own_figures_and_changes_nothing(run_of, tmp_path, kind):
+    run = run_of(kind)
+    before, found = contents(run), batchlab.load(run).evaluate(scores=tmp_path / "scores.csv")
+    assert (found["test"], found["protocol"]) == (metrics(run)["test"], metrics(run)["protocol"]["test"])
+    assert (tmp_path / "scores.csv").read_text() == (run / "scores.csv").read_text()
+    assert (found["own_test_data"], contents(run)) == (True, before)
+
+
+@pytest.mark.parametrize("words", ["dataset.test_root=others", "dataset.root=others", "dataset.path=others/list.csv"])
+def test_other_data_is_scored_whole_with_the_runs_preprocessing(faces, files, tmp_path, monkeypatch, words):
+    monkeypatch.chdir(tmp_path)
+    for person in range(8):
+        shutil.copytree(files / f"p{person}", f"others/q{person}")
+    (tmp_path / "others/list.csv").write_text("".join(f"q{p}/{n}.jpg,{p}\n" for p in range(8) for n in range(4)))
+    found, expected = faces.evaluate(words), retrieval_metrics(faces.embed("others"), np.arange(32) // 4)
+    assert (found["own_test_data"], found["protocol"]["items"]) == (False, 32)
+    assert found["test"] | expected == pytest.approx(found["test"])
+
+
+def test_other_trials_and_a_warning_of_training_classes_in_them(faces, files, tmp_path):
+    (tmp_path / "trials").write_text("".join(f"p{n}/0.jpg p{n + 1}/0.jpg\n" for n in range(3, 23)))
+    with pytest.warns(UserWarning, match="15 of the 21 test classes have the name of a training class"):
+        faces.evaluate(f"dataset.trials={tmp_path}/trials", scores=tmp_path / "out/scores.csv")
+    score = float((tmp_path / "out/scores.csv").read_text().splitlines()[1].split(",")[0])
+    assert score == pytest.approx(faces.verify(files / "p3/0.jpg", files / "p4/0.jpg").score, abs=1e-5)
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_moved_data_keeps_its_split_changed_data_is_refused_and_known_classes_are_classified(tmp_path):
+    y = np.arange(90) % 3
+    x = np.random.default_rng(0).normal(size=(90, 4)) + 9 * np.eye(4)[y]
+    np.savez(tmp_path / "a.npz", x=x, y=y)
+    run = batchlab.train("dataset=tensor", f"dataset.path={tmp_path}/a.npz", "trainer.steps=3", folder=tmp_path / "run")
+    model, moved = batchlab.load(tmp_path / "run"), (tmp_path / "a.npz").rename(tmp_path / "b.npz")
+    assert model.evaluate(f"dataset.path={moved}")["test"] == run["test"]
+    np.savez(tmp_path / "a.npz", x=x + 1, y=y)
+    with pytest.raises(ValueError, match="no longer that of"):
+        model.evaluate()
+    assert model.evaluate(data=in_memory(x[:30], np.where(y == 0, 1, y)[:30]))["test"]["accuracy"] == 2 / 3
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("dataset.image_size=32", "the run's own"),
+        ("sampler=meta", "the run's own"),
+        ("evaluation.wayz=[2]", "Did you mean evaluation.ways"),
+        ("dataset=audio_folder dataset.root={}", "takes files of images"),
+        ("dataset.test_root={} evaluation.flip=false", "come from the training data"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*name of a training class")
+def test_mistakes_are_named(faces, files, words, message):
+    with pytest.raises(batchlab.UserError, match=message):
+        faces.evaluate(*words.format(files).split())
