@@ -70,8 +70,7 @@ class Counter(Callback):
     done = python(TRAIN, *settings, *swept, "+hydra.callbacks.counter._target_=mine.Counter", cwd=tmp_path)
     assert done.returncode == 2
     assert "Traceback" not in done.stderr
-    # Three are the constant matrices of the Winograd convolution.
-    assert re.findall(r"tensors alive: (\d+)", done.stdout) == ["0"] + ["3"] * 7
+    assert re.findall(r"tensors alive: (\d+)", done.stdout) == ["0"] * 8
 
     with (tmp_path / "sweep/summary.csv").open() as file:
         finished, *failed = csv.DictReader(file)

@@ -44,6 +44,8 @@ def listed(corpus):
         "id\tPath\tclass\tnote\n1\t./007/1.png\t007\n2\t'7/1.png'\t7\tsee 1.png\n3\tjosé/A B, C.jpg\tJosé\t\n",
         "007 007/1.png\n7   7/1.png\n# 8 8/1.png\nJosé José/a b, c.JPG\n",
         'path label\n007/1.png 007\n7/1.png\t7\n"José/a b, c.JPG" José\n',
+        "sep=;\nOur photos;\n007/1.png;007\n7/1.png;7\nJosé/a b, c.JPG;José\n",
+        "Person list\n007/1.png 007\n7/1.png 7\nJosé/a b, c.JPG José\n",
         "Datei;Person\n007/1.png;007\n7/1.png;7\nJosé/a b, c.JPG;José\n",
         'image_id,label,note\n007/1,007,"two\nlines"\nimage_id,label,note\n7/1,7,\n"José/a b, c",José,\n',
         "# path|label\nC:\\set\\007\\1.png|007\n/home/x/7/1.jpg|7\n{root}/José/a b, c.JPG|José\n",
@@ -110,6 +112,10 @@ def test_a_faulty_table_is_named(read, text, message):
 def test_what_is_doubtful_draws_a_warning(read, text, message, classes):
     with pytest.warns(UserWarning, match=message):
         assert sorted(listed(read(text)).values()) == classes
+
+
+def test_first_entries_with_a_mistyped_suffix_are_not_taken_for_a_title(read):
+    assert len(read("1.pgn,a\n2.pgn,a\n007/1.png,b\n7/1.png,c\n").items) == 4
 
 
 def test_an_option_for_the_other_kind_of_file_is_refused(read):

@@ -15,6 +15,7 @@ from batchlab.data.text import DELIMITERS, Row, heading, is_comment, read_text, 
 from batchlab.errors import UserError
 
 SUFFIXES = IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES + AUDIO_SUFFIXES + OTHER_AUDIO_SUFFIXES
+ANY_SUFFIX = re.compile(r"\w\.[A-Za-z]\w{1,3}$")
 HEADERS = {
     "path": "path filepath imagepath imgpath audiopath wavpath file filename image imagename imageid img audio wav",
     "label": "label class classname classid labelid speaker speakerid spkid spk identity person personid itemid",
@@ -76,6 +77,11 @@ def _cell(cells: Sequence[str], place: int) -> str:
     return cells[place] if place < len(cells) else ""
 
 
+def _filled(cells: Sequence[str]) -> int:
+    """How many there are, without the empty ones at the end."""
+    return max((place for place, cell in enumerate(cells, 1) if cell), default=0)
+
+
 def _suitability(sample: str, delimiter: str) -> tuple[bool, int, bool]:
     try:
         rows = [cells for _, cells in rows_of(sample, delimiter)]
@@ -95,10 +101,12 @@ def _header_and_body(rows: list[Row], path: Path) -> tuple[list[str], list[Row]]
     if {"path", "label"} <= _named(header).keys():
         above = headings.index(header) + 1
     elif above <= MOST_TITLE_ROWS and above < len(rows):
-        as_wide = headings and len(headings[-1]) == len(rows[above][1])
-        header = headings[-1] if as_wide else []
-        if header and any(re.search(r"[/\\]|\.[A-Za-z]\w+$", cell) and " " not in cell for cell in header):
-            header, above = [], above - 1  # It is an entry, whose fault will be named.
+        width = _filled(rows[above][1])
+        while above and _filled(cells := rows[above - 1][1]) == width and any(map(ANY_SUFFIX.search, cells)):
+            above -= 1  # It is an entry, whose fault will be named.
+        header = headings[above - 1] if above and _filled(headings[above - 1]) == width else []
+        if _is_file(_cell(rows[above][1], _named(header).get("label", width))):
+            header = []  # A title such as `Speaker list`.
     else:
         above = len(rows)
     body = [(number, cells) for number, cells in rows[above:] if cells != header and not is_comment(cells[0])]
@@ -131,17 +139,13 @@ def _with_whole_paths(rows: list[Row], first: int | None) -> list[Row]:
 
 def _check_widths(rows: list[Row], header: Sequence[str], path: Path, ragged: bool) -> None:
     """A `ragged` table may leave out empty cells at the end of a row."""
-
-    def filled(cells: Sequence[str]) -> int:
-        return max(place for place, cell in enumerate(cells, 1) if cell)
-
-    width = len(header) if ragged else filled(header or rows[0][1])
+    width = len(header) if ragged else _filled(header or rows[0][1])
     for number, cells in rows:
         if any("\n" in cell and any(suffix in cell.lower() for suffix in SUFFIXES) for cell in cells):
             raise UserError(f"A quotation mark before line {number} of {path} is not closed. Close it, or remove it.")
-        if filled(cells) > width or (filled(cells) < width and not ragged):
+        if _filled(cells) > width or (_filled(cells) < width and not ragged):
             raise UserError(
-                f"Line {number} of {path} has {filled(cells)} cells, and the first has {width}: {str(cells)[:200]}. "
+                f"Line {number} of {path} has {_filled(cells)} cells, and the first has {width}: {str(cells)[:200]}. "
                 "Fill in what it lacks, or put quotation marks around a cell with a comma or a space in it."
             )
 
