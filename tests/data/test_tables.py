@@ -80,6 +80,7 @@ def test_a_table_of_a_folder_gives_that_folders_run_wherever_either_is(tmp_path)
     [
         ("path,label\n", "lists no images"),
         ("007/1.png\n7/1.png\n", "Which column"),
+        ("1.pgn,a\n2.pgn,a\n007/1.png,b\n7/1.png,c\n", r"starts with \['1.pgn'"),
         ("007/1.png,a,0.5\n7/1.png,a,0.7\n", "Which column"),
         ("path,label\n007/1.png,a\n7/1.png,\n", "Line 3 .* no label"),
         ("path,label\n007/1.png,a\nTotal: 1\n", "Line 3 .* no label"),
@@ -112,10 +113,6 @@ def test_a_faulty_table_is_named(read, text, message):
 def test_what_is_doubtful_draws_a_warning(read, text, message, classes):
     with pytest.warns(UserWarning, match=message):
         assert sorted(listed(read(text)).values()) == classes
-
-
-def test_first_entries_with_a_mistyped_suffix_are_not_taken_for_a_title(read):
-    assert len(read("1.pgn,a\n2.pgn,a\n007/1.png,b\n7/1.png,c\n").items) == 4
 
 
 def test_an_option_for_the_other_kind_of_file_is_refused(read):
