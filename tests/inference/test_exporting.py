@@ -13,7 +13,7 @@ class Forgetful(MLP):
     """It is traced as one function, and computes another."""
 
     def forward(self, inputs):
-        return super().forward(inputs if torch.compiler.is_compiling() else -inputs)
+        return super().forward(inputs if torch.onnx.is_in_onnx_export() else -inputs)
 
 
 def exported(model, path):

@@ -1,12 +1,14 @@
 """A model as ONNX, which is kept only if onnxruntime computes what torch does."""
 
 import copy
+import io
 import json
 import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.torch_version import TorchVersion
 
 from batchlab.data.framing import Framing
 from batchlab.errors import UserError
@@ -103,19 +106,8 @@ def _examples(card: Card) -> list[torch.Tensor]:
 
 
 def _exported(whole: nn.Module, example: torch.Tensor, card: Card) -> bytes:
-    free = torch.export.Dim.AUTO
     axes = {0: "batch", 1: "samples"} if card.inputs.kind == "audio" else {0: "batch"}
-    program: Any = torch.onnx.export(
-        whole,
-        (example,),
-        input_names=["inputs"],
-        output_names=["embeddings"],
-        dynamic_shapes=[dict.fromkeys(axes, free)],
-        opset_version=OPSET,
-        dynamo=True,
-        verbose=False,
-    )
-    model = program.model_proto
+    model = _graph(whole, example, axes)
     for axis, name in axes.items():
         model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = name
     model.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "batch"
@@ -124,6 +116,19 @@ def _exported(whole: nn.Module, example: torch.Tensor, card: Card) -> bytes:
         del node.metadata_props[:]  # Stack traces, with this machine's paths.
     model.metadata_props.add(key="batchlab.inputs", value=json.dumps(asdict(card.inputs)))
     return bytes(model.SerializeToString())
+
+
+def _graph(whole: nn.Module, example: torch.Tensor, axes: dict[int, str]) -> Any:
+    import onnx
+
+    export = partial(torch.onnx.export, input_names=["inputs"], output_names=["embeddings"], opset_version=OPSET)
+    if TorchVersion(torch.__version__) >= "2.9":
+        free = [dict.fromkeys(axes, torch.export.Dim.AUTO)]
+        program: Any = export(whole, (example,), dynamic_shapes=free, dynamo=True, verbose=False)
+        return program.model_proto
+    file: Any = io.BytesIO()  # Before that version, only the older exporter copes with free sizes.
+    export(whole, (example,), file, dynamic_axes={"inputs": axes, "embeddings": {0: "batch"}}, dynamo=False)
+    return onnx.load_from_string(file.getvalue())
 
 
 def _run(content: bytes, batches: list[torch.Tensor]) -> list[np.ndarray]:

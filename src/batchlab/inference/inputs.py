@@ -16,7 +16,7 @@ from batchlab.data.framing import Framing
 from batchlab.data.images import ImageFiles, as_image, as_shown
 from batchlab.data.items import Source
 from batchlab.data.media import Media, audio, images
-from batchlab.data.tensors import DatasetSource, item_tensor
+from batchlab.data.tensors import CHANNELS, DatasetSource, item_tensor
 from batchlab.errors import UserError
 from batchlab.storage import read_tensors
 
@@ -97,7 +97,10 @@ class Inputs:
     def _is_batch(self, shape: tuple[int, ...]) -> bool:
         if self.kind != "images":
             return len(shape) > 1
-        return len(shape) > 3 or (len(shape) == 3 and list(shape[1:]) == self.shape[1:] and shape[0] != self.shape[0])
+        if len(shape) != 3:
+            return len(shape) > 3
+        # One picture with its channels, or several grey ones.
+        return shape[2] not in CHANNELS and shape[0] not in (1, self.shape[0], *([3] if self.framing else []))
 
     def _at(self, given: Path) -> list[Given]:
         path, media = given.expanduser(), self.media

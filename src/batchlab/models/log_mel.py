@@ -46,8 +46,7 @@ class LogMel(nn.Module):
             waves = waves.float()
             if self.pre_emphasis:
                 waves = waves - self.pre_emphasis * torch.cat([waves[:, 1:2], waves[:, :-1]], dim=1)
-            # Real and imaginary parts are squared side by side, and the filters sum them.
-            bands = (self._spectra(waves).square() @ self.filters).add(1e-6).log().mT
+            bands = self._energies(waves).add(1e-6).log()
             if self.normalize == "instance":
                 bands = F.instance_norm(bands)
             else:
@@ -59,11 +58,13 @@ class LogMel(nn.Module):
         )
         return bands.masked_fill(masked, 0)
 
-    def _spectra(self, waves: torch.Tensor) -> torch.Tensor:
-        """[items, frames, 2 * bins]"""
+    def _energies(self, waves: torch.Tensor) -> torch.Tensor:
+        """[items, mels, frames]. Real and imaginary parts are squared side by side, and the filters sum them."""
         if self.basis is not None:
-            return F.conv1d(F.pad(waves[:, None], [FFT // 2] * 2, "reflect"), self.basis, stride=HOP).mT
-        return torch.view_as_real(torch.stft(waves, FFT, HOP, WINDOW, self.window, return_complex=True).mT).flatten(2)
+            spectra = F.conv1d(F.pad(waves[:, None], [FFT // 2] * 2, "reflect"), self.basis, stride=HOP)
+            return F.conv1d(spectra.square(), self.filters.T[:, :, None])
+        spectra = torch.stft(waves, FFT, HOP, WINDOW, self.window, return_complex=True).mT
+        return (torch.view_as_real(spectra).square().flatten(2) @ self.filters).mT
 
 
 def _mel_filters(count: int) -> torch.Tensor:

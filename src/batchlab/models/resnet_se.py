@@ -67,7 +67,8 @@ class ResNetSE34L(_ResNetSE34):
         self.fc = nn.Linear(128, whole_number("embedding_dim", embedding_dim))
 
     def embed(self, bands: torch.Tensor) -> torch.Tensor:
-        frames = self._stages(self.bn1(self.conv1(bands[:, None])).relu_()).mean(dim=2).mT  # [items, frames, channels]
+        maps = self._stages(self.bn1(self.conv1(bands[:, None])).relu_())
+        frames = maps.mean(dim=2).transpose(1, 2)  # [items, frames, channels]
         weights = (self.sap_linear(frames).tanh() @ self.attention).softmax(dim=1)
         return self.fc((frames * weights).sum(dim=1))
 

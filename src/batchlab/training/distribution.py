@@ -1,6 +1,7 @@
 """The processes that torchrun started, and all that passes between them. With one process, nothing does."""
 
 import atexit
+import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -70,8 +71,12 @@ class Ranks:
         """The model, wrapped so that its gradients are averaged over the ranks."""
         if self.size == 1 or not any(parameter.requires_grad for parameter in model.parameters()):
             return model
+        known = inspect.signature(DistributedDataParallel).parameters  # Newer versions of torch have renamed it.
+        own_buffers: dict[str, Any] = {
+            "forward_sync_buffers" if "forward_sync_buffers" in known else "broadcast_buffers": False
+        }
         # Looking for unused parameters also fixes the order of the sums, which a resumed run would otherwise change.
-        return DistributedDataParallel(model, broadcast_buffers=False, find_unused_parameters=True)
+        return DistributedDataParallel(model, find_unused_parameters=True, **own_buffers)
 
     def gathered(self, own: torch.Tensor, count: int) -> torch.Tensor:
         """The embeddings of all `count` items of the batch, with gradients for this rank's own."""
