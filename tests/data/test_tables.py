@@ -1,3 +1,4 @@
+import re
 import shutil
 import unicodedata
 
@@ -31,7 +32,8 @@ def read(root):
 def listed(corpus):
     items = corpus.items
     assert all(items.source.path(row).is_file() for row in items.rows)
-    names = [unicodedata.normalize("NFC", items.source.name(row)) for row in items.rows]
+    names = [re.sub(r".*/(data/|(?=wav/))", "", items.source.path(row).as_posix()) for row in items.rows]
+    names = [unicodedata.normalize("NFC", name) for name in names]
     return dict(zip(names, items.classes[items.labels].tolist(), strict=True))
 
 
@@ -48,6 +50,8 @@ def listed(corpus):
         "Person list\n007/1.png 007\n7/1.png 7\nJosé/a b, c.JPG José\n",
         "Datei;Person\n007/1.png;007\n7/1.png;7\nJosé/a b, c.JPG;José\n",
         'image_id,label,note\n007/1,007,"two\nlines"\nimage_id,label,note\n7/1,7,\n"José/a b, c",José,\n',
+        "# as in 8/1.png;8\nDatei;Person\n007/1.png;007\n7/1.png;7\nJosé/a b, c.JPG;José\n",
+        "id;path;category\n1;007/1.png;007\n2;7/1.png;7\n3;José/a b, c.JPG;José\n",
         "# path|label\nC:\\set\\007\\1.png|007\n/home/x/7/1.jpg|7\n{root}/José/a b, c.JPG|José\n",
         '007/1.png,007,,\r7/1.png , 7,,\r"José/a b, c.JPG", "José",,\r',
     ],
@@ -64,6 +68,19 @@ def test_superclasses_and_splits(read, root, header):
     assert (corpus.parts.tolist(), corpus.items.superclasses.tolist()) == ([TRAIN, VALIDATION, TEST], [0, 1, 1])
 
 
+def test_a_name_and_a_number_for_the_same_classes_are_no_doubt(read, root):
+    write_images(root, ["7/2.png"])
+    assert set(listed(read("class_id,path,class\n0,7/1.png,a\n0,7/2.png,a\n1,007/1.png,b\n")).values()) == {"a", "b"}
+
+
+def test_a_test_table_with_splits_gives_its_test_rows_and_trials_start_where_its_paths_do(read, root):
+    write_images(root, ["x/y/a/1.png", "x/y/a/2.png", "x/y/b/1.png"])
+    text = "007/1.png,c,train\nx/y/a/1.png,a,test\nx/y/a/2.png,a,test\nx/y/b/1.png,b,test\n"
+    (root / "trials").write_text("1 x/y/a/1.png x/y/a/2.png\n0 x/y/a/1.png x/y/b/1.png\n")
+    for options in ({"test_path": root / "list.csv"}, {"trials": root / "trials"}):
+        assert read(text, **options).parts.tolist() == [TRAIN, TEST, TEST, TEST]
+
+
 def test_a_table_of_a_folder_gives_that_folders_run_wherever_either_is(tmp_path):
     names = [f"c{c}/{n}.png" for c in range(25) for n in range(3)]
     root, rows = write_images(tmp_path / "set", names), "".join(f"{n},{n.split('/')[0]}\n" for n in reversed(names))
@@ -71,7 +88,9 @@ def test_a_table_of_a_folder_gives_that_folders_run_wherever_either_is(tmp_path)
     for path in (tmp_path / "list.txt", root / "lists/list.txt"):
         path.write_text(rows)
     archive = shutil.make_archive(tmp_path / "set", "zip", tmp_path, "set")
-    corpora = table(root / "lists/list.txt"), table(tmp_path / "list.txt", root), table(tmp_path / "list.txt", archive)
+    (tmp_path / "whole.txt").write_text("".join(f"{root}/{row}\n" for row in rows.split()))
+    corpora = [table(root / "lists/list.txt"), table(tmp_path / "whole.txt")]
+    corpora += [table(tmp_path / "list.txt", root), table(tmp_path / "list.txt", archive)]
     assert {split_corpus(corpus).fingerprint for corpus in corpora} == {split_corpus(image_folder(root)).fingerprint}
 
 
@@ -88,6 +107,11 @@ def test_a_table_of_a_folder_gives_that_folders_run_wherever_either_is(tmp_path)
         ("path,label\n007/1.png,a\n7/1.png,Lee, Bo\n", "Line 3 .* 3 cells"),
         ("007/1.png anna\n7/1.png anna lee\n", "Line 2 .* 3 cells"),
         ('path,label\n007/1.png,"a\n7/1.png,b\n', "quotation mark"),
+        ('path\tlabel\n007/1\t"a\n7/1\tb\n', "quotation mark"),
+        ('path,label,note\n007/1,a,"tall\n7/1,b,short\n', "quotation mark"),
+        ("007/1,a\n7/1,b\n", "without a suffix need a header"),
+        ("path,name,category\n1.png,a,x\n2.png,a,x\n3.png,b,x\n4.png,c,y\n", "category or name"),
+        ("path,class,person\n1.png,x,a\n2.png,x,b\n3.png,y,a\n", "class or person"),
         ("path,label,split\n007/1.png,a,train\n7/1.png,b,tset\n", "Line 3 .* the split 'tset'"),
         ("path,label,superclass\n007/1.png,a,x\n7/1.png,b,\n", "Line 3 .* no superclass"),
         ("path,label,is_query\n007/1.png,a,maybe\n", "Line 2 .* 'maybe'"),

@@ -1,6 +1,7 @@
 """A list of files and their labels, in whichever form it was saved. Its columns are told from its contents."""
 
 import csv
+import logging
 import re
 import warnings
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ from batchlab.data.labelling import PART_NAMES
 from batchlab.data.sound import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
 from batchlab.data.text import DELIMITERS, Row, heading, is_comment, read_text, rows_of
 from batchlab.errors import UserError
+
+log = logging.getLogger(__name__)
 
 SUFFIXES = IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES + AUDIO_SUFFIXES + OTHER_AUDIO_SUFFIXES
 ANY_SUFFIX = re.compile(r"\w\.[A-Za-z]\w{1,3}$")
@@ -30,7 +33,7 @@ UNUSED_HEADERS = ("x1", "x2", "y1", "y2", "starttime")
 ROLES = {"query": (True, False), "gallery": (False, True)}
 FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
 SNIFFED_CHARACTERS, MOST_TITLE_ROWS = 100_000, 10
-ADD_A_HEADER = "Add a header that names the columns path and label, and superclass and split if there are such."
+ADD_A_HEADER = "Give it a header in which those two columns are called path and label."
 Columns = dict[str, int]
 
 
@@ -57,11 +60,15 @@ def read_table(path: Path, option: str = "path") -> list[Entry]:
     columns = _named(header)
     if delimiter == " ":
         rows = _with_whole_paths(rows, columns.get("path"))
+    _check_quotes(rows, columns, delimiter, path)
     _check_widths(rows, header, path, ragged=delimiter != " " and "label" in columns)
     if "label" not in columns:
         columns = _guessed(rows, columns, bool(header), path)
     elif "path" not in columns or not _is_file(_cell(rows[0][1], columns["path"])):
         columns["path"] = _column_of_files(rows[0][1], columns.get("path"), path)
+    if header and heading(header[columns["label"]]) != "label":
+        _check_has_no_rival(rows, header, columns, path)
+        log.info(f"The labels are the column {header[columns['label']]} of {path}.")
     for place, name in enumerate(header):
         if heading(name) in UNUSED_HEADERS and any(_cell(cells, place) for _, cells in rows):
             warnings.warn(f"{path} has boxes or start times ({name}), and whole files are used.", stacklevel=2)
@@ -95,7 +102,8 @@ def _suitability(sample: str, delimiter: str) -> tuple[bool, int, bool]:
 
 def _header_and_body(rows: list[Row], path: Path) -> tuple[list[str], list[Row]]:
     """What stands above the first file is a title, but for the row that names the most columns."""
-    above = next((place for place, (_, cells) in enumerate(rows) if any(map(_is_file, cells))), len(rows))
+    entries = (place for place, (_, cells) in enumerate(rows) if any(map(_is_file, cells)) and not is_comment(cells[0]))
+    above = next(entries, len(rows))
     headings = [cells[1:] if cells[0] == "#" else cells for _, cells in rows[: min(above, MOST_TITLE_ROWS)]]
     header = max(headings, key=lambda cells: len(_named(cells)), default=[])
     if {"path", "label"} <= _named(header).keys():
@@ -111,7 +119,10 @@ def _header_and_body(rows: list[Row], path: Path) -> tuple[list[str], list[Row]]
         above = len(rows)
     body = [(number, cells) for number, cells in rows[above:] if cells != header and not is_comment(cells[0])]
     if not body:
-        raise UserError(f"{path} lists no images or sound files. Write each line as `anna/1.jpg,anna`.")
+        raise UserError(
+            f"{path} lists no images or sound files. Write each line as `anna/1.jpg,anna`. "
+            "Names without a suffix need a header, with columns called path and label."
+        )
     return header, body
 
 
@@ -137,17 +148,43 @@ def _with_whole_paths(rows: list[Row], first: int | None) -> list[Row]:
     ]
 
 
+def _check_quotes(rows: list[Row], columns: Columns, delimiter: str, path: Path) -> None:
+    """A remark may have several lines. A cell that has swallowed the entries below it may not."""
+    for number, cells in rows:
+        for place, cell in enumerate(cells):
+            if "\n" in cell and (
+                place in columns.values()
+                or any(suffix in cell.lower() for suffix in SUFFIXES)
+                or all(line.count(delimiter) >= max(1, len(cells) - 1) for line in cell.split("\n")[1:])
+            ):
+                raise UserError(
+                    f"A quotation mark before line {number} of {path} is not closed. Close it, or remove it."
+                )
+
+
 def _check_widths(rows: list[Row], header: Sequence[str], path: Path, ragged: bool) -> None:
     """A `ragged` table may leave out empty cells at the end of a row."""
     width = len(header) if ragged else _filled(header or rows[0][1])
     for number, cells in rows:
-        if any("\n" in cell and any(suffix in cell.lower() for suffix in SUFFIXES) for cell in cells):
-            raise UserError(f"A quotation mark before line {number} of {path} is not closed. Close it, or remove it.")
         if _filled(cells) > width or (_filled(cells) < width and not ragged):
             raise UserError(
                 f"Line {number} of {path} has {_filled(cells)} cells, and the first has {width}: {str(cells)[:200]}. "
                 "Fill in what it lacks, or put quotation marks around a cell with a comma or a space in it."
             )
+
+
+def _check_has_no_rival(rows: list[Row], header: Sequence[str], columns: Columns, path: Path) -> None:
+    """Another column that groups the files differently, and has as good a claim to be the labels."""
+    chosen = header[columns["label"]]
+    labels = [_cell(cells, columns["label"]) for _, cells in rows]
+    for place, name in enumerate(header):
+        if place not in columns.values() and (
+            heading(chosen) == "category" or heading(name) in HEADERS["label"].split()
+        ):
+            values = [_cell(cells, place) for _, cells in rows]
+            groups, together = len(set(values)), len(set(zip(labels, values, strict=True)))
+            if 1 < groups < len(rows) and not groups == together == len(set(labels)):
+                raise UserError(f"Which column of {path} holds the labels, {chosen} or {name}? Call that one label.")
 
 
 def _column_of_files(cells: Sequence[str], named: int | None, path: Path) -> int:
@@ -173,7 +210,8 @@ def _guessed(rows: list[Row], named: Columns, headed: bool, path: Path) -> Colum
             columns["superclass"] = others.pop()
     if len(others) != 1:
         raise UserError(
-            f"Which column of {path} holds the labels? It starts with {str(rows[0][1])[:200]}. {ADD_A_HEADER}"
+            f"Which columns of {path} hold the files and their labels? It starts with {str(rows[0][1])[:200]}. "
+            + ADD_A_HEADER
         )
     return columns | {"label": others[0]}
 

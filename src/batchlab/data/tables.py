@@ -49,19 +49,15 @@ def table(
     Args:
         path: A list or a CSV file, or a Kaldi folder.
         root: Where its paths start. By default its own folder, the current one, or one of the two above its own.
-        test_path: Another, with the test files.
+        test_path: Another, with the test files. If it has rows that are marked as such, only those.
         test_root: Where those paths start. Without `test_path`, a folder of test files.
     """
     if path is None and test_path is None:
         raise UserError("No data is named. Set path=FILE, to a list or a CSV file of path, label.")
-    parts: Parts = {}
-    homes = {}
-    if path is not None:
-        parts, home = _read(path, "path", root, "root")
-        homes = dict.fromkeys(parts, home)
+    parts = {} if path is None else _read(path, "path", root, "root")
     if test_path is not None:
-        tested, homes[TEST] = _read(test_path, "test_path", test_root or root, "test_root")
-        parts[TEST], test_root = {name: entry for part in tested.values() for name, entry in part.items()}, None
+        tested, test_root = _read(test_path, "test_path", test_root or root, "test_root"), None
+        parts[TEST] = tested.get(TEST) or {name: entry for part in tested.values() for name, entry in part.items()}
     folders, lists = held_out(test_root, validation, trials)
     parts = {part: entries for part, entries in parts.items() if part not in folders}
 
@@ -75,7 +71,8 @@ def table(
     files: Files = {}
     entries: dict[tuple[Path, str], Entry] = {}
     for part, by_path in parts.items():
-        home = Path(os.path.commonpath([homes[part], *{name.rpartition("/")[0] or "/" for name in by_path}]))
+        # Named from the folder that they share, they are the same data wherever they and the table are kept.
+        home = Path(os.path.commonpath(list({name.rpartition("/")[0] or "/" for name in by_path})))
         start = len(home.as_posix().rstrip("/")) + 1
         files[part] = home, sorted((name[start:] for name in by_path), key=composed)
         entries |= {(home, name[start:]): entry for name, entry in by_path.items()}
@@ -85,14 +82,14 @@ def table(
     def tags(home: Path, name: str) -> Tags:
         if (entry := entries.get((home, name))) is None:
             return by_folder(home, name)
-        return entry.label, entry.superclass, entry.recording or _recording(name, entry.label)
+        return entry.label, entry.superclass, entry.recording or _recording(f"{home.as_posix()}/{name}", entry.label)
 
     ids = {entry.id: composed(name) for (_, name), entry in entries.items() if entry.id}
     corpus = corpus_of(files | files_in(folders, layout, lists), tags, media, superclasses, lists, ids=ids)
     return _with_roles(corpus, entries)
 
 
-def _read(given: str | Path, option: str, root: str | Path | None, root_option: str) -> tuple[Parts, Path]:
+def _read(given: str | Path, option: str, root: str | Path | None, root_option: str) -> Parts:
     path = Path(given).expanduser().absolute()
     if path.is_dir() and not is_kaldi(path):
         raise UserError(f"{option}={given} is a folder without a wav.scp. Name a list, or use dataset=folder.")
@@ -113,7 +110,7 @@ def _read(given: str | Path, option: str, root: str | Path | None, root_option: 
         )
     # A few missing files are listed later, with those that are unreadable.
     files = [file or (home / plain_path(entry.path)).as_posix() for entry, file in zip(entries, found, strict=True)]
-    return _by_part(entries, files, path), home
+    return _by_part(entries, files, path)
 
 
 def _by_part(entries: Sequence[Entry], files: Sequence[str], path: Path) -> Parts:

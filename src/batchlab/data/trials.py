@@ -82,13 +82,11 @@ def read_trials(path: Path, option: str = "trials") -> Trials:
 def match_files(names: Sequence[str], root: Path, files: Sequence[str]) -> list[list[str]]:
     """For each of a list's names, the `files` below `root` that it can mean.
 
-    A name is a path, which may be absolute, start with the root's name or have another suffix. Or it is a Kaldi id:
-    the path with `_` or `-` for its slashes and no suffix, or the file's own name. The first reading that finds a file
-    counts.
+    A name is a path, which may be absolute, start above `root` or have another suffix. Or it is a Kaldi id: the path
+    with `_` or `-` for its slashes and no suffix, or the file's own name. The first reading that finds a file counts.
     """
     spellings: list[Callable[[str], str]] = [
         lambda path: path,
-        lambda path: composed(f"{root.name}/") + path,
         _stem,
         lambda path: _stem(path).replace("/", "_"),
         lambda path: _stem(path).replace("/", "-"),
@@ -96,6 +94,11 @@ def match_files(names: Sequence[str], root: Path, files: Sequence[str]) -> list[
     ]
     prefix = composed(f"{root.as_posix()}/")
     wanted = [name.replace("\\", "/").removeprefix(prefix).removeprefix("./") for name in names]
+    ends = tuple(composed("/".join(root.parts[first:])) + "/" for first in range(1, len(root.parts)))
+    shorter = [
+        next(name[len(end) :] for end in ends if name.startswith(end)) if name.startswith(ends) else name
+        for name in wanted
+    ]
     found: list[list[str]] = [[] for _ in names]
     for spell in spellings:
         if all(found):
@@ -104,7 +107,8 @@ def match_files(names: Sequence[str], root: Path, files: Sequence[str]) -> list[
         for file in files:
             index.setdefault(spell(composed(file)), []).append(file)
         found = [
-            known or index.get(name) or index.get(_stem(name), []) for known, name in zip(found, wanted, strict=True)
+            known or index.get(name) or index.get(short) or index.get(_stem(name)) or index.get(_stem(short), [])
+            for known, name, short in zip(found, wanted, shorter, strict=True)
         ]
     return found
 
