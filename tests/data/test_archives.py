@@ -1,6 +1,8 @@
 import io
+import shutil
 import tarfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +21,18 @@ def tar(path, *members):
 def test_a_link_in_a_tar_becomes_a_copy(tmp_path):
     folder = unpack(tar(tmp_path / "set.tgz", ("./a/1.txt", None), ("b/2.txt", "../a/1.txt")))
     assert [(path.read_text(), path.is_symlink()) for path in folder.glob("*/*")] == [("ok", False)] * 2
+
+
+def test_a_link_that_adds_no_data_is_passed_over_and_one_to_other_folders_is_refused(tmp_path):
+    (tmp_path / "set/store/anna").mkdir(parents=True)
+    (tmp_path / "set/store/anna/1.png").touch()
+    for link, target in {"store/latest": "anna", "store/anna/up": "../..", "README.md": "../elsewhere"}.items():
+        (tmp_path / "set" / link).symlink_to(target)
+    folder = unpack(Path(shutil.make_archive(tmp_path / "a", "tar", tmp_path / "set")))
+    assert [path.name for path in folder.rglob("[!.]*")] == ["store", "anna", "1.png"]
+    (tmp_path / "set/anna").symlink_to("store/anna")
+    with pytest.raises(ValueError, match=r"anna is a link to a folder.*unpack it yourself"):
+        unpack(Path(shutil.make_archive(tmp_path / "b", "tar", tmp_path / "set")))
 
 
 @pytest.mark.parametrize("member", [("../../../out", None), ("{}/out", None), ("link", "{}")])

@@ -22,6 +22,8 @@ def test_an_image_is_cropped_at_the_centre_and_never_stretched(tmp_path):
     ("image", "name", "expected"),
     [
         (Image.fromarray(np.full((4, 4), 100 * 257, dtype=np.uint16)), "deep.png", [100] * 3),
+        (Image.new("I", (4, 4), 100), "wide.tif", [100] * 3),
+        (Image.new("I", (4, 4), 255), "dark.pgm", [1] * 3),
         (Image.new("F", (4, 4), 0.2), "float.tif", [51] * 3),
         (Image.new("RGBA", (4, 4), (0, 0, 0, 0)), "clear.png", [255] * 3),
         (Image.new("CMYK", (4, 4), (255, 0, 0, 0)), "print.tif", [0, 255, 255]),

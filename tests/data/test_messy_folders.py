@@ -83,7 +83,7 @@ def test_a_regex_finds_the_class_in_the_name(clean, tmp_path, regex):
 def test_a_regex_may_name_the_superclass_and_the_recording(tmp_path):
     write_images(tmp_path, ["f-anna-c1-1.png", "f-anna-c2-1.png", "m-ben-c1-1.png"])
     corpus = image_folder(tmp_path, label_regex=r"(?P<superclass>\w)-(\w+)-(?P<recording>c\d)")
-    assert labels(corpus) == ["anna", "anna", "ben"]
+    assert labels(corpus) == ["f/anna", "f/anna", "m/ben"]
     assert (corpus.items.superclasses.tolist(), corpus.items.recordings.tolist()) == ([0, 0, 1], [0, 1, 0])
 
 
@@ -104,6 +104,13 @@ def test_split_folders_are_splits(tmp_path, folders, parts):
         assert (labels(corpus), corpus.parts.tolist()) == (["a", "b"] * len(parts), sorted(parts * 2))
 
 
+def test_a_lone_folder_around_the_classes_or_the_splits_is_looked_into(clean, tmp_path):
+    shutil.copytree(clean, tmp_path / "download/set/set")
+    assert_same(image_folder(tmp_path / "download"), image_folder(clean))
+    write_images(tmp_path / "other", ["set/train/a/1.png", "set/test/b/1.png"])
+    assert image_folder(tmp_path / "other").parts.tolist() == [TRAIN, TEST]
+
+
 def test_an_option_overrules_a_split_folder_and_a_train_among_vehicles_is_a_class(tmp_path):
     write_images(tmp_path, ["set/train/a/1.png", "set/test/b/1.png", "other/c/1.png", "other/train/1.png"])
     assert labels(image_folder(tmp_path / "set", test_root=tmp_path / "other")) == ["a", "c", "train"]
@@ -116,6 +123,7 @@ def test_an_option_overrules_a_split_folder_and_a_train_among_vehicles_is_a_clas
         (["train/1.png", "val/2.png", "test/3.png"], {}, "train are in no class folders.*label_regex"),
         (["train/a/1.png", "test/a/1.png", "extra/a/1.png"], {"class_depth": 1}, "look like splits, and also extra"),
         (["train/a/1.png", "val/a/1.png", "dev/a/1.png"], {"class_depth": 1}, "look like splits"),
+        (["set/train/a/1.png", "set/test/a/1.png"], {"class_depth": 2}, "are splits and not classes"),
         (["a_1.png", "cover.png"], {"label_regex": "(.)_"}, r"1 of the 2 file names .*cover\.png"),
         (["a_1.png"], {"label_regex": "(."}, "not a regular expression"),
         (["a_1.png"], {"label_regex": ".", "class_depth": 2}, "class_depth=auto"),

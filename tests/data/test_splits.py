@@ -92,3 +92,8 @@ def test_the_fingerprint_follows_the_data_and_not_its_location(tmp_path):
 def test_automatic_sizes_fit_the_data(sizes, group, batch):
     assert auto_group_size(np.array(sizes)) == group
     assert auto_batch_size(np.array(sizes), group) == batch
+
+
+def test_data_whose_classes_have_other_names_is_other_data():
+    x, y = np.arange(60.0).reshape(30, 2), np.arange(30) % 3
+    assert split_corpus(in_memory(x, y)).fingerprint != split_corpus(in_memory(x, y + 1)).fingerprint

@@ -35,8 +35,12 @@ def test_datasets_from_python_give_the_same_items():
         in_memory(TensorDataset(X, Y)),
         in_memory(list(zip(X, Y, strict=True)), Y),
         in_memory(X.tolist(), Y),
+        in_memory([list(row) for row in X.numpy()], Y),
+        in_memory(list(X), np.eye(6)[Y.long()].tolist()),
     ):
         torch.testing.assert_close(contents(corpus), (X, [1, 0, 1, 5]))
+    with pytest.raises(ValueError, match="NaN or infinity: rows 1"):
+        in_memory([[0.0, 1.0], [np.nan, 1.0]], [0, 1])
 
 
 def test_images_end_up_channels_first():

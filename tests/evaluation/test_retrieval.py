@@ -94,7 +94,7 @@ def test_queries_against_a_gallery_match_brute_force(seed, monkeypatch):
     recordings = rng.integers(4, size=60) if seed % 2 else np.arange(60)
     rows = []
     for query in np.flatnonzero(roles[:, 0]):
-        gallery = np.flatnonzero(roles[:, 1] & (recordings != recordings[query]))
+        gallery = np.flatnonzero(roles[:, 1] & ((recordings != recordings[query]) | (labels != labels[query])))
         hits = labels[sorted(gallery, key=lambda item: -unit[query] @ unit[item])] == labels[query]
         if r := hits.sum():
             precisions = sum(hits[: rank + 1].mean() for rank in range(r) if hits[rank])

@@ -5,6 +5,7 @@ import hashlib
 import http.client
 import logging
 import lzma
+import posixpath
 import shutil
 import tarfile
 import urllib.request
@@ -17,7 +18,7 @@ from typing import IO, Any
 
 from batchlab.data.cache import cached
 from batchlab.data.images import IMAGE_SUFFIXES
-from batchlab.data.listing import contents_of, existing_folder, locate
+from batchlab.data.listing import CLUTTER, contents_of, existing_folder, locate
 from batchlab.data.sound import AUDIO_SUFFIXES
 from batchlab.errors import UserError
 
@@ -27,6 +28,7 @@ ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz
 MOST_BYTES, MOST_GROWTH = 10**10, 100
 """An archive may unpack to so many bytes, or to so many times its own size if that is more."""
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
+NOTE_SUFFIXES = (".txt", ".md", ".csv", ".json", ".log", ".pdf", ".py", ".sh")
 UTF8_FLAG = 0x800
 Member = tuple[str, int, IO[bytes]]
 """A file's name, size and contents."""
@@ -122,14 +124,26 @@ def _extract(archive: Path, members: Iterator[Member], folder: Path) -> None:
 
 
 def _in_tar(tar: tarfile.TarFile) -> Iterator[Member]:
-    """A link to a file of the archive becomes a copy."""
+    """A link to a file of the archive becomes a copy. One that adds no data is passed over."""
     for member in tar:
         try:
             content: Any = tar.extractfile(member)
         except (KeyError, RecursionError) as error:
+            if member.name.lower().endswith(NOTE_SUFFIXES) or any(
+                name.startswith(CLUTTER) for name in PureWindowsPath(member.name).parts
+            ):
+                continue
             raise RuntimeError(f"{member.name} is a link to no file in it") from error
         if content is not None:
             yield member.name, content.raw.size, content
+        elif member.issym() and not _leads_beside_or_above(member):
+            raise RuntimeError(f"{member.name} is a link to a folder")
+
+
+def _leads_beside_or_above(link: tarfile.TarInfo) -> bool:
+    """Listing a folder would pass over such a link too."""
+    levels = posixpath.normpath(link.linkname).split("/")
+    return len(levels) == 1 or set(levels) == {".."}
 
 
 def _in_zip(zipped: zipfile.ZipFile) -> Iterator[Member]:

@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +12,7 @@ from batchlab.data.archives import data_folder, is_archive
 from batchlab.data.file_corpus import Files, Lists, corpus_of
 from batchlab.data.framing import Framing, ImageSize
 from batchlab.data.items import TEST, TRAIN, VALIDATION, Corpus
-from batchlab.data.labelling import PART_NAMES, REGEX_EXAMPLE, Labeller, by_folders, by_regex
+from batchlab.data.labelling import PART_NAMES, REGEX_EXAMPLE, Labeller, are_splits, by_folders, by_regex
 from batchlab.data.listing import contents_of, holds_any
 from batchlab.data.media import Media, audio, images
 from batchlab.errors import UserError, some, whole_number
@@ -104,6 +104,17 @@ class Layout:
     def labeller(self) -> Labeller:
         return by_folders(self.depth) if self.label_regex is None else by_regex(self.label_regex)
 
+    def unwrapped(self, root: Path) -> Path:
+        """Inside any lone folder around the classes, such as unpacking leaves, unless an option counts the levels."""
+        while self.class_depth == "auto" and self.pattern is None:
+            folders, files = contents_of(root)
+            if len(folders) != 1 or any(name.lower().endswith(self.media.suffixes) for name in files):
+                break
+            if folders[0].lower() in PART_NAMES or not contents_of(root / folders[0])[0]:
+                break
+            root /= folders[0]
+        return root
+
     def labelled(self, root: Path) -> list[str]:
         """The files that have a class."""
         names, noun = self.media.find(root, self.pattern), self.media.noun
@@ -144,7 +155,10 @@ class Layout:
             )
         if strays := [name for name in names if name.count("/") < depth]:
             warnings.warn(f"Left out {noun}s of {root} that are in no class folder: {some(strays)}.", stacklevel=2)
-        return [name for name in names if name.count("/") >= depth]
+        names = [name for name in names if name.count("/") >= depth]
+        if depth > 1:
+            _check_are_classes(root, {tuple(name.split("/")[:depth]) for name in names})
+        return names
 
 
 def held_out(
@@ -178,7 +192,10 @@ def _folders(
         raise UserError("No data is named. Set root=FOLDER, to a folder with a subfolder for each class.")
     folders, lists = held_out(test_root, validation, trials)
     for part, folder in folders.items():
-        if part not in lists and (inner := _parts_in(folder, layout.media)):
+        if part in lists:
+            continue
+        folders[part] = layout.unwrapped(folder)
+        if inner := _parts_in(folders[part], layout.media):
             if part not in inner:
                 raise UserError(
                     f"{folder} holds {some(path.name for path in inner.values())}, which are splits and not classes. "
@@ -186,7 +203,7 @@ def _folders(
                 )
             folders[part] = inner[part]
     if root is not None:
-        home = data_folder("root", root)
+        home = layout.unwrapped(data_folder("root", root))
         if inner := _parts_in(home, layout.media):
             log.info(f"{some(path.name for path in inner.values())} in {home} are taken for the splits.")
         folders = (inner or {TRAIN: home}) | folders
@@ -208,6 +225,15 @@ def _parts_in(root: Path, media: Media) -> dict[int, Path]:
         f"{root} holds {some(path.name for path in parts.values())}, which look like splits, and also {other}. "
         f"Name each one: root={parts[TRAIN]} test_root=FOLDER validation=FOLDER. If they are classes, rename one."
     )
+
+
+def _check_are_classes(root: Path, folders: set[tuple[str, ...]]) -> None:
+    for parent, inside in groupby(sorted(folders), key=lambda levels: levels[:-1]):
+        if are_splits(names := [levels[-1] for levels in inside]):
+            raise UserError(
+                f"{some(names)} in {root.joinpath(*parent)} are splits and not classes. Name the folder that holds "
+                "them as root=FOLDER. If each class has its own, list the files for dataset=table, with a split column."
+            )
 
 
 def _check_apart(folders: list[Path]) -> None:

@@ -140,12 +140,21 @@ def _flatten(image: Image.Image) -> Image.Image:
     if image.mode == "F" or image.mode.startswith("I"):
         # Pillow's own conversion clips these at 255 instead of scaling them.
         values = np.asarray(image)
-        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else max(255, values.max())
+        white = _white(image, values.max())
         values = np.where(values == image.info.get("transparency", -1), white, values)
         return Image.fromarray((values.clip(0, white) * (255 / white)).round().astype(np.uint8))
     if image.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image
+
+
+def _white(image: Image.Image, brightest: float) -> float:
+    """16 bits have a range of their own. That of floats and of 32 bits has to be told from the values."""
+    if image.mode == "F":
+        return 1 if brightest <= 1 else max(255, brightest)
+    if image.mode == "I" and image.format not in ("PNG", "PPM"):
+        return 255 if brightest <= 255 else max(65535, brightest)
+    return 65535
 
 
 def as_image(item: Any, whose: str) -> Image.Image:
@@ -154,6 +163,8 @@ def as_image(item: Any, whose: str) -> Image.Image:
         raise UserError(f"{whose} a {type(item).__name__}. Return a PIL image or a tensor.")
     values = item.permute(1, 2, 0).numpy() if isinstance(item, torch.Tensor) and item.ndim == 3 else item
     values = np.asarray(values)
+    if values.ndim < 2 or values.shape[2:] not in ((), (1,), (2,), (3,), (4,)):
+        raise UserError(f"{whose} the shape {list(item.shape)}, which is not a picture. Give it 1 to 4 channels.")
     if values.dtype != np.uint8:
         if not -1e-3 <= values.min() <= values.max() <= 1 + 1e-3:
             raise UserError(

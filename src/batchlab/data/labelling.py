@@ -1,7 +1,7 @@
 """What a file's path says of it: its class, and perhaps its superclass and its recording."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from batchlab.data.items import TEST, TRAIN, VALIDATION
@@ -18,6 +18,12 @@ PART_NAMES = {
     **dict.fromkeys(("test", "testing", "eval", "evaluation"), TEST),
 }
 REGEX_EXAMPLE = "\"label_regex='^(.+)_[0-9]+'\" reads anna from anna_01.jpg"
+
+
+def are_splits(names: Iterable[str]) -> bool:
+    """Whether these folders are train/ and others of its kind, and nothing else."""
+    parts = {PART_NAMES.get(name.lower()) for name in names}
+    return TRAIN in parts and None not in parts and len(parts) > 1
 
 
 def by_folders(depth: int) -> Labeller:
@@ -41,7 +47,11 @@ def by_regex(regex: str) -> Labeller:
     def tags(_root: Path, name: str) -> Tags:
         if (found := compiled.search(composed(name).rpartition("/")[2])) is None:
             return "", None, None
-        named = found.groupdict()
-        return found[group] or "", named.get("superclass"), named.get("recording")
+        label, superclass = found[group] or "", found.groupdict().get("superclass")
+        return (
+            f"{superclass}/{label}" if label and superclass else label,
+            superclass,
+            found.groupdict().get("recording"),
+        )
 
     return tags

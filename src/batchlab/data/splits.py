@@ -1,6 +1,7 @@
 """Dividing a corpus into training, validation and test items."""
 
 import hashlib
+import json
 import re
 import unicodedata
 import warnings
@@ -81,6 +82,7 @@ def split_corpus(
                 warn_of_overlap(name, scored, train.classes.tolist(), corpus.known_as)
 
     digest = hashlib.sha256(items.source.fingerprint(items.rows))
+    digest.update(json.dumps(list(map(str, items.classes.tolist()))).encode())
     for column in (parts, items.labels, items.superclasses, items.recordings, items.roles):
         if column is not None:
             digest.update(column.astype("<i4").tobytes())

@@ -17,6 +17,7 @@ from batchlab.labels import Labels, as_array, encode
 from batchlab.storage import read_tensors
 
 CHANNELS = (1, 2, 3, 4)
+NUMBER = int | float | np.number
 
 
 def tensor_file(path: str | Path | None = None) -> Corpus:
@@ -47,6 +48,7 @@ def in_memory(x: Any, y: Labels = None, superclass: Labels = None) -> Corpus:
         x = x.tensors[0]
     if y is None:
         raise UserError("The labels are missing. Pass one an item: in_memory(dataset, labels).")
+    x = _stacked(x)
     source = ArraySource(x) if isinstance(x, np.ndarray | torch.Tensor) else DatasetSource(x)
     classes, labels = encode(_without_one_hot(y), "y")
     parent_names, parents = (None, None) if superclass is None else encode(superclass, "superclass")
@@ -102,7 +104,7 @@ class DatasetSource(Source):
 
     def load(self, row: int) -> Any:
         entry = self._dataset[row]
-        is_record = isinstance(entry, tuple | list) and not isinstance(entry[0], int | float)
+        is_record = isinstance(entry, tuple | list) and not isinstance(entry[0], NUMBER)
         return entry[0] if is_record else entry
 
     def finish(self, item: Any) -> torch.Tensor:
@@ -136,7 +138,23 @@ def _standard_form(x: np.ndarray | torch.Tensor) -> torch.Tensor:
     return (x if x.dtype == torch.uint8 and x.ndim == 4 else x.float()).contiguous()
 
 
+def _stacked(rows: Any) -> Any:
+    """A list of equal arrays, or of equal lists of numbers, as one array. Anything else stays as it is."""
+
+    def form(row: Any) -> object:
+        if isinstance(row, np.ndarray | torch.Tensor):
+            return tuple(row.shape), row.dtype
+        return len(row) if isinstance(row, list | tuple) and all(isinstance(cell, NUMBER) for cell in row) else None
+
+    if not isinstance(rows, list | tuple) or not rows or (first := form(rows[0])) is None:
+        return rows
+    if any(form(row) != first for row in rows):
+        return rows
+    return torch.stack(list(rows)) if all(isinstance(row, torch.Tensor) for row in rows) else np.array(rows)
+
+
 def _without_one_hot(y: Labels) -> Labels:
+    y = _stacked(y)
     if getattr(y, "ndim", 1) != 2 or y.shape[1] == 1:
         return y
     rows = as_array(y)

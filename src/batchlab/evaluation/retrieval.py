@@ -40,7 +40,7 @@ def retrieval_by_class(embeddings: Any, labels: Labels, recall_at: Sequence[int]
 def gallery_retrieval_by_class(
     unit: torch.Tensor, labels: np.ndarray, roles: np.ndarray, recordings: np.ndarray | None, recall_at: Sequence[int]
 ) -> dict[str, Ratio]:
-    """The same for queries against a gallery, from which a query and its own recording are left out.
+    """The same for queries against a gallery, from which a query and its matches in its own recording are left out.
 
     Args:
         roles: [items, 2]: whether each is a query, and whether it is in the gallery.
@@ -52,8 +52,8 @@ def gallery_retrieval_by_class(
     def ranked() -> Rankings:
         asking, height = np.flatnonzero(relevant), max(1, TILE_SCORES // len(gallery))
         for queries in np.split(asking, range(height, len(asking), height)):
-            matches, ignored = (column[queries, None] == column[gallery] for column in (labels, own))
-            yield queries, hits_among((unit[queries] @ known).numpy(), matches, ignored, depth)
+            matches, beside = (column[queries, None] == column[gallery] for column in (labels, own))
+            yield queries, hits_among((unit[queries] @ known).numpy(), matches, matches & beside, depth)
 
     return _by_class(ranked(), labels, relevant, recall_at)
 
