@@ -122,7 +122,7 @@ def _train_and_score(config: Config, compute: Compute, splits: Splits, attempt: 
         if validation and validated:
             held_out = validation.protocol.measure(validated)
             show_mistakes(validation.protocol, held_out, loader, example.kind, folder)
-            calibration = Calibration.of(held_out)
+            calibration = Calibration.of(validation.protocol.with_pairs(held_out, validated))
         record_test(test, measured, splits.trials.get(TEST), folder)
         _card(config, splits, example, measured.reference, calibration).write(folder)
         write_run_plots(folder.path)
@@ -135,7 +135,7 @@ def _card(
 ) -> Card:
     return Card(
         model=config.values["model"] | {"weights": None},
-        inputs=Inputs.of(splits.test.source, example.kind, example.shape, config.values["dataset"].get("transform")),
+        inputs=Inputs.of(splits.test.source, example.kind, example.batch[0], config.values["dataset"].get("transform")),
         evaluation=config.evaluation,
         classes=[] if splits.train is None else splits.train.classes.tolist(),
         classifies=splits.kind == "items",

@@ -31,16 +31,9 @@ def launch(arguments: Sequence[str], recorded: bool = True) -> None:
         hydra.main(str(conf_folder()), "config", version_base="1.3")(task)()
 
 
-def find_modules_here() -> None:
-    """As `python script.py` does, so that a `_target_` can name a module of the user's."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-
-
 def task(config: DictConfig) -> float | None:
     """One job. It returns the validation score that `trainer.monitor` names, for Hydra's sweepers."""
     job = HydraConfig.get()
-    find_modules_here()
     try:
         with as_a_pool_job():
             import_quickly("batchlab.experiment")

@@ -1,21 +1,19 @@
 """`batchlab resume`: asking again for what a folder was asked for."""
 
-import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from batchlab.errors import UserError
 from batchlab.identity import MACHINE_KEYS
-from batchlab.launching import find_modules_here, launch
+from batchlab.launching import launch
 from batchlab.machine import import_quickly
 from batchlab.overrides import overridden, parsed, with_values
 from batchlab.request import Request
 from batchlab.runs import RunFolder
 from batchlab.sweeps import SWEEP_FILE, read_commands
-from batchlab.trust import foreign_targets, foreign_words, require_trust
+from batchlab.trust import foreign_targets, foreign_words, require_trust, working_in
 
 
 def resume(folder: Path, overrides: Sequence[str], trust: bool) -> None:
@@ -34,7 +32,7 @@ def _resume_run(folder: Path, overrides: Sequence[str], trust: bool) -> None:
     if not trust:
         require_trust(foreign_targets(request.config), folder)
     request = _changed(request, overrides)
-    with _working_in(request.working_folder):
+    with working_in(request.working_folder, trust):
         import_quickly("batchlab.experiment")
         from batchlab.experiment import run
 
@@ -53,7 +51,7 @@ def _resume_sweep(folder: Path, overrides: Sequence[str], trust: bool) -> None:
         require_trust([word for command in commands for word in foreign_words(command.arguments)], folder)
     moved = "hydra.sweep.dir='" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + (m[2] and "\\'"), str(folder)) + "'"
     for arguments, working_folder in commands:
-        with _working_in(working_folder):
+        with working_in(working_folder, trust):
             try:
                 launch(overridden(arguments, [*overrides, moved]), recorded=False)
             except Exception as error:  # As within one command, a failed job costs the others nothing.
@@ -69,16 +67,3 @@ def _changed(request: Request, overrides: Sequence[str]) -> Request:
     return replace(
         request, config=with_values(request.config, values), overrides=overridden(request.overrides, overrides)
     )
-
-
-@contextmanager
-def _working_in(folder: str) -> Iterator[None]:
-    """Where the command was first given, if that is still there."""
-    before = Path.cwd()
-    if Path(folder).is_dir():
-        os.chdir(folder)
-        find_modules_here()
-    try:
-        yield
-    finally:
-        os.chdir(before)

@@ -1,7 +1,11 @@
 """Stored settings name classes to build. Those of a folder from elsewhere must not run just any code."""
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from batchlab.errors import UserError, some
@@ -42,6 +46,26 @@ def require_trust(foreign: Sequence[str], source: object) -> None:
             f"The settings of {source} can run code from outside batchlab: {some(foreign)}. If they are your own, or "
             "you have read them, add --trust (in Python, trust=True)."
         )
+
+
+def find_modules_here() -> None:
+    """As `python script.py` does, so that a `_target_` can name a module of the user's."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+
+@contextmanager
+def working_in(folder: str, trust: bool) -> Iterator[None]:
+    """Where a stored command was given, if that is still there. Its modules are found only with `trust`."""
+    before = Path.cwd()
+    if Path(folder).is_dir():
+        os.chdir(folder)
+        if trust:
+            find_modules_here()
+    try:
+        yield
+    finally:
+        os.chdir(before)
 
 
 def _choice(word: str) -> str:

@@ -2,6 +2,7 @@ import csv
 import json
 import random
 import shutil
+import warnings
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ import torch
 from PIL import Image
 
 import batchlab
+from batchlab.data import in_memory
+from batchlab.data.splits import split_corpus
 from tests.support import metrics
 
 pytestmark = pytest.mark.filterwarnings("ignore:The validation data is too small")
@@ -104,6 +107,44 @@ def test_a_gallery_has_a_folder_or_a_file_for_each_name(faces, files, tmp_path):
     )
 
 
+def test_a_gallery_whose_names_may_be_further_down_is_not_misread_in_silence(faces, files, tmp_path):
+    shutil.copytree(files / "p0", tmp_path / "train/Anna")
+    with pytest.warns(UserWarning, match="so train/Anna/0.jpg is train"):
+        faces.identify(files / "p0/2.jpg", tmp_path)
+    shutil.copytree(files / "p0", tmp_path / "test/Anna")
+    with pytest.raises(ValueError, match="splits and not names"):
+        faces.identify(files / "p0/2.jpg", tmp_path)
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_with_one_validation_item_a_class_the_threshold_comes_from_its_pairs_with_training_items(tmp_path):
+    y = np.arange(30) % 5
+    data = in_memory(x := np.random.default_rng(0).normal(size=(30, 5)) + 2 * np.eye(5)[y], y)
+    batchlab.train("trainer.steps=3", "evaluation.subtract_mean=true", data=data, folder=tmp_path)
+    model, splits = batchlab.load(tmp_path), split_corpus(data)
+    found, held, trained = model.verify(x[0], x[1]), splits.validation.rows, splits.train.rows
+    accepted, same = model.embed(x[held]) @ model.embed(x[trained]).T >= found.threshold, y[held, None] == y[trained]
+    assert (len(held), found.false_accept_rate, found.miss_rate) == pytest.approx(
+        (5, accepted[~same].mean(), 1 - accepted[same].mean())
+    )
+    assert found.false_accept_rate == pytest.approx(found.miss_rate, abs=1 / same.sum())
+
+
+@pytest.mark.usefixtures("no_plots")
+@pytest.mark.parametrize(("trained", "given"), [(np.uint8, np.float32), (np.float32, np.uint8)])
+def test_pictures_on_another_scale_than_the_training_arrays_draw_a_warning(tmp_path, trained, given):
+    x = np.random.default_rng(0).integers(256, size=(30, 8, 8))
+    batchlab.train(
+        "trainer.steps=0", "model=mlp", data=in_memory(x.astype(trained), np.arange(30) % 3), folder=tmp_path
+    )
+    model = batchlab.load(tmp_path)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model.embed(x.astype(trained))
+    with pytest.warns(UserWarning, match="trained on values up to"):
+        model.embed(x.astype(given))
+
+
 @pytest.mark.usefixtures("no_plots")
 def test_a_run_without_validation_judges_nothing_unless_it_is_given_a_threshold(vectors, tmp_path):
     batchlab.train(*vectors, "trainer.steps=0", "dataset.validation=none", folder=tmp_path)
@@ -112,7 +153,7 @@ def test_a_run_without_validation_judges_nothing_unless_it_is_given_a_threshold(
         assert model.verify(x, x).same is None
     with pytest.raises(ValueError, match="no validation pairs"):
         model.verify(x, x, far=0.1)
-    assert model.verify(x, x.tolist(), threshold=0.9).same
+    assert model.verify(list(x.astype(np.float32)), x.tolist(), threshold=0.9).same
 
 
 def test_the_global_generators_are_left_as_they_were(run_of, files):
@@ -129,6 +170,9 @@ def test_the_global_generators_are_left_as_they_were(run_of, files):
     [
         (lambda faces, _, files: faces.embed("nowhere.jpg"), "does not exist"),
         (lambda faces, _, files: faces.embed(files / "p0/0.wav"), "can't be read as an image"),
+        (lambda faces, _, files: faces.embed(""), "path is empty"),
+        (lambda faces, _, files: faces.embed(np.array("nowhere.jpg")), "does not exist"),
+        (lambda faces, _, files: faces.embed(np.zeros((1, 7, 9, 9))), "1 to 4 channels"),
         (lambda faces, _, files: faces.embed([]), "nothing to embed"),
         (lambda faces, _, files: faces.embed(None), "NoneType can't be embedded"),
         (lambda faces, _, files: faces.embed(np.full((9, 9, 3), 200.0)), "from 0 to 1"),

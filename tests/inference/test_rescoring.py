@@ -6,7 +6,7 @@ import pytest
 import batchlab
 from batchlab.data import in_memory
 from batchlab.evaluation import retrieval_metrics
-from tests.support import contents, metrics
+from tests.support import contents, metrics, write_images
 
 
 @pytest.mark.parametrize("kind", ["faces", "drawings", "cropped voices"])
@@ -48,13 +48,52 @@ def test_moved_data_keeps_its_split_changed_data_is_refused_and_known_classes_ar
     np.savez(tmp_path / "a.npz", x=x + 1, y=y)
     with pytest.raises(ValueError, match="no longer that of"):
         model.evaluate()
-    assert model.evaluate(data=in_memory(x[:30], np.where(y == 0, 1, y)[:30]))["test"]["accuracy"] == 2 / 3
+    with pytest.warns(UserWarning, match="trained on some of these very items"):
+        assert model.evaluate(data=in_memory(x[:30], np.where(y == 0, 1, y)[:30]))["test"]["accuracy"] == 2 / 3
+    with pytest.raises(ValueError, match="trained on arrays"):
+        model.evaluate(f"dataset.test_root={tmp_path}")
+
+
+def test_a_moved_folder_keeps_the_runs_trial_list(faces, run_of, files, tmp_path):
+    found = faces.evaluate(f"dataset.root={shutil.copytree(files, tmp_path / 'moved')}")
+    assert (found["own_test_data"], found["test"]) == (True, metrics(run_of("faces"))["test"])
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_a_runs_pattern_does_not_pick_among_other_files(files, tmp_path):
+    words = "dataset=folder", f"dataset.root={files}", "dataset.pattern='[012].jpg'", "dataset.image_size=8"
+    batchlab.train(*words, "model=mlp", "trainer.steps=0", folder=tmp_path / "run")
+    write_images(tmp_path / "others", [f"{name}/{n}.jpg" for name in "abc" for n in range(5)])
+    assert batchlab.load(tmp_path / "run").evaluate(f"dataset.root={tmp_path}/others")["protocol"]["items"] == 15
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_a_table_is_found_from_any_folder_and_a_root_alone_is_a_folder(tmp_path, monkeypatch):
+    names = [f"c{c}/{n}.png" for c in range(25) for n in range(3)]
+    monkeypatch.chdir(write_images(tmp_path / "set", names))
+    (tmp_path / "list.csv").write_text("".join(f"{name},{name[:-6]}\n" for name in names))
+    words = "dataset=table", "dataset.path=../list.csv", "dataset.image_size=8", "model=mlp", "trainer.steps=0"
+    run = batchlab.train(*words, folder=tmp_path / "run")
+    monkeypatch.chdir(write_images(tmp_path / "else/where", [f"{name}/{n}.png" for name in "ab" for n in range(2)]))
+    model = batchlab.load(tmp_path / "run")
+    assert model.evaluate()["test"] == run["test"]
+    assert model.evaluate("dataset.root=.")["protocol"]["items"] == 4
+    with pytest.raises(ValueError, match="a file of the data or of the run"):
+        model.evaluate(scores=tmp_path / "list.csv")
+
+
+def test_other_views_take_their_mean_from_the_training_part_of_other_data(faces, tmp_path):
+    write_images(tmp_path, [f"{part}/{part}{c}/{n}.png" for part in ("train", "test") for c in range(3) for n in "ab"])
+    found = faces.evaluate(f"dataset.root={tmp_path}", "evaluation.flip=false")["protocol"]
+    assert (found["items"], found["subtract_mean"], "flip" in found) == (6, True, False)
 
 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         ("dataset.image_size=32", "the run's own"),
+        ("dataset.split_seed=1", "the run's own"),
+        ("dataset.trials=null", "with these keys, is no longer"),
         ("sampler=meta", "the run's own"),
         ("evaluation.wayz=[2]", "Did you mean evaluation.ways"),
         ("dataset=audio_folder dataset.root={}", "takes files of images"),

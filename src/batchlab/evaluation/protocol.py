@@ -28,7 +28,7 @@ from batchlab.evaluation.retrieval import (
     retrieval_by_class,
     retrieval_keys,
 )
-from batchlab.evaluation.scoring import as_norm, one_vector_each, pair_scores
+from batchlab.evaluation.scoring import as_norm, cross_scores, one_vector_each, pair_scores
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.evaluation.verification import check_operating_points, verification_keys, verification_metrics
 from batchlab.seeding import Purpose, stream
@@ -151,6 +151,20 @@ class Protocol:
             metrics.setdefault("intervals", {})[key] = list(interval(answers))
         targets = None if self._pairs is None else self._pairs.targets
         return Measured(metrics, ratios, scores, targets, unit, reference)
+
+    def with_pairs(self, measured: Measured, embed: Embed) -> Measured:
+        """A few items a class may leave one of each, and no pairs. Each is then paired with training items."""
+        train, reference = self._reference, measured.reference
+        if measured.targets is not None or not self._classify or not isinstance(train, Items) or reference is None:
+            return measured
+        order = stream(self._seed, Purpose.PAIRS, 2).permutation(len(train))
+        chosen = order[: max(2, self._settings.max_pairs // len(self.items))]
+        targets = (self.items.classes[self.items.labels, None] == train.classes[train.labels[chosen]]).ravel()
+        if targets.all() or not targets.any():
+            return measured
+        sides = embed(self.items) - reference.centre, embed(train)[chosen] - reference.centre
+        scores = cross_scores(*sides, reference.means, self._settings.as_norm)
+        return measured._replace(scores=scores.ravel(), targets=targets)
 
     def mistakes(self, measured: Measured) -> Mistakes | None:
         """The worst of the trials, or else of all pairs, whether or not they are in the sample that is scored."""

@@ -27,6 +27,16 @@ def pair_scores(embeddings: torch.Tensor, left: np.ndarray, right: np.ndarray) -
     return (scores / (lengths[sides[0]] * lengths[sides[1]]) if embeddings.ndim == 2 else scores).numpy()
 
 
+def cross_scores(asked: torch.Tensor, known: torch.Tensor, cohort: torch.Tensor | None, top: int | None) -> np.ndarray:
+    """[asked, known], after `as_norm` if there is a `top`."""
+    left, right = np.divmod(np.arange(len(asked) * len(known)), len(known))
+    pairs = torch.cat([asked, known]), left, right + len(asked)
+    scores = pair_scores(*pairs)
+    if top and cohort is not None:
+        scores = as_norm(scores, *pairs, cohort, top)
+    return scores.reshape(len(asked), len(known))
+
+
 def as_norm(
     scores: np.ndarray, embeddings: torch.Tensor, left: np.ndarray, right: np.ndarray, cohort: torch.Tensor, top: int
 ) -> np.ndarray:

@@ -1,13 +1,15 @@
 """The known items that `identify` chooses among."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from batchlab.data.archives import data_folder
+from batchlab.data.labelling import are_splits
 from batchlab.data.listing import composed
 from batchlab.data.tensors import in_memory
-from batchlab.errors import UserError
+from batchlab.errors import UserError, some
 from batchlab.inference.inputs import PATH, Given, Inputs, arrays_in
 
 
@@ -26,4 +28,15 @@ def read_gallery(gallery: Any, inputs: Inputs) -> tuple[list[str], list[Given]]:
         return list(map(str, items.classes[items.labels].tolist())), inputs.gathered(gallery)
     folder, given = data_folder("gallery", Path(gallery)), inputs.gathered(gallery)
     paths = [item.content.relative_to(folder) for item in given]
-    return [composed(path.parts[0] if len(path.parts) > 1 else path.stem) for path in paths], given
+    names = [composed(path.parts[0] if len(path.parts) > 1 else path.stem) for path in paths]
+    if are_splits(names):
+        raise UserError(
+            f"{gallery} holds {some(sorted(set(names)))}, which are splits and not names. Name one of them."
+        )
+    if all(len(path.parts) > 2 for path in paths):
+        warnings.warn(
+            f"The names are the folders right inside {gallery}, so {paths[0].as_posix()} is {names[0]}. "
+            "If they are further down, give the folder that holds them.",
+            stacklevel=3,
+        )
+    return names, given

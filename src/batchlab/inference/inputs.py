@@ -1,6 +1,7 @@
 """What a model takes, and users' files, pictures and arrays made into that as its training data was."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,11 +17,12 @@ from batchlab.data.framing import Framing
 from batchlab.data.images import ImageFiles, as_image, as_shown
 from batchlab.data.items import Source
 from batchlab.data.media import Media, audio, images
-from batchlab.data.tensors import CHANNELS, DatasetSource, item_tensor
+from batchlab.data.tensors import CHANNELS, NUMBER, DatasetSource, item_tensor
 from batchlab.errors import UserError
 from batchlab.storage import read_tensors
 
 PATH = str | os.PathLike
+FAR_ABOVE_1 = 32
 
 
 class Given(NamedTuple):
@@ -38,6 +40,7 @@ class Inputs:
         transform: `dataset.transform`, as in the config.
         framing: For image files, the arguments of their `Framing`.
         crop_frames: For sound files, the length of a training crop.
+        peak: For images as arrays, the largest value of one as the model got it, which tells 0-1 from 0-255.
     """
 
     kind: str
@@ -45,14 +48,16 @@ class Inputs:
     transform: dict[str, Any] | None = None
     framing: dict[str, Any] | None = None
     crop_frames: int | None = None
+    peak: float | None = None
 
     @classmethod
-    def of(cls, source: Source, kind: str, shape: Iterable[int], transform: dict[str, Any] | None) -> "Inputs":
+    def of(cls, source: Source, kind: str, example: torch.Tensor, transform: dict[str, Any] | None) -> "Inputs":
+        shape = list(example.shape)
         if isinstance(source, ImageFiles):
-            return cls(kind, list(shape), transform, framing=source.framing.arguments)
+            return cls(kind, shape, transform, framing=source.framing.arguments)
         if isinstance(source, AudioFiles):
-            return cls(kind, list(shape), transform, crop_frames=source.crop_frames)
-        return cls(kind, list(shape), transform)
+            return cls(kind, shape, transform, crop_frames=source.crop_frames)
+        return cls(kind, shape, transform, peak=float(example.max()) if kind == "images" and not transform else None)
 
     @property
     def media(self) -> Media | None:
@@ -79,12 +84,28 @@ class Inputs:
                 raise UserError(f"{name} has the shape {list(item.shape)}. Give items of the shape {self.shape}.")
             if not item.isfinite().all():
                 raise UserError(f"{name} holds NaN or infinity. Fill those values in, or leave it out.")
+        self._warn_of_another_scale(item_tensor(contents[0]))
         return DatasetSource([item if isinstance(item, Image.Image) else item_tensor(item) for item in contents])
 
+    def _warn_of_another_scale(self, item: torch.Tensor) -> None:
+        if self.peak is None:
+            return
+        if item.dtype == torch.uint8 and self.peak > 1:
+            fault = "uint8 is scaled to 0-1. Give floats, scaled as its training data was"
+        elif item.is_floating_point() and self.peak <= 1 and item.max() > FAR_ABOVE_1:
+            fault = f"these floats go up to {item.max():.3g}. Give uint8, or divide them by 255"
+        else:
+            return
+        warnings.warn(f"This model was trained on values up to about {self.peak:.3g}, and {fault}.", stacklevel=2)
+
     def _gathered(self, items: Any) -> list[Given]:
+        if isinstance(items, np.ndarray) and items.ndim == 0:
+            items = items.item()
         if isinstance(items, PATH):
+            if not os.fspath(items):
+                raise UserError("A path is empty. Give a file or a folder.")
             return self._at(Path(items))
-        if isinstance(items, list | tuple) and items and isinstance(items[0], int | float):
+        if isinstance(items, list | tuple) and items and isinstance(items[0], NUMBER):
             items = np.array(items)
         if isinstance(items, np.ndarray | torch.Tensor) and str(getattr(items.dtype, "kind", "f")) not in "UO":
             return [Given("", item) for item in (items if self._is_batch(tuple(items.shape)) else [items])]

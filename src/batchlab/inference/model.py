@@ -12,7 +12,7 @@ from batchlab.config import Part, instantiate
 from batchlab.data.items import Corpus, Items
 from batchlab.data.loader import Loader, globals_kept
 from batchlab.errors import UserError, whole_number
-from batchlab.evaluation.scoring import as_norm, one_vector_each, pair_scores
+from batchlab.evaluation.scoring import cross_scores, one_vector_each
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.inference.card import Card
 from batchlab.inference.exporting import export_onnx
@@ -127,13 +127,8 @@ class TrainedModel:
         return embeddings if card.reference is None else embeddings - card.reference.centre
 
     def _scores(self, asked: torch.Tensor, known: torch.Tensor) -> np.ndarray:
-        """[asked, known]"""
-        left, right = np.divmod(np.arange(len(asked) * len(known)), len(known))
-        pairs = torch.cat([asked, known]), left, right + len(asked)
-        scores, reference, top = pair_scores(*pairs), self._card.reference, self._card.evaluation.as_norm
-        if top and reference is not None:
-            scores = as_norm(scores, *pairs, reference.means, top)
-        return scores.reshape(len(asked), len(known))
+        reference = self._card.reference
+        return cross_scores(asked, known, None if reference is None else reference.means, self._card.evaluation.as_norm)
 
     def _threshold(self, far: float | None, threshold: float | None, chances: int = 1) -> float | None:
         """A stranger has a chance against each item of a gallery, so a pair gets that share of the rate."""
@@ -145,7 +140,8 @@ class TrainedModel:
                 raise UserError(f"threshold={threshold} must be a score, such as threshold=0.5.")
             return float(threshold)
         way_out = (
-            "Give a threshold, which `batchlab evaluate` finds on other data, or train with dataset.validation=0.15."
+            "Give a threshold, which `batchlab evaluate` finds on other data, or train with validation data, such as "
+            "dataset.validation=0.15."
         )
         if calibration is None:
             if far is not None:

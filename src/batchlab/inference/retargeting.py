@@ -1,0 +1,116 @@
+"""A run's settings, pointed at the data that `evaluate` is given."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+from batchlab.config import Config, choices_of, compose, plain_values
+from batchlab.data.framing import Framing
+from batchlab.errors import UserError
+from batchlab.identity import is_location
+from batchlab.inference.card import Card
+from batchlab.overrides import explained, parsed, with_values
+from batchlab.request import Request
+
+PREPROCESSING = (*(field.name for field in fields(Framing)), "channels", "crop_frames", "speeds", "transform")
+SPLITTING = ("split", "split_seed", "test", "validation")
+LAYOUT = {"class_depth": "auto", "label_regex": None}
+TABLES, FOLDERS = {"path", "test_path"}, {"root", "test_root"}
+
+
+class Retargeting:
+    """A path may name the run's data in a new place, or other data. Only the data can tell, so both are on offer.
+
+    Args:
+        given: The data comes from Python.
+    """
+
+    def __init__(self, request: Request, card: Card, overrides: Sequence[str], given: bool) -> None:
+        self._request, self._card, self._typed = request, card, parsed(overrides)
+        self._choice = self._typed.pop("dataset", "tensor" if given else None)
+        for key in self._typed:
+            section, _, name = key.partition(".")
+            fixed = section == "dataset" and name in (*PREPROCESSING, *SPLITTING)
+            if fixed or section not in ("dataset", "evaluation", "loader"):
+                raise UserError(
+                    f"{key} is the run's own. evaluate takes keys for the data, the loader and the evaluation."
+                )
+        self._own = _anchored(request.config["dataset"], request.working_folder)
+        named = {
+            key.removeprefix("dataset."): value for key, value in self._typed.items() if key.startswith("dataset.")
+        }
+        self._named = _anchored(named, Path.cwd())
+        self._places = {name for name, value in named.items() if is_location(f"dataset.{name}", value)}
+
+    @property
+    def paths(self) -> list[Path]:
+        """Those of the run's data and of the data that is named."""
+        settings = [*self._own.items(), *self._named.items()]
+        return [Path(value) for name, value in settings if is_location(f"dataset.{name}", value)]
+
+    @property
+    def may_be_own(self) -> bool:
+        if self._choice is not None or self._request.own_data or self._named.keys() - self._own.keys():
+            return False
+        return all(self._own[name] for name in self._places & {"test_root", "test_path", "trials"})
+
+    @property
+    def may_be_other(self) -> bool:
+        return not self.may_be_own or bool(self._places & {*TABLES, *FOLDERS, "trials"})
+
+    @property
+    def keeps_data(self) -> bool:
+        """Whether no more than a trial list or a layout is new."""
+        return self._choice is None and not self._places & (TABLES | FOLDERS)
+
+    def as_own(self) -> Config:
+        return self._config(None, self._own)
+
+    def as_other(self) -> Config:
+        choice, own = self._choice or self._implied_choice(), dict(self._own)
+        if choice is not None or not self.keeps_data:  # What picked the old files goes with them.
+            own |= {key: None for key, value in own.items() if is_location(f"dataset.{key}", value) or key == "pattern"}
+        if self._named.keys() & LAYOUT.keys():
+            own |= {key: default for key, default in LAYOUT.items() if key in own}
+        config = self._config(choice, own)
+        if choice is not None and self.keeps_data:
+            keys = "dataset.path=FILE" if choice == "tensor" else "dataset.test_root=FOLDER"
+            raise UserError(f"With these keys, the data has to be named too: {keys}.")
+        return config
+
+    def _implied_choice(self) -> str | None:
+        inputs, places = self._card.inputs, self._places
+        if self._request.own_data and not places:
+            raise UserError("This run got its data from Python. Name a file, dataset.path=FILE, or pass data=.")
+        folder_alone = not places & TABLES and ("test_root" in places or ("root" in places and "path" in self._own))
+        if not (folder_alone or self._request.own_data or self._named.keys() - self._own.keys()):
+            return None
+        if inputs.media is not None:
+            return "table" if places & TABLES else "audio_folder" if inputs.kind == "audio" else "folder"
+        if places & FOLDERS:
+            raise UserError("This model was trained on arrays, and takes no folders. Name a file: dataset.path=FILE.")
+        return "tensor"
+
+    def _config(self, choice: str | None, own: dict[str, Any]) -> Config:
+        words = [] if choice is None else [f"dataset={choice}"]
+        with explained(words):
+            composed = compose(words)
+        values, choices = plain_values(composed), choices_of(composed.hydra)
+        if choice is None:
+            choices["dataset"] = self._request.choices.get("dataset", "")
+        else:
+            kept = own.keys() & values["dataset"].keys() & {*LAYOUT, *SPLITTING, "on_error"}
+            own = values["dataset"] | {key: own[key] for key in kept}
+        values["dataset"] = own | {"transform": self._card.inputs.transform, "train_transform": None}
+        values |= {"evaluation": asdict(self._card.evaluation), "trainer": values["trainer"] | {"steps": 0}}
+        typed = self._typed | {f"dataset.{name}": self._named[name] for name in self._places}
+        return Config(with_values(values, typed), choices, ())
+
+
+def _anchored(dataset: dict[str, Any], folder: str | Path) -> dict[str, Any]:
+    """With paths that hold in any working folder."""
+    return {
+        name: str(Path(folder, Path(value).expanduser())) if is_location(f"dataset.{name}", value) else value
+        for name, value in dataset.items()
+    }
