@@ -1,10 +1,17 @@
+import gc
 import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from batchlab.report.mistakes import mistakes_picture
+from batchlab.report.writing import write_run_plots
 from tests.support import write_images
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every collection goes through all that torch and the tests have imported.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -42,8 +49,16 @@ def vectors(tmp_path_factory):
     return ["dataset=tensor", f"dataset.path={path}"]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_plots():
+    """They take longer than a small run. Runs in other processes draw them, and so do tests that ask for `plots`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("batchlab.experiment.write_run_plots", lambda folder: None)
+        patch.setattr("batchlab.assessment.mistakes_picture", lambda *lists: b"")
+        yield
+
+
 @pytest.fixture
-def no_plots(monkeypatch):
-    """They take longer than a small run."""
-    monkeypatch.setattr("batchlab.experiment.write_run_plots", lambda folder: None)
-    monkeypatch.setattr("batchlab.assessment.mistakes_picture", lambda *lists: b"")
+def plots(monkeypatch):
+    monkeypatch.setattr("batchlab.experiment.write_run_plots", write_run_plots)
+    monkeypatch.setattr("batchlab.assessment.mistakes_picture", mistakes_picture)

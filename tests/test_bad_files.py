@@ -9,7 +9,6 @@ import batchlab
 from batchlab.data.images import ImageFiles
 from tests.support import losses, metrics, write_images
 
-pytestmark = pytest.mark.usefixtures("no_plots")
 CAUSES = {"c0/empty.png": "it is empty", "c3/cut.jpg": "runcated", "c9/link.png": "link", "only bad/a.png": "damaged"}
 
 

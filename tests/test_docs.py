@@ -81,7 +81,6 @@ def shortened(words):
 
 
 @each_page
-@pytest.mark.usefixtures("no_plots")
 def test_the_examples_work(page, examples, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(examples, tmp_path / "home"))
     monkeypatch.setattr(sys, "path", sys.path[:])

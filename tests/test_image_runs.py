@@ -194,6 +194,7 @@ def test_all_orientations_score_a_pair_by_the_mean_of_its_cosines_in_each(data, 
         assert float(row["score"]) == pytest.approx(F.cosine_similarity(left, right).mean().item(), abs=1e-5)
 
 
+@pytest.mark.usefixtures("plots")
 def test_a_misfiled_picture_heads_both_lists_of_mistakes(tmp_path):
     for part in ("train", "held", "test"):
         write_images(tmp_path / part, [f"={part}{c}$/{n}.png" for c in range(4) for n in range(3)])

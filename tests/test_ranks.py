@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import batchlab
-from tests.support import LOOPBACK, REPOSITORY, history, losses, metrics, processes_of, running, torchrun, wait_for
+from tests.support import LOOPBACK, REPOSITORY, history, losses, metrics, running, torchrun, wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It finds processes in /proc")
 COMMON = "trainer.steps=20 trainer.eval_every=10 trainer.precision=fp32 trainer.device=cpu evaluation.batch_size=25"
@@ -80,14 +80,18 @@ def test_with_batch_norm_the_scores_are_those_of_the_saved_weights(on_two, pictu
 
 @pytest.fixture
 def nodes(tmp_path):
-    """Two launchers with a rank each, which share no folder."""
+    """Two with a rank each, which share no folder. A `bare` rank has no launcher that could stop it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        meeting = ["--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]
+        port = str(probe.getsockname()[1])
 
-    def node(rank, *settings):
-        (tmp_path / f"node{rank}").mkdir(exist_ok=True)
-        launcher = ["-m", "torch.distributed.run", *meeting, f"--node-rank={rank}", REPOSITORY / "train.py"]
-        return running(*launcher, *settings, cwd=tmp_path / f"node{rank}", env=os.environ | LOOPBACK)
+    def node(rank, *settings, bare=False):
+        (home := tmp_path / f"node{rank}").mkdir(exist_ok=True)
+        command, env = [REPOSITORY / "train.py", *settings], os.environ | LOOPBACK
+        if bare:
+            env |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "1"}
+            return running(*command, cwd=home, env=env | {"RANK": str(rank), "LOCAL_RANK": "0"})
+        meeting = ["--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={port}", f"--node-rank={rank}"]
+        return running("-m", "torch.distributed.run", *meeting, *command, cwd=home, env=env)
 
     return node
 
@@ -103,9 +107,9 @@ def test_two_nodes_make_one_run_folder(nodes, settings, on_two, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_when_a_rank_dies_or_is_stopped_the_other_node_exits(nodes, vectors, tmp_path, number):
     endless, run = [*vectors, "trainer.steps=10000000", "hydra.run.dir=run"], tmp_path / "node0/run"
-    with nodes(0, *endless) as first, nodes(1, *endless) as second:
+    with nodes(0, *endless, bare=True) as first, nodes(1, *endless, bare=True) as second:
         wait_for((run / "checkpoint.pt").exists, first)
-        os.kill(next(pid for pid in processes_of(second) if pid != second.pid), number)
+        second.send_signal(number)
         errors = first.communicate(timeout=60)[1]
     assert first.returncode != 0
     saved = torch.load(run / "checkpoint.pt", weights_only=True)["step"]

@@ -85,7 +85,6 @@ def test_a_run_of_format_1_gives_its_answers_and_its_figures(run):
     assert model.evaluate()["test"] == pytest.approx(metrics(run)["test"], abs=1e-3)
 
 
-@pytest.mark.usefixtures("no_plots")
 def test_a_run_of_format_1_is_reported_and_carries_on(run):
     before = history(run)
     assert main(["compare", "run"]) == main(["resume", "run", "trainer.steps=9"]) == 0

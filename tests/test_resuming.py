@@ -18,7 +18,6 @@ from batchlab.training.embedding import Embedder
 from batchlab.training.loop import Trainer
 from tests.support import contents, history, metrics, outcome
 
-pytestmark = pytest.mark.usefixtures("no_plots")
 SMALL = ["model=mlp", "model.hidden=[16]", "model.dropout=0.2", "batch_size=32", "schedule=constant"]
 BUDGET = ["trainer.steps=20", "trainer.eval_every=5", "trainer.checkpoint_every=4"]
 

@@ -1,10 +1,11 @@
-"""Sweeps, as real processes."""
+"""Whole sweeps."""
 
 import csv
 import re
 import shlex
 
 import batchlab
+from batchlab.cli import main
 from tests.support import REPOSITORY, losses, metrics, python
 
 TRAIN = REPOSITORY / "train.py"
@@ -14,19 +15,22 @@ def jobs_of(folder):
     return {path.parent.name.rpartition("-")[0]: path.parent for path in folder.glob("*/metrics.json")}
 
 
-def test_compare_samplers_is_a_fair_sweep_that_ends_with_a_verdict_and_can_be_reproduced(vectors, tmp_path):
+def test_compare_samplers_is_a_fair_sweep_that_ends_with_a_verdict_and_can_be_reproduced(
+    vectors, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
     settings = [*vectors, "trainer.steps=8", "batch_size=32", "model=mlp", "model.dropout=0.2"]
-    done = python(TRAIN, "experiment=compare_samplers", *settings, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
+    assert main(["train", "experiment=compare_samplers", *settings]) == 0
+    printed = capsys.readouterr().out
     (folder,) = tmp_path.glob("outputs/sweeps/*/*")
     jobs = jobs_of(folder)
     samplers = ("random", "balanced", "imbalanced", "perfect", "hierarchical", "meta")
     assert set(jobs) == {f"tensor-{sampler}-default-seed{seed}" for sampler in samplers for seed in range(3)}
     assert len({(metrics(job)["seed"], metrics(job)["initial_weights"]) for job in jobs.values()}) == 3
     assert len({metrics(job)["initial_weights"] for job in jobs.values()}) == 3
-    assert "initial weights for each seed, loss (default), steps (8), batch size (32), group size (4, wh" in done.stdout
-    assert "with 3 seeds" in done.stdout
-    assert "differ in" not in done.stdout
+    assert "initial weights for each seed, loss (default), steps (8), batch size (32), group size (4, wh" in printed
+    assert "with 3 seeds" in printed
+    assert "differ in" not in printed
 
     last = jobs["tensor-meta-default-seed2"]
     alone = batchlab.train(*settings, "sampler=meta", "seed=2", folder=tmp_path / "alone")
@@ -34,7 +38,7 @@ def test_compare_samplers_is_a_fair_sweep_that_ends_with_a_verdict_and_can_be_re
 
     command = shlex.split(re.search("^batchlab train .*", (folder / "report.md").read_text(), re.MULTILINE)[0])
     command[command.index("seed=0,1,2")] = "seed=2"
-    assert python("-m", *command, "hydra.sweep.dir=again", cwd=tmp_path).returncode == 0
+    assert main([*command[1:], "hydra.sweep.dir=again"]) == 0
     assert {name: losses(job) for name, job in jobs_of(tmp_path / "again").items()} == {
         name: losses(job) for name, job in jobs.items() if name.endswith("seed2")
     }

@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import cache, reduce
 from operator import getitem
 from pathlib import Path
 from typing import Any, cast
@@ -40,13 +40,15 @@ def sampler_configs(
     options = {word: found[1] for word in overrides if (found := re.match(r"\+*sampler\.(\w+)", word))}
     common = [word for word in overrides if word not in options and not word.startswith("sampler=")]
 
+    once = cache(lambda *words: compose(words))
+
     def configure(words: Sequence[str]) -> Config:
-        composed = compose(words)
+        composed = once(*words)
         return Config(plain_values(composed), choices_of(composed.hydra), words)
 
     with explained(overrides):
-        keys = {name: compose([*common, f"sampler={name}"]).sampler for name in names}
-        base = compose([word for word in overrides if word not in options])
+        keys = {name: once(*common, f"sampler={name}").sampler for name in names}
+        base = once(*(word for word in overrides if word not in options))
         chosen = base.hydra.runtime.choices.sampler
         # An option that no sampler has goes to the chosen one, to be refused or added there.
         unclaimed = [word for word, key in options.items() if not any(key in known for known in keys.values())]

@@ -43,9 +43,7 @@ def run_of(files, tmp_path_factory):
     def run(kind):
         if not (home / kind).exists():
             data = f"dataset.root={files}", f"dataset.trials={files}/trials.txt", "dataset.validation=0.3"
-            with pytest.MonkeyPatch.context() as patch:
-                patch.setattr("batchlab.experiment.write_run_plots", lambda folder: None)
-                batchlab.train(*KINDS[kind].split(), *data, "trainer.steps=15", "batch_size=16", folder=home / "new")
+            batchlab.train(*KINDS[kind].split(), *data, "trainer.steps=15", "batch_size=16", folder=home / "new")
             (home / "new").rename(home / kind)
         return home / kind
 

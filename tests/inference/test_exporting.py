@@ -50,7 +50,6 @@ def test_the_mirror_image_and_the_mean_are_in_the_graph(faces, tmp_path):
     assert found == pytest.approx(faces.embed(pictures), abs=1e-4)
 
 
-@pytest.mark.usefixtures("no_plots")
 def test_a_graph_that_differs_from_torch_is_not_written(vectors, tmp_path):
     own = "model=mlp", f"model._target_={__name__}.Forgetful", "trainer.steps=0"
     batchlab.train(*vectors, *own, folder=tmp_path)

@@ -116,7 +116,6 @@ def test_a_gallery_whose_names_may_be_further_down_is_not_misread_in_silence(fac
         faces.identify(files / "p0/2.jpg", tmp_path)
 
 
-@pytest.mark.usefixtures("no_plots")
 def test_with_one_validation_item_a_class_the_threshold_comes_from_its_pairs_with_training_items(tmp_path):
     y = np.arange(30) % 5
     data = in_memory(x := np.random.default_rng(0).normal(size=(30, 5)) + 2 * np.eye(5)[y], y)
@@ -130,7 +129,6 @@ def test_with_one_validation_item_a_class_the_threshold_comes_from_its_pairs_wit
     assert found.false_accept_rate == pytest.approx(found.miss_rate, abs=1 / same.sum())
 
 
-@pytest.mark.usefixtures("no_plots")
 @pytest.mark.parametrize(("trained", "given"), [(np.uint8, np.float32), (np.float32, np.uint8)])
 def test_pictures_on_another_scale_than_the_training_arrays_draw_a_warning(tmp_path, trained, given):
     x = np.random.default_rng(0).integers(256, size=(30, 8, 8))
@@ -145,7 +143,6 @@ def test_pictures_on_another_scale_than_the_training_arrays_draw_a_warning(tmp_p
         model.embed(x.astype(given))
 
 
-@pytest.mark.usefixtures("no_plots")
 def test_a_run_without_validation_judges_nothing_unless_it_is_given_a_threshold(vectors, tmp_path):
     batchlab.train(*vectors, "trainer.steps=0", "dataset.validation=none", folder=tmp_path)
     model, x = batchlab.load(tmp_path), np.ones(24)

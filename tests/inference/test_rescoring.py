@@ -37,7 +37,6 @@ def test_other_trials_and_a_warning_of_training_classes_in_them(faces, files, tm
     assert score == pytest.approx(faces.verify(files / "p3/0.jpg", files / "p4/0.jpg").score, abs=1e-5)
 
 
-@pytest.mark.usefixtures("no_plots")
 def test_moved_data_keeps_its_split_changed_data_is_refused_and_known_classes_are_classified(tmp_path):
     y = np.arange(90) % 3
     x = np.random.default_rng(0).normal(size=(90, 4)) + 9 * np.eye(4)[y]
@@ -59,7 +58,6 @@ def test_a_moved_folder_keeps_the_runs_trial_list(faces, run_of, files, tmp_path
     assert (found["own_test_data"], found["test"]) == (True, metrics(run_of("faces"))["test"])
 
 
-@pytest.mark.usefixtures("no_plots")
 def test_a_runs_pattern_does_not_pick_among_other_files(files, tmp_path):
     words = "dataset=folder", f"dataset.root={files}", "dataset.pattern='[012].jpg'", "dataset.image_size=8"
     batchlab.train(*words, "model=mlp", "trainer.steps=0", folder=tmp_path / "run")
@@ -67,7 +65,6 @@ def test_a_runs_pattern_does_not_pick_among_other_files(files, tmp_path):
     assert batchlab.load(tmp_path / "run").evaluate(f"dataset.root={tmp_path}/others")["protocol"]["items"] == 15
 
 
-@pytest.mark.usefixtures("no_plots")
 def test_a_table_is_found_from_any_folder_and_a_root_alone_is_a_folder(tmp_path, monkeypatch):
     names = [f"c{c}/{n}.png" for c in range(25) for n in range(3)]
     monkeypatch.chdir(write_images(tmp_path / "set", names))

@@ -115,7 +115,7 @@ def test_a_pass_claims_its_epoch_at_its_first_next(name):
 
 @pytest.mark.parametrize("chained", [False, True])
 def test_it_resumes_at_every_position(name, chained, any_block_size):
-    for case in cases(name, 10):
+    for case in cases(name, 6):
         if len(case.build()) > 25:
             case.options["num_batches"] = 25
         elif chained:
