@@ -22,6 +22,7 @@ from usual_loader import Pictures
 from batchlab.config import Config, compose, plain_values
 from batchlab.data import ImageAugment, NoAugment, image_folder
 from batchlab.data.augment import as_float
+from batchlab.data.checking import check_files
 from batchlab.data.decoding import decode_once
 from batchlab.data.items import Items
 from batchlab.data.loader import Loader
@@ -45,9 +46,8 @@ def batchlab_epoch(root: Path, augment: ImageAugment | None) -> float:
     found, change = image_folder(root, image_size=SIDE).items, augment or NoAugment()
 
     def epoch() -> None:
-        items = Items(
-            decode_once(found.source, found.rows, 20, usable_cores()), found.rows, found.labels, found.classes
-        )
+        source = decode_once(found.source, found.rows, 20, usable_cores())
+        items = Items(check_files(source, found.rows, usable_cores()).source, found.rows, found.labels, found.classes)
         for step, batch in enumerate(Loader().training(items, RandomSampler(items.labels, BATCH, drop_last=False))):
             change(as_float(batch.inputs), step)
 
