@@ -158,7 +158,8 @@ def _check_quotes(rows: list[Row], columns: Columns, delimiter: str, path: Path)
                 or all(line.count(delimiter) >= max(1, len(cells) - 1) for line in cell.split("\n")[1:])
             ):
                 raise UserError(
-                    f"A quotation mark before line {number} of {path} is not closed. Close it, or remove it."
+                    f"A quotation mark before line {number} of {path} is not closed on its line. Close it there, or "
+                    "remove it."
                 )
 
 
