@@ -12,6 +12,7 @@ from pathlib import Path
 from batchlab import __version__
 from batchlab.errors import UserError
 from batchlab.launching import launch
+from batchlab.machine import import_quickly
 from batchlab.model_commands import add_model_commands, use_model
 from batchlab.overrides import config_groups
 from batchlab.sweeps import SweepWatcher
@@ -143,6 +144,7 @@ def _report_sweep() -> None:
 def _compare(
     folders: Sequence[Path], out: Path | None = None, metric: str | None = None, baseline: str | None = None
 ) -> None:
+    import_quickly("batchlab.report.writing")
     from batchlab.report.writing import write_report
 
     dated = Path("outputs/reports", time.strftime("%Y-%m-%d/%H-%M-%S"))
