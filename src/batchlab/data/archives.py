@@ -18,7 +18,7 @@ from typing import IO, Any
 
 from batchlab.data.cache import cached
 from batchlab.data.images import IMAGE_SUFFIXES
-from batchlab.data.listing import CLUTTER, contents_of, existing_folder, locate
+from batchlab.data.listing import CLUTTER, contents_of, existing_folder, locate, lone_folder
 from batchlab.data.sound import AUDIO_SUFFIXES
 from batchlab.errors import UserError
 
@@ -43,13 +43,11 @@ def data_folder(option: str, path: str | Path) -> Path:
     if not is_archive(path):
         return existing_folder(option, path)
     folder = top = unpack(Path(path).expanduser())
-    while True:
-        inner, files = contents_of(folder)
-        if len(inner) != 1 or any(name.lower().endswith(IMAGE_SUFFIXES + AUDIO_SUFFIXES) for name in files):
-            return folder
-        if folder != top and not contents_of(folder / inner[0])[0]:  # That is the only class, not a wrapper.
-            return folder
-        folder /= inner[0]
+    while inner := lone_folder(folder, IMAGE_SUFFIXES + AUDIO_SUFFIXES):
+        if folder != top and not contents_of(inner)[0]:  # That is the only class, not a wrapper.
+            break
+        folder = inner
+    return folder
 
 
 def download(url: str, md5: str) -> Path:

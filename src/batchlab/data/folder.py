@@ -13,7 +13,7 @@ from batchlab.data.file_corpus import Files, Lists, corpus_of
 from batchlab.data.framing import Framing, ImageSize
 from batchlab.data.items import TEST, TRAIN, VALIDATION, Corpus
 from batchlab.data.labelling import PART_NAMES, REGEX_EXAMPLE, Labeller, are_splits, by_folders, by_regex
-from batchlab.data.listing import contents_of, holds_any
+from batchlab.data.listing import contents_of, holds_any, lone_folder
 from batchlab.data.media import Media, audio, images
 from batchlab.errors import UserError, some, whole_number
 
@@ -106,13 +106,10 @@ class Layout:
 
     def unwrapped(self, root: Path) -> Path:
         """Inside any lone folder around the classes, such as unpacking leaves, unless an option counts the levels."""
-        while self.class_depth == "auto" and self.pattern is None:
-            folders, files = contents_of(root)
-            if len(folders) != 1 or any(name.lower().endswith(self.media.suffixes) for name in files):
+        while self.class_depth == "auto" and self.pattern is None and (inner := lone_folder(root, self.media.suffixes)):
+            if inner.name.lower() in PART_NAMES or not contents_of(inner)[0]:
                 break
-            if folders[0].lower() in PART_NAMES or not contents_of(root / folders[0])[0]:
-                break
-            root /= folders[0]
+            root = inner
         return root
 
     def labelled(self, root: Path) -> list[str]:

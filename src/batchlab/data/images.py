@@ -42,7 +42,7 @@ class ImageFiles(FileSource):
 
     def __init__(self, files: Listing, framing: Framing, channels: int) -> None:
         super().__init__(files)
-        self.framing, self.channels, self.variants = framing, channels, framing.variants
+        self.framing, self.variants = framing, framing.variants
         self._shape = (*framing.size, channels)
         self._mode = "L" if channels == 1 else "RGB"
 

@@ -72,6 +72,12 @@ def contents_of(folder: Path) -> tuple[list[str], list[str]]:
     return folders, files
 
 
+def lone_folder(folder: Path, suffixes: tuple[str, ...]) -> Path | None:
+    """The only folder in it, if no file with one of the `suffixes` lies beside that."""
+    inner, files = contents_of(folder)
+    return folder / inner[0] if len(inner) == 1 and not any(name.lower().endswith(suffixes) for name in files) else None
+
+
 def _walk(root: Path) -> Iterator[str]:
     """Each folder once, however many links lead to it: where it is nearest the root, and by its own name on a tie."""
     waiting, seen = deque([("", root.resolve())]), {root.resolve()}

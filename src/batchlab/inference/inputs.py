@@ -79,13 +79,15 @@ class Inputs:
             return _GivenImages(contents, Framing(**self.framing), self.shape[0])
         if self.crop_frames is not None:
             return _GivenClips(contents, self.crop_frames)
+        loaded = []
         for name, content in given:
             if list((item := item_tensor(content)).shape) != self.shape and self.transform is None:
                 raise UserError(f"{name} has the shape {list(item.shape)}. Give items of the shape {self.shape}.")
             if not item.isfinite().all():
                 raise UserError(f"{name} holds NaN or infinity. Fill those values in, or leave it out.")
+            loaded.append(content if isinstance(content, Image.Image) else item)
         self._warn_of_another_scale(item_tensor(contents[0]))
-        return DatasetSource([item if isinstance(item, Image.Image) else item_tensor(item) for item in contents])
+        return DatasetSource(loaded)
 
     def _warn_of_another_scale(self, item: torch.Tensor) -> None:
         if self.peak is None:

@@ -37,11 +37,10 @@ class Retargeting:
                     f"{key} is the run's own. evaluate takes keys for the data, the loader and the evaluation."
                 )
         self._own = _anchored(request.config["dataset"], request.working_folder)
-        named = {
+        self._named = {
             key.removeprefix("dataset."): value for key, value in self._typed.items() if key.startswith("dataset.")
         }
-        self._named = _anchored(named, Path.cwd())
-        self._places = {name for name, value in named.items() if is_location(f"dataset.{name}", value)}
+        self._places = {name for name, value in self._named.items() if is_location(f"dataset.{name}", value)}
 
     @property
     def paths(self) -> list[Path]:
@@ -104,11 +103,10 @@ class Retargeting:
             own = values["dataset"] | {key: own[key] for key in kept}
         values["dataset"] = own | {"transform": self._card.inputs.transform, "train_transform": None}
         values |= {"evaluation": asdict(self._card.evaluation), "trainer": values["trainer"] | {"steps": 0}}
-        typed = self._typed | {f"dataset.{name}": self._named[name] for name in self._places}
-        return Config(with_values(values, typed), choices, ())
+        return Config(with_values(values, self._typed), choices, ())
 
 
-def _anchored(dataset: dict[str, Any], folder: str | Path) -> dict[str, Any]:
+def _anchored(dataset: dict[str, Any], folder: str) -> dict[str, Any]:
     """With paths that hold in any working folder."""
     return {
         name: str(Path(folder, Path(value).expanduser())) if is_location(f"dataset.{name}", value) else value
