@@ -1,5 +1,6 @@
 """What earlier versions promised: their names, and the files that they wrote. tests/stored is only ever added to."""
 
+import csv
 import importlib
 import inspect
 import json
@@ -13,19 +14,12 @@ import batchlab
 from batchlab import samplers
 from batchlab.cli import main
 from batchlab.config import compose, plain_values
-from batchlab.identity import flatten
-from tests.support import REPOSITORY, history, metrics
+from batchlab.identity import ADDED_SETTINGS, flatten, job_name
+from tests.stored_data import write_all
+from tests.support import REPOSITORY, contents, history, losses, metrics
 
 STORED = REPOSITORY / "tests/stored"
-
-
-def write_pictures(root):
-    """By arithmetic alone, so that their bytes never change."""
-    for number in range(96):
-        kind, cells = number // 4, np.arange(64)
-        pixels = (cells * (kind + 3) * 37 + kind * kind) % 200 + (cells * number) % 41
-        (root / f"kind{kind}").mkdir(parents=True, exist_ok=True)
-        (root / f"kind{kind}/{number}.pgm").write_bytes(b"P5 8 8 255 " + bytes(pixels.tolist()))
+CURVES = json.loads((STORED / "format1/curves.json").read_text())
 
 
 def signatures():
@@ -71,11 +65,84 @@ def test_config_keys_are_still_known():
         assert set(keys.split()) <= flatten(values).keys(), choice
 
 
+def test_every_released_choice_still_names_the_same_job():
+    """It fails for a changed default, and for a new key that is not in ADDED_SETTINGS."""
+    for choice, name in json.loads((STORED / "format1/job_names.json").read_text()).items():
+        config = compose([choice])
+        assert job_name(plain_values(config, resolve=False), config.hydra.runtime.choices) == name, choice
+
+
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def stored(tmp_path, monkeypatch):
+    """Copies a stored folder to where its data is."""
     monkeypatch.chdir(tmp_path)
-    write_pictures(tmp_path / "pictures")
-    return shutil.copytree(STORED / "format1/run", tmp_path / "run")
+    write_all(tmp_path)
+    return lambda name: shutil.copytree(STORED / "format1" / name, tmp_path / name)
+
+
+@pytest.fixture
+def run(stored):
+    return stored("run")
+
+
+@pytest.fixture
+def added_key(monkeypatch):
+    """As if a later release had put this key into the optimiser's file."""
+    monkeypatch.setitem(ADDED_SETTINGS, "optimizer.eps", 1e-8)
+    return "+optimizer.eps=1e-8"
+
+
+def numbers(cells):
+    return [float(cell) for cell in cells]
+
+
+def summary(sweep):
+    with (sweep / "summary.csv").open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.usefixtures("stored")
+@pytest.mark.parametrize("kind", CURVES)
+def test_a_seed_gives_the_losses_and_scores_that_it_gave(kind, tmp_path):
+    expected = CURVES[kind]
+    result = batchlab.train(*expected["overrides"].split(), folder=kind)
+    assert numbers(losses(tmp_path / kind)) == pytest.approx(expected["losses"], rel=2e-5)
+    assert result["identity"] == expected["identity"]
+    # Another CPU's rounding can swap two close pairs.
+    scores = [result["test"][name] for name in ("map_at_r", "eer")]
+    assert scores == pytest.approx([expected["test_map_at_r"], expected["test_eer"]], abs=2e-3)
+
+
+def test_a_sweep_of_format_1_is_run_again_and_resumed_with_a_new_key_and_trains_nothing(stored, added_key):
+    sweep = stored("sweep")
+    before, rows = {job: contents(job) for job in sweep.glob("tensor-*")}, summary(sweep)
+    (command,) = json.loads((sweep / "sweep.json").read_text())["commands"]
+    assert main(["train", *command["arguments"], added_key]) == main(["resume", "sweep"]) == 0
+    after = {job: contents(job) for job in sweep.glob("tensor-*")}
+    assert after == {job: files | {".lock": after[job][".lock"]} for job, files in before.items()}
+    assert [{column: row[column] for column in rows[0]} for row in summary(sweep)] == rows
+
+
+def test_a_new_seed_joins_its_rows_and_another_value_of_a_new_key_makes_new_ones(stored, added_key):
+    sweep = stored("sweep")
+    (command,) = json.loads((sweep / "sweep.json").read_text())["commands"]
+    arguments = [word for word in command["arguments"] if not word.startswith("seed=")]
+    assert main(["train", *arguments, "seed=2", added_key]) == 0
+    assert [row["seeds"] for row in summary(sweep)] == ["3", "3"]
+    assert main(["train", *arguments, "seed=0", "+optimizer.eps=0.1"]) == 0
+    assert sorted(row["seeds"] for row in summary(sweep)) == ["1", "1", "3", "3"]
+
+
+def test_an_unfinished_run_of_format_1_takes_its_own_command_and_ends_as_it_would_have(stored, added_key):
+    run = stored("unfinished")
+    overrides = json.loads((run / "request.json").read_text())["overrides"]
+    with pytest.raises(batchlab.UserError, match=r"optimizer\.eps was 1e-08 and is 0\.1"):
+        batchlab.train(*overrides, "+optimizer.eps=0.1", folder=run)
+    identity = metrics(run)["identity"]
+    assert batchlab.train(*overrides, added_key, folder=run)["identity"] == identity
+    with (STORED / "format1/whole_history.csv").open() as file:
+        assert numbers(losses(run)) == pytest.approx(numbers(row["loss"] for row in csv.DictReader(file)), rel=2e-5)
+    assert "after step 3" in (run / "train.log").read_text()
 
 
 def test_a_run_of_format_1_gives_its_answers_and_its_figures(run):

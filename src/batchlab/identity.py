@@ -6,6 +6,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+ADDED_SETTINGS: dict[str, Any] = {}
+"""Each key that the first release lacked, with the value that does what was done without it.
+
+At that value a key is no part of an identity or a name, so runs from before it are still found, resumed and compared.
+Never change a value here, not even with the key's default.
+"""
 MACHINE_KEYS = (
     "loader.workers",
     "loader.cache",
@@ -49,7 +55,7 @@ def is_location(key: str, value: Any) -> bool:
 
 def result_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """The flat config, without what only says where and how fast it ran."""
-    flat = flatten(config)
+    flat = _without_added(config)
     ignored = {*MACHINE_KEYS, *LOCATION_KEYS}
     if isinstance(flat.get("dataset.validation"), str):
         ignored.add("dataset.validation")
@@ -68,8 +74,12 @@ def job_name(config: Mapping[str, Any], choices: Mapping[str, Any]) -> str:
     """
     words = [*(choices.get(group) for group in ("dataset", "sampler", "loss")), f"seed{config.get('seed')}"]
     readable = "-".join(re.sub(r"[^\w.]", "_", str(word))[:32] for word in words)
-    settings = {key: value for key, value in flatten(config).items() if key not in MACHINE_KEYS}
+    settings = {key: value for key, value in _without_added(config).items() if key not in MACHINE_KEYS}
     return f"{readable}-{_digest(settings)[:8]}"
+
+
+def _without_added(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in flatten(config).items() if (key, value) not in ADDED_SETTINGS.items()}
 
 
 def _digest(settings: Mapping[str, Any]) -> str:

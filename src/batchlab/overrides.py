@@ -15,7 +15,7 @@ from omegaconf import OmegaConf
 
 from batchlab.config import Config, choices_of, compose, conf_folder, plain_values
 from batchlab.errors import UserError, closest
-from batchlab.identity import flatten, is_location
+from batchlab.identity import ADDED_SETTINGS, flatten, is_location
 from batchlab.options import unknown_key
 
 
@@ -78,7 +78,7 @@ def parsed(overrides: Sequence[str]) -> dict[str, Any]:
 
 
 def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-    changed, known = copy.deepcopy(dict(config)), flatten(config)
+    changed, known = copy.deepcopy(dict(config)), ADDED_SETTINGS | flatten(config)
     for key, value in values.items():
         if key not in known:
             raise UserError(unknown_key(key, known))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.errors import UserError
-from batchlab.identity import flatten, result_settings
+from batchlab.identity import ADDED_SETTINGS, flatten, result_settings
 from batchlab.options import as_typed
 from batchlab.runs import RUN_FORMAT, read_json
 from batchlab.settings import settle_budget
@@ -77,4 +77,4 @@ def damaged(path: Path, error: Exception) -> UserError:
 
 
 def _as_stored(config: Mapping[str, Any]) -> dict[str, Any]:
-    return flatten(json.loads(json.dumps(config, default=str)))
+    return ADDED_SETTINGS | flatten(json.loads(json.dumps(config, default=str)))
