@@ -26,8 +26,8 @@ from batchlab.data.checking import check_files
 from batchlab.data.decoding import decode_once
 from batchlab.data.items import Items
 from batchlab.data.loader import Loader
-from batchlab.machine import usable_cores
 from batchlab.samplers import RandomSampler
+from batchlab.system.machine import usable_cores
 from batchlab.training.devices import Compute
 
 SIDE, BATCH, ROUNDS = 112, 64, 3

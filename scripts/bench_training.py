@@ -26,7 +26,7 @@ from batchlab.data import ImageAugment
 from batchlab.data.items import Items
 from batchlab.evaluation import retrieval_metrics
 from batchlab.feed import build_splits
-from batchlab.machine import usable_cores
+from batchlab.system.machine import usable_cores
 from batchlab.training.devices import Compute
 
 SEEDS = range(3)

@@ -13,7 +13,7 @@ import torch
 import batchlab
 from batchlab.cli import main
 from batchlab.overrides import config_groups
-from batchlab.stopping import handling
+from batchlab.system.signals import handling
 from batchlab.training.embedding import Embedder
 from batchlab.training.loop import Trainer
 from tests.support import contents, history, metrics, outcome

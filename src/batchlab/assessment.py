@@ -20,7 +20,7 @@ from batchlab.evaluation.reference import Reference
 from batchlab.options import reworded
 from batchlab.report.mistakes import mistakes_picture
 from batchlab.runs import RunFolder, headline, write_scores
-from batchlab.storage import write_whole
+from batchlab.system.files import write_whole
 from batchlab.training.devices import Compute
 from batchlab.training.embedding import Embedder
 from batchlab.training.validation import Validation

@@ -9,12 +9,12 @@ import yaml
 
 from batchlab.config import as_yaml
 from batchlab.errors import UserError
-from batchlab.faults import explained_faults, resume_command
-from batchlab.locking import InUseError, exclusively
 from batchlab.request import BUDGETS, Request, damaged
 from batchlab.run_log import LogFile, Terminal, logging_to
 from batchlab.runs import RunFolder, headline, read_json
-from batchlab.storage import remove_drafts
+from batchlab.system.faults import explained_faults, resume_command
+from batchlab.system.files import remove_drafts
+from batchlab.system.locks import InUseError, exclusively
 
 log = logging.getLogger(__name__)
 

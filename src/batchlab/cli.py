@@ -12,10 +12,10 @@ from pathlib import Path
 from batchlab import __version__
 from batchlab.errors import UserError
 from batchlab.launching import launch
-from batchlab.machine import import_quickly
 from batchlab.model_commands import add_model_commands, use_model
 from batchlab.overrides import config_groups
 from batchlab.sweeps import SweepWatcher
+from batchlab.system.machine import import_quickly
 from batchlab.trust import find_modules_here
 
 TRAIN_EXAMPLES = """\

@@ -18,7 +18,6 @@ from batchlab.data.items import TEST, Corpus
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
 from batchlab.evaluation.reference import Reference
-from batchlab.faults import explained_faults
 from batchlab.feed import build_loader, build_splits
 from batchlab.identity import run_identity
 from batchlab.inference.card import Card
@@ -32,7 +31,8 @@ from batchlab.request import Request
 from batchlab.run_log import logging_to
 from batchlab.runs import RunFolder
 from batchlab.samplers.diagnostics import diagnose
-from batchlab.stopping import Signals
+from batchlab.system.faults import explained_faults
+from batchlab.system.signals import Signals
 from batchlab.training.checkpoints import read_checkpoint, set_aside
 from batchlab.training.devices import Compute
 from batchlab.training.distribution import Ranks

@@ -14,7 +14,7 @@ from batchlab.feed import batch_sizes, build_sampler, build_splits
 from batchlab.overrides import sampler_configs
 from batchlab.report.inspection import Inspected, draw_batches, print_table
 from batchlab.samplers.diagnostics import first_blocks, tally
-from batchlab.storage import write_whole
+from batchlab.system.files import write_whole
 
 INSPECTION_FORMAT = 1
 PICTURED_BATCHES = 12

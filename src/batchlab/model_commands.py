@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import batchlab
-from batchlab.machine import import_quickly
-from batchlab.storage import check_destination, write_whole
+from batchlab.system.files import check_destination, write_whole
+from batchlab.system.machine import import_quickly
 
 if TYPE_CHECKING:
     from batchlab.inference import TrainedModel

@@ -13,7 +13,7 @@ from batchlab.data.files import FileSource
 from batchlab.data.items import Corpus, Items
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError, some
-from batchlab.machine import usable_cores
+from batchlab.system.machine import usable_cores
 
 log = logging.getLogger(__name__)
 

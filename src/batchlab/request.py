@@ -11,7 +11,7 @@ from batchlab.identity import ADDED_SETTINGS, flatten, result_settings
 from batchlab.options import as_typed
 from batchlab.runs import RUN_FORMAT, read_json
 from batchlab.settings import settle_budget
-from batchlab.storage import write_whole
+from batchlab.system.files import write_whole
 
 BUDGETS = ("trainer.steps", "trainer.epochs")
 

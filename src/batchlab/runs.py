@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from batchlab.storage import as_text, replacing, write_whole
+from batchlab.system.files import as_text, replacing, write_whole
 
 RUN_FORMAT = 1
 """The version of the folder's JSON, YAML and CSV files together, and of a sweep's sweep.json."""

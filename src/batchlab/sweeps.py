@@ -15,12 +15,12 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
 from batchlab.errors import UserError
-from batchlab.faults import resume_command
-from batchlab.locking import is_held_elsewhere
 from batchlab.request import damaged
 from batchlab.runs import RUN_FORMAT, RunFolder, read_json
-from batchlab.stopping import STOP_SIGNALS, Interrupted, handling
-from batchlab.storage import write_whole
+from batchlab.system.faults import resume_command
+from batchlab.system.files import write_whole
+from batchlab.system.locks import is_held_elsewhere
+from batchlab.system.signals import STOP_SIGNALS, Interrupted, handling
 
 SWEEP_FILE = "sweep.json"
 SAVING_SECONDS = 30

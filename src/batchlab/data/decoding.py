@@ -15,8 +15,8 @@ from torch.utils.data import DataLoader, Dataset
 from batchlab.data.cache import cache_folder
 from batchlab.data.files import FileSource, UnreadableError
 from batchlab.data.store import Store
-from batchlab.data.workers import received, worker_options
-from batchlab.progress import progress_bar
+from batchlab.system.progress import progress_bar
+from batchlab.system.workers import received, worker_options
 
 log = logging.getLogger(__name__)
 

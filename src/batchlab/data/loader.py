@@ -12,11 +12,11 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from batchlab.data.items import Clips, Items
-from batchlab.data.workers import received, worker_options
 from batchlab.errors import UserError
-from batchlab.machine import usable_cores
 from batchlab.samplers.ranks import share_of
 from batchlab.seeding import Purpose, derived_seed, stream
+from batchlab.system.machine import usable_cores
+from batchlab.system.workers import received, worker_options
 
 Transform = Callable[[Any], Any]
 Request = tuple[int, Sequence[int]]

@@ -14,7 +14,7 @@ from batchlab.data.images import pixels
 from batchlab.data.items import Corpus, Items, Source, spread_rows
 from batchlab.errors import UserError, some
 from batchlab.labels import Labels, as_array, encode
-from batchlab.storage import read_tensors
+from batchlab.system.files import read_tensors
 
 CHANNELS = (1, 2, 3, 4)
 NUMBER = int | float | np.number

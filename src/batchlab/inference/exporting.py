@@ -24,7 +24,7 @@ from batchlab.errors import UserError
 from batchlab.inference.card import Card
 from batchlab.models.log_mel import LogMel
 from batchlab.speech import FEWEST_FRAMES, RATE, samples_in
-from batchlab.storage import check_destination, write_whole
+from batchlab.system.files import check_destination, write_whole
 
 TOLERANCE = 1e-3
 """On any coordinate of an embedding of length 1."""

@@ -19,7 +19,7 @@ from batchlab.data.items import Source
 from batchlab.data.media import Media, audio, images
 from batchlab.data.tensors import CHANNELS, NUMBER, DatasetSource, item_tensor
 from batchlab.errors import UserError
-from batchlab.storage import read_tensors
+from batchlab.system.files import read_tensors
 
 PATH = str | os.PathLike
 FAR_ABOVE_1 = 32

@@ -24,7 +24,7 @@ from batchlab.inference.thresholds import Calibration
 from batchlab.preparation import prepared, without_unreadable
 from batchlab.request import Request, damaged
 from batchlab.runs import RUN_FORMAT, RunFolder, read_json, write_scores
-from batchlab.storage import check_destination
+from batchlab.system.files import check_destination
 from batchlab.training.devices import Compute
 from batchlab.trust import foreign_targets, require_trust, working_in
 

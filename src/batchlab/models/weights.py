@@ -11,7 +11,7 @@ from torch import nn
 
 from batchlab.errors import UserError, some
 from batchlab.models.speaker import SpeakerModel
-from batchlab.storage import read_tensors, write_whole
+from batchlab.system.files import read_tensors, write_whole
 
 WEIGHTS_FORMAT = 1
 

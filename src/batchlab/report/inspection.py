@@ -17,7 +17,7 @@ from rich.text import Text
 
 from batchlab.report.diagnostics import DIAGNOSTICS, diagnostic_cell
 from batchlab.report.document import plain_console
-from batchlab.storage import replacing
+from batchlab.system.files import replacing
 
 
 @dataclass(frozen=True)

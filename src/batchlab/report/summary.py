@@ -10,7 +10,7 @@ from batchlab.report.document import printable
 from batchlab.report.records import LeftOut
 from batchlab.report.statistics import Means
 from batchlab.report.tables import mean_of
-from batchlab.storage import as_text
+from batchlab.system.files import as_text
 
 SUMMARY_FORMAT = 1
 Line = dict[str, str | float | None]

@@ -10,7 +10,7 @@ from batchlab.report.document import Picture, as_html, as_markdown, print_blocks
 from batchlab.report.grouping import group_runs
 from batchlab.report.records import Run, read_run, read_runs
 from batchlab.report.summary import summary_csv
-from batchlab.storage import write_whole
+from batchlab.system.files import write_whole
 
 
 def write_report(folders: Sequence[Path], out: Path, metric: str | None = None, baseline: str | None = None) -> None:

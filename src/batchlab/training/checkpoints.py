@@ -11,7 +11,7 @@ import torch
 
 from batchlab.errors import UserError
 from batchlab.runs import RunFolder
-from batchlab.storage import replacing
+from batchlab.system.files import replacing
 
 CHECKPOINT_FORMAT = 1
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from batchlab.errors import UserError
-from batchlab.machine import cpu_info, keeping_freed_memory, usable_cores
+from batchlab.system.machine import cpu_info, keeping_freed_memory, usable_cores
 from batchlab.training.distribution import ALONE, Ranks, with_synchronised_norms
 from batchlab.training.winograd import WinogradConvolutions
 

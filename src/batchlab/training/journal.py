@@ -11,9 +11,9 @@ from typing import Any, TextIO
 import torch
 
 from batchlab.models.weights import save_weights
-from batchlab.progress import progress_bar
 from batchlab.runs import RunFolder
-from batchlab.storage import write_whole
+from batchlab.system.files import write_whole
+from batchlab.system.progress import progress_bar
 from batchlab.training.checkpoints import write_checkpoint
 from batchlab.training.state import TrainState
 from batchlab.training.tensorboard import tensorboard_writer

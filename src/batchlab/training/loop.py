@@ -22,7 +22,7 @@ from batchlab.runs import RunFolder, headline
 from batchlab.samplers.base import BatchSampler
 from batchlab.samplers.steps import batches_between, refreshes_after
 from batchlab.seeding import Purpose, derived_seed
-from batchlab.stopping import Signals
+from batchlab.system.signals import Signals
 from batchlab.training.devices import Compute
 from batchlab.training.journal import Journal, journal_in
 from batchlab.training.micro_batches import in_parts

@@ -12,7 +12,7 @@ from typing import Any
 from torch.utils.data import DataLoader
 
 from batchlab.errors import UserError
-from batchlab.stopping import NOTICES
+from batchlab.system.signals import NOTICES
 
 
 def worker_options(count: int) -> dict[str, Any]:

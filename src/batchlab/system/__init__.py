@@ -1,0 +1,1 @@
+"""The machine under a run: its CPU, signals, worker processes, files, locks and faults."""
