@@ -13,8 +13,8 @@ import yaml
 
 from batchlab.cli import main
 from batchlab.config import Config, compose, plain_values
-from batchlab.identity import flatten
 from batchlab.options import as_typed
+from batchlab.runs.identity import flatten
 from batchlab.samplers import MetaSampler
 from tests.support import REPOSITORY, torchrun, write_images
 

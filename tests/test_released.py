@@ -14,7 +14,7 @@ import batchlab
 from batchlab import samplers
 from batchlab.cli import main
 from batchlab.config import compose, plain_values
-from batchlab.identity import ADDED_SETTINGS, flatten, job_name
+from batchlab.runs.identity import ADDED_SETTINGS, flatten, job_name
 from tests.stored_data import write_all
 from tests.support import REPOSITORY, contents, history, losses, metrics
 

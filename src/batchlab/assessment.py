@@ -19,7 +19,7 @@ from batchlab.evaluation.protocol import Measured, Protocol
 from batchlab.evaluation.reference import Reference
 from batchlab.options import reworded
 from batchlab.report.mistakes import mistakes_picture
-from batchlab.runs import RunFolder, headline, write_scores
+from batchlab.runs.folder import RunFolder, headline, write_scores
 from batchlab.system.files import write_whole
 from batchlab.training.devices import Compute
 from batchlab.training.embedding import Embedder

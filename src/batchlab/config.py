@@ -14,7 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from batchlab.errors import UserError, number_in
 from batchlab.options import check_options, parameters, reworded, unknown_key
-from batchlab.request import Request
+from batchlab.runs.request import Request
 from batchlab.settings import (
     DataSettings,
     EvaluationSettings,

@@ -12,14 +12,12 @@ from typing import Any
 from batchlab import __version__
 from batchlab.assembly import Example, build_model, build_trainer, example_of
 from batchlab.assessment import build_embedder, build_test, build_validation, record_test, show_mistakes
-from batchlab.attempt import Attempt
 from batchlab.config import Config
 from batchlab.data.items import TEST, Corpus
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
 from batchlab.evaluation.reference import Reference
 from batchlab.feed import build_loader, build_splits
-from batchlab.identity import run_identity
 from batchlab.inference.card import Card
 from batchlab.inference.inputs import Inputs
 from batchlab.inference.thresholds import Calibration
@@ -27,9 +25,11 @@ from batchlab.models.weights import copy_weights, save_weights, weights_digest
 from batchlab.options import reworded
 from batchlab.preparation import prepared
 from batchlab.report.writing import write_run_plots
-from batchlab.request import Request
-from batchlab.run_log import logging_to
-from batchlab.runs import RunFolder
+from batchlab.runs.folder import RunFolder
+from batchlab.runs.identity import run_identity
+from batchlab.runs.lifecycle import Attempt
+from batchlab.runs.log import logging_to
+from batchlab.runs.request import Request
 from batchlab.samplers.diagnostics import diagnose
 from batchlab.system.faults import explained_faults
 from batchlab.system.signals import Signals

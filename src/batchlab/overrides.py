@@ -15,8 +15,8 @@ from omegaconf import OmegaConf
 
 from batchlab.config import Config, choices_of, compose, conf_folder, plain_values
 from batchlab.errors import UserError, closest
-from batchlab.identity import ADDED_SETTINGS, flatten, is_location
 from batchlab.options import unknown_key
+from batchlab.runs.identity import ADDED_SETTINGS, flatten, is_location
 
 
 def config_groups() -> dict[str, list[str]]:

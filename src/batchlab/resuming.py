@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from batchlab.errors import UserError
-from batchlab.identity import MACHINE_KEYS
 from batchlab.launching import launch
 from batchlab.overrides import overridden, parsed, with_values
-from batchlab.request import Request
-from batchlab.runs import RunFolder
+from batchlab.runs.folder import RunFolder
+from batchlab.runs.identity import MACHINE_KEYS
+from batchlab.runs.request import Request
 from batchlab.sweeps import SWEEP_FILE, read_commands
 from batchlab.system.machine import import_quickly
 from batchlab.trust import foreign_targets, foreign_words, require_trust, working_in

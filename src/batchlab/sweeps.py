@@ -15,8 +15,8 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
 from batchlab.errors import UserError
-from batchlab.request import damaged
-from batchlab.runs import RUN_FORMAT, RunFolder, read_json
+from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json
+from batchlab.runs.request import damaged
 from batchlab.system.faults import resume_command
 from batchlab.system.files import write_whole
 from batchlab.system.locks import is_held_elsewhere

@@ -10,7 +10,7 @@ from batchlab.data import ImageAugment, NoAugment, in_memory
 from batchlab.data.loader import Batch, Loader
 from batchlab.losses import AAMSoftmaxLoss, DefaultLoss, GE2ELoss, ProtoLoss, SoftmaxProtoLoss, TripletLoss
 from batchlab.models import MLP, ConvNet
-from batchlab.runs import RunFolder
+from batchlab.runs.folder import RunFolder
 from batchlab.samplers import HardClassSampler, MetaSampler
 from batchlab.samplers.steps import batches_between
 from batchlab.training import CosineSchedule

@@ -14,7 +14,7 @@ from batchlab.errors import UserError
 from batchlab.evaluation.reference import Reference
 from batchlab.inference.inputs import Inputs
 from batchlab.inference.thresholds import Calibration
-from batchlab.runs import RUN_FORMAT, RunFolder, read_json
+from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json
 from batchlab.settings import EvaluationSettings
 from batchlab.system.faults import resume_command
 from batchlab.system.files import write_whole

@@ -20,7 +20,7 @@ from batchlab.inference.gallery import read_gallery
 from batchlab.inference.inputs import Given
 from batchlab.inference.results import Identification, Match, Verification
 from batchlab.models.weights import load_weights
-from batchlab.runs import RunFolder
+from batchlab.runs.folder import RunFolder
 from batchlab.training.devices import Compute
 from batchlab.training.embedding import Embedder
 from batchlab.trust import foreign_targets, require_trust

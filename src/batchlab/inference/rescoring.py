@@ -22,8 +22,8 @@ from batchlab.inference.card import Card
 from batchlab.inference.retargeting import Retargeting
 from batchlab.inference.thresholds import Calibration
 from batchlab.preparation import prepared, without_unreadable
-from batchlab.request import Request, damaged
-from batchlab.runs import RUN_FORMAT, RunFolder, read_json, write_scores
+from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json, write_scores
+from batchlab.runs.request import Request, damaged
 from batchlab.system.files import check_destination
 from batchlab.training.devices import Compute
 from batchlab.trust import foreign_targets, require_trust, working_in

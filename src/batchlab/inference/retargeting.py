@@ -8,10 +8,10 @@ from typing import Any
 from batchlab.config import Config, choices_of, compose, plain_values
 from batchlab.data.framing import Framing
 from batchlab.errors import UserError
-from batchlab.identity import is_location
 from batchlab.inference.card import Card
 from batchlab.overrides import explained, parsed, with_values
-from batchlab.request import Request
+from batchlab.runs.identity import is_location
+from batchlab.runs.request import Request
 
 PREPROCESSING = (*(field.name for field in fields(Framing)), "channels", "crop_frames", "speeds", "transform")
 SPLITTING = ("split", "split_seed", "test", "validation")

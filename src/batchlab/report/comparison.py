@@ -8,7 +8,7 @@ from batchlab.errors import UserError, some
 from batchlab.report.grouping import Row
 from batchlab.report.records import Run
 from batchlab.report.statistics import Differences, Means
-from batchlab.runs import LOWER_IS_BETTER
+from batchlab.runs.folder import LOWER_IS_BETTER
 
 USUAL_METRICS = ("balanced_accuracy", "map_at_r")
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from batchlab.report.drawing import drawing, shortened
-from batchlab.runs import NamedPair
+from batchlab.runs.folder import NamedPair
 
 COLUMNS, CELL_WIDTH, CELL_HEIGHT, TITLE_HEIGHT = 4, 3.0, 1.85, 0.45
 """In inches."""

@@ -12,9 +12,9 @@ import numpy as np
 import yaml
 
 from batchlab.errors import UserError
-from batchlab.identity import result_settings
 from batchlab.options import as_typed
-from batchlab.runs import RunFolder, read_json
+from batchlab.runs.folder import RunFolder, read_json
+from batchlab.runs.identity import result_settings
 
 YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from batchlab.errors import UserError
-from batchlab.runs import RunFolder
+from batchlab.runs.folder import RunFolder
 from batchlab.system.files import replacing
 
 CHECKPOINT_FORMAT = 1

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 import torch
 
 from batchlab.models.weights import save_weights
-from batchlab.runs import RunFolder
+from batchlab.runs.folder import RunFolder
 from batchlab.system.files import write_whole
 from batchlab.system.progress import progress_bar
 from batchlab.training.checkpoints import write_checkpoint

@@ -18,7 +18,7 @@ from batchlab.data.loader import Batch, Loader, seed_globals
 from batchlab.errors import UserError
 from batchlab.models.weights import copy_weights
 from batchlab.options import reworded
-from batchlab.runs import RunFolder, headline
+from batchlab.runs.folder import RunFolder, headline
 from batchlab.samplers.base import BatchSampler
 from batchlab.samplers.steps import batches_between, refreshes_after
 from batchlab.seeding import Purpose, derived_seed

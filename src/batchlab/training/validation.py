@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from batchlab.evaluation.protocol import Metrics, Protocol
-from batchlab.runs import LOWER_IS_BETTER
+from batchlab.runs.folder import LOWER_IS_BETTER
 from batchlab.training.distribution import Ranks
 from batchlab.training.embedding import Embedder
 

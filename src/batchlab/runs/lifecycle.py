@@ -9,9 +9,9 @@ import yaml
 
 from batchlab.config import as_yaml
 from batchlab.errors import UserError
-from batchlab.request import BUDGETS, Request, damaged
-from batchlab.run_log import LogFile, Terminal, logging_to
-from batchlab.runs import RunFolder, headline, read_json
+from batchlab.runs.folder import RunFolder, headline, read_json
+from batchlab.runs.log import LogFile, Terminal, logging_to
+from batchlab.runs.request import BUDGETS, Request, damaged
 from batchlab.system.faults import explained_faults, resume_command
 from batchlab.system.files import remove_drafts
 from batchlab.system.locks import InUseError, exclusively

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.errors import UserError
-from batchlab.identity import ADDED_SETTINGS, flatten, result_settings
 from batchlab.options import as_typed
-from batchlab.runs import RUN_FORMAT, read_json
+from batchlab.runs.folder import RUN_FORMAT, read_json
+from batchlab.runs.identity import ADDED_SETTINGS, flatten, result_settings
 from batchlab.settings import settle_budget
 from batchlab.system.files import write_whole
 
