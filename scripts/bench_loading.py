@@ -19,7 +19,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 from usual_loader import Pictures
 
-from batchlab.config import Config, compose, plain_values
+from batchlab.config.validate import Config, compose, plain_values
 from batchlab.data import ImageAugment, NoAugment, image_folder
 from batchlab.data.augment import as_float
 from batchlab.data.checking import check_files

@@ -21,7 +21,7 @@ from scipy import stats
 from torch.utils.data import DataLoader
 from usual_loader import Pictures
 
-from batchlab.config import Config, compose, plain_values
+from batchlab.config.validate import Config, compose, plain_values
 from batchlab.data import ImageAugment
 from batchlab.data.items import Items
 from batchlab.evaluation import retrieval_metrics

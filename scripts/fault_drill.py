@@ -23,8 +23,8 @@ import numpy as np
 from PIL import Image
 
 from batchlab.cli import main as batchlab
+from batchlab.config.overrides import config_groups
 from batchlab.data.store import RECORD
-from batchlab.overrides import config_groups
 
 MOMENTS = ("at any moment", "during a checkpoint", "during a cache write")
 CLASSES, ITEMS_A_CLASS, STEPS, CHECKPOINT_EVERY = 40, 8, 40, 5

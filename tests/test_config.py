@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 import batchlab
-from batchlab.config import Config, compose, plain_values
-from batchlab.options import check_options
+from batchlab.config.validate import Config, compose, plain_values
+from batchlab.options.checking import check_options
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ import soundfile
 import yaml
 
 from batchlab.cli import main
-from batchlab.config import Config, compose, plain_values
-from batchlab.options import as_typed
+from batchlab.config.validate import Config, compose, plain_values
+from batchlab.options.checking import as_typed
 from batchlab.runs.identity import flatten
 from batchlab.samplers import MetaSampler
 from tests.support import REPOSITORY, torchrun, write_images

@@ -7,8 +7,8 @@ import yaml
 from torch.utils.data import TensorDataset
 
 import batchlab
+from batchlab.config.overrides import config_groups
 from batchlab.data import in_memory
-from batchlab.overrides import config_groups
 from tests.support import history, losses, metrics, write_images
 
 GROUPS = config_groups()

@@ -13,7 +13,7 @@ import yaml
 import batchlab
 from batchlab import samplers
 from batchlab.cli import main
-from batchlab.config import compose, plain_values
+from batchlab.config.validate import compose, plain_values
 from batchlab.runs.identity import ADDED_SETTINGS, flatten, job_name
 from tests.stored_data import write_all
 from tests.support import REPOSITORY, contents, history, losses, metrics

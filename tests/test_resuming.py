@@ -12,7 +12,7 @@ import torch
 
 import batchlab
 from batchlab.cli import main
-from batchlab.overrides import config_groups
+from batchlab.config.overrides import config_groups
 from batchlab.system.signals import handling
 from batchlab.training.embedding import Embedder
 from batchlab.training.loop import Trainer

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from batchlab.config import Config
+from batchlab.config.validate import Config
 from batchlab.data.audio import AudioFiles
 from batchlab.data.augment import as_float
 from batchlab.data.items import Items
@@ -20,7 +20,7 @@ from batchlab.losses.needs import Needs, check_pairing
 from batchlab.models.mlp import MLP
 from batchlab.models.speaker import SpeakerModel
 from batchlab.models.weights import load_weights
-from batchlab.options import reworded
+from batchlab.options.checking import reworded
 from batchlab.samplers.steps import batches_between
 from batchlab.seeding import Purpose, derived_seed, stream
 from batchlab.training.devices import Compute

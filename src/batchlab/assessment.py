@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 from torch import nn
 
-from batchlab.config import Config
+from batchlab.config.validate import Config
 from batchlab.data.items import TEST, VALIDATION, Items, Source
 from batchlab.data.loader import Loader
 from batchlab.data.splits import Splits
@@ -17,7 +17,7 @@ from batchlab.errors import UserError, one_of
 from batchlab.evaluation.few_shot import few_shot_key, too_few
 from batchlab.evaluation.protocol import Measured, Protocol
 from batchlab.evaluation.reference import Reference
-from batchlab.options import reworded
+from batchlab.options.checking import reworded
 from batchlab.report.mistakes import mistakes_picture
 from batchlab.runs.folder import RunFolder, headline, write_scores
 from batchlab.system.files import write_whole

@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from batchlab import __version__
+from batchlab.config.overrides import config_groups
+from batchlab.config.trust import find_modules_here
 from batchlab.errors import UserError
 from batchlab.launching import launch
 from batchlab.model_commands import add_model_commands, use_model
-from batchlab.overrides import config_groups
 from batchlab.sweeps import SweepWatcher
 from batchlab.system.machine import import_quickly
-from batchlab.trust import find_modules_here
 
 TRAIN_EXAMPLES = """\
 examples:

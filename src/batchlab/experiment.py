@@ -12,7 +12,7 @@ from typing import Any
 from batchlab import __version__
 from batchlab.assembly import Example, build_model, build_trainer, example_of
 from batchlab.assessment import build_embedder, build_test, build_validation, record_test, show_mistakes
-from batchlab.config import Config
+from batchlab.config.validate import Config
 from batchlab.data.items import TEST, Corpus
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
@@ -22,7 +22,7 @@ from batchlab.inference.card import Card
 from batchlab.inference.inputs import Inputs
 from batchlab.inference.thresholds import Calibration
 from batchlab.models.weights import copy_weights, save_weights, weights_digest
-from batchlab.options import reworded
+from batchlab.options.checking import reworded
 from batchlab.preparation import prepared
 from batchlab.report.writing import write_run_plots
 from batchlab.runs.folder import RunFolder

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from batchlab.config import Config, instantiate
+from batchlab.config.validate import Config, instantiate
 from batchlab.data.audio_augment import AudioAugment
 from batchlab.data.augment import Augment, ImageAugment
 from batchlab.data.files import FileSource
@@ -18,7 +18,7 @@ from batchlab.data.loader import Loader, auto_workers, seed_globals
 from batchlab.data.sizing import auto_batch_size, auto_group_size
 from batchlab.data.splits import Splits, split_corpus
 from batchlab.errors import UserError
-from batchlab.options import reworded
+from batchlab.options.checking import reworded
 from batchlab.preparation import prepared_whole, without_unreadable
 from batchlab.samplers.classes import ClassIndex
 from batchlab.samplers.steps import Sampler

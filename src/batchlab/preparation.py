@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from batchlab.config import Config
+from batchlab.config.validate import Config
 from batchlab.data.checking import Checked, check_files
 from batchlab.data.decoding import decode_once
 from batchlab.data.files import FileSource

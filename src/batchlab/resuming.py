@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from batchlab.config.overrides import overridden, parsed, with_values
+from batchlab.config.trust import foreign_targets, foreign_words, require_trust, working_in
 from batchlab.errors import UserError
 from batchlab.launching import launch
-from batchlab.overrides import overridden, parsed, with_values
 from batchlab.runs.folder import RunFolder
 from batchlab.runs.identity import MACHINE_KEYS
 from batchlab.runs.request import Request
 from batchlab.sweeps import SWEEP_FILE, read_commands
 from batchlab.system.machine import import_quickly
-from batchlab.trust import foreign_targets, foreign_words, require_trust, working_in
 
 
 def resume(folder: Path, overrides: Sequence[str], trust: bool) -> None:

@@ -3,10 +3,10 @@ import pytest
 import torch
 from sklearn.metrics import roc_curve
 
+from batchlab.config.schema import EvaluationSettings
 from batchlab.data import in_memory
 from batchlab.evaluation import resampling
 from batchlab.evaluation.protocol import Protocol
-from batchlab.settings import EvaluationSettings
 
 RNG = np.random.default_rng(0)
 LABELS = np.repeat(np.arange(40), RNG.integers(3, 12, 40))

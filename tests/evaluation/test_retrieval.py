@@ -5,11 +5,11 @@ from pytorch_metric_learning.distances import CosineSimilarity
 from pytorch_metric_learning.utils.accuracy_calculator import AccuracyCalculator
 from pytorch_metric_learning.utils.inference import CustomKNN
 
+from batchlab.config.schema import EvaluationSettings
 from batchlab.data.items import Items
 from batchlab.data.tensors import ArraySource
 from batchlab.evaluation import neighbours, retrieval_metrics
 from batchlab.evaluation.protocol import Protocol
-from batchlab.settings import EvaluationSettings
 
 
 def brute_force(vectors, labels, ks):

@@ -4,13 +4,13 @@ import torch
 from scipy.io import wavfile
 from scipy.spatial.distance import cdist
 
+from batchlab.config.schema import EvaluationSettings
 from batchlab.data import audio_folder, in_memory
 from batchlab.data.loader import Loader
 from batchlab.data.trials import Trials
 from batchlab.evaluation import scoring
 from batchlab.evaluation.protocol import Protocol
 from batchlab.models import SmallTDNN
-from batchlab.settings import EvaluationSettings
 from batchlab.training.devices import Compute
 from batchlab.training.embedding import Embedder
 

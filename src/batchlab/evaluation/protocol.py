@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from batchlab.config.schema import EvaluationSettings
 from batchlab.data.items import Items
 from batchlab.data.splits import pick_per_class
 from batchlab.data.trials import Trials
@@ -32,7 +33,6 @@ from batchlab.evaluation.scoring import as_norm, cross_scores, one_vector_each, 
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.evaluation.verification import check_operating_points, verification_keys, verification_metrics
 from batchlab.seeding import Purpose, stream
-from batchlab.settings import EvaluationSettings
 
 Metrics = dict[str, Any]
 Embed = Callable[[Items], torch.Tensor]

@@ -10,12 +10,12 @@ import numpy as np
 import safetensors.numpy
 import torch
 
+from batchlab.config.schema import EvaluationSettings
 from batchlab.errors import UserError
 from batchlab.evaluation.reference import Reference
 from batchlab.inference.inputs import Inputs
 from batchlab.inference.thresholds import Calibration
 from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json
-from batchlab.settings import EvaluationSettings
 from batchlab.system.faults import resume_command
 from batchlab.system.files import write_whole
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from batchlab.config import Part, instantiate
+from batchlab.config.trust import foreign_targets, require_trust
+from batchlab.config.validate import Part, instantiate
 from batchlab.data.items import Corpus, Items
 from batchlab.data.loader import Loader, globals_kept
 from batchlab.errors import UserError, whole_number
@@ -23,7 +24,6 @@ from batchlab.models.weights import load_weights
 from batchlab.runs.folder import RunFolder
 from batchlab.training.devices import Compute
 from batchlab.training.embedding import Embedder
-from batchlab.trust import foreign_targets, require_trust
 
 PAIRS_AT_A_TIME = 1 << 20
 NO_THRESHOLD = "had no validation pairs to fit a threshold on"

@@ -5,11 +5,11 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from batchlab.config import Config, choices_of, compose, plain_values
+from batchlab.config.overrides import explained, parsed, with_values
+from batchlab.config.validate import Config, choices_of, compose, plain_values
 from batchlab.data.framing import Framing
 from batchlab.errors import UserError
 from batchlab.inference.card import Card
-from batchlab.overrides import explained, parsed, with_values
 from batchlab.runs.identity import is_location
 from batchlab.runs.request import Request
 

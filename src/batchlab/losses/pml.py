@@ -10,7 +10,7 @@ from torch import nn
 
 from batchlab.errors import UserError, closest
 from batchlab.losses.needs import Needs
-from batchlab.options import check_options, parameters
+from batchlab.options.checking import check_options, parameters
 
 
 class PMLLoss(nn.Module):

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from batchlab.config import as_yaml
+from batchlab.config.validate import as_yaml
 from batchlab.errors import UserError
 from batchlab.runs.folder import RunFolder, headline, read_json
 from batchlab.runs.log import LogFile, Terminal, logging_to

@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from batchlab.config.schema import settle_budget
 from batchlab.errors import UserError
-from batchlab.options import as_typed
+from batchlab.options.checking import as_typed
 from batchlab.runs.folder import RUN_FORMAT, read_json
 from batchlab.runs.identity import ADDED_SETTINGS, flatten, result_settings
-from batchlab.settings import settle_budget
 from batchlab.system.files import write_whole
 
 BUDGETS = ("trainer.steps", "trainer.epochs")

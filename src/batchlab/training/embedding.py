@@ -12,10 +12,10 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from batchlab.config.schema import EvaluationSettings
 from batchlab.data.augment import as_float
 from batchlab.data.items import Clips, Items
 from batchlab.data.loader import Loader
-from batchlab.settings import EvaluationSettings
 from batchlab.speech import FEWEST_FRAMES, RATE, samples_in
 from batchlab.training.devices import Compute
 

@@ -12,10 +12,7 @@ from hydra.errors import InstantiationException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from batchlab.errors import UserError, number_in
-from batchlab.options import check_options, parameters, reworded, unknown_key
-from batchlab.runs.request import Request
-from batchlab.settings import (
+from batchlab.config.schema import (
     DataSettings,
     EvaluationSettings,
     LoaderSettings,
@@ -24,6 +21,9 @@ from batchlab.settings import (
     TrainerSettings,
     settle_budget,
 )
+from batchlab.errors import UserError, number_in
+from batchlab.options.checking import check_options, parameters, reworded, unknown_key
+from batchlab.runs.request import Request
 
 Settings = TypeVar("Settings")
 
@@ -57,7 +57,7 @@ SECTIONS: dict[str, Any] = {
 
 def conf_folder() -> Path:
     """The package's own conf/ in an installed wheel, and the checkout's otherwise."""
-    package = Path(__file__).resolve().parent
+    package = Path(__file__).resolve().parents[1]
     return package / "conf" if (package / "conf").is_dir() else package.parents[1] / "conf"
 
 

@@ -13,9 +13,9 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import OmegaConf
 
-from batchlab.config import Config, choices_of, compose, conf_folder, plain_values
+from batchlab.config.validate import Config, choices_of, compose, conf_folder, plain_values
 from batchlab.errors import UserError, closest
-from batchlab.options import unknown_key
+from batchlab.options.checking import unknown_key
 from batchlab.runs.identity import ADDED_SETTINGS, flatten, is_location
 
 
