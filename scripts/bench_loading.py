@@ -19,6 +19,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 from usual_loader import Pictures
 
+from batchlab.compute.devices import Compute
 from batchlab.config.validate import Config, compose, plain_values
 from batchlab.data import ImageAugment, NoAugment, image_folder
 from batchlab.data.augment import as_float
@@ -28,7 +29,6 @@ from batchlab.data.items import Items
 from batchlab.data.loader import Loader
 from batchlab.samplers import RandomSampler
 from batchlab.system.machine import usable_cores
-from batchlab.training.devices import Compute
 
 SIDE, BATCH, ROUNDS = 112, 64, 3
 STEPS = 150

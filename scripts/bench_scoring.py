@@ -15,10 +15,10 @@ import torch
 from measuring import arguments, in_fresh_process, peak_gigabytes, print_machine, seconds, verdict
 from torch.nn import functional as F
 
+from batchlab.compute.devices import Compute
 from batchlab.evaluation import retrieval_metrics, verification_metrics
 from batchlab.evaluation.scoring import pair_scores
 from batchlab.losses import AAMSoftmaxLoss, SoftmaxLoss
-from batchlab.training.devices import Compute
 
 DIMENSIONS = 512
 

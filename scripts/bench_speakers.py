@@ -19,14 +19,14 @@ from pytorch_metric_learning.samplers import MPerClassSampler
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset
 
+from batchlab.compute.devices import Compute
 from batchlab.data import audio_folder, speechocean762
 from batchlab.data.items import TRAIN
 from batchlab.data.loader import Loader
+from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.scoring import pair_scores
 from batchlab.losses import AngleProtoLoss
 from batchlab.models import ResNetSE34L
-from batchlab.training.devices import Compute
-from batchlab.training.embedding import Embedder
 
 BATCH, STEPS, ROUNDS = 64, 16, 3
 SCORED_EVERY = 25

@@ -21,13 +21,13 @@ from scipy import stats
 from torch.utils.data import DataLoader
 from usual_loader import Pictures
 
+from batchlab.compute.devices import Compute
 from batchlab.config.validate import Config, compose, plain_values
 from batchlab.data import ImageAugment
 from batchlab.data.items import Items
 from batchlab.evaluation import retrieval_metrics
 from batchlab.feed import build_splits
 from batchlab.system.machine import usable_cores
-from batchlab.training.devices import Compute
 
 SEEDS = range(3)
 COMMON = ["trainer.device=cpu", "dataset.validation=none", "group_size=4", "trainer.checkpoint_every=null"]

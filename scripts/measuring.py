@@ -76,7 +76,7 @@ def train_quietly(*overrides: str) -> dict[str, Any]:
 def print_machine() -> None:
     import torch
 
-    from batchlab.training.devices import Compute
+    from batchlab.compute.devices import Compute
 
     compute = Compute.choose("cpu")
     about = compute.describe()

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from batchlab import machine
-from batchlab.training.devices import Compute
+from batchlab.compute.devices import Compute
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ import torch
 import batchlab
 from batchlab.cli import main
 from batchlab.config.overrides import config_groups
+from batchlab.evaluation.embedding import Embedder
 from batchlab.system.signals import handling
-from batchlab.training.embedding import Embedder
 from batchlab.training.loop import Trainer
 from tests.support import contents, history, metrics, outcome
 

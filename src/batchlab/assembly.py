@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from batchlab.compute.devices import Compute
 from batchlab.config.validate import Config
 from batchlab.data.audio import AudioFiles
 from batchlab.data.augment import as_float
@@ -23,7 +24,6 @@ from batchlab.models.weights import load_weights
 from batchlab.options.checking import reworded
 from batchlab.samplers.steps import batches_between
 from batchlab.seeding import Purpose, derived_seed, stream
-from batchlab.training.devices import Compute
 from batchlab.training.fine_tuning import freeze_batch_norm, slow_down_backbone
 from batchlab.training.loop import Trainer, seed_everything
 from batchlab.training.state import TrainState

@@ -8,12 +8,14 @@ from itertools import product
 import numpy as np
 from torch import nn
 
+from batchlab.compute.devices import Compute
 from batchlab.config.validate import Config
 from batchlab.data.items import TEST, VALIDATION, Items, Source
 from batchlab.data.loader import Loader
 from batchlab.data.splits import Splits
 from batchlab.data.trials import Trials
 from batchlab.errors import UserError, one_of
+from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.few_shot import few_shot_key, too_few
 from batchlab.evaluation.protocol import Measured, Protocol
 from batchlab.evaluation.reference import Reference
@@ -21,8 +23,6 @@ from batchlab.options.checking import reworded
 from batchlab.report.mistakes import mistakes_picture
 from batchlab.runs.folder import RunFolder, headline, write_scores
 from batchlab.system.files import write_whole
-from batchlab.training.devices import Compute
-from batchlab.training.embedding import Embedder
 from batchlab.training.validation import Validation
 
 log = logging.getLogger(__name__)

@@ -12,6 +12,8 @@ from typing import Any
 from batchlab import __version__
 from batchlab.assembly import Example, build_model, build_trainer, example_of
 from batchlab.assessment import build_embedder, build_test, build_validation, record_test, show_mistakes
+from batchlab.compute.devices import Compute
+from batchlab.compute.ranks import Ranks
 from batchlab.config.validate import Config
 from batchlab.data.items import TEST, Corpus
 from batchlab.data.splits import Splits
@@ -34,8 +36,6 @@ from batchlab.samplers.diagnostics import diagnose
 from batchlab.system.faults import explained_faults
 from batchlab.system.signals import Signals
 from batchlab.training.checkpoints import read_checkpoint, set_aside
-from batchlab.training.devices import Compute
-from batchlab.training.distribution import Ranks
 from batchlab.training.journal import start_history
 from batchlab.training.loop import Trainer
 from batchlab.training.tensorboard import check_tensorboard

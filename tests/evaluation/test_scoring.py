@@ -4,15 +4,15 @@ import torch
 from scipy.io import wavfile
 from scipy.spatial.distance import cdist
 
+from batchlab.compute.devices import Compute
 from batchlab.config.schema import EvaluationSettings
 from batchlab.data import audio_folder, in_memory
 from batchlab.data.loader import Loader
 from batchlab.data.trials import Trials
 from batchlab.evaluation import scoring
+from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.protocol import Protocol
 from batchlab.models import SmallTDNN
-from batchlab.training.devices import Compute
-from batchlab.training.embedding import Embedder
 
 LABELS = np.arange(36) // 3
 

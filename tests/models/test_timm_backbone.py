@@ -5,8 +5,8 @@ from torchvision.models import resnet18
 from torchvision.transforms.functional import normalize
 
 import batchlab
+from batchlab.compute.ranks import with_synchronised_norms
 from batchlab.models import TimmModel
-from batchlab.training.distribution import with_synchronised_norms
 
 timm = pytest.importorskip("timm")
 IMAGES = torch.rand(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 
+from batchlab.compute.devices import Compute
 from batchlab.data import ImageAugment, NoAugment, in_memory
 from batchlab.data.loader import Batch, Loader
 from batchlab.losses import AAMSoftmaxLoss, DefaultLoss, GE2ELoss, ProtoLoss, SoftmaxProtoLoss, TripletLoss
@@ -15,7 +16,6 @@ from batchlab.samplers import HardClassSampler, MetaSampler
 from batchlab.samplers.steps import batches_between
 from batchlab.training import CosineSchedule
 from batchlab.training.checkpoints import read_checkpoint
-from batchlab.training.devices import Compute
 from batchlab.training.loop import Trainer
 from batchlab.training.state import TrainState
 from batchlab.training.validation import Validation

@@ -2,12 +2,12 @@ import pytest
 import torch
 from torch import nn
 
+from batchlab.compute.devices import Compute
 from batchlab.data import NoAugment, in_memory
 from batchlab.data.loader import Batch, Loader
 from batchlab.losses import DefaultLoss, GE2ELoss, TripletLoss
 from batchlab.models import MLP
 from batchlab.training import ConstantSchedule
-from batchlab.training.devices import Compute
 from batchlab.training.loop import Trainer
 from batchlab.training.micro_batches import in_parts
 from batchlab.training.state import TrainState

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from batchlab.training.winograd import WinogradConvolutions
+from batchlab.compute.winograd import WinogradConvolutions
 
 
 def results(layer, images):

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from batchlab.compute.devices import Compute
 from batchlab.config.trust import foreign_targets, require_trust
 from batchlab.config.validate import Part, instantiate
 from batchlab.data.items import Corpus, Items
 from batchlab.data.loader import Loader, globals_kept
 from batchlab.errors import UserError, whole_number
+from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.scoring import cross_scores, one_vector_each
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.inference.card import Card
@@ -22,8 +24,6 @@ from batchlab.inference.inputs import Given
 from batchlab.inference.results import Identification, Match, Verification
 from batchlab.models.weights import load_weights
 from batchlab.runs.folder import RunFolder
-from batchlab.training.devices import Compute
-from batchlab.training.embedding import Embedder
 
 PAIRS_AT_A_TIME = 1 << 20
 NO_THRESHOLD = "had no validation pairs to fit a threshold on"

@@ -11,6 +11,7 @@ import numpy as np
 from torch import nn
 
 from batchlab.assessment import build_embedder, build_test
+from batchlab.compute.devices import Compute
 from batchlab.config.trust import foreign_targets, require_trust, working_in
 from batchlab.config.validate import Config
 from batchlab.data.files import FileSource
@@ -26,7 +27,6 @@ from batchlab.preparation import prepared, without_unreadable
 from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json, write_scores
 from batchlab.runs.request import Request, damaged
 from batchlab.system.files import check_destination
-from batchlab.training.devices import Compute
 
 VIEWS = ("crops", "crop_frames", "flip", "all_orientations", "subtract_mean", "items_per_class_mean")
 """The settings that the stored class means depend on."""

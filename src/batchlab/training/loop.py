@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, cast
 
 import torch
 
+from batchlab.compute.devices import Compute
 from batchlab.data.augment import Augment, ModelInputs, as_float
 from batchlab.data.items import Items
 from batchlab.data.loader import Batch, Loader, seed_globals
@@ -23,7 +24,6 @@ from batchlab.samplers.base import BatchSampler
 from batchlab.samplers.steps import batches_between, refreshes_after
 from batchlab.seeding import Purpose, derived_seed
 from batchlab.system.signals import Signals
-from batchlab.training.devices import Compute
 from batchlab.training.journal import Journal, journal_in
 from batchlab.training.micro_batches import in_parts
 from batchlab.training.schedules import Schedule

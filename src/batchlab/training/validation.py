@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from batchlab.compute.ranks import Ranks
+from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.protocol import Metrics, Protocol
 from batchlab.runs.folder import LOWER_IS_BETTER
-from batchlab.training.distribution import Ranks
-from batchlab.training.embedding import Embedder
 
 
 @dataclass(frozen=True)

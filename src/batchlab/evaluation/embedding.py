@@ -12,12 +12,12 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from batchlab.compute.devices import Compute
 from batchlab.config.schema import EvaluationSettings
 from batchlab.data.augment import as_float
 from batchlab.data.items import Clips, Items
 from batchlab.data.loader import Loader
 from batchlab.speech import FEWEST_FRAMES, RATE, samples_in
-from batchlab.training.devices import Compute
 
 SAMPLES_AN_ITEM = RATE // 4
 """A pass of the model takes at most `batch_size` times so much audio, unless one clip is longer."""

@@ -10,10 +10,10 @@ from typing import Any
 
 import torch
 
+from batchlab.compute.ranks import ALONE, Ranks, with_synchronised_norms
+from batchlab.compute.winograd import WinogradConvolutions
 from batchlab.errors import UserError
 from batchlab.system.machine import cpu_info, keeping_freed_memory, usable_cores
-from batchlab.training.distribution import ALONE, Ranks, with_synchronised_norms
-from batchlab.training.winograd import WinogradConvolutions
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 STEPS_AHEAD = 20

@@ -1,0 +1,1 @@
+"""Where a model runs, for training and evaluation alike: devices, precision and ranks."""
