@@ -21,12 +21,12 @@ from scipy import stats
 from torch.utils.data import DataLoader
 from usual_loader import Pictures
 
+from batchlab.builders.data import build_splits
 from batchlab.compute.devices import Compute
 from batchlab.config.validate import Config, compose, plain_values
 from batchlab.data import ImageAugment
 from batchlab.data.items import Items
 from batchlab.evaluation import retrieval_metrics
-from batchlab.feed import build_splits
 from batchlab.system.machine import usable_cores
 
 SEEDS = range(3)

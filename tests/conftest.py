@@ -54,11 +54,11 @@ def no_plots():
     """They take longer than a small run. Runs in other processes draw them, and so do tests that ask for `plots`."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("batchlab.experiment.write_run_plots", lambda folder: None)
-        patch.setattr("batchlab.assessment.mistakes_picture", lambda *lists: b"")
+        patch.setattr("batchlab.builders.evaluation.mistakes_picture", lambda *lists: b"")
         yield
 
 
 @pytest.fixture
 def plots(monkeypatch):
     monkeypatch.setattr("batchlab.experiment.write_run_plots", write_run_plots)
-    monkeypatch.setattr("batchlab.assessment.mistakes_picture", mistakes_picture)
+    monkeypatch.setattr("batchlab.builders.evaluation.mistakes_picture", mistakes_picture)

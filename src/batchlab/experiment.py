@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from batchlab import __version__
-from batchlab.assembly import Example, build_model, build_trainer, example_of
-from batchlab.assessment import build_embedder, build_test, build_validation, record_test, show_mistakes
+from batchlab.builders.data import build_loader, build_splits
+from batchlab.builders.evaluation import build_embedder, build_test, build_validation, record_test, show_mistakes
+from batchlab.builders.files import prepared
+from batchlab.builders.trainer import Example, build_model, build_trainer, example_of
 from batchlab.compute.devices import Compute
 from batchlab.compute.ranks import Ranks
 from batchlab.config.validate import Config
@@ -19,13 +21,11 @@ from batchlab.data.items import TEST, Corpus
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
 from batchlab.evaluation.reference import Reference
-from batchlab.feed import build_loader, build_splits
 from batchlab.inference.card import Card
 from batchlab.inference.inputs import Inputs
 from batchlab.inference.thresholds import Calibration
 from batchlab.models.weights import copy_weights, save_weights, weights_digest
 from batchlab.options.checking import reworded
-from batchlab.preparation import prepared
 from batchlab.report.writing import write_run_plots
 from batchlab.runs.folder import RunFolder
 from batchlab.runs.identity import run_identity

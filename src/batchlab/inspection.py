@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from batchlab.builders.data import batch_sizes, build_sampler, build_splits
 from batchlab.config.overrides import sampler_configs
 from batchlab.config.validate import Config
 from batchlab.data.items import Items
 from batchlab.errors import UserError
-from batchlab.feed import batch_sizes, build_sampler, build_splits
 from batchlab.report.inspection import Inspected, draw_batches, print_table
 from batchlab.samplers.diagnostics import first_blocks, tally
 from batchlab.system.files import write_whole

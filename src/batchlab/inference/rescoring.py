@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from batchlab.assessment import build_embedder, build_test
+from batchlab.builders.data import build_corpus, build_loader, divided
+from batchlab.builders.evaluation import build_embedder, build_test
+from batchlab.builders.files import prepared, without_unreadable
 from batchlab.compute.devices import Compute
 from batchlab.config.trust import foreign_targets, require_trust, working_in
 from batchlab.config.validate import Config
@@ -19,11 +21,9 @@ from batchlab.data.items import TEST, TRAIN, Corpus, Source
 from batchlab.data.splits import Splits, check_scorable, warn_of_overlap
 from batchlab.data.tensors import item_tensor
 from batchlab.errors import UserError, some
-from batchlab.feed import build_corpus, build_loader, divided
 from batchlab.inference.card import Card
 from batchlab.inference.retargeting import Retargeting
 from batchlab.inference.thresholds import Calibration
-from batchlab.preparation import prepared, without_unreadable
 from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json, write_scores
 from batchlab.runs.request import Request, damaged
 from batchlab.system.files import check_destination

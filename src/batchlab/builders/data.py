@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
+from batchlab.builders.files import prepared_whole, without_unreadable
 from batchlab.config.validate import Config, instantiate
 from batchlab.data.audio_augment import AudioAugment
 from batchlab.data.augment import Augment, ImageAugment
@@ -19,7 +20,6 @@ from batchlab.data.sizing import auto_batch_size, auto_group_size
 from batchlab.data.splits import Splits, split_corpus
 from batchlab.errors import UserError
 from batchlab.options.checking import reworded
-from batchlab.preparation import prepared_whole, without_unreadable
 from batchlab.samplers.classes import ClassIndex
 from batchlab.samplers.steps import Sampler
 from batchlab.seeding import Purpose, derived_seed

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from batchlab.builders.data import build_augment, build_sampler
 from batchlab.compute.devices import Compute
 from batchlab.config.validate import Config
 from batchlab.data.audio import AudioFiles
@@ -16,7 +17,6 @@ from batchlab.data.items import Items
 from batchlab.data.loader import Loader
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
-from batchlab.feed import build_augment, build_sampler
 from batchlab.losses.needs import Needs, check_pairing
 from batchlab.models.mlp import MLP
 from batchlab.models.speaker import SpeakerModel
