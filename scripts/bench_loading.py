@@ -22,10 +22,10 @@ from usual_loader import Pictures
 from batchlab.compute.devices import Compute
 from batchlab.config.validate import Config, compose, plain_values
 from batchlab.data import ImageAugment, NoAugment, image_folder
-from batchlab.data.augment import as_float
-from batchlab.data.checking import check_files
-from batchlab.data.decoding import decode_once
-from batchlab.data.items import Items
+from batchlab.data.cache.checking import check_files
+from batchlab.data.cache.decoding import decode_once
+from batchlab.data.corpus import Items
+from batchlab.data.image.augment import as_float
 from batchlab.data.loader import Loader
 from batchlab.samplers import RandomSampler
 from batchlab.system.machine import usable_cores

@@ -21,7 +21,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from batchlab.compute.devices import Compute
 from batchlab.data import audio_folder, speechocean762
-from batchlab.data.items import TRAIN
+from batchlab.data.corpus import TRAIN
 from batchlab.data.loader import Loader
 from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.scoring import pair_scores

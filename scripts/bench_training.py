@@ -25,7 +25,7 @@ from batchlab.builders.data import build_splits
 from batchlab.compute.devices import Compute
 from batchlab.config.validate import Config, compose, plain_values
 from batchlab.data import ImageAugment
-from batchlab.data.items import Items
+from batchlab.data.corpus import Items
 from batchlab.evaluation import retrieval_metrics
 from batchlab.system.machine import usable_cores
 

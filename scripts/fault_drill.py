@@ -24,7 +24,7 @@ from PIL import Image
 
 from batchlab.cli import main as batchlab
 from batchlab.config.overrides import config_groups
-from batchlab.data.store import RECORD
+from batchlab.data.cache.store import RECORD
 
 MOMENTS = ("at any moment", "during a checkpoint", "during a cache write")
 CLASSES, ITEMS_A_CLASS, STEPS, CHECKPOINT_EVERY = 40, 8, 40, 5

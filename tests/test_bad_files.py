@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import batchlab
-from batchlab.data.images import ImageFiles
+from batchlab.data.image.decoding import ImageFiles
 from tests.support import losses, metrics, write_images
 
 CAUSES = {"c0/empty.png": "it is empty", "c3/cut.jpg": "runcated", "c9/link.png": "link", "only bad/a.png": "damaged"}

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_curve
 import batchlab
 from batchlab.config.overrides import config_groups
 from batchlab.data import speechocean762
-from batchlab.data.items import TEST
+from batchlab.data.corpus import TEST
 from batchlab.data.splits import split_corpus
 from batchlab.models import ResNetSE34L
 from batchlab.report.records import read_run

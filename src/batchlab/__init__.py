@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from batchlab.errors import UserError
 
 if TYPE_CHECKING:
-    from batchlab.data.items import Corpus
+    from batchlab.data.corpus import Corpus
     from batchlab.inference import TrainedModel
 
 __version__ = "0.1.0"

@@ -17,7 +17,7 @@ from batchlab.builders.trainer import Example, build_model, build_trainer, examp
 from batchlab.compute.devices import Compute
 from batchlab.compute.ranks import Ranks
 from batchlab.config.validate import Config
-from batchlab.data.items import TEST, Corpus
+from batchlab.data.corpus import TEST, Corpus
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
 from batchlab.evaluation.reference import Reference

@@ -10,7 +10,7 @@ import numpy as np
 from batchlab.builders.data import batch_sizes, build_sampler, build_splits
 from batchlab.config.overrides import sampler_configs
 from batchlab.config.validate import Config
-from batchlab.data.items import Items
+from batchlab.data.corpus import Items
 from batchlab.errors import UserError
 from batchlab.report.inspection import Inspected, draw_batches, print_table
 from batchlab.samplers.diagnostics import first_blocks, tally

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from batchlab.data.archives import unpack
+from batchlab.data.formats.archives import unpack
 
 
 def tar(path, *members):

@@ -8,9 +8,9 @@ import torch
 from scipy.io import wavfile
 
 from batchlab.data import audio_folder
-from batchlab.data.decoding import decode_once
+from batchlab.data.audio.decoding import read_sound, read_stretch
+from batchlab.data.cache.decoding import decode_once
 from batchlab.data.loader import Loader
-from batchlab.data.sound import read_sound, read_stretch
 
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
 FORMS = [

@@ -14,9 +14,9 @@ from PIL import Image
 
 import batchlab
 from batchlab.data import image_folder
-from batchlab.data.decoding import decode_once
-from batchlab.data.images import ImageFiles
-from batchlab.data.store import Store
+from batchlab.data.cache.decoding import decode_once
+from batchlab.data.cache.store import Store
+from batchlab.data.image.decoding import ImageFiles
 from tests.support import losses, write_images
 
 NAMES = [f"class{number % 5}/{number}.bmp" for number in range(150)]
@@ -68,7 +68,7 @@ def test_each_file_is_decoded_once_and_nothing_is_written_beside_the_data(root, 
 
 
 def test_workers_build_the_same(root, decoded, monkeypatch):
-    monkeypatch.setattr("batchlab.data.decoding.FILES_A_BLOCK", 7)
+    monkeypatch.setattr("batchlab.data.cache.decoding.FILES_A_BLOCK", 7)
     source = opened(root, workers=2)
     assert decoded == []
     assert_right(source, root)

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 from batchlab.data import image_folder
-from batchlab.data.items import TEST, TRAIN
+from batchlab.data.corpus import TEST, TRAIN
 from tests.support import write_images
 
 

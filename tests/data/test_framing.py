@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 
 from batchlab.data import image_folder
-from batchlab.data.framing import INK_DEVIATIONS
+from batchlab.data.image.framing import INK_DEVIATIONS
 from batchlab.data.loader import Loader
 
 NOISE = np.random.default_rng(0).integers(256, size=(12, 12, 3), dtype=np.uint8)

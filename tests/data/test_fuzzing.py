@@ -7,8 +7,8 @@ import pytest
 
 from batchlab import UserError
 from batchlab.data import image_folder, table
-from batchlab.data.lfw_lists import read_people
-from batchlab.data.text import LONGEST_LINE
+from batchlab.data.formats.lfw_lists import read_people
+from batchlab.data.formats.text import LONGEST_LINE
 from tests.support import write_images
 
 ROUNDS = int(os.environ.get("BATCHLAB_FUZZ_ROUNDS", "250"))

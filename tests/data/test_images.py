@@ -3,8 +3,8 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from batchlab.data.framing import Framing
-from batchlab.data.images import IMAGE_SUFFIXES, ImageFiles
+from batchlab.data.image.decoding import IMAGE_SUFFIXES, ImageFiles
+from batchlab.data.image.framing import Framing
 
 
 def read(path, size=8, channels=3):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from batchlab.data.lfw_lists import read_people
-from batchlab.data.trials import read_trials
+from batchlab.data.formats.lfw_lists import read_people
+from batchlab.data.formats.trials import read_trials
 
 PAIRS = "Ann_Lee\t1\t12\nAnn_Lee\t2\tJosé_O'Neil\t3\n"
 PHOTOS = [

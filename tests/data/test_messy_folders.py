@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from batchlab.data import image_folder
-from batchlab.data.items import TEST, TRAIN, VALIDATION
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION
 from batchlab.data.splits import split_corpus
 from tests.support import write_images
 

@@ -7,7 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from batchlab.data import omniglot, orl, presets, synthetic_glyphs
-from batchlab.data.cache import cached
+from batchlab.data.cache.folder import cached
 from batchlab.data.splits import split_corpus
 from tests.support import write_images
 

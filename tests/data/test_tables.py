@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from batchlab.data import audio_folder, image_folder, table
-from batchlab.data.items import TEST, TRAIN, VALIDATION
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION
 from batchlab.data.splits import split_corpus
 from tests.support import write_images
 

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from batchlab.data import image_folder
-from batchlab.data.items import TEST
+from batchlab.data.corpus import TEST
+from batchlab.data.formats.trials import match_files, read_trials
 from batchlab.data.splits import split_corpus
-from batchlab.data.trials import match_files, read_trials
 from tests.support import write_images
 
 PAIRS = [("b/v/1.wav", "b/w/2.wav"), ("b/v/1.wav", "a/x/1.wav")]

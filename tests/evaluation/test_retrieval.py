@@ -6,8 +6,8 @@ from pytorch_metric_learning.utils.accuracy_calculator import AccuracyCalculator
 from pytorch_metric_learning.utils.inference import CustomKNN
 
 from batchlab.config.schema import EvaluationSettings
-from batchlab.data.items import Items
-from batchlab.data.tensors import ArraySource
+from batchlab.data.corpus import Items
+from batchlab.data.datasets.tensors import ArraySource
 from batchlab.evaluation import neighbours, retrieval_metrics
 from batchlab.evaluation.protocol import Protocol
 

@@ -7,8 +7,8 @@ from scipy.spatial.distance import cdist
 from batchlab.compute.devices import Compute
 from batchlab.config.schema import EvaluationSettings
 from batchlab.data import audio_folder, in_memory
+from batchlab.data.formats.trials import Trials
 from batchlab.data.loader import Loader
-from batchlab.data.trials import Trials
 from batchlab.evaluation import scoring
 from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.protocol import Protocol

@@ -10,11 +10,11 @@ import torch
 
 from batchlab.builders.files import prepared_whole, without_unreadable
 from batchlab.config.validate import Config, instantiate
-from batchlab.data.audio_augment import AudioAugment
-from batchlab.data.augment import Augment, ImageAugment
+from batchlab.data.audio.augment import AudioAugment
+from batchlab.data.corpus import VALIDATION, Corpus, Items, Source
 from batchlab.data.files import FileSource
-from batchlab.data.images import ImageFiles
-from batchlab.data.items import VALIDATION, Corpus, Items, Source
+from batchlab.data.image.augment import Augment, ImageAugment
+from batchlab.data.image.decoding import ImageFiles
 from batchlab.data.loader import Loader, auto_workers, seed_globals
 from batchlab.data.sizing import auto_batch_size, auto_group_size
 from batchlab.data.splits import Splits, split_corpus

@@ -10,10 +10,10 @@ from torch import nn
 
 from batchlab.compute.devices import Compute
 from batchlab.config.validate import Config
-from batchlab.data.items import TEST, VALIDATION, Items, Source
+from batchlab.data.corpus import TEST, VALIDATION, Items, Source
+from batchlab.data.formats.trials import Trials
 from batchlab.data.loader import Loader
 from batchlab.data.splits import Splits
-from batchlab.data.trials import Trials
 from batchlab.errors import UserError, one_of
 from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.few_shot import few_shot_key, too_few

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from batchlab.config.validate import Config
-from batchlab.data.checking import Checked, check_files
-from batchlab.data.decoding import decode_once
+from batchlab.data.cache.checking import Checked, check_files
+from batchlab.data.cache.decoding import decode_once
+from batchlab.data.corpus import Corpus, Items
 from batchlab.data.files import FileSource
-from batchlab.data.items import Corpus, Items
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError, some
 from batchlab.system.machine import usable_cores

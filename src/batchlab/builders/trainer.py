@@ -11,9 +11,9 @@ from torch import nn
 from batchlab.builders.data import build_augment, build_sampler
 from batchlab.compute.devices import Compute
 from batchlab.config.validate import Config
-from batchlab.data.audio import AudioFiles
-from batchlab.data.augment import as_float
-from batchlab.data.items import Items
+from batchlab.data.audio.kind import AudioFiles
+from batchlab.data.corpus import Items
+from batchlab.data.image.augment import as_float
 from batchlab.data.loader import Loader
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlab.data.items import Source, spread_rows
+from batchlab.data.cache.store import KEY_BYTES, Stored
+from batchlab.data.corpus import Source, spread_rows
 from batchlab.data.listing import composed
-from batchlab.data.store import KEY_BYTES, Stored
 from batchlab.errors import UserError
 
 Listing = Sequence[tuple[Path, Sequence[str]]]

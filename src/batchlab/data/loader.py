@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from batchlab.data.items import Clips, Items
+from batchlab.data.corpus import Clips, Items
 from batchlab.errors import UserError
 from batchlab.samplers.ranks import share_of
 from batchlab.seeding import Purpose, derived_seed, stream

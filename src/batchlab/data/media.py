@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from batchlab.data.audio import AudioFiles
+from batchlab.data.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES, needs_ffmpeg
+from batchlab.data.audio.kind import AudioFiles
 from batchlab.data.files import FileSource, Listing
-from batchlab.data.framing import Framing
-from batchlab.data.images import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES, ImageFiles
+from batchlab.data.image.decoding import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES, ImageFiles
+from batchlab.data.image.framing import Framing
 from batchlab.data.listing import list_files
-from batchlab.data.sound import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES, needs_ffmpeg
 from batchlab.errors import some
 
 

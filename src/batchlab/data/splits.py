@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from batchlab.data.items import TEST, TRAIN, VALIDATION, Corpus, Items, Source
-from batchlab.data.trials import Trials
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, Items, Source
+from batchlab.data.formats.trials import Trials
 from batchlab.errors import UserError, some
 from batchlab.samplers.arrays import stable_order, starts_of
 from batchlab.seeding import Purpose, stream

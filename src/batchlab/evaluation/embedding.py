@@ -14,8 +14,8 @@ from torch.nn import functional as F
 
 from batchlab.compute.devices import Compute
 from batchlab.config.schema import EvaluationSettings
-from batchlab.data.augment import as_float
-from batchlab.data.items import Clips, Items
+from batchlab.data.corpus import Clips, Items
+from batchlab.data.image.augment import as_float
 from batchlab.data.loader import Loader
 from batchlab.speech import FEWEST_FRAMES, RATE, samples_in
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from batchlab.config.schema import EvaluationSettings
-from batchlab.data.items import Items
+from batchlab.data.corpus import Items
+from batchlab.data.formats.trials import Trials
 from batchlab.data.splits import pick_per_class
-from batchlab.data.trials import Trials
 from batchlab.errors import UserError
 from batchlab.evaluation.classification import (
     CLASSIFICATION_KEYS,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from batchlab.data.items import Items
+from batchlab.data.corpus import Items
 from batchlab.evaluation.classification import class_means
 from batchlab.evaluation.scoring import one_vector_each
 

@@ -19,7 +19,7 @@ from torch import nn
 from torch.nn import functional as F
 from torch.torch_version import TorchVersion
 
-from batchlab.data.framing import Framing
+from batchlab.data.image.framing import Framing
 from batchlab.errors import UserError
 from batchlab.inference.card import Card
 from batchlab.models.log_mel import LogMel

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from batchlab.data.archives import data_folder
-from batchlab.data.labelling import are_splits
+from batchlab.data.datasets.labelling import are_splits
+from batchlab.data.datasets.tensors import in_memory
+from batchlab.data.formats.archives import data_folder
 from batchlab.data.listing import composed
-from batchlab.data.tensors import in_memory
 from batchlab.errors import UserError, some
 from batchlab.inference.inputs import PATH, Given, Inputs, arrays_in
 

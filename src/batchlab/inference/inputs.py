@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from PIL import Image
 
-from batchlab.data.archives import data_folder, is_archive
-from batchlab.data.audio import AudioFiles
-from batchlab.data.framing import Framing
-from batchlab.data.images import ImageFiles, as_image, as_shown
-from batchlab.data.items import Source
+from batchlab.data.audio.kind import AudioFiles
+from batchlab.data.corpus import Source
+from batchlab.data.datasets.tensors import CHANNELS, NUMBER, DatasetSource, item_tensor
+from batchlab.data.formats.archives import data_folder, is_archive
+from batchlab.data.image.decoding import ImageFiles, as_image, as_shown
+from batchlab.data.image.framing import Framing
 from batchlab.data.media import Media, audio, images
-from batchlab.data.tensors import CHANNELS, NUMBER, DatasetSource, item_tensor
 from batchlab.errors import UserError
 from batchlab.system.files import read_tensors
 

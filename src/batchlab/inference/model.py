@@ -11,7 +11,7 @@ import torch
 from batchlab.compute.devices import Compute
 from batchlab.config.trust import foreign_targets, require_trust
 from batchlab.config.validate import Part, instantiate
-from batchlab.data.items import Corpus, Items
+from batchlab.data.corpus import Corpus, Items
 from batchlab.data.loader import Loader, globals_kept
 from batchlab.errors import UserError, whole_number
 from batchlab.evaluation.embedding import Embedder

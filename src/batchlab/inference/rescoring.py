@@ -16,10 +16,10 @@ from batchlab.builders.files import prepared, without_unreadable
 from batchlab.compute.devices import Compute
 from batchlab.config.trust import foreign_targets, require_trust, working_in
 from batchlab.config.validate import Config
+from batchlab.data.corpus import TEST, TRAIN, Corpus, Source
+from batchlab.data.datasets.tensors import item_tensor
 from batchlab.data.files import FileSource
-from batchlab.data.items import TEST, TRAIN, Corpus, Source
 from batchlab.data.splits import Splits, check_scorable, warn_of_overlap
-from batchlab.data.tensors import item_tensor
 from batchlab.errors import UserError, some
 from batchlab.inference.card import Card
 from batchlab.inference.retargeting import Retargeting

@@ -7,7 +7,7 @@ from typing import Any
 
 from batchlab.config.overrides import explained, parsed, with_values
 from batchlab.config.validate import Config, choices_of, compose, plain_values
-from batchlab.data.framing import Framing
+from batchlab.data.image.framing import Framing
 from batchlab.errors import UserError
 from batchlab.inference.card import Card
 from batchlab.runs.identity import is_location

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, cast
 import torch
 
 from batchlab.compute.devices import Compute
-from batchlab.data.augment import Augment, ModelInputs, as_float
-from batchlab.data.items import Items
+from batchlab.data.corpus import Items
+from batchlab.data.image.augment import Augment, ModelInputs, as_float
 from batchlab.data.loader import Batch, Loader, seed_globals
 from batchlab.errors import UserError
 from batchlab.models.weights import copy_weights

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlab.data.archives import download, find_published, unpack
-from batchlab.data.file_corpus import corpus_of
-from batchlab.data.folder import Layout
-from batchlab.data.framing import Framing, ImageSize
-from batchlab.data.items import TEST, TRAIN, Corpus, Items
-from batchlab.data.labelling import by_folders
+from batchlab.data.corpus import TEST, TRAIN, Corpus, Items
+from batchlab.data.datasets.file_corpus import corpus_of
+from batchlab.data.datasets.folders import Layout
+from batchlab.data.datasets.labelling import by_folders
+from batchlab.data.formats.archives import download, find_published, unpack
+from batchlab.data.formats.text import read_text
+from batchlab.data.image.framing import Framing, ImageSize
 from batchlab.data.listing import existing_folder, locate
 from batchlab.data.media import images
-from batchlab.data.text import read_text
 from batchlab.errors import UserError
 from batchlab.labels import encode
 

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from scipy.fft import next_fast_len
 
-from batchlab.data.audio import AudioFiles
-from batchlab.data.augment import ModelInputs, beside
+from batchlab.data.audio.decoding import AUDIO_SUFFIXES
+from batchlab.data.audio.kind import AudioFiles
+from batchlab.data.image.augment import ModelInputs, beside
 from batchlab.data.listing import existing_folder, list_files
-from batchlab.data.sound import AUDIO_SUFFIXES
 from batchlab.errors import UserError, number_in, whole_number
 from batchlab.seeding import Purpose, stream
 from batchlab.speech import FULL_SCALE

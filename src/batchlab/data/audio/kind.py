@@ -9,9 +9,17 @@ import numpy as np
 import soxr
 import torch
 
+from batchlab.data.audio.decoding import (
+    DECODERS,
+    find_ffmpeg,
+    needs_ffmpeg,
+    quantised,
+    read_sound,
+    read_stretch,
+    stretch,
+)
+from batchlab.data.corpus import Clips, spread_rows
 from batchlab.data.files import FileSource, Listing, UnreadableError
-from batchlab.data.items import Clips, spread_rows
-from batchlab.data.sound import DECODERS, find_ffmpeg, needs_ffmpeg, quantised, read_sound, read_stretch, stretch
 from batchlab.errors import UserError, number_in, whole_number
 from batchlab.speech import FEWEST_FRAMES, FULL_SCALE, RATE, samples_in
 

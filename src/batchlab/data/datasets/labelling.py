@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from batchlab.data.items import TEST, TRAIN, VALIDATION
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION
 from batchlab.data.listing import composed
 from batchlab.errors import UserError
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from batchlab.data.archives import unpack
-from batchlab.data.file_corpus import corpus_of
-from batchlab.data.folder import audio_folder
-from batchlab.data.items import TEST, TRAIN, Corpus
-from batchlab.data.labelling import by_folders
+from batchlab.data.corpus import TEST, TRAIN, Corpus
+from batchlab.data.datasets.file_corpus import corpus_of
+from batchlab.data.datasets.folders import audio_folder
+from batchlab.data.datasets.labelling import by_folders
+from batchlab.data.formats.archives import unpack
+from batchlab.data.formats.text import read_text
 from batchlab.data.listing import existing_folder, locate
 from batchlab.data.media import audio
-from batchlab.data.text import read_text
 from batchlab.errors import UserError
 
 SPEECHOCEAN_URL = "https://www.openslr.org/101"

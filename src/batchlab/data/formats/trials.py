@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlab.data.lfw_lists import is_pair_list, read_pairs
+from batchlab.data.formats.lfw_lists import is_pair_list, read_pairs
+from batchlab.data.formats.text import MOST_HEADING_LINES, Line, read_lines
 from batchlab.data.listing import composed
-from batchlab.data.text import MOST_HEADING_LINES, Line, read_lines
 from batchlab.errors import UserError, some
 
 VERDICTS = {

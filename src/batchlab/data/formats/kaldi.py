@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from batchlab.data.table_rows import Entry
-from batchlab.data.text import read_lines
+from batchlab.data.formats.table_rows import Entry
+from batchlab.data.formats.text import read_lines
 from batchlab.errors import UserError, some
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from batchlab.data.cache import cached
-from batchlab.data.file_corpus import corpus_of
-from batchlab.data.folder import Layout
-from batchlab.data.framing import Framing, ImageSize
-from batchlab.data.items import TRAIN, Corpus
-from batchlab.data.labelling import by_folders
+from batchlab.data.cache.folder import cached
+from batchlab.data.corpus import TRAIN, Corpus
+from batchlab.data.datasets.file_corpus import corpus_of
+from batchlab.data.datasets.folders import Layout
+from batchlab.data.datasets.labelling import by_folders
+from batchlab.data.image.framing import Framing, ImageSize
 from batchlab.data.media import images
 from batchlab.seeding import Purpose, stream
 

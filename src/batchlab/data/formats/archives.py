@@ -16,10 +16,10 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
-from batchlab.data.cache import cached
-from batchlab.data.images import IMAGE_SUFFIXES
+from batchlab.data.audio.decoding import AUDIO_SUFFIXES
+from batchlab.data.cache.folder import cached
+from batchlab.data.image.decoding import IMAGE_SUFFIXES
 from batchlab.data.listing import CLUTTER, contents_of, existing_folder, locate, lone_folder
-from batchlab.data.sound import AUDIO_SUFFIXES
 from batchlab.errors import UserError
 
 log = logging.getLogger(__name__)

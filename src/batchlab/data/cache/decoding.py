@@ -12,9 +12,9 @@ import torch
 from filelock import BaseFileLock, FileLock, Timeout
 from torch.utils.data import DataLoader, Dataset
 
-from batchlab.data.cache import cache_folder
+from batchlab.data.cache.folder import cache_folder
+from batchlab.data.cache.store import Store
 from batchlab.data.files import FileSource, UnreadableError
-from batchlab.data.store import Store
 from batchlab.system.progress import progress_bar
 from batchlab.system.workers import received, worker_options
 

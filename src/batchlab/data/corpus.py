@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from batchlab.data.trials import Trials
+from batchlab.data.formats.trials import Trials
 from batchlab.errors import UserError
 from batchlab.labels import encode
 

@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 from torch.utils.data import TensorDataset
 
-from batchlab.data.images import pixels
-from batchlab.data.items import Corpus, Items, Source, spread_rows
+from batchlab.data.corpus import Corpus, Items, Source, spread_rows
+from batchlab.data.image.decoding import pixels
 from batchlab.errors import UserError, some
 from batchlab.labels import Labels, as_array, encode
 from batchlab.system.files import read_tensors

@@ -8,11 +8,11 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Literal
 
-from batchlab.data.archives import data_folder, is_archive
-from batchlab.data.file_corpus import Files, Lists, corpus_of
-from batchlab.data.framing import Framing, ImageSize
-from batchlab.data.items import TEST, TRAIN, VALIDATION, Corpus
-from batchlab.data.labelling import PART_NAMES, REGEX_EXAMPLE, Labeller, are_splits, by_folders, by_regex
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus
+from batchlab.data.datasets.file_corpus import Files, Lists, corpus_of
+from batchlab.data.datasets.labelling import PART_NAMES, REGEX_EXAMPLE, Labeller, are_splits, by_folders, by_regex
+from batchlab.data.formats.archives import data_folder, is_archive
+from batchlab.data.image.framing import Framing, ImageSize
 from batchlab.data.listing import contents_of, holds_any, lone_folder
 from batchlab.data.media import Media, audio, images
 from batchlab.errors import UserError, some, whole_number

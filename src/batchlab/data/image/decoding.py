@@ -16,7 +16,7 @@ from PIL import Image, ImageOps
 from torch.nn import functional as F
 
 from batchlab.data.files import FileSource, Listing, unreadable
-from batchlab.data.framing import Framing
+from batchlab.data.image.framing import Framing
 from batchlab.errors import UserError
 
 # A fixed list, because Pillow would hand a file that holds PostScript to Ghostscript to be run.

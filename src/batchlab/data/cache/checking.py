@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchlab.data.decoding import each_file, store_of, waited_for
+from batchlab.data.cache.decoding import each_file, store_of, waited_for
 from batchlab.data.files import FileSource
 from batchlab.errors import UserError
 

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
-from batchlab.data.archives import find_published
-from batchlab.data.file_corpus import corpus_of
-from batchlab.data.folder import Layout, image_folder
-from batchlab.data.framing import Framing, ImageSize
-from batchlab.data.items import TEST, TRAIN, VALIDATION, Corpus
-from batchlab.data.labelling import by_folders
-from batchlab.data.lfw_lists import read_people
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus
+from batchlab.data.datasets.file_corpus import corpus_of
+from batchlab.data.datasets.folders import Layout, image_folder
+from batchlab.data.datasets.labelling import by_folders
+from batchlab.data.formats.archives import find_published
+from batchlab.data.formats.lfw_lists import read_people
+from batchlab.data.formats.text import best_rows, read_text
+from batchlab.data.image.framing import Framing, ImageSize
 from batchlab.data.listing import existing_folder, locate
 from batchlab.data.media import images
-from batchlab.data.text import best_rows, read_text
 from batchlab.errors import UserError, some
 
 ORL_URL = "https://www.cl.cam.ac.uk/Research/DTG/attarchive/pub/data/att_faces.zip"

@@ -9,20 +9,20 @@ from typing import Literal
 
 import numpy as np
 
-from batchlab.data.archives import data_folder, is_archive
-from batchlab.data.file_corpus import Files, corpus_of
+from batchlab.data.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, spread_rows
+from batchlab.data.datasets.file_corpus import Files, corpus_of
+from batchlab.data.datasets.folders import Layout, files_in, held_out
+from batchlab.data.datasets.labelling import Tags
 from batchlab.data.files import FileSource
-from batchlab.data.finding import Finder, best_root, plain_path
-from batchlab.data.folder import Layout, files_in, held_out
-from batchlab.data.framing import Framing, ImageSize
-from batchlab.data.items import TEST, TRAIN, VALIDATION, Corpus, spread_rows
-from batchlab.data.kaldi import is_kaldi, read_kaldi
-from batchlab.data.labelling import Tags
+from batchlab.data.formats.archives import data_folder, is_archive
+from batchlab.data.formats.kaldi import is_kaldi, read_kaldi
+from batchlab.data.formats.paths import Finder, best_root, plain_path
+from batchlab.data.formats.table_rows import SUFFIXES, Entry, read_table
+from batchlab.data.formats.text import warn_of_near_twins
+from batchlab.data.image.framing import Framing, ImageSize
 from batchlab.data.listing import composed
 from batchlab.data.media import Media, audio, images
-from batchlab.data.sound import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
-from batchlab.data.table_rows import SUFFIXES, Entry, read_table
-from batchlab.data.text import warn_of_near_twins
 from batchlab.errors import UserError, some
 
 Parts = dict[int, dict[str, Entry]]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from batchlab.data.text import MOST_HEADING_LINES, Line, read_lines
+from batchlab.data.formats.text import MOST_HEADING_LINES, Line, read_lines
 from batchlab.errors import UserError
 
 NAME, NUMBER = r"(?=\S*?[^\W\d])([^\s/\\]+)", r"(\d{1,4})(?:\.0)?"

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Sequence
 from pathlib import Path
 
-from batchlab.data.text import DELIMITERS, heading, read_text, rows_of, warn_of_near_twins
+from batchlab.data.formats.text import DELIMITERS, heading, read_text, rows_of, warn_of_near_twins
 from batchlab.errors import UserError, some
 
 CLASS_HEADERS = ("class", "classname", "classid", "label")

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlab.data.items import TEST, Corpus, Items
-from batchlab.data.labelling import Labeller
+from batchlab.data.corpus import TEST, Corpus, Items
+from batchlab.data.datasets.labelling import Labeller
+from batchlab.data.formats.superclasses import read_superclasses
+from batchlab.data.formats.trials import Trials, match_files, one_file_each, read_trials
 from batchlab.data.listing import composed
 from batchlab.data.media import Media
-from batchlab.data.superclasses import read_superclasses
-from batchlab.data.trials import Trials, match_files, one_file_each, read_trials
 from batchlab.errors import UserError, some
 from batchlab.labels import encode
 

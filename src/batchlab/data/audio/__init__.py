@@ -1,0 +1,1 @@
+"""Audio: decoding, cropping and augmentation."""

@@ -1,0 +1,1 @@
+"""Decoding and checking each item once, for all workers and runs."""

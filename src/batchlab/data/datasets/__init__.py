@@ -1,0 +1,1 @@
+"""What `dataset=` can name. Each gives a corpus."""

@@ -1,0 +1,1 @@
+"""Users' lists and archives, read as rows and folders."""

@@ -1,0 +1,1 @@
+"""Images: decoding, framing and augmentation."""
