@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from batchlab import __version__
+from batchlab.cli.model_command import add_model_commands, use_model
 from batchlab.config.overrides import config_groups
 from batchlab.config.trust import find_modules_here
 from batchlab.errors import UserError
-from batchlab.launching import launch
-from batchlab.model_commands import add_model_commands, use_model
-from batchlab.sweeps import SweepWatcher
+from batchlab.sweeps.folder import SweepWatcher
+from batchlab.sweeps.launching import launch
 from batchlab.system.machine import import_quickly
 
 TRAIN_EXAMPLES = """\
@@ -117,7 +117,7 @@ def _train(arguments: Sequence[str]) -> None:
 
 
 def _resume(folder: Path, overrides: Sequence[str], trust: bool) -> None:
-    from batchlab.resuming import resume
+    from batchlab.sweeps.resuming import resume
 
     with _reporting_a_sweep():
         resume(folder.expanduser().absolute(), overrides, trust)
@@ -152,6 +152,6 @@ def _compare(
 
 
 def _inspect(overrides: Sequence[str], config_dir: Path | None) -> None:
-    from batchlab.inspection import inspect
+    from batchlab.sweeps.inspection import inspect
 
     inspect(overrides, config_dir)

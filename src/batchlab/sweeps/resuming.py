@@ -8,11 +8,11 @@ from pathlib import Path
 from batchlab.config.overrides import overridden, parsed, with_values
 from batchlab.config.trust import foreign_targets, foreign_words, require_trust, working_in
 from batchlab.errors import UserError
-from batchlab.launching import launch
 from batchlab.runs.folder import RunFolder
 from batchlab.runs.identity import MACHINE_KEYS
 from batchlab.runs.request import Request
-from batchlab.sweeps import SWEEP_FILE, read_commands
+from batchlab.sweeps.folder import SWEEP_FILE, read_commands
+from batchlab.sweeps.launching import launch
 from batchlab.system.machine import import_quickly
 
 
