@@ -20,7 +20,8 @@ from torch.utils.data import DataLoader
 from usual_loader import Pictures
 
 from batchlab.compute.devices import Compute
-from batchlab.config.validate import Config, compose, plain_values
+from batchlab.config.compose import compose, plain_values
+from batchlab.config.validate import Config
 from batchlab.data import ImageAugment, NoAugment, image_folder
 from batchlab.data.cache.checking import check_files
 from batchlab.data.cache.decoding import decode_once
@@ -56,7 +57,7 @@ def batchlab_epoch(root: Path, augment: ImageAugment | None) -> float:
 
 
 def loaders(root: Path) -> list[bool]:
-    photo = Config(plain_values(compose(["augment=photo"])), {}, []).part("augment").build()
+    photo = Config(plain_values(compose(["augment=photo"])), {}, []).component("augment").build()
     trials = {
         workers: in_fresh_process(usual_epoch, root, None, workers)
         for workers in {0, usable_cores(), 2 * usable_cores()}

@@ -23,7 +23,8 @@ from usual_loader import Pictures
 
 from batchlab.builders.data import build_splits
 from batchlab.compute.devices import Compute
-from batchlab.config.validate import Config, compose, plain_values
+from batchlab.config.compose import compose, plain_values
+from batchlab.config.validate import Config
 from batchlab.data import ImageAugment
 from batchlab.data.corpus import Items
 from batchlab.evaluation import retrieval_metrics
@@ -50,9 +51,9 @@ def parts(work: Work, seed: int) -> tuple[Config, Items, Items, torch.nn.Module,
     splits = build_splits(config)
     torch.manual_seed(seed)
     np.random.seed(seed)
-    model = config.part("model").build(input_shape=work.shape)
+    model = config.component("model").build(input_shape=work.shape)
     size = config.values["model"]["embedding_dim"]
-    loss = config.part("loss").build(embedding_dim=size, num_classes=len(splits.train.classes))
+    loss = config.component("loss").build(embedding_dim=size, num_classes=len(splits.train.classes))
     return config, splits.train, splits.test, model, loss
 
 
@@ -66,10 +67,10 @@ def usual_loop(work: Work, seed: int, workers: int, trial: bool = False) -> Outc
 
     sampler = MPerClassSampler(train.labels, 4, batch_size, length_before_new_iter=steps * batch_size)
     loader = DataLoader(
-        pictures(train, config.part("augment").build()), batch_size, sampler=sampler, num_workers=workers
+        pictures(train, config.component("augment").build()), batch_size, sampler=sampler, num_workers=workers
     )
-    optimizer = config.part("optimizer").build(params=[*model.parameters(), *loss.parameters()])
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, config.part("schedule").build(total_steps=steps))
+    optimizer = config.component("optimizer").build(params=[*model.parameters(), *loss.parameters()])
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, config.component("schedule").build(total_steps=steps))
     start = time.perf_counter()
     for images, labels in loader:
         optimizer.zero_grad()
@@ -94,7 +95,7 @@ def bare_step(work: Work, precision: str) -> float:
     config, _, _, model, loss = parts(work, 0)
     compute, batch_size = Compute.choose("cpu", precision), config.run.batch_size
     embed = compute.training_pass(compute.place(model))
-    optimizer = config.part("optimizer").build(params=[*model.parameters(), *loss.parameters()], fused=True)
+    optimizer = config.component("optimizer").build(params=[*model.parameters(), *loss.parameters()], fused=True)
     images, labels = torch.rand(batch_size, *work.shape), torch.arange(batch_size) // 4
 
     def run(steps: int) -> None:

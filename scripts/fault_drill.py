@@ -23,7 +23,7 @@ import numpy as np
 from PIL import Image
 
 from batchlab.cli import main as batchlab
-from batchlab.config.overrides import config_groups
+from batchlab.config.compose import config_groups
 from batchlab.data.cache.store import RECORD
 
 MOMENTS = ("at any moment", "during a checkpoint", "during a cache write")

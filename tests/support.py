@@ -14,6 +14,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from batchlab.config.compose import common_defaults
+from batchlab.evaluation.settings import EvaluationSettings
+
 REPOSITORY = Path(__file__).parents[1]
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""}
 
@@ -27,6 +30,10 @@ def write_images(root, names):
         noise = np.random.default_rng(zlib.crc32(name.encode())).uniform(-40, 40, (12, 12))
         Image.fromarray((look + noise).astype(np.uint8)).save(path)
     return root
+
+
+def evaluation_settings(**changes):
+    return EvaluationSettings(**common_defaults()["evaluation"] | changes)
 
 
 def torchrun(script, cwd):

@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 import batchlab
-from batchlab.config.validate import Config, compose, plain_values
+from batchlab.config.compose import compose, plain_values
+from batchlab.config.validate import Config
 from batchlab.options.checking import check_options
 
 
@@ -30,11 +31,11 @@ from batchlab.options.checking import check_options
         ("experiment=compare_samplers", "These settings make a sweep"),
         ("meta", "not of the form KEY=VALUE"),
         ("seed=0,1", "Add -m"),
-        ("trainer.steps=many", "trainer.steps=many must be a whole number or null, such as trainer.steps=1000"),
+        ("trainer.steps=many", "trainer.steps=many must be a whole number or null, such as trainer.steps=600"),
         ("trainer.steps=-1", "such as trainer.steps=0"),
         ("trainer.steps=null", "trainer.steps=1000 or trainer.epochs=10"),
         ("trainer.steps=5 trainer.epochs=2", "two budgets"),
-        ("batch_size=1.5", "must be a whole number or auto, such as batch_size=128"),
+        ("batch_size=1.5", "must be a whole number or auto, such as batch_size=auto"),
         ("seed=true", "such as seed=0"),
         ("seed=???", "Set seed=VALUE"),
         ("seed=${nowhere}", "Set seed=VALUE"),

@@ -12,8 +12,9 @@ import soundfile
 import yaml
 
 from batchlab.cli import main
-from batchlab.config.validate import Config, compose, plain_values
-from batchlab.options.checking import as_typed
+from batchlab.config.compose import compose, plain_values
+from batchlab.config.validate import Config
+from batchlab.options.wording import as_typed
 from batchlab.runs.identity import flatten
 from batchlab.samplers import MetaSampler
 from tests.support import REPOSITORY, torchrun, write_images
@@ -91,7 +92,7 @@ def test_the_examples_work(page, examples, tmp_path, monkeypatch):
             overrides = [
                 word.partition(",")[0] if "-m" in words else word for word in words if re.match(r"\w.*=", word)
             ]
-            assert Config(plain_values(compose(overrides)), {}, overrides).part("sampler").takes("batch_size")
+            assert Config(plain_values(compose(overrides)), {}, overrides).component("sampler").takes("batch_size")
         else:
             assert main(shortened(words)) == 0, line
             for dated in tmp_path.glob("home/outputs/2*"):  # The next run may start in the same second.

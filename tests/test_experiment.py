@@ -7,7 +7,7 @@ import yaml
 from torch.utils.data import TensorDataset
 
 import batchlab
-from batchlab.config.overrides import config_groups
+from batchlab.config.compose import config_groups
 from batchlab.data import in_memory
 from tests.support import history, losses, metrics, write_images
 

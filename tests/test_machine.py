@@ -5,8 +5,8 @@ import resource
 import pytest
 import torch
 
-from batchlab import machine
 from batchlab.compute.devices import Compute
+from batchlab.system import machine
 
 
 @pytest.mark.parametrize(

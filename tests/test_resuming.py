@@ -12,7 +12,7 @@ import torch
 
 import batchlab
 from batchlab.cli import main
-from batchlab.config.overrides import config_groups
+from batchlab.config.compose import config_groups
 from batchlab.evaluation.embedding import Embedder
 from batchlab.system.signals import handling
 from batchlab.training.loop import Trainer

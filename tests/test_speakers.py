@@ -12,7 +12,7 @@ from scipy.io import wavfile
 from sklearn.metrics import roc_curve
 
 import batchlab
-from batchlab.config.overrides import config_groups
+from batchlab.config.compose import config_groups
 from batchlab.data import speechocean762
 from batchlab.data.corpus import TEST
 from batchlab.data.splits import split_corpus

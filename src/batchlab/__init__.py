@@ -23,8 +23,8 @@ def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | No
         folder: The run folder. By default `outputs/<date>/<time>`. If it holds this run, unfinished, that carries on.
     """
     # Imported here, so that `batchlab.samplers` loads neither torch nor Hydra.
+    from batchlab.config.compose import compose, request_of
     from batchlab.config.overrides import explained
-    from batchlab.config.validate import compose, request_of
     from batchlab.experiment import run
 
     arguments = [*([] if data is None else ["dataset=tensor"]), *overrides]

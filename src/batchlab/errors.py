@@ -19,6 +19,13 @@ def whole_number(name: str, value: object, minimum: int = 1) -> int:
     return int(value)
 
 
+def whole_numbers(minimum: int = 1, **values: int | str | None) -> None:
+    """For settings that may also be `auto` or null."""
+    for name, value in values.items():
+        if isinstance(value, int):
+            whole_number(name, value, minimum)
+
+
 def number_in(name: str, value: object, low: float, high: float = math.inf, *, example: float) -> float:
     """A finite number between `low` and `high`, both included."""
     if isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high:

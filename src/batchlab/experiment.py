@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from batchlab import __version__
+from batchlab.builders.auto import resolve_auto
 from batchlab.builders.data import build_loader, build_splits
 from batchlab.builders.evaluation import build_embedder, build_test, build_validation, record_test, show_mistakes
 from batchlab.builders.files import prepared
@@ -25,7 +26,7 @@ from batchlab.inference.card import Card
 from batchlab.inference.inputs import Inputs
 from batchlab.inference.thresholds import Calibration
 from batchlab.models.weights import copy_weights, save_weights, weights_digest
-from batchlab.options.checking import reworded
+from batchlab.options.wording import reworded
 from batchlab.report.writing import write_run_plots
 from batchlab.runs.folder import RunFolder
 from batchlab.runs.identity import run_identity
@@ -81,12 +82,13 @@ def _train_and_score(config: Config, compute: Compute, splits: Splits, attempt: 
     splits = prepared(config, splits)
     loader = build_loader(config, splits.test.source, compute.device)
     example = example_of(splits.test, loader)
+    config = resolve_auto(config, splits, example.kind)
     model = build_model(config, splits, loader, compute, example, resumed=stored is not None)
     embed = build_embedder(config, model, loader, compute, example.kind, splits.test.source)
     test = build_test(config, splits)
     validation = build_validation(config, splits, embed)
     setup = {
-        "choices": config.choices,
+        "choices": dict(config.choices),
         "data": splits.describe() | {"input_shape": list(example.shape)},
         "protocol": {"validation": validation and validation.protocol.describe(), "test": test.describe()},
         "monitor": validation and validation.monitor,
@@ -97,7 +99,7 @@ def _train_and_score(config: Config, compute: Compute, splits: Splits, attempt: 
     if stored is None:
         setup["initial_weights"] = weights_digest(model)
     trainer = None
-    if config.trainer.steps or config.trainer.epochs:
+    if config.trainer.trains:
         trainer = replace(build_trainer(config, splits, loader, compute, model, example, validation), signals=signals)
         setup["diagnostics"] = diagnose(
             trainer.state.sampler, trainer.items.labels, min(trainer.steps, DIAGNOSED_STEPS)

@@ -6,8 +6,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from batchlab.data import omniglot, orl, presets, synthetic_glyphs
+from batchlab.data import omniglot, orl, synthetic_glyphs
 from batchlab.data.cache.folder import cached
+from batchlab.data.datasets import retrieval_presets
 from batchlab.data.splits import split_corpus
 from tests.support import write_images
 
@@ -36,9 +37,9 @@ def requests(published, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=published / "zips"))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(presets, "OMNIGLOT_URL", f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setattr(retrieval_presets, "OMNIGLOT_URL", f"http://127.0.0.1:{server.server_port}")
     sums = {name: hashlib.md5((published / "zips" / f"{name}.zip").read_bytes()).hexdigest() for name in NAMES}
-    monkeypatch.setattr(presets, "OMNIGLOT_MD5", sums)
+    monkeypatch.setattr(retrieval_presets, "OMNIGLOT_MD5", sums)
     yield asked
     server.shutdown()
     server.server_close()

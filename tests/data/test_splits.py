@@ -3,9 +3,9 @@ import shutil
 import numpy as np
 import pytest
 
+from batchlab.builders.auto import auto_batch_size, auto_group_size
 from batchlab.data import image_folder, in_memory
 from batchlab.data.corpus import TEST, TRAIN, Corpus
-from batchlab.data.sizing import auto_batch_size, auto_group_size
 from batchlab.data.splits import split_corpus
 from tests.support import write_images
 

@@ -3,10 +3,10 @@ import pytest
 import torch
 from sklearn.metrics import roc_curve
 
-from batchlab.config.schema import EvaluationSettings
 from batchlab.data import in_memory
 from batchlab.evaluation import resampling
 from batchlab.evaluation.protocol import Protocol
+from tests.support import evaluation_settings
 
 RNG = np.random.default_rng(0)
 LABELS = np.repeat(np.arange(40), RNG.integers(3, 12, 40))
@@ -18,7 +18,7 @@ TARGETS, SCORES = LABELS[LEFT] == LABELS[RIGHT], (UNIT[LEFT] * UNIT[RIGHT]).sum(
 
 def detail(keep=slice(None), seed=0):
     items = in_memory(VECTORS[keep], LABELS[keep]).items
-    protocol = Protocol(items, EvaluationSettings(recall_at=[1], far=[0.05]), seed)
+    protocol = Protocol(items, evaluation_settings(recall_at=[1], far=[0.05]), seed)
     return protocol.detail(protocol.measure(lambda items: torch.from_numpy(VECTORS[keep]).float()))
 
 

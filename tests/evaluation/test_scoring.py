@@ -5,7 +5,6 @@ from scipy.io import wavfile
 from scipy.spatial.distance import cdist
 
 from batchlab.compute.devices import Compute
-from batchlab.config.schema import EvaluationSettings
 from batchlab.data import audio_folder, in_memory
 from batchlab.data.formats.trials import Trials
 from batchlab.data.loader import Loader
@@ -13,6 +12,7 @@ from batchlab.evaluation import scoring
 from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.protocol import Protocol
 from batchlab.models import SmallTDNN
+from tests.support import evaluation_settings
 
 LABELS = np.arange(36) // 3
 
@@ -33,7 +33,7 @@ def test_scores_follow_their_formulas(crops, subtract_mean, as_norm, monkeypatch
     train, test = everything.subset(LABELS >= 4), everything.subset(LABELS < 4)
     left, right = np.triu_indices(12, 1)
     trials = Trials(np.arange(12).astype(str), left, right, LABELS[left] == LABELS[right])
-    settings = EvaluationSettings(crops=crops, subtract_mean=subtract_mean, as_norm=as_norm)
+    settings = evaluation_settings(crops=crops, subtract_mean=subtract_mean, as_norm=as_norm)
     found = Protocol(test, settings, train=train, trials=trials).measure(
         lambda items: torch.from_numpy(vectors[items.rows]).float().squeeze(1)
     )

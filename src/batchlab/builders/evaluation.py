@@ -19,7 +19,7 @@ from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.few_shot import few_shot_key, too_few
 from batchlab.evaluation.protocol import Measured, Protocol
 from batchlab.evaluation.reference import Reference
-from batchlab.options.checking import reworded
+from batchlab.options.wording import reworded
 from batchlab.report.mistakes import mistakes_picture
 from batchlab.runs.folder import RunFolder, headline, write_scores
 from batchlab.system.files import write_whole
@@ -72,11 +72,7 @@ def build_validation(config: Config, splits: Splits, embed: Embedder) -> Validat
     protocol = _protocol(config, splits, splits.validation, VALIDATION, folds)
     if not protocol.keys:
         raise UserError(f"dataset.validation={config.data.validation} has no labels to pick the weights by. Add them.")
-    if monitor == "auto":
-        usual = "balanced_accuracy" if splits.kind == "items" else "map_at_r"
-        monitor = "eer" if VALIDATION in splits.trials else usual
     one_of("trainer.monitor", monitor, protocol.keys)
-    config.values["trainer"]["monitor"] = monitor
     return Validation(protocol, embed, monitor)
 
 

@@ -49,8 +49,9 @@ def prepared(config: Config, splits: Splits) -> Splits:
     source, data = splits.test.source, config.data
     if not isinstance(source, FileSource):
         return splits
-    trains = config.trainer.steps or config.trainer.epochs
-    train = splits.train if trains or splits.kind == "items" or config.evaluation.needs_reference else None
+    train = (
+        splits.train if config.trainer.trains or splits.kind == "items" or config.evaluation.needs_reference else None
+    )
     used = cached = _rows(splits.validation, splits.test, train)
     if config.loader.cache and not source.audio and (data.transform or data.train_transform):
         log.info("A transform gets each image at full size, so those images are decoded whenever they are read.")

@@ -2,18 +2,23 @@
 
 import inspect
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import nn
 
-from batchlab.builders.data import build_augment, build_sampler
+from batchlab.builders.auto import DEFAULT_MODELS
+from batchlab.builders.files import prepared_whole
+from batchlab.builders.sampler import build_sampler
 from batchlab.compute.devices import Compute
 from batchlab.config.validate import Config
+from batchlab.data.audio.augment import AudioAugment
 from batchlab.data.audio.kind import AudioFiles
-from batchlab.data.corpus import Items
-from batchlab.data.image.augment import as_float
+from batchlab.data.corpus import Items, Source
+from batchlab.data.image.augment import Augment, ImageAugment, as_float
+from batchlab.data.image.decoding import ImageFiles
 from batchlab.data.loader import Loader
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
@@ -21,7 +26,7 @@ from batchlab.losses.needs import Needs, check_pairing
 from batchlab.models.mlp import MLP
 from batchlab.models.speaker import SpeakerModel
 from batchlab.models.weights import load_weights
-from batchlab.options.checking import reworded
+from batchlab.options.wording import reworded
 from batchlab.samplers.steps import batches_between
 from batchlab.seeding import Purpose, derived_seed, stream
 from batchlab.training.fine_tuning import freeze_batch_norm, slow_down_backbone
@@ -31,7 +36,6 @@ from batchlab.training.validation import Validation
 
 PROBED_BATCHES = 1000
 CALIBRATION_ITEMS = 2048
-DEFAULT_MODELS = {"images": "convnet", "audio": "tdnn", "vectors": "mlp"}
 
 
 class Example(NamedTuple):
@@ -57,10 +61,11 @@ def build_model(
 ) -> nn.Module:
     """The model on its device. One that is `resumed` gets its weights from the checkpoint, and needs no others."""
     kind, weights = example.kind, config.model.weights
-    config.settle("model", DEFAULT_MODELS[kind])
     seed_everything(derived_seed(config.run.seed, Purpose.MODEL), compute.device)
-    part = config.part("model")
-    model = (part.without_download() if resumed or weights is not None else part).build(input_shape=example.shape)
+    component = config.component("model")
+    model = (component.without_download() if resumed or weights is not None else component).build(
+        input_shape=example.shape
+    )
     if isinstance(model, MLP if kind == "audio" else SpeakerModel):
         raise UserError(f"model={config.choices.get('model')} does not take {kind}. Use model={DEFAULT_MODELS[kind]}.")
     if resumed:
@@ -109,7 +114,7 @@ def build_trainer(
     with torch.no_grad():
         dimensions = model.eval()(example.batch.to(compute.device)).shape[1]
     seed_everything(derived_seed(seed, Purpose.LOSS), compute.device)
-    loss = config.part("loss").build(
+    loss = config.component("loss").build(
         embedding_dim=dimensions, embedding_size=dimensions, num_classes=len(items.classes)
     )
     if (needs := getattr(loss, "needs", Needs())) != Needs():
@@ -124,7 +129,7 @@ def build_trainer(
         items=items,
         loader=loader,
         augment=augment,
-        schedule=config.part("schedule").build(total_steps=steps, steps_per_epoch=len(sampler)),
+        schedule=config.component("schedule").build(total_steps=steps, steps_per_epoch=len(sampler)),
         compute=compute,
         validation=validation,
         seed=seed,
@@ -137,12 +142,26 @@ def build_trainer(
     )
 
 
+def build_augment(config: Config, kind: str, source: Source) -> Augment:
+    """For images, audio or vectors."""
+    component = config.component("augment")
+    meant_for = {ImageAugment: "images", AudioAugment: "audio"}.get(cast(Any, component.target), kind)
+    if meant_for != kind:
+        raise UserError(f"augment={component.choice} is for {meant_for}, not {kind}. Use augment=none.")
+    if component.options.get("flip") and isinstance(source, ImageFiles) and source.framing.flips:
+        raise UserError(
+            "dataset.flips=true makes a mirror image another class, and augment.flip=true makes it the same one. "
+            "Set one of them to false."
+        )
+    return component.build(seed=config.run.seed, cache=partial(prepared_whole, config))
+
+
 def _optimizer(config: Config, compute: Compute, model: nn.Module, loss: nn.Module) -> torch.optim.Optimizer:
     params: list[Any] = [*model.parameters(), *loss.parameters()]
     if (factor := config.model.backbone_lr_factor) != 1:
         params = slow_down_backbone(model, list(loss.parameters()), factor)
         if not any(parameter.requires_grad for group in params for parameter in group["params"]):
             raise UserError("backbone_lr_factor=0 leaves nothing to train. Add a layer with model.embedding_dim=128.")
-    part = config.part("optimizer")
-    fused = {"fused": True} if compute.fuses(part.target) and "foreach" not in part.options else {}
-    return part.build(params=params, **fused)
+    component = config.component("optimizer")
+    fused = {"fused": True} if compute.fuses(component.target) and "foreach" not in component.options else {}
+    return component.build(params=params, **fused)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from batchlab import __version__
 from batchlab.cli.model_command import add_model_commands, use_model
-from batchlab.config.overrides import config_groups
+from batchlab.config.compose import config_groups
 from batchlab.config.trust import find_modules_here
 from batchlab.errors import UserError
 from batchlab.sweeps.folder import SweepWatcher

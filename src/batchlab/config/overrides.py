@@ -1,67 +1,21 @@
-"""Reading a command line's overrides: which sampler each is for, and what is wrong with those that Hydra refuses."""
+"""A command line's overrides: applying them to stored settings, and explaining those that Hydra refuses."""
 
 import copy
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, reduce
+from functools import reduce
 from operator import getitem
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from omegaconf import OmegaConf
 
-from batchlab.config.validate import Config, choices_of, compose, conf_folder, plain_values
+from batchlab.config.compose import choice_values, compose, config_groups, plain_values
 from batchlab.errors import UserError, closest
-from batchlab.options.checking import unknown_key
+from batchlab.options.wording import unknown_key
 from batchlab.runs.identity import ADDED_SETTINGS, flatten, is_location
-
-
-def config_groups() -> dict[str, list[str]]:
-    groups = sorted(path for path in conf_folder().iterdir() if path.is_dir())
-    return {group.name: sorted(file.stem for file in group.glob("*.yaml")) for group in groups}
-
-
-def sampler_configs(
-    overrides: Sequence[str], config_dir: Path | None = None
-) -> tuple[Config, dict[str, Config | UserError], Path]:
-    """The config as typed, the same with each sampler in turn (or why it can't be had), and the output folder.
-
-    A `sampler.KEY` goes to the sampler that was chosen, and to every other that has that key.
-    """
-    names = config_groups()["sampler"]
-    if config_dir is not None:
-        if not config_dir.is_dir():
-            raise UserError(f"--config-dir {config_dir} is not a folder. Name one that holds sampler/NAME.yaml.")
-        names += sorted(file.stem for file in config_dir.glob("sampler/*.yaml"))
-        overrides = [*overrides, f"hydra.searchpath=['file://{config_dir.absolute()}']"]
-    options = {word: found[1] for word in overrides if (found := re.match(r"\+*sampler\.(\w+)", word))}
-    common = [word for word in overrides if word not in options and not word.startswith("sampler=")]
-
-    once = cache(lambda *words: compose(words))
-
-    def configure(words: Sequence[str]) -> Config:
-        composed = once(*words)
-        return Config(plain_values(composed), choices_of(composed.hydra), words)
-
-    with explained(overrides):
-        keys = {name: once(*common, f"sampler={name}").sampler for name in names}
-        base = once(*(word for word in overrides if word not in options))
-        chosen = base.hydra.runtime.choices.sampler
-        # An option that no sampler has goes to the chosen one, to be refused or added there.
-        unclaimed = [word for word, key in options.items() if not any(key in known for known in keys.values())]
-        configs: dict[str, Config | UserError] = {}
-        for name, known in keys.items():
-            own = [word for word, key in options.items() if key in known or (name == chosen and word in unclaimed)]
-            try:
-                configs[name] = configure([*common, f"sampler={name}", *own])
-            except UserError as error:
-                if name == chosen:
-                    raise
-                configs[name] = error
-    return cast(Config, configs[chosen]), configs, Path(base.hydra.run.dir).absolute()
 
 
 def parsed(overrides: Sequence[str]) -> dict[str, Any]:
@@ -132,7 +86,7 @@ def _explain_key(key: str, arguments: Sequence[str]) -> str:
     group, _, option = key.partition(".")
     if key in ("sampler.samples_per_class", "sampler.classes_per_batch"):
         return f"{key} is not a setting of every chosen sampler. group_size=4 sets the groups of all that have them."
-    having = [name for name in groups.get(group, []) if option in _options_in(group, name)]
+    having = [name for name in groups.get(group, []) if option in flatten(choice_values(group, name))]
     if having:
         return f"{key} is not a setting of the chosen {group}. It goes with {group}={' or '.join(having)}."
 
@@ -143,9 +97,3 @@ def _explain_key(key: str, arguments: Sequence[str]) -> str:
     ]
     known = flatten(plain_values(compose(choices), resolve=False))
     return unknown_key(key, [*known, *groups])
-
-
-def _options_in(group: str, name: str) -> dict[str, object]:
-    values = OmegaConf.to_container(OmegaConf.load(conf_folder() / group / f"{name}.yaml"))
-    assert isinstance(values, dict)
-    return flatten(values.get(group, values))  # A file that sets other sections too nests its own.

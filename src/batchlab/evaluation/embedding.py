@@ -13,10 +13,10 @@ from torch import nn
 from torch.nn import functional as F
 
 from batchlab.compute.devices import Compute
-from batchlab.config.schema import EvaluationSettings
 from batchlab.data.corpus import Clips, Items
 from batchlab.data.image.augment import as_float
 from batchlab.data.loader import Loader
+from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.speech import FEWEST_FRAMES, RATE, samples_in
 
 SAMPLES_AN_ITEM = RATE // 4

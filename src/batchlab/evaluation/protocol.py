@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from batchlab.config.schema import EvaluationSettings
 from batchlab.data.corpus import Items
 from batchlab.data.formats.trials import Trials
 from batchlab.data.splits import pick_per_class
@@ -30,6 +29,7 @@ from batchlab.evaluation.retrieval import (
     retrieval_keys,
 )
 from batchlab.evaluation.scoring import as_norm, cross_scores, one_vector_each, pair_scores
+from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.evaluation.verification import check_operating_points, verification_keys, verification_metrics
 from batchlab.seeding import Purpose, stream

@@ -10,12 +10,13 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from batchlab.config.schema import EvaluationSettings
 from batchlab.errors import UserError
 from batchlab.evaluation.reference import Reference
+from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.inference.inputs import Inputs
 from batchlab.inference.thresholds import Calibration
 from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json
+from batchlab.runs.identity import with_added_settings
 from batchlab.system.faults import resume_command
 from batchlab.system.files import write_whole
 
@@ -66,7 +67,8 @@ class Card:
                 reference = Reference(torch.tensor(arrays["centre"]), torch.tensor(arrays["means"]), np.array(classes))
             if "targets" in arrays:
                 calibration = Calibration(arrays["targets"], arrays["impostors"])
-            inputs, evaluation = Inputs(**stored["inputs"]), EvaluationSettings(**stored["evaluation"])
+            inputs = Inputs(**stored["inputs"])
+            evaluation = EvaluationSettings(**with_added_settings("evaluation", stored["evaluation"]))
             model, classifies = dict(stored["model"]), stored["classifies"]
             return cls(model, inputs, evaluation, classes, classifies, reference, calibration)
         except (OSError, ValueError, KeyError, TypeError) as error:

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from batchlab.compute.devices import Compute
+from batchlab.config.components import Component, instantiate
 from batchlab.config.trust import foreign_targets, require_trust
-from batchlab.config.validate import Part, instantiate
 from batchlab.data.corpus import Corpus, Items
 from batchlab.data.loader import Loader, globals_kept
 from batchlab.errors import UserError, whole_number
@@ -42,7 +42,7 @@ class TrainedModel:
             require_trust(foreign_targets([card.model, card.inputs.transform]), self._folder.path)
         self._compute = Compute.choose(device, "fp32")
         with globals_kept():
-            network = Part.of("model", card.model).without_download().build(input_shape=tuple(card.inputs.shape))
+            network = Component.of("model", card.model).without_download().build(input_shape=tuple(card.inputs.shape))
             self._loader = Loader(transform=instantiate("dataset.transform", card.inputs.transform))
         load_weights(network, self._folder.weights)
         self._network = self._compute.place(network).eval()

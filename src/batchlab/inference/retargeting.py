@@ -5,8 +5,9 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
+from batchlab.config.compose import choices_of, compose, plain_values
 from batchlab.config.overrides import explained, parsed, with_values
-from batchlab.config.validate import Config, choices_of, compose, plain_values
+from batchlab.config.validate import Config
 from batchlab.data.image.framing import Framing
 from batchlab.errors import UserError
 from batchlab.inference.card import Card

@@ -10,7 +10,8 @@ from torch import nn
 
 from batchlab.errors import UserError, closest
 from batchlab.losses.needs import Needs
-from batchlab.options.checking import check_options, parameters
+from batchlab.options.checking import check_options, rejects_options
+from batchlab.options.signatures import parameters
 
 
 class PMLLoss(nn.Module):
@@ -62,5 +63,7 @@ def _build(kind: type, key: str, options: Mapping[str, Any], sizes: Mapping[str,
     check_options(kind, options, key, supplied=wanted)
     try:
         return kind(**{**wanted, **options})
-    except (AssertionError, TypeError) as error:
+    except Exception as error:
+        if not rejects_options(error):
+            raise
         raise UserError(f"{kind.__name__} refuses {key}={dict(options)}: {error}") from error

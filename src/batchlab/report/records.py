@@ -12,7 +12,7 @@ import numpy as np
 import yaml
 
 from batchlab.errors import UserError
-from batchlab.options.checking import as_typed
+from batchlab.options.wording import as_typed
 from batchlab.runs.folder import RunFolder, read_json
 from batchlab.runs.identity import result_settings
 

@@ -46,6 +46,12 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def with_added_settings(section: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored section, with the keys that were added to it since."""
+    added = {key.partition(".")[2]: value for key, value in ADDED_SETTINGS.items() if key.startswith(f"{section}.")}
+    return added | dict(values)
+
+
 def is_location(key: str, value: Any) -> bool:
     """Whether this setting is a path."""
     return isinstance(value, str) and (

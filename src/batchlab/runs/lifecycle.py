@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import yaml
+from omegaconf import OmegaConf
 
-from batchlab.config.validate import as_yaml
 from batchlab.errors import UserError
 from batchlab.runs.folder import RunFolder, headline, read_json
 from batchlab.runs.log import LogFile, Terminal, logging_to
@@ -87,7 +87,7 @@ class Attempt:
         # In this order, a kill never leaves a larger budget beside the status `finished`.
         folder.record(**first | asked | entries)
         request.write(folder.request)
-        folder.write_config(as_yaml(config))
+        folder.write_config(OmegaConf.to_yaml(dict(config)))
 
     @property
     def _has_trained(self) -> bool:

@@ -1,14 +1,13 @@
 """What a run was asked to do, kept so that it can be asked again."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from batchlab.config.schema import settle_budget
 from batchlab.errors import UserError
-from batchlab.options.checking import as_typed
+from batchlab.options.wording import as_typed
 from batchlab.runs.folder import RUN_FORMAT, read_json
 from batchlab.runs.identity import ADDED_SETTINGS, flatten, result_settings
 from batchlab.system.files import write_whole
@@ -66,9 +65,20 @@ class Request:
         return any(isinstance(new, int) and isinstance(old, int) and new > old for new, old in budgets)
 
     def _settings(self) -> dict[str, Any]:
-        trainer = dict(self.config["trainer"])
-        settle_budget(trainer, self.overrides)
-        return _as_stored(self.config | {"trainer": trainer})
+        return _as_stored(self.config | {"trainer": with_one_budget(self.config["trainer"], self.overrides)})
+
+
+def with_one_budget(trainer: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    """Of steps and epochs, the command line's is kept, or else epochs, as steps always has a default."""
+    if trainer.get("steps") is None or trainer.get("epochs") is None:
+        return trainer
+    typed = {override.lstrip("+").partition("=")[0] for override in overrides}
+    if set(BUDGETS) <= typed:
+        raise UserError(
+            f"trainer.steps={trainer['steps']} and trainer.epochs={trainer['epochs']} are two budgets. "
+            f"Give one, such as trainer.steps={trainer['steps']} alone."
+        )
+    return trainer | {"epochs" if "trainer.steps" in typed else "steps": None}
 
 
 def damaged(path: Path, error: Exception) -> UserError:

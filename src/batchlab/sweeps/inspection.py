@@ -1,14 +1,20 @@
 """`batchlab inspect`: what every sampler would do with the training labels."""
 
 import json
+import re
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
-from batchlab.builders.data import batch_sizes, build_sampler, build_splits
-from batchlab.config.overrides import sampler_configs
+from batchlab.builders.auto import resolve_sizes
+from batchlab.builders.data import build_splits
+from batchlab.builders.sampler import build_sampler
+from batchlab.config.compose import choices_of, compose, config_groups, plain_values
+from batchlab.config.overrides import explained
 from batchlab.config.validate import Config
 from batchlab.data.corpus import Items
 from batchlab.errors import UserError
@@ -22,11 +28,12 @@ PICTURED_BATCHES = 12
 
 def inspect(overrides: Sequence[str], config_dir: Path | None = None) -> None:
     """Print the table, and write it and the picture where a run's folder would be."""
-    chosen, configs, folder = sampler_configs(overrides, config_dir)
+    chosen, configs, folder = _sampler_configs(overrides, config_dir)
     items = build_splits(chosen).train
     if items is None:
         raise UserError("There is no training data to sample from. Set dataset.root=FOLDER.")
     items = items.with_variants()
+    chosen = resolve_sizes(chosen, items)
     steps = _steps(chosen, items)
 
     results: dict[str, Inspected | None] = {}
@@ -41,7 +48,7 @@ def inspect(overrides: Sequence[str], config_dir: Path | None = None) -> None:
         print_table(results, notes)
         raise UserError("No sampler can serve with these settings. Each one's reason is above.")
 
-    batch_size = batch_sizes(chosen, items)[0]
+    batch_size = chosen.run.batch_size
     print(f"{len(items):,} training items in {len(items.classes):,} classes; {steps:,} steps of {batch_size} items")
     print_table(results, notes)
     folder.mkdir(parents=True, exist_ok=True)
@@ -56,6 +63,46 @@ def inspect(overrides: Sequence[str], config_dir: Path | None = None) -> None:
         folder / "samplers.json", json.dumps({"format": INSPECTION_FORMAT, "samplers": stored}, indent=2) + "\n"
     )
     print(f"Saved {folder / 'batches.png'}, and the figures beside it in samplers.json")
+
+
+def _sampler_configs(
+    overrides: Sequence[str], config_dir: Path | None = None
+) -> tuple[Config, dict[str, Config | UserError], Path]:
+    """The config as typed, the same with each sampler in turn (or why it can't be had), and the output folder.
+
+    A `sampler.KEY` goes to the sampler that was chosen, and to every other that has that key.
+    """
+    names = config_groups()["sampler"]
+    if config_dir is not None:
+        if not config_dir.is_dir():
+            raise UserError(f"--config-dir {config_dir} is not a folder. Name one that holds sampler/NAME.yaml.")
+        names += sorted(file.stem for file in config_dir.glob("sampler/*.yaml"))
+        overrides = [*overrides, f"hydra.searchpath=['file://{config_dir.absolute()}']"]
+    options = {word: found[1] for word in overrides if (found := re.match(r"\+*sampler\.(\w+)", word))}
+    common = [word for word in overrides if word not in options and not word.startswith("sampler=")]
+
+    once = cache(lambda *words: compose(words))
+
+    def configure(words: Sequence[str]) -> Config:
+        composed = once(*words)
+        return Config(plain_values(composed), choices_of(composed.hydra), words)
+
+    with explained(overrides):
+        keys = {name: once(*common, f"sampler={name}").sampler for name in names}
+        base = once(*(word for word in overrides if word not in options))
+        chosen = base.hydra.runtime.choices.sampler
+        # An option that no sampler has goes to the chosen one, to be refused or added there.
+        unclaimed = [word for word, key in options.items() if not any(key in known for known in keys.values())]
+        configs: dict[str, Config | UserError] = {}
+        for name, known in keys.items():
+            own = [word for word, key in options.items() if key in known or (name == chosen and word in unclaimed)]
+            try:
+                configs[name] = configure([*common, f"sampler={name}", *own])
+            except UserError as error:
+                if name == chosen:
+                    raise
+                configs[name] = error
+    return cast(Config, configs[chosen]), configs, Path(base.hydra.run.dir).absolute()
 
 
 def _steps(config: Config, items: Items) -> int:
@@ -73,7 +120,7 @@ def _inspect_one(name: str, config: Config | UserError, items: Items, steps: int
     try:
         if isinstance(config, UserError):
             raise config
-        sampler = build_sampler(config, items)
+        sampler = build_sampler(resolve_sizes(config, items), items)
         counts = tally(sampler, items.labels, steps)
     except UserError as error:
         return None, [f"can't serve. {str(error).removeprefix(f'sampler={name}: ')}"]

@@ -18,7 +18,7 @@ from batchlab.data.image.augment import Augment, ModelInputs, as_float
 from batchlab.data.loader import Batch, Loader, seed_globals
 from batchlab.errors import UserError
 from batchlab.models.weights import copy_weights
-from batchlab.options.checking import reworded
+from batchlab.options.wording import reworded
 from batchlab.runs.folder import RunFolder, headline
 from batchlab.samplers.base import BatchSampler
 from batchlab.samplers.steps import batches_between, refreshes_after

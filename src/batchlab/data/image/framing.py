@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from batchlab.errors import UserError, number_in, whole_number
-from batchlab.options.checking import as_typed
+from batchlab.options.wording import as_typed
 
 ImageSize = int | Sequence[int]
 """A side, or [height, width]."""

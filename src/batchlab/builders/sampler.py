@@ -1,0 +1,49 @@
+"""The config's sampler, on the training labels."""
+
+from typing import Any
+
+import numpy as np
+
+from batchlab.config.validate import Config
+from batchlab.data.corpus import Items
+from batchlab.data.loader import seed_globals
+from batchlab.errors import UserError
+from batchlab.samplers.classes import ClassIndex
+from batchlab.samplers.steps import Sampler
+from batchlab.seeding import Purpose, derived_seed
+
+
+def build_sampler(config: Config, items: Items) -> Sampler:
+    """`config` has its sizes resolved."""
+    component, settings = config.component("sampler"), config.run
+    supplied = sampler_arguments(int(settings.batch_size), int(settings.group_size), settings.seed, items)
+    # By name, so that options and warnings speak of the user's own labels. Our samplers need no name for each item.
+    ours = component.target.__module__.startswith("batchlab.samplers.")
+    labels = ClassIndex(items.classes, items.labels) if ours else items.classes[items.labels]
+    if component.takes("labels_2d"):
+        if items.superclasses is None:
+            raise UserError(
+                f"sampler={component.choice} needs superclasses, and this data has none. Supply them with:\n"
+                "  dataset.class_depth=2          for folders laid out as superclass/class/image\n"
+                "  dataset.superclasses=FILE.csv  with a row of class,superclass for each class folder\n"
+                "  a column called superclass     for dataset=table, or an array of that name for dataset=tensor\n"
+                "Or use a sampler for flat data, such as sampler=meta."
+            )
+        supplied["labels_2d"] = np.column_stack([items.classes[items.labels], items.superclasses.astype(str)])
+    seed_globals(derived_seed(settings.seed, Purpose.SAMPLER))  # A user's sampler may draw from them.
+    sampler = component.build(labels=labels, **supplied)
+    if len(sampler) == 0:
+        raise UserError(f"sampler={component.choice} has no batches. Try a smaller batch_size.")
+    return sampler
+
+
+def sampler_arguments(batch_size: int, group_size: int, seed: int, items: Items) -> dict[str, Any]:
+    """What the run fills in, besides the labels."""
+    return {
+        "batch_size": batch_size,
+        "seed": seed,
+        "rank": 0,  # Every rank draws the whole batch, and its loader reads a share of it.
+        "world_size": 1,
+        "samples_per_class": group_size,
+        "classes_per_batch": max(1, min(batch_size // group_size, len(items.classes))),
+    }

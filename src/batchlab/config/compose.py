@@ -1,0 +1,66 @@
+"""Composing the config with Hydra."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import hydra
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from batchlab.errors import UserError
+from batchlab.runs.request import Request
+
+
+def conf_folder() -> Path:
+    """The package's own conf/ in an installed wheel, and the checkout's otherwise."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "conf" if (package / "conf").is_dir() else package.parents[1] / "conf"
+
+
+@cache
+def common_defaults() -> dict[str, Any]:
+    """The settings of conf/config.yaml, which go with every choice."""
+    values = yaml.safe_load((conf_folder() / "config.yaml").read_bytes())
+    return {key: value for key, value in values.items() if key not in ("defaults", "hydra")}
+
+
+def choice_values(group: str, name: str) -> dict[str, Any]:
+    """What a shipped file sets in its own group. A file that sets other sections too nests its own."""
+    values: Any = OmegaConf.to_container(OmegaConf.load(conf_folder() / group / f"{name}.yaml"))
+    return values.get(group, values)
+
+
+def compose(overrides: Sequence[str]) -> DictConfig:
+    """The config that `batchlab train` would get, with its `hydra` node."""
+    with hydra.initialize_config_dir(str(conf_folder()), version_base="1.3"):
+        return hydra.compose("config", list(overrides), return_hydra_config=True)
+
+
+def plain_values(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
+    """Everything but the `hydra` node, as plain dicts and lists."""
+    view = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    try:
+        values: Any = OmegaConf.to_container(view, resolve=resolve, throw_on_missing=resolve)
+    except OmegaConfBaseException as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"{error.full_key} has no usable value ({cause}). Set {error.full_key}=VALUE.") from error
+    return values
+
+
+def choices_of(hydra_node: Any) -> dict[str, str]:
+    """The file chosen from each of batchlab's config groups."""
+    return {group: name for group, name in hydra_node.runtime.choices.items() if not group.startswith("hydra/")}
+
+
+def request_of(composed: DictConfig, hydra_node: Any, own_data: bool = False) -> Request:
+    overrides: Any = OmegaConf.to_container(hydra_node.overrides.task)  # As typed, with nothing interpolated.
+    config_dirs = [source.path for source in hydra_node.runtime.config_sources if source.provider == "command-line"]
+    return Request(plain_values(composed), choices_of(hydra_node), overrides, config_dirs, str(Path.cwd()), own_data)
+
+
+def config_groups() -> dict[str, list[str]]:
+    groups = sorted(path for path in conf_folder().iterdir() if path.is_dir())
+    return {group.name: sorted(file.stem for file in group.glob("*.yaml")) for group in groups}

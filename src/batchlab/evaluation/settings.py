@@ -1,0 +1,49 @@
+"""The types and ranges of the `evaluation` section. conf/config.yaml has the defaults and the meanings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from batchlab.errors import UserError, whole_numbers
+from batchlab.speech import FEWEST_FRAMES
+
+
+@dataclass(frozen=True)
+class EvaluationSettings:
+    batch_size: int
+    recall_at: Sequence[int]
+    far: Sequence[float]
+    target_prior: float
+    eer: Literal["interpolated", "closest"]
+    max_pairs: int
+    crops: int | None
+    crop_frames: int
+    subtract_mean: bool
+    as_norm: int | None
+    items_per_class_mean: int
+    flip: bool
+    all_orientations: bool
+    folds: int | Literal["auto"] | None
+    ways: Sequence[int]
+    shots: Sequence[int]
+    episodes: int
+
+    def __post_init__(self) -> None:
+        whole_numbers(batch_size=self.batch_size, crops=self.crops, items_per_class_mean=self.items_per_class_mean)
+        whole_numbers(
+            minimum=2, max_pairs=self.max_pairs, as_norm=self.as_norm, folds=self.folds, episodes=self.episodes
+        )
+        whole_numbers(minimum=FEWEST_FRAMES, crop_frames=self.crop_frames)
+        if any(k < 1 for k in self.recall_at):
+            raise UserError(f"recall_at={list(self.recall_at)} counts from 1, such as recall_at=[1,5,10].")
+        if any(ways < 2 for ways in self.ways):
+            raise UserError(f"ways={list(self.ways)} counts from 2, such as ways=[5,20].")
+        if min(self.shots, default=0) < 1:
+            raise UserError(f"shots={list(self.shots)} counts from 1, such as shots=[1,5].")
+        if not self.ways and list(self.shots) != [1]:
+            raise UserError(f"shots={list(self.shots)} needs the number of classes too, such as ways=[20].")
+
+    @property
+    def needs_reference(self) -> bool:
+        """Whether a score depends on the training data's embeddings."""
+        return self.subtract_mean or self.as_norm is not None

@@ -1,0 +1,39 @@
+"""Options as the command line writes them, for messages."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from batchlab.errors import UserError, closest
+
+
+def as_typed(value: Any) -> str:
+    """As it is written on the command line."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(as_typed, value))}]"
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def unknown_key(key: str, known: Collection[str]) -> str:
+    parent = key.rpartition(".")[0]
+    siblings = {other.rpartition(".")[2]: other for other in known if other.rpartition(".")[0] == parent}
+    name = key.rpartition(".")[2]
+    elsewhere = [other for other in known if other.rpartition(".")[2] == name]
+    guess = siblings.get(closest(name, siblings) or "") or next(iter(elsewhere), None)
+    if guess is None and not siblings:
+        guess = closest(key, known)
+    if guess is not None:
+        return f"{key} is not a setting. Did you mean {guess}?"
+    listed = ", ".join(other for other in siblings if other != "_target_") or "none"
+    return f"{key} is not a setting. {parent or 'The config'} has: {listed}."
+
+
+@contextmanager
+def reworded(key: str = "", names: Collection[str] = (), context: str = "") -> Iterator[None]:
+    """In a UserError's message, `option=` becomes `key.option=` for each of `names`."""
+    try:
+        yield
+    except UserError as error:
+        message = re.sub(r"(?<![\w./=])(\w+)=", lambda m: f"{key}.{m[0]}" if m[1] in names else m[0], str(error))
+        raise UserError(f"{context}: {message}" if context else message) from error
