@@ -23,10 +23,10 @@ from batchlab.compute.devices import Compute
 from batchlab.config.compose import compose, plain_values
 from batchlab.config.validate import Config
 from batchlab.data import ImageAugment, NoAugment, image_folder
+from batchlab.data.augment import as_float
 from batchlab.data.cache.checking import check_files
 from batchlab.data.cache.decoding import decode_once
 from batchlab.data.corpus import Items
-from batchlab.data.image.augment import as_float
 from batchlab.data.loader import Loader
 from batchlab.samplers import RandomSampler
 from batchlab.system.machine import usable_cores

@@ -20,11 +20,13 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset
 
 from batchlab.compute.devices import Compute
+from batchlab.config.compose import common_defaults
 from batchlab.data import audio_folder, speechocean762
 from batchlab.data.corpus import TRAIN
 from batchlab.data.loader import Loader
 from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.scoring import pair_scores
+from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.losses import AngleProtoLoss
 from batchlab.models import ResNetSE34L
 
@@ -85,7 +87,8 @@ def scoring(root: Path, plain: bool) -> tuple[float, np.ndarray]:
         scores = np.array([-torch.cdist(embeddings[a], embeddings[b]).mean() for a, b in zip(left, right, strict=True)])
     else:
         with compute.tuned():
-            scores = pair_scores(Embedder(compute.place(model), Loader(), compute, 256, crops=10)(items), left, right)
+            settings = EvaluationSettings(**common_defaults()["evaluation"] | {"crops": 10})
+            scores = pair_scores(Embedder(compute.place(model), Loader(), compute, settings)(items), left, right)
     return len(items) / (time.perf_counter() - start), scores
 
 

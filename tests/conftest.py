@@ -53,12 +53,12 @@ def vectors(tmp_path_factory):
 def no_plots():
     """They take longer than a small run. Runs in other processes draw them, and so do tests that ask for `plots`."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("batchlab.experiment.write_run_plots", lambda folder: None)
-        patch.setattr("batchlab.builders.evaluation.mistakes_picture", lambda *lists: b"")
+        patch.setattr("batchlab.stages.scoring.write_run_plots", lambda folder: None)
+        patch.setattr("batchlab.stages.scoring.mistakes_picture", lambda *lists: b"")
         yield
 
 
 @pytest.fixture
 def plots(monkeypatch):
-    monkeypatch.setattr("batchlab.experiment.write_run_plots", write_run_plots)
-    monkeypatch.setattr("batchlab.builders.evaluation.mistakes_picture", mistakes_picture)
+    monkeypatch.setattr("batchlab.stages.scoring.write_run_plots", write_run_plots)
+    monkeypatch.setattr("batchlab.stages.scoring.mistakes_picture", mistakes_picture)

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import batchlab
-from batchlab.data.image.decoding import ImageFiles
+from batchlab.data.files import FileSource
 from tests.support import losses, metrics, write_images
 
 CAUSES = {"c0/empty.png": "it is empty", "c3/cut.jpg": "runcated", "c9/link.png": "link", "only bad/a.png": "damaged"}
@@ -38,8 +38,8 @@ def spoil(root):
 @pytest.mark.parametrize("cache", ["true", "false"])
 def test_all_are_listed_before_training_and_only_they_are_tried_again(train, root, tmp_path, monkeypatch, cache):
     spoil(root)
-    decoded, decode = [], ImageFiles.decode
-    monkeypatch.setattr(ImageFiles, "decode", lambda self, row: decoded.append(self.name(row)) or decode(self, row))
+    decoded, decode = [], FileSource.decode
+    monkeypatch.setattr(FileSource, "decode", lambda self, row: decoded.append(self.name(row)) or decode(self, row))
     for expected in (76, 4):
         decoded.clear()
         with pytest.raises(ValueError, match=r"(?s)^4 files can't be read.*dataset\.on_error=skip") as caught:

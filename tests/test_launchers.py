@@ -40,7 +40,7 @@ def training(home):
 
 def assert_ended_as_alone(home):
     (job,) = home.glob("sweep/*seed0*")
-    assert "Carrying on after step" in (job / "train.log").read_text()
+    assert "Resuming after step" in (job / "train.log").read_text()
     assert list(map(float, losses(job)[:30])) == pytest.approx(list(map(float, losses(home / "alone")[:30])), abs=1e-4)
     assert (metrics(job)["status"], len(history(job))) == ("finished", 150)
     assert (home / "sweep/report.html").exists()

@@ -68,7 +68,7 @@ def test_two_ranks_make_the_experiment_of_one(on_two, settings, tmp_path, case):
 def test_a_run_saved_on_two_ranks_resumes_on_one(on_two, settings):
     assert (on_two / "results0.json").read_text() == (on_two / "results1.json").read_text()
     batchlab.train(*settings["handed_over"], folder=on_two / "begun")
-    assert "Carrying on after step 10" in (on_two / "begun/train.log").read_text()
+    assert "Resuming after step 10" in (on_two / "begun/train.log").read_text()
     assert_alike(on_two / "begun", on_two / "handed_over")
 
 

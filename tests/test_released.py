@@ -156,7 +156,7 @@ def test_a_run_of_format_1_is_reported_and_carries_on(run):
     before = history(run)
     assert main(["compare", "run"]) == main(["resume", "run", "trainer.steps=9"]) == 0
     assert (history(run)[:6], metrics(run)["steps"]) == (before, 9)
-    assert "Carrying on after step 6" in (run / "train.log").read_text()
+    assert "Resuming after step 6" in (run / "train.log").read_text()
 
 
 def test_a_sampler_state_of_format_1_gives_the_batches_that_were_to_come():

@@ -35,10 +35,10 @@ def train(vectors, tmp_path):
 def at_call(owner, method, number, action):
     calls, original = iter(range(1, 10**6)), getattr(owner, method)
 
-    def watched(*arguments):
+    def watched(*arguments, **options):
         if next(calls) == number:
             action()
-        return original(*arguments)
+        return original(*arguments, **options)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(owner, method, watched)

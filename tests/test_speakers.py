@@ -14,7 +14,6 @@ from sklearn.metrics import roc_curve
 import batchlab
 from batchlab.config.compose import config_groups
 from batchlab.data import speechocean762
-from batchlab.data.corpus import TEST
 from batchlab.data.splits import split_corpus
 from batchlab.models import ResNetSE34L
 from batchlab.report.records import read_run
@@ -193,5 +192,5 @@ def test_speechocean762_as_it_is_published(tmp_path):
 def test_the_real_speechocean762_has_its_counts(real_data):
     splits = split_corpus(speechocean762(real_data), validation=0)
     assert [(len(part), len(part.classes)) for part in (splits.train, splits.test)] == [(2500, 125)] * 2
-    assert (len(splits.trials[TEST].targets), splits.trials[TEST].targets.sum()) == (20_000, 10_000)
+    assert (len(splits.test.trials.targets), splits.test.trials.targets.sum()) == (20_000, 10_000)
     assert len(np.unique(splits.train.superclasses)) == 4

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from batchlab.errors import UserError
+from batchlab.system.version import __version__
 
 if TYPE_CHECKING:
     from batchlab.data.corpus import Corpus
     from batchlab.inference import TrainedModel
 
-__version__ = "0.1.0"
 __all__ = ["UserError", "__version__", "load", "train"]
 
 
@@ -35,7 +35,7 @@ def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | No
     if folder is None:  # A loop of small runs can start two in one second.
         names = (f"{config.hydra.run.dir}{f'-{number}' if number > 1 else ''}" for number in count(1))
         folder = next(name for name in names if not Path(name, "metrics.json").exists())
-    return run(request_of(config, config.hydra, own_data=data is not None), Path(folder).absolute(), data)
+    return run(request_of(config, config.hydra, data_from_python=data is not None), Path(folder).absolute(), data)
 
 
 def load(run: str | Path, *, device: str = "auto", trust: bool = False) -> "TrainedModel":

@@ -8,7 +8,7 @@ import torch
 from scipy.io import wavfile
 
 from batchlab.data import audio_folder
-from batchlab.data.audio.decoding import read_sound, read_stretch
+from batchlab.data.audio.decoding import read_audio, read_segment
 from batchlab.data.cache.decoding import decode_once
 from batchlab.data.loader import Loader
 
@@ -49,26 +49,26 @@ def assert_is_the_tone(wave):
 @pytest.mark.parametrize(("name", "rate", "channels", "subtype"), FORMS)
 def test_every_form_becomes_mono_at_16_khz_and_seeking_changes_nothing(tmp_path, name, rate, channels, subtype):
     path = write_tone(tmp_path / name, rate, channels, subtype)
-    whole = read_sound(path)
+    whole = read_audio(path)
     assert_is_the_tone(whole)
     spare = len(whole) - 5000
     for where, start in ((0, 0), (0.5, (spare + 1) // 2), (1 - 1e-9, spare)):
-        assert np.array_equal(read_stretch(path, 5000, where), whole[start : start + 5000])
-    assert np.array_equal(read_stretch(path, 40000, 0.7), np.pad(whole, (0, 40000 - len(whole)), "wrap"))
+        assert np.array_equal(read_segment(path, 5000, where), whole[start : start + 5000])
+    assert np.array_equal(read_segment(path, 40000, 0.7), np.pad(whole, (0, 40000 - len(whole)), "wrap"))
 
 
 def test_16_bits_pass_unchanged_channels_are_averaged_and_loud_floats_are_not_clipped(tmp_path):
     samples = np.array([-32768, -1, 0, 7, 32767], np.int16)
     wavfile.write(tmp_path / "a.wav", 16000, samples)
-    assert read_sound(tmp_path / "a.wav").tolist() == samples.tolist()
+    assert read_audio(tmp_path / "a.wav").tolist() == samples.tolist()
     wavfile.write(tmp_path / "a.wav", 16000, np.array([[100, 0], [-40, 20]], np.int16))
-    assert read_sound(tmp_path / "a.wav").tolist() == [50, -10]
+    assert read_audio(tmp_path / "a.wav").tolist() == [50, -10]
     wavfile.write(tmp_path / "a.wav", 16000, np.array([-2000, 1000, 500], np.float32))
-    assert read_sound(tmp_path / "a.wav").tolist() == [-32768, 16384, 8192]
+    assert read_audio(tmp_path / "a.wav").tolist() == [-32768, 16384, 8192]
 
 
 def test_what_lies_above_8_khz_does_not_fold_down(tmp_path):
-    assert np.abs(read_sound(write_tone(tmp_path / "a.wav", 48000, hertz=12000))[200:-200]).max() <= 2
+    assert np.abs(read_audio(write_tone(tmp_path / "a.wav", 48000, hertz=12000))[200:-200]).max() <= 2
 
 
 @pytest.mark.parametrize("content", [b"", b"RIFF", b"notes", np.zeros(0, np.int16), np.array([np.nan], np.float32)])
@@ -76,7 +76,7 @@ def test_a_file_with_no_sound_in_it_is_named(tmp_path, content):
     path = tmp_path / "a.wav"
     path.write_bytes(content) if isinstance(content, bytes) else wavfile.write(path, 16000, content)
     with pytest.raises(ValueError, match=r"a\.wav can't be read as audio"):
-        read_sound(path)
+        read_audio(path)
 
 
 def test_real_wavs_of_every_kind(real_data):
@@ -86,19 +86,19 @@ def test_real_wavs_of_every_kind(real_data):
     for path in paths:
         if path in too_wide:
             with pytest.raises(ValueError, match="16-bit WAV"):
-                read_sound(path)
+                read_audio(path)
         else:
-            assert len(read_sound(path)) == pytest.approx(soundfile.info(path).duration * 16000, abs=1)
+            assert len(read_audio(path)) == pytest.approx(soundfile.info(path).duration * 16000, abs=1)
 
 
 @needs_ffmpeg
 def test_m4a_is_read_through_ffmpeg_and_a_playlist_in_disguise_is_not_followed(tmp_path):
     wav = write_tone(tmp_path / "a.wav", 44100, 2)
     subprocess.run(["ffmpeg", "-v", "error", "-i", wav, tmp_path / "a.m4a"], check=True)
-    assert_is_the_tone(read_sound((tmp_path / "a.m4a").rename(tmp_path / "-odd: name.m4a")))
+    assert_is_the_tone(read_audio((tmp_path / "a.m4a").rename(tmp_path / "-odd: name.m4a")))
     (tmp_path / "list.m4a").write_text("ffconcat version 1.0\nfile a.wav\n")
     with pytest.raises(ValueError, match="can't be read as audio"):
-        read_sound(tmp_path / "list.m4a")
+        read_audio(tmp_path / "list.m4a")
 
 
 def test_without_ffmpeg_m4a_is_refused_at_once_unless_it_was_converted_in_place(tmp_path, monkeypatch):
@@ -154,17 +154,17 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, name, rate, channels, sub
     path = write_tone(tmp_path / name, rate, channels, subtype, seconds=4)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 9 // 10])
     with pytest.raises(ValueError, match="can't be read as audio"):
-        read_sound(path)
+        read_audio(path)
 
 
 @pytest.mark.parametrize("size", [0xFFFFFFFF, 0x7FFFF000, 32044])
 def test_a_wav_whose_writer_did_not_know_its_size_is_read(tmp_path, size):
     content = write_tone(tmp_path / "a.wav").read_bytes()
     (tmp_path / "a.wav").write_bytes(content[:40] + size.to_bytes(4, "little") + content[44:])
-    assert_is_the_tone(read_sound(tmp_path / "a.wav"))
+    assert_is_the_tone(read_audio(tmp_path / "a.wav"))
 
 
 def test_a_clip_beyond_the_limit_is_refused(tmp_path):
     wavfile.write(tmp_path / "a.wav", 1, np.zeros(4 * 3600 + 1, np.int16))
     with pytest.raises(ValueError, match="limit of 4 hours"):
-        read_sound(tmp_path / "a.wav")
+        read_audio(tmp_path / "a.wav")

@@ -16,7 +16,7 @@ import batchlab
 from batchlab.data import image_folder
 from batchlab.data.cache.decoding import decode_once
 from batchlab.data.cache.store import Store
-from batchlab.data.image.decoding import ImageFiles
+from batchlab.data.files import FileSource
 from tests.support import losses, write_images
 
 NAMES = [f"class{number % 5}/{number}.bmp" for number in range(150)]
@@ -37,8 +37,8 @@ def root(tmp_path):
 @pytest.fixture
 def decoded(monkeypatch):
     """The names of the files that this process decodes."""
-    names, decode = [], ImageFiles.decode
-    monkeypatch.setattr(ImageFiles, "decode", lambda self, row: names.append(self.path(row).name) or decode(self, row))
+    names, decode = [], FileSource.decode
+    monkeypatch.setattr(FileSource, "decode", lambda self, row: names.append(self.path(row).name) or decode(self, row))
     return names
 
 
@@ -106,7 +106,8 @@ def test_two_builders_decode_each_file_once(root, decoded):
 def test_a_killed_build_leaves_no_lock_and_is_carried_on(root, decoded):
     script = f"""
 import os
-from batchlab.data import decoding, image_folder, store
+from batchlab.data import image_folder
+from batchlab.data.cache import decoding, store
 
 store.COMMIT_SECONDS = 0
 items = image_folder({str(root)!r}, image_size=8).items
@@ -195,7 +196,7 @@ def test_a_large_jpeg_that_is_decoded_at_a_smaller_scale_looks_the_same(tmp_path
     turned[0x0112] = 6
     Image.linear_gradient("L").resize((900, 500)).save(tmp_path / "data/a/1.jpg", exif=turned)
     source = image_folder(tmp_path / "data", image_size=[100, 30]).items.source
-    assert (source.read(np.arange(1))[0].float() - source.finish(source.load(0))).abs().max() <= 2
+    assert (source.read(np.arange(1))[0].float() - source.kind.to_tensor(source.load(0))).abs().max() <= 2
 
 
 def test_a_run_is_the_same_with_the_cache_and_without(pictures, tmp_path, cache, decoded):

@@ -3,12 +3,14 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from batchlab.data.image.decoding import IMAGE_SUFFIXES, ImageFiles
+from batchlab.data.files import FileSource
+from batchlab.data.image.decoding import IMAGE_SUFFIXES
 from batchlab.data.image.framing import Framing
+from batchlab.data.image.kind import Images
 
 
 def read(path, size=8, channels=3):
-    return ImageFiles([(path.parent, [path.name])], Framing(size), channels).read(np.array([0]))[0]
+    return FileSource([(path.parent, [path.name])], Images(Framing(size), channels)).read(np.array([0]))[0]
 
 
 def test_an_image_is_cropped_at_the_centre_and_never_stretched(tmp_path):
@@ -56,7 +58,7 @@ def test_real_files_of_every_format_load_upright(real_data):
 def test_scaling_and_cropping_are_pillows(tmp_path, channels, size, shape):
     image = Image.fromarray(np.random.default_rng(0).integers(256, size=(*size[::-1], 3), dtype=np.uint8))
     image.save(tmp_path / "noise.png")
-    found = ImageFiles([(tmp_path, ["noise.png"])], Framing(shape), channels).decode(0).squeeze().astype(int)
+    found = FileSource([(tmp_path, ["noise.png"])], Images(Framing(shape), channels)).decode(0).squeeze().astype(int)
     expected = ImageOps.fit(image.convert("L" if channels == 1 else "RGB"), shape[::-1], Image.Resampling.BILINEAR)
     assert np.abs(found - expected)[1:-1, 1:-1].max() <= 1  # At the edge, Pillow also reads what it crops away.
 

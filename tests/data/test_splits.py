@@ -22,7 +22,7 @@ def parts(splits):
 def test_a_class_split_shares_no_class_and_keeps_singletons_for_training():
     data = corpus([5] * 100 + [1] * 30)
     splits = split_corpus(data, validation=0.1)
-    assert splits.kind == "classes"
+    assert splits.by == "classes"
     assert [len(part.classes) for part in parts(splits)] == [72 + 30, 8, 20]
     assert sorted(np.concatenate([part.classes for part in parts(splits)])) == list(range(130))
     for part in parts(splits):
@@ -31,7 +31,7 @@ def test_a_class_split_shares_no_class_and_keeps_singletons_for_training():
 
 def test_an_item_split_is_stratified_and_loses_nothing():
     splits = split_corpus(corpus([980, 20, 2, 1]), validation=0.25)
-    assert splits.kind == "items"
+    assert splits.by == "items"
     assert [part.class_sizes.tolist() for part in parts(splits)] == [[588, 12, 1, 1], [196, 4], [196, 4, 1]]
     assert sorted(np.concatenate([part.rows for part in parts(splits)])) == list(range(1003))
 
@@ -54,7 +54,7 @@ def test_a_given_test_set_is_kept_and_decides_the_kind():
     assert len(split_corpus(Corpus(items, unseen.parts, conventional=True), "items").test.classes) == 12
 
     seen = Corpus(items, np.where(items.rows < 20, TEST, TRAIN))
-    assert split_corpus(seen).kind == "items"
+    assert split_corpus(seen).by == "items"
     with pytest.warns(UserWarning, match="test classes have the name of a training class"):
         split_corpus(seen, "classes", validation=0)
 

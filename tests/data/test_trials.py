@@ -3,7 +3,6 @@ from pathlib import Path
 import pytest
 
 from batchlab.data import image_folder
-from batchlab.data.corpus import TEST
 from batchlab.data.formats.trials import match_files, read_trials
 from batchlab.data.splits import split_corpus
 from tests.support import write_images
@@ -98,9 +97,9 @@ def test_the_classes_that_a_list_names_are_never_trained_on(root):
     splits = split_corpus(
         image_folder(root, validation=root.parent / "validation.txt", trials=root.parent / "test.txt")
     )
-    assert (splits.kind, splits.train.classes.tolist(), len(splits.validation)) == ("classes", ["c4", "c5"], 3)
+    assert (splits.by, splits.train.classes.tolist(), len(splits.validation)) == ("classes", ["c4", "c5"], 3)
     paths = [splits.test.source.path(row).relative_to(root).as_posix() for row in splits.test.rows]
-    assert paths == splits.trials[TEST].names.tolist() == ["c0/0.png", "c0/1.png", "c1/0.png"]
+    assert paths == splits.test.trials.names.tolist() == ["c0/0.png", "c0/1.png", "c1/0.png"]
 
 
 def test_missing_files_and_validating_on_test_files_are_refused(root):

@@ -5,7 +5,7 @@ from sklearn.metrics import roc_curve
 
 from batchlab.data import in_memory
 from batchlab.evaluation import resampling
-from batchlab.evaluation.protocol import Protocol
+from batchlab.evaluation.evaluator import Evaluator
 from tests.support import evaluation_settings
 
 RNG = np.random.default_rng(0)
@@ -18,7 +18,7 @@ TARGETS, SCORES = LABELS[LEFT] == LABELS[RIGHT], (UNIT[LEFT] * UNIT[RIGHT]).sum(
 
 def detail(keep=slice(None), seed=0):
     items = in_memory(VECTORS[keep], LABELS[keep]).items
-    protocol = Protocol(items, evaluation_settings(recall_at=[1], far=[0.05]), seed)
+    protocol = Evaluator(items, evaluation_settings(recall_at=[1], far=[0.05]), seed)
     return protocol.detail(protocol.measure(lambda items: torch.from_numpy(VECTORS[keep]).float()))
 
 

@@ -5,10 +5,10 @@ from pytorch_metric_learning.distances import CosineSimilarity
 from pytorch_metric_learning.utils.accuracy_calculator import AccuracyCalculator
 from pytorch_metric_learning.utils.inference import CustomKNN
 
+from batchlab.data.arrays import ArraySource
 from batchlab.data.corpus import Items
-from batchlab.data.datasets.tensors import ArraySource
 from batchlab.evaluation import neighbours, retrieval_metrics
-from batchlab.evaluation.protocol import Protocol
+from batchlab.evaluation.evaluator import Evaluator
 from tests.support import evaluation_settings
 
 
@@ -100,6 +100,6 @@ def test_queries_against_a_gallery_match_brute_force(seed, monkeypatch):
             precisions = sum(hits[: rank + 1].mean() for rank in range(r) if hits[rank])
             rows.append([hits[0], hits[:3].any(), hits[:r].mean(), precisions / r])
     items = Items(ArraySource(unit), np.arange(60), labels, np.arange(9), None, recordings if seed % 2 else None, roles)
-    found = Protocol(items, evaluation_settings(recall_at=[3])).score(lambda items: unit)
+    found = Evaluator(items, evaluation_settings(recall_at=[3])).score(lambda items: unit)
     keys = "precision_at_1", "recall_at_3", "r_precision", "map_at_r"
     assert [found[key] for key in keys] == pytest.approx(np.mean(rows, axis=0))

@@ -6,11 +6,11 @@ from scipy.spatial.distance import cdist
 
 from batchlab.compute.devices import Compute
 from batchlab.data import audio_folder, in_memory
-from batchlab.data.formats.trials import Trials
+from batchlab.data.corpus import Trials
 from batchlab.data.loader import Loader
 from batchlab.evaluation import scoring
 from batchlab.evaluation.embedding import Embedder
-from batchlab.evaluation.protocol import Protocol
+from batchlab.evaluation.evaluator import Evaluator
 from batchlab.models import SmallTDNN
 from tests.support import evaluation_settings
 
@@ -34,7 +34,7 @@ def test_scores_follow_their_formulas(crops, subtract_mean, as_norm, monkeypatch
     left, right = np.triu_indices(12, 1)
     trials = Trials(np.arange(12).astype(str), left, right, LABELS[left] == LABELS[right])
     settings = evaluation_settings(crops=crops, subtract_mean=subtract_mean, as_norm=as_norm)
-    found = Protocol(test, settings, train=train, trials=trials).measure(
+    found = Evaluator(test, settings, train=train, trials=trials).measure(
         lambda items: torch.from_numpy(vectors[items.rows]).float().squeeze(1)
     )
 
@@ -69,7 +69,9 @@ def test_clips_in_batches_get_the_embeddings_of_one_at_a_time_and_none_is_embedd
 
     expected = torch.stack([alone(clip) for clip in clips])
     model.register_forward_hook(lambda _, inputs, __: passes.append(len(inputs[0])))
-    found = Embedder(model, Loader(workers=1), Compute.choose("cpu"), 6, crops, 30)(audio_folder(tmp_path).items)
+    found = Embedder(
+        model, Loader(workers=1), Compute.choose("cpu"), evaluation_settings(batch_size=6, crops=crops, crop_frames=30)
+    )(audio_folder(tmp_path).items)
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
     assert sum(passes) == (4 + 3 * 10 if crops else 7)
     assert max(passes) == (4 if crops else 2)

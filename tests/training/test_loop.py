@@ -16,6 +16,7 @@ from batchlab.samplers import HardClassSampler, MetaSampler
 from batchlab.samplers.steps import batches_between
 from batchlab.training import CosineSchedule
 from batchlab.training.checkpoints import read_checkpoint
+from batchlab.training.loggers import HistoryLogger
 from batchlab.training.loop import Trainer
 from batchlab.training.state import TrainState
 from batchlab.training.validation import Validation
@@ -37,7 +38,7 @@ def trainer(steps, device="cpu", precision="fp32", sampler=MetaSampler, **change
 
 def fit(trainer, path):
     path.mkdir(exist_ok=True)
-    trainer.fit(RunFolder(path))
+    replace(trainer, folder=RunFolder(path), loggers=[HistoryLogger(RunFolder(path).history)]).fit()
     return trainer.state.model.state_dict()
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from batchlab.builders.sampler import sampler_arguments
 from batchlab.config.compose import choice_values
 from batchlab.config.validate import Config
-from batchlab.data.corpus import VALIDATION, Items
+from batchlab.data.corpus import Items
 from batchlab.data.splits import Splits
 
 BATCH_SIZE, GROUP_SIZE = 128, 4
@@ -13,17 +13,17 @@ DEFAULT_MODELS = {"images": "convnet", "audio": "tdnn", "vectors": "mlp"}
 DEFAULT_AUGMENTS = {"images": "affine", "audio": "none", "vectors": "none"}
 
 
-def resolve_auto(config: Config, splits: Splits, kind: str) -> Config:
+def resolve_auto(config: Config, splits: Splits) -> Config:
     """What only training needs stays `auto` in a run that only scores."""
     values, choices = config.values, {}
-    values["dataset"]["split"] = splits.kind
+    values["dataset"]["split"] = splits.by
     if config.trainer.monitor == "auto" and splits.validation is not None:
-        usual = "balanced_accuracy" if splits.kind == "items" else "map_at_r"
-        values["trainer"]["monitor"] = "eer" if VALIDATION in splits.trials else usual
+        usual = "balanced_accuracy" if splits.by == "items" else "map_at_r"
+        values["trainer"]["monitor"] = usual if splits.validation.trials is None else "eer"
     if config.is_auto("model"):
-        choices["model"] = DEFAULT_MODELS[kind]
+        choices["model"] = DEFAULT_MODELS[splits.kind.name]
     if config.is_auto("augment") and config.trainer.trains:
-        choices["augment"] = DEFAULT_AUGMENTS[kind]
+        choices["augment"] = DEFAULT_AUGMENTS[splits.kind.name]
     for group, name in choices.items():
         chosen = choice_values(group, name)
         values[group] = chosen | values[group] | {"_target_": chosen["_target_"]}

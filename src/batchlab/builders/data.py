@@ -1,22 +1,42 @@
-"""From a config to what feeds a model: the splits, the loader, the augmentation and the sampler."""
+"""From a config to the data: the corpus, its splits, and the loader that reads them."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
+import numpy as np
 import torch
 
-from batchlab.builders.files import without_unreadable
+from batchlab.builders.files import check_splits, without_unreadable
 from batchlab.config.components import instantiate
 from batchlab.config.validate import Config
-from batchlab.data.corpus import VALIDATION, Corpus, Source
-from batchlab.data.files import FileSource
+from batchlab.data.augment import as_float
+from batchlab.data.corpus import VALIDATION, Corpus
+from batchlab.data.encoded import EncodedSource
 from batchlab.data.loader import Loader, auto_workers, seed_globals
+from batchlab.data.source import Kind, Source
 from batchlab.data.splits import Splits, split_corpus
 from batchlab.errors import UserError
 from batchlab.options.wording import reworded
 from batchlab.seeding import Purpose, derived_seed
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Data:
+    """Splits whose files are checked. `example` is a batch of one item, as the model takes it in training."""
+
+    splits: Splits
+    loader: Loader
+    example: torch.Tensor
+
+    @property
+    def kind(self) -> Kind:
+        return self.splits.kind
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return tuple(self.example.shape[1:])
 
 
 def build_corpus(config: Config, data: Corpus | None = None) -> Corpus:
@@ -41,28 +61,35 @@ def build_corpus(config: Config, data: Corpus | None = None) -> Corpus:
 
 
 def build_splits(config: Config, data: Corpus | None = None) -> Splits:
-    settings, corpus = config.data, build_corpus(config, data)
-    if settings.on_error == "skip":
-        corpus = without_unreadable(config, corpus)
-    splits = divided(config, corpus)
-    sizes = [f"{part} {size['items']:,} in {size['classes']:,}" for part, size in splits.describe()["sizes"].items()]
-    log.info(
-        "%s, split by %s (items in classes): %s", config.component("dataset").choice, splits.kind, ", ".join(sizes)
-    )
+    splits = split_as_configured(config, without_unreadable(config, build_corpus(config, data)))
+    log.info(f"{config.component('dataset').choice}, split by {splits.by}")
+    for name, items in [("train", splits.train), *((items.name, items) for items in splits.held_out)]:
+        if items:
+            log.info(f"  {name}: {len(items):,} {items.source.kind.noun}s, {len(items.classes):,} classes")
     return splits
 
 
-def divided(config: Config, corpus: Corpus) -> Splits:
+def split_as_configured(config: Config, corpus: Corpus) -> Splits:
     settings = config.data
     with reworded("dataset", asdict(settings)):
         return split_corpus(corpus, settings.split, settings.split_seed, settings.validation_share, settings.test)
 
 
-def build_loader(config: Config, source: Source, device: torch.device) -> Loader:
+def build_data(config: Config, splits: Splits, device: torch.device) -> Data:
+    splits = check_splits(config, splits)
+    source, first = splits.test.source, splits.test.subset(np.arange(1))
+    loader = _build_loader(config, source, device)
+    if (shape := source.kind.training_shape) is not None:
+        return Data(splits, loader, torch.zeros(1, *shape))
+    example = as_float(next(loader.in_order(first, 1)).inputs)
+    return Data(splits.read_from({source: source.transformed_to(example[0])}), loader, example)
+
+
+def _build_loader(config: Config, source: Source, device: torch.device) -> Loader:
     transform = instantiate("dataset.transform", config.data.transform)
     train_transform = instantiate("dataset.train_transform", config.data.train_transform)
     workers = config.loader.workers
     if workers == "auto":
-        cached = isinstance(source, FileSource) and source.stored is not None and train_transform is None
+        cached = isinstance(source, EncodedSource) and source.stored is not None and train_transform is None
         workers = auto_workers(device, cached) if source.slow else 0
     return Loader(config.run.seed, workers, device.type == "cuda", transform, train_transform)

@@ -1,7 +1,8 @@
-"""What is done with a dataset's files before a model sees them: decoding, checking, and leaving out the unreadable."""
+"""Decoding and checking a dataset's files before a model sees them, and leaving out those that can't be read."""
 
 import logging
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +10,9 @@ import numpy as np
 from batchlab.config.validate import Config
 from batchlab.data.cache.checking import Checked, check_files
 from batchlab.data.cache.decoding import decode_once
-from batchlab.data.corpus import Corpus, Items
-from batchlab.data.files import FileSource
+from batchlab.data.corpus import Corpus, EvaluationSet, Items
+from batchlab.data.encoded import EncodedSource
+from batchlab.data.source import Source
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError, some
 from batchlab.system.machine import usable_cores
@@ -19,64 +21,60 @@ log = logging.getLogger(__name__)
 
 
 def without_unreadable(config: Config, corpus: Corpus) -> Corpus:
-    """Before the split, which is then the one that the data would get without those files."""
+    """For `on_error=skip`. It comes before the split, which is then the one that the data would get without them."""
     source, rows = corpus.items.source, corpus.items.rows
-    if not isinstance(source, FileSource):
+    if config.data.on_error != "skip":
+        return corpus
+    if not isinstance(source, EncodedSource):
         raise UserError("dataset.on_error=skip is for data in files of its own. Use dataset.on_error=stop.")
-    transformed = not source.audio and (config.data.transform or config.data.train_transform)
-    checked = _checked(config, source, rows, rows[:0] if transformed else rows)
+    checked = _check(config, source, rows, rows[:0] if _is_read_at_full_size(config, source) else rows)
     if not checked.faults:
         return corpus
     if len(checked.faults) == len(rows):
-        checked.require_sound()
+        checked.require_readable()
     files = some(f"{path} ({cause})" for path, cause in checked.causes.items())
     warnings.warn(f"Left out {len(checked.faults):,} of the {len(rows):,} files as unreadable: {files}.", stacklevel=2)
-    sound = corpus.subset(~np.isin(rows, list(checked.faults)))
+    readable = corpus.subset(~np.isin(rows, list(checked.faults)))
     for part, trials in corpus.trials.items():
-        if lost := len(trials.left) - (len(sound.trials[part].left) if part in sound.trials else 0):
+        if lost := len(trials.left) - (len(readable.trials[part].left) if part in readable.trials else 0):
             if lost == len(trials.left):
-                checked.require_sound(": without it, a trial list has no trials left")
+                checked.require_readable(": without it, a trial list has no trials left")
             warnings.warn(
-                f"That leaves out {lost:,} of a list's {len(trials.left):,} trials, so its figures don't compare "
+                f"That leaves out {lost:,} of a list's {len(trials.left):,} trials, so its scores don't compare "
                 "with those of the whole list.",
                 stacklevel=2,
             )
-    return replace(sound, skipped=checked.causes)
+    return replace(readable, skipped=checked.causes)
 
 
-def prepared(config: Config, splits: Splits) -> Splits:
-    """The splits with their files checked and decoded."""
-    source, data = splits.test.source, config.data
-    if not isinstance(source, FileSource):
-        return splits
-    train = (
-        splits.train if config.trainer.trains or splits.kind == "items" or config.evaluation.needs_reference else None
-    )
-    used = cached = _rows(splits.validation, splits.test, train)
-    if config.loader.cache and not source.audio and (data.transform or data.train_transform):
-        log.info("A transform gets each image at full size, so those images are decoded whenever they are read.")
-        cached = used[:0] if data.transform else _rows(splits.validation, splits.test)
-    checked = _checked(config, source, used, cached)
-    checked.require_sound(", or go on without it: dataset.on_error=skip")
-    for name, part in (("validation", splits.validation), ("test", splits.test)):
-        if train and part and (copies := checked.copies(part.rows, train.rows)):
-            pairs = some(f"{source.path(copy)} is {source.path(original)}" for copy, original in copies)
-            warnings.warn(
-                f"The training data has copies of {len(copies):,} of the {len(part):,} {name} files: {pairs}. "
-                f"The {name} figures may flatter.",
-                stacklevel=2,
-            )
-    return splits.read_from(checked.source)
+def check_splits(config: Config, splits: Splits) -> Splits:
+    """The splits, with every file that the run will read checked and decoded."""
+    uses_train = config.trainer.trains or splits.by == "items" or config.evaluation.needs_reference
+    train, checks = splits.train if uses_train else None, dict[Source, Checked]()
+    for source in dict.fromkeys(items.source for items in splits.held_out):
+        if isinstance(source, EncodedSource):
+            used = cached = _rows_of(source, [train, *splits.held_out])
+            if config.loader.cache and _is_read_at_full_size(config, source):
+                log.info(
+                    "A transform gets each image at full size, so those images are decoded whenever they are read."
+                )
+                cached = used[:0] if config.data.transform else _rows_of(source, splits.held_out)
+            checks[source] = _check(config, source, used, cached)
+            checks[source].require_readable(", or skip it: dataset.on_error=skip" * (source is splits.test.source))
+    for items in splits.held_out:
+        if train and items.source in checks and train.source in checks:
+            _warn_of_leaks(items, checks[items.source].copies(items.rows, checks[train.source], train.rows))
+    return splits.read_from({source: checked.source for source, checked in checks.items()})
 
 
-def prepared_whole(config: Config, source: FileSource) -> FileSource:
-    """For files that are not the dataset's, such as noises."""
-    checked = _checked(config, source, np.arange(len(source)), np.arange(len(source)))
-    checked.require_sound()
+def check_source(config: Config, source: EncodedSource) -> EncodedSource:
+    """The same for files that are not the dataset's, such as noises."""
+    checked = _check(config, source, np.arange(len(source)), np.arange(len(source)))
+    checked.require_readable()
     return checked.source
 
 
-def _checked(config: Config, source: FileSource, rows: np.ndarray, cached: np.ndarray) -> Checked:
+def _check(config: Config, source: EncodedSource, rows: np.ndarray, cached: np.ndarray) -> Checked:
     settings = config.loader
     workers = usable_cores() if settings.workers == "auto" else settings.workers
     if settings.cache and len(cached):
@@ -84,5 +82,18 @@ def _checked(config: Config, source: FileSource, rows: np.ndarray, cached: np.nd
     return check_files(source, rows, workers)
 
 
-def _rows(*parts: Items | None) -> np.ndarray:
-    return np.sort(np.concatenate([part.rows for part in parts if part]))
+def _is_read_at_full_size(config: Config, source: EncodedSource) -> bool:
+    return source.kind.transform_skips_cache and bool(config.data.transform or config.data.train_transform)
+
+
+def _rows_of(source: Source, parts: Sequence[Items | None]) -> np.ndarray:
+    return np.unique(np.concatenate([items.rows for items in parts if items and items.source is source]))
+
+
+def _warn_of_leaks(items: EvaluationSet, copies: Sequence[str]) -> None:
+    if copies:
+        warnings.warn(
+            f"The training data has copies of {len(copies):,} of the {len(items):,} {items.name} files: "
+            f"{some(copies)}. That leak makes the {items.name} scores optimistic.",
+            stacklevel=3,
+        )

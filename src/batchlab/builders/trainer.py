@@ -1,119 +1,53 @@
-"""From a config to what learns: the model, the loss, the optimiser and their loop."""
+"""From a config to what trains the model: the sampler, the augmentation, the loss, the optimiser and their loop."""
 
 import inspect
 from dataclasses import asdict
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
-from batchlab.builders.auto import DEFAULT_MODELS
-from batchlab.builders.files import prepared_whole
+from batchlab.builders.data import Data
+from batchlab.builders.files import check_source
 from batchlab.builders.sampler import build_sampler
 from batchlab.compute.devices import Compute
+from batchlab.compute.ranks import Ranks
 from batchlab.config.validate import Config
 from batchlab.data.audio.augment import AudioAugment
-from batchlab.data.audio.kind import AudioFiles
-from batchlab.data.corpus import Items, Source
-from batchlab.data.image.augment import Augment, ImageAugment, as_float
-from batchlab.data.image.decoding import ImageFiles
-from batchlab.data.loader import Loader
-from batchlab.data.splits import Splits
+from batchlab.data.augment import Augment
+from batchlab.data.image.augment import ImageAugment
+from batchlab.data.source import Kind, KindName
 from batchlab.errors import UserError
 from batchlab.losses.needs import Needs, check_pairing
-from batchlab.models.mlp import MLP
-from batchlab.models.speaker import SpeakerModel
-from batchlab.models.weights import load_weights
 from batchlab.options.wording import reworded
+from batchlab.runs.folder import RunFolder
 from batchlab.samplers.steps import batches_between
-from batchlab.seeding import Purpose, derived_seed, stream
+from batchlab.seeding import Purpose, derived_seed
 from batchlab.training.fine_tuning import freeze_batch_norm, slow_down_backbone
+from batchlab.training.loggers import ConsoleLogger, HistoryLogger, Logger
 from batchlab.training.loop import Trainer, seed_everything
 from batchlab.training.state import TrainState
+from batchlab.training.tensorboard import TensorBoardLogger
 from batchlab.training.validation import Validation
 
 PROBED_BATCHES = 1000
-CALIBRATION_ITEMS = 2048
-
-
-class Example(NamedTuple):
-    """A batch of one item that the model takes, and whether that is audio, images or vectors."""
-
-    batch: torch.Tensor
-    kind: str
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.batch.shape[1:])
-
-
-def example_of(items: Items, loader: Loader) -> Example:
-    if isinstance(items.source, AudioFiles):
-        return Example(torch.zeros(1, items.source.crop), "audio")
-    batch = as_float(next(loader.in_order(items.subset(np.arange(1)), 1)).inputs)
-    return Example(batch, "vectors" if batch.ndim == 2 else "images")
-
-
-def build_model(
-    config: Config, splits: Splits, loader: Loader, compute: Compute, example: Example, resumed: bool
-) -> nn.Module:
-    """The model on its device. One that is `resumed` gets its weights from the checkpoint, and needs no others."""
-    kind, weights = example.kind, config.model.weights
-    seed_everything(derived_seed(config.run.seed, Purpose.MODEL), compute.device)
-    component = config.component("model")
-    model = (component.without_download() if resumed or weights is not None else component).build(
-        input_shape=example.shape
-    )
-    if isinstance(model, MLP if kind == "audio" else SpeakerModel):
-        raise UserError(f"model={config.choices.get('model')} does not take {kind}. Use model={DEFAULT_MODELS[kind]}.")
-    if resumed:
-        return compute.place(model)
-    if weights is not None:
-        with reworded(context="model.weights"):
-            load_weights(model, weights)
-    elif hasattr(model, "calibrate") and splits.train is not None:
-        order = stream(config.data.split_seed, Purpose.MODEL, 1).permutation(len(splits.train))
-        sample = splits.train.subset(order[:CALIBRATION_ITEMS])
-        batches = (
-            loader.training(sample, [range(len(sample))]) if kind == "audio" else loader.in_order(sample, len(sample))
-        )
-        model.calibrate(as_float(next(batches).inputs))
-    return compute.place(model)
+AUGMENTED_KINDS: dict[Any, KindName] = {ImageAugment: "images", AudioAugment: "audio"}
 
 
 def build_trainer(
-    config: Config,
-    splits: Splits,
-    loader: Loader,
-    compute: Compute,
-    model: nn.Module,
-    example: Example,
-    validation: Validation | None,
+    config: Config, data: Data, model: nn.Module, compute: Compute, validation: Validation | None
 ) -> Trainer:
-    if splits.train is None:
+    if data.splits.train is None:
         raise UserError("There is no training data. Set dataset.root=FOLDER, or trainer.steps=0 to only score.")
-    items, seed = splits.train.with_variants(), config.run.seed
+    items, settings = data.splits.train.with_variants(), config.trainer
     sampler = build_sampler(config, items)
-    steps = config.trainer.steps or (config.trainer.epochs or 0) * len(sampler)
-
-    augment = build_augment(config, example.kind, items.source)
-    if getattr(augment, "gives_masks", False) and len(inspect.signature(model.forward).parameters) < 2:
-        raise UserError(
-            f"model={config.choices.get('model')} does not take SpecAugment's masks. "
-            "Use augment.time_mask=0 augment.frequency_mask=0."
-        )
-
-    if compute.ranks.size > 1 and len(inspect.signature(augment).parameters) < 3:
-        raise UserError(
-            f"On several ranks, augment={config.choices.get('augment')} must take (inputs, step, offset). "
-            "The offset is the place of the first input in the whole batch."
-        )
+    steps = settings.steps or (settings.epochs or 0) * len(sampler)
+    augment = _build_augment(config, data.kind, model, compute.ranks)
 
     with torch.no_grad():
-        dimensions = model.eval()(example.batch.to(compute.device)).shape[1]
-    seed_everything(derived_seed(seed, Purpose.LOSS), compute.device)
+        dimensions = model.eval()(data.example.to(compute.device)).shape[1]
+    seed_everything(derived_seed(config.run.seed, Purpose.LOSS), compute.device)
     loss = config.component("loss").build(
         embedding_dim=dimensions, embedding_size=dimensions, num_classes=len(items.classes)
     )
@@ -123,40 +57,52 @@ def build_trainer(
 
     with reworded("model", asdict(config.model)):
         frozen = freeze_batch_norm(model) if config.model.freeze_batch_norm else []
-        optimizer = _optimizer(config, compute, model, compute.place(loss))
+        optimizer = _build_optimizer(config, compute, model, compute.place(loss))
     return Trainer(
         state=TrainState(model, loss, optimizer, compute.scaler(), sampler),
         items=items,
-        loader=loader,
+        loader=data.loader,
         augment=augment,
         schedule=config.component("schedule").build(total_steps=steps, steps_per_epoch=len(sampler)),
         compute=compute,
         validation=validation,
-        seed=seed,
+        seed=config.run.seed,
         steps=steps,
-        eval_every=config.trainer.eval_every,
-        checkpoint_every=config.trainer.checkpoint_every,
-        micro_batch_size=config.trainer.micro_batch_size,
-        tensorboard=config.trainer.tensorboard,
+        eval_every=settings.eval_every,
+        checkpoint_every=settings.checkpoint_every,
+        micro_batch_size=settings.micro_batch_size,
         frozen=frozen,
     )
 
 
-def build_augment(config: Config, kind: str, source: Source) -> Augment:
-    """For images, audio or vectors."""
+def build_loggers(config: Config, folder: RunFolder, ranks: Ranks) -> list[Logger]:
+    """Only the main rank has any. None writes before it is used."""
+    loggers = [HistoryLogger(folder.history), ConsoleLogger()]
+    if config.trainer.tensorboard:
+        loggers.append(TensorBoardLogger(folder.tensorboard))
+    return loggers if ranks.is_main else []
+
+
+def _build_augment(config: Config, kind: Kind, model: nn.Module, ranks: Ranks) -> Augment:
     component = config.component("augment")
-    meant_for = {ImageAugment: "images", AudioAugment: "audio"}.get(cast(Any, component.target), kind)
-    if meant_for != kind:
-        raise UserError(f"augment={component.choice} is for {meant_for}, not {kind}. Use augment=none.")
-    if component.options.get("flip") and isinstance(source, ImageFiles) and source.framing.flips:
+    if (meant_for := AUGMENTED_KINDS.get(component.target, kind.name)) != kind.name:
+        raise UserError(f"augment={component.choice} is for {meant_for}, not {kind.name}. Use augment=none.")
+    kind.check_augment(component.options)
+    augment = component.build(seed=config.run.seed, cache=partial(check_source, config))
+    if getattr(augment, "gives_masks", False) and len(inspect.signature(model.forward).parameters) < 2:
         raise UserError(
-            "dataset.flips=true makes a mirror image another class, and augment.flip=true makes it the same one. "
-            "Set one of them to false."
+            f"model={config.choices.get('model')} does not take SpecAugment's masks. "
+            "Use augment.time_mask=0 augment.frequency_mask=0."
         )
-    return component.build(seed=config.run.seed, cache=partial(prepared_whole, config))
+    if ranks.size > 1 and len(inspect.signature(augment).parameters) < 3:
+        raise UserError(
+            f"On several ranks, augment={component.choice} must take (inputs, step, offset). "
+            "The offset is the place of the first input in the whole batch."
+        )
+    return augment
 
 
-def _optimizer(config: Config, compute: Compute, model: nn.Module, loss: nn.Module) -> torch.optim.Optimizer:
+def _build_optimizer(config: Config, compute: Compute, model: nn.Module, loss: nn.Module) -> torch.optim.Optimizer:
     params: list[Any] = [*model.parameters(), *loss.parameters()]
     if (factor := config.model.backbone_lr_factor) != 1:
         params = slow_down_backbone(model, list(loss.parameters()), factor)

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from batchlab import __version__
 from batchlab.cli.model_command import add_model_commands, use_model
 from batchlab.config.compose import config_groups
 from batchlab.config.trust import find_modules_here
@@ -17,6 +16,7 @@ from batchlab.errors import UserError
 from batchlab.sweeps.folder import SweepWatcher
 from batchlab.sweeps.launching import launch
 from batchlab.system.machine import import_quickly
+from batchlab.system.version import __version__
 
 TRAIN_EXAMPLES = """\
 examples:

@@ -40,7 +40,7 @@ class Ranks:
         return _ranks_of(distributed.group.WORLD)
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """The lead alone scores, and reads and writes the run folder."""
         return self.rank == 0
 
@@ -48,8 +48,8 @@ class Ranks:
     def place(self) -> tuple[int, int]:
         return self.rank, self.size
 
-    def from_lead(self, work: Callable[[], Value]) -> Value:
-        box: list[Any] = [work() if self.leads else None]
+    def from_main(self, work: Callable[[], Value]) -> Value:
+        box: list[Any] = [work() if self.is_main else None]
         if self.size > 1:
             distributed.broadcast_object_list(box, src=0, group=self.talk)
         return box[0]

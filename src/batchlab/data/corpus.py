@@ -1,82 +1,13 @@
-"""Labelled items, and the sources that their contents come from."""
+"""Labelled items, trials, and the corpus that a dataset gives."""
 
-from abc import ABC, abstractmethod
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from batchlab.data.formats.trials import Trials
-from batchlab.errors import UserError
+from batchlab.data.source import Source
 from batchlab.labels import encode
-
-
-class Clips(NamedTuple):
-    """Waveforms of different lengths, end to end in one tensor so that a worker hands them over as one."""
-
-    samples: torch.Tensor
-    lengths: torch.Tensor
-
-    @classmethod
-    def of(cls, clips: Sequence[np.ndarray]) -> "Clips":
-        return cls(torch.from_numpy(np.concatenate(clips)), torch.tensor([len(clip) for clip in clips]))
-
-    def apart(self) -> list[np.ndarray]:
-        return np.split(self.samples.numpy(), self.lengths.cumsum(0)[:-1].tolist())
-
-
-class Source(ABC):
-    """Numbered rows of data. Reading one is two steps, and a user's transform goes between them."""
-
-    slow = True
-    """Whether reading, without the cache, is work enough to be worth worker processes."""
-    runs_user_code = False
-    """Whether `load` may draw from the global random generators."""
-    audio = False
-    variants: Sequence[str] = ("",)
-    """Changes that each make new classes to train on, by the suffix that they give a class's name.
-
-    With n rows of data, training reads variant v of row r as row `v * n + r`.
-    """
-
-    @abstractmethod
-    def __len__(self) -> int: ...
-
-    @abstractmethod
-    def load(self, row: int) -> Any:
-        """The item as a transform expects it: a PIL image, or a tensor."""
-
-    @abstractmethod
-    def finish(self, item: Any) -> torch.Tensor:
-        """The item as a tensor: [features], [samples], or [channels, height, width]."""
-
-    @abstractmethod
-    def fingerprint(self, rows: np.ndarray) -> bytes:
-        """Changes with the data of these rows, and not with where it is kept."""
-
-    def name(self, row: int) -> str:
-        """What the user knows the item by."""
-        return f"item {row}"
-
-    def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor | Clips:
-        """A batch. For training there is a draw from 0 to 1 for each row, to place its crop."""
-        return self.collate([self.finish(self.load(row)) for row in rows.tolist()], rows, draws)
-
-    def collate(self, items: list[torch.Tensor], rows: np.ndarray, draws: np.ndarray | None) -> torch.Tensor | Clips:
-        for row, item in zip(rows, items, strict=True):
-            if item.shape != items[0].shape:
-                raise UserError(
-                    f"Item {rows[0]} has the shape {tuple(items[0].shape)} and item {row} has "
-                    f"{tuple(item.shape)}. Make them equal, with a Resize in dataset.transform."
-                )
-        return torch.stack(items)
-
-
-def spread_rows(count: int, about: int = 100) -> range:
-    """Evenly spaced rows, for a fingerprint or an estimate that can't afford to read them all."""
-    return range(0, count, max(1, count // about))
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +43,7 @@ class Items:
 
     def with_variants(self) -> "Items":
         """What the sampler draws from: every item in each of its source's variants, which are classes of their own."""
-        variants = self.source.variants
+        variants = self.source.kind.variants
         if list(variants) == [""]:
             return self
         classes, renumbered = encode([f"{name}{suffix}" for suffix in variants for name in self.classes.tolist()])
@@ -125,6 +56,53 @@ class Items:
 
 
 TRAIN, VALIDATION, TEST = range(3)
+PART_NAMES = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), VALIDATION),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation"), TEST),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Trial `t` is `names[left[t]]` against `names[right[t]]`. A list without labels has no `targets`.
+
+    `folds` is the number of equal parts that the list says it has.
+    """
+
+    names: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    targets: np.ndarray | None
+    folds: int | None = None
+
+    def among(self, keep: np.ndarray) -> "Trials":
+        """The trials between the names that a mask keeps. Folds are equal parts, so they are lost with any trial."""
+        kept, numbers = keep[self.left] & keep[self.right], keep.cumsum() - 1
+        targets = None if self.targets is None else self.targets[kept]
+        folds = self.folds if kept.all() else None
+        return Trials(self.names[keep], numbers[self.left[kept]], numbers[self.right[kept]], targets, folds)
+
+    @property
+    def named_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.names[self.left], self.names[self.right]
+
+    @property
+    def digest(self) -> bytes:
+        columns = [self.left, self.right] + ([] if self.targets is None else [self.targets])
+        return hashlib.sha256(np.stack(columns).astype("<i4").tobytes()).digest()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EvaluationSet(Items):
+    """Held-out items that are scored together. With `trials`, item `i` is the list's name `i`."""
+
+    name: str
+    trials: Trials | None = None
+
+    @classmethod
+    def of(cls, items: Items, name: str, trials: Trials | None = None) -> "EvaluationSet":
+        return cls(**vars(items), name=name, trials=trials)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +115,7 @@ class Corpus:
         trials: The lists of the parts that have one. Item `i` of such a part is its list's name `i`.
         known_as: The real names of classes that go by a code, to find the same person in two datasets.
         skipped: The paths of files that were left out as unreadable, and why.
+        test_sets: Further sets to test on, each with a source of its own. They are never split.
     """
 
     items: Items
@@ -145,6 +124,7 @@ class Corpus:
     trials: Mapping[int, Trials] = field(default_factory=dict)
     known_as: Mapping[str, str] = field(default_factory=dict)
     skipped: Mapping[str, str] = field(default_factory=dict)
+    test_sets: Sequence[EvaluationSet] = ()
 
     def subset(self, keep: np.ndarray) -> "Corpus":
         """As if only the items of this mask had been there."""

@@ -1,92 +1,53 @@
-"""Sources whose rows are files."""
+"""Finding the files of one kind, and the source that has a row for each."""
 
-import copy
 import hashlib
 import os
-from abc import abstractmethod
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from batchlab.data.cache.store import KEY_BYTES, Stored
-from batchlab.data.corpus import Source, spread_rows
-from batchlab.data.listing import composed
-from batchlab.errors import UserError
+from batchlab.data.encoded import KEY_BYTES, EncodedSource, Media
+from batchlab.data.listing import composed, list_files
+from batchlab.data.source import spread_rows
+from batchlab.errors import some
 
 Listing = Sequence[tuple[Path, Sequence[str]]]
 """For each root folder, the paths below it."""
 STAMP = np.dtype([("key", f"S{KEY_BYTES}"), ("size", "<i8")])
 
 
-class UnreadableError(UserError):
-    """A file that can't be decoded, with its `cause` alone for a list of such files."""
-
-    def __init__(self, message: str, cause: str = "") -> None:
-        super().__init__(message)
-        self.cause = cause
-
-
-def unreadable(path: Path, noun: str, cause: str) -> UnreadableError:
-    """Decoders say little of a file that is missing or empty, so that is looked into first."""
-    try:
-        with path.open("rb") as file:
-            cause = cause if file.read(1) else "it is empty"
-    except FileNotFoundError:
-        cause = "it is a link to nothing" if path.is_symlink() else "there is no such file"
-    except OSError as error:
-        cause = error.strerror or cause
-    return UnreadableError(f"{path} can't be read as {noun} ({cause}). Repair it, or leave it out.", cause)
-
-
-class FileSource(Source):
-    """Files that take work to decode, and whose decoded form the cache can keep."""
-
-    def __init__(self, files: Listing) -> None:
-        self.roots = [root for root, _ in files]
-        self.stored: Stored | None = None
+class FileSource(EncodedSource):
+    def __init__(self, files: Listing, kind: Media) -> None:
+        for root, names in files:
+            kind.check_decoders(root, names)
+        self.kind, self.roots = kind, [root for root, _ in files]
         self._root_ends = np.cumsum([len(names) for _, names in files])
         # One array rather than a list of strings, whose reference counts would copy it into every worker.
         self._names = np.array([os.fsencode(name) for _, names in files for name in names])
-
-    @property
-    @abstractmethod
-    def recipe(self) -> str:
-        """All that `decode` depends on but the file. Change it whenever `decode` changes."""
-
-    @abstractmethod
-    def decode(self, row: int) -> np.ndarray: ...
-
-    @abstractmethod
-    def decoded_bytes(self, rows: np.ndarray) -> int:
-        """What these rows take once decoded. An estimate will do."""
 
     def __len__(self) -> int:
         return len(self._names)
 
     def path(self, row: int) -> Path:
-        return self.roots[self._root_ends.searchsorted(row, side="right")] / os.fsdecode(self._names[row])
+        return self.roots[int(self._root_ends.searchsorted(row, side="right"))] / os.fsdecode(self._names[row])
 
     def name(self, row: int) -> str:
         return os.fsdecode(self._names[row])
 
     def listing(self) -> Listing:
-        parts = np.split(self._names, self._root_ends[:-1])
-        return [(root, list(map(os.fsdecode, names.tolist()))) for root, names in zip(self.roots, parts, strict=True)]
+        by_root = np.split(self._names, self._root_ends[:-1])
+        return [(root, list(map(os.fsdecode, names.tolist()))) for root, names in zip(self.roots, by_root, strict=True)]
 
-    def backed_by(self, stored: Stored) -> "FileSource":
-        """The same source, which takes its rows from the cache."""
-        backed = copy.copy(self)
-        backed.stored = stored
-        return backed
+    def content(self, row: int) -> Any:
+        return self.path(row)
 
-    def kept(self, row: int) -> np.ndarray | None:
-        """The bytes of `decode(row)`, if the cache has them."""
-        if self.stored is None or self.stored.spans[row, 0] < 0:
-            return None
-        return self.stored.values[slice(*self.stored.spans[row])]
+    def location(self, row: int) -> str:
+        return str(self.path(row))
 
     def keys(self, rows: np.ndarray) -> np.ndarray:
         """A digest of each file's path, size and times.
@@ -118,3 +79,20 @@ class FileSource(Source):
             stamp = b"%s\0%d %d %d" % (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             stamps[row] = hashlib.blake2b(stamp, digest_size=KEY_BYTES).digest(), status.st_size
         return stamps
+
+
+def find_files(root: Path, kind: Media, pattern: str | None = None) -> list[str]:
+    """A file is passed over where it has been converted in place, or its item would count twice."""
+    names = list_files(root, kind.suffixes + kind.unread_suffixes, pattern)
+    awkward = {name for name in names if name.lower().endswith(kind.slow_suffixes + kind.unread_suffixes)}
+    if not awkward:
+        return names
+    converted = {name.rpartition(".")[0] for name in names if name not in awkward}
+    names = [name for name in names if name not in awkward or name.rpartition(".")[0] not in converted]
+    if unread := [name for name in names if name.lower().endswith(kind.unread_suffixes)]:
+        warnings.warn(
+            f"Left out files of {root} in a format that is not read: {some(unread)}. "
+            f"Convert them to {kind.usual_suffix.upper()}.",
+            stacklevel=2,
+        )
+    return [name for name in names if name.lower().endswith(kind.suffixes)]

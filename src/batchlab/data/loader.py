@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from batchlab.data.corpus import Clips, Items
+from batchlab.data.corpus import Items
+from batchlab.data.source import Clips
 from batchlab.errors import UserError
 from batchlab.samplers.ranks import share_of
 from batchlab.seeding import Purpose, derived_seed, stream
@@ -19,7 +20,7 @@ from batchlab.system.machine import usable_cores
 from batchlab.system.workers import received, worker_options
 
 Transform = Callable[[Any], Any]
-Request = tuple[int, Sequence[int]]
+StepIndices = tuple[int, Sequence[int]]
 Place = tuple[int, int]
 """A rank, and the number of ranks."""
 MOST_AUTO_WORKERS = 8
@@ -99,38 +100,38 @@ class Loader:
     ) -> Generator[Batch, None, None]:
         """Where `pause_after(step)` is true, nothing later is drawn from `batches` until that step is done."""
         reader = _Reader(items, self.seed, place, self.transform, self.train_transform)
-        return self._read(reader, _Requests(enumerate(batches, first_step), pause_after), self.workers)
+        return self._read(reader, _Steps(enumerate(batches, first_step), pause_after), self.workers)
 
     def in_order(self, items: Items, batch_size: int, place: Place = (0, 1)) -> Generator[Batch, None, None]:
         """For scoring. No seed enters, so every validation sees the same inputs. Ranks take whole batches in turn."""
         starts = range(0, len(items), batch_size)[place[0] :: place[1]]
-        requests = ((0, range(start, min(start + batch_size, len(items)))) for start in starts)
+        steps = ((0, range(start, min(start + batch_size, len(items)))) for start in starts)
         workers = self.workers if len(starts) > 1 else 0
-        return self._read(_Reader(items, 0, (0, 1), self.transform), _Requests(requests), workers)
+        return self._read(_Reader(items, 0, (0, 1), self.transform), _Steps(steps), workers)
 
-    def _read(self, reader: "_Reader", requests: "_Requests", workers: int) -> Generator[Batch, None, None]:
+    def _read(self, reader: "_Reader", steps: "_Steps", workers: int) -> Generator[Batch, None, None]:
         loader = DataLoader(
             reader,
-            sampler=requests,
+            sampler=steps,
             batch_size=None,
             generator=torch.Generator().manual_seed(derived_seed(self.seed, Purpose.WORKERS)),
             pin_memory=self.pin_memory,
             persistent_workers=workers > 0,
             **worker_options(workers),
         )
-        while not requests.finished:
+        while not steps.finished:
             yield from received(loader)
 
 
 @dataclass
-class _Requests:
+class _Steps:
     """Steps and their indices, in stretches. A DataLoader takes each for an epoch, and never prefetches past one."""
 
-    remaining: Iterator[Request]
+    remaining: Iterator[StepIndices]
     pause_after: Callable[[int], bool] | None = None
     finished: bool = False
 
-    def __iter__(self) -> Iterator[Request]:
+    def __iter__(self) -> Iterator[StepIndices]:
         for step, indices in self.remaining:
             yield step, indices
             if self.pause_after is not None and self.pause_after(step):
@@ -143,8 +144,8 @@ class _Reader(Dataset[Batch | UserError]):
         self._items, self._seed, self._place = items, seed, place
         self._transforms = [transform for transform in transforms if transform is not None]
 
-    def __getitem__(self, request: Request) -> Batch | UserError:
-        step, indices = request[0], np.array(request[1], dtype=np.int64)
+    def __getitem__(self, key: StepIndices) -> Batch | UserError:
+        step, indices = key[0], np.array(key[1], dtype=np.int64)
         # A rank without an item still has to take part in the step.
         own = share_of(len(indices), *self._place) or range(1)
         try:
@@ -165,5 +166,5 @@ class _Reader(Dataset[Batch | UserError]):
             item = source.load(row)
             for transform in self._transforms:
                 item = transform(item)
-            tensors.append(source.finish(item))
+            tensors.append(source.kind.to_tensor(item))
         return source.collate(tensors, rows, draws)

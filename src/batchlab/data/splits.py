@@ -5,14 +5,14 @@ import json
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, Items, Source
-from batchlab.data.formats.trials import Trials
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, EvaluationSet, Items, Trials
+from batchlab.data.source import Kind, Source
 from batchlab.errors import UserError, some
 from batchlab.samplers.arrays import stable_order, starts_of
 from batchlab.seeding import Purpose, stream
@@ -24,22 +24,37 @@ FEW_CLASSES = 20
 
 @dataclass(frozen=True)
 class Splits:
-    kind: SplitKind
+    """`test` is the dataset's own test data, and `test_sets` are any further ones."""
+
+    by: SplitKind
     train: Items | None
-    validation: Items | None
-    test: Items
+    validation: EvaluationSet | None
+    test: EvaluationSet
     fingerprint: str
-    trials: Mapping[int, Trials]
     skipped: Mapping[str, str] = field(default_factory=dict)
+    test_sets: Sequence[EvaluationSet] = ()
+
+    @property
+    def kind(self) -> Kind:
+        return self.test.source.kind
+
+    @property
+    def held_out(self) -> list[EvaluationSet]:
+        return [items for items in (self.validation, self.test, *self.test_sets) if items]
 
     def describe(self) -> dict[str, Any]:
         parts = {"train": self.train, "validation": self.validation, "test": self.test}
         sizes = {name: {"items": len(part), "classes": len(part.classes)} for name, part in parts.items() if part}
-        return {"fingerprint": self.fingerprint, "split": self.kind, "sizes": sizes, "skipped": len(self.skipped)}
+        return {"fingerprint": self.fingerprint, "split": self.by, "sizes": sizes, "skipped": len(self.skipped)}
 
-    def read_from(self, source: Source) -> "Splits":
-        train, validation = (part and replace(part, source=source) for part in (self.train, self.validation))
-        return replace(self, train=train, validation=validation, test=replace(self.test, source=source))
+    def read_from(self, sources: Mapping[Source, Source]) -> "Splits":
+        """With each of these sources replaced."""
+
+        def moved(items: Any) -> Any:
+            return items and replace(items, source=sources.get(items.source, items.source))
+
+        parts = {name: moved(getattr(self, name)) for name in ("train", "validation", "test")}
+        return replace(self, test_sets=list(map(moved, self.test_sets)), **parts)
 
 
 def split_corpus(
@@ -58,11 +73,11 @@ def split_corpus(
     """
     items = corpus.items
     parts = np.full(len(items), TRAIN) if corpus.parts is None else corpus.parts.copy()
-    kind = _choose(corpus, parts) if split == "auto" else split
-    if kind == "items" and corpus.conventional:
+    by = _choose(corpus, parts) if split == "auto" else split
+    if by == "items" and corpus.conventional:
         parts[:] = TRAIN
 
-    hold_out = _hold_out_classes if kind == "classes" else _hold_out_items
+    hold_out = _hold_out_classes if by == "classes" else _hold_out_items
     for part, option, share in ((TEST, "test", test), (VALIDATION, "validation", validation)):
         pool = np.flatnonzero(parts == TRAIN)
         if share > 0 and len(pool) and part not in parts:
@@ -73,22 +88,40 @@ def split_corpus(
         raise UserError(
             "All the data is for validation, and none is left to test on. Add more, or use validation=none."
         )
-    train, held_out = (items.subset(parts == part) if part in parts else None for part in (TRAIN, VALIDATION))
-    tested = items.subset(parts == TEST)
-    for part, name, scored in ((VALIDATION, "validation", held_out), (TEST, "test", tested)):
-        if scored is not None:
-            check_scorable(kind, name, scored, train, listed=part in corpus.trials)
-            if kind == "classes" and train is not None and corpus.parts is not None and part in corpus.parts:
-                warn_of_overlap(name, scored, train.classes.tolist(), corpus.known_as)
+    train = items.subset(parts == TRAIN) if TRAIN in parts else None
+    held_out = {}
+    for part, name in ((VALIDATION, "validation"), (TEST, "test")):
+        if part in parts:
+            held_out[part] = EvaluationSet.of(items.subset(parts == part), name, corpus.trials.get(part))
+            check_scorable(by, held_out[part], train)
+    given = [
+        held_out[part] for part in held_out if by == "classes" and corpus.parts is not None and part in corpus.parts
+    ]
+    for scored in corpus.test_sets:
+        check_scorable("classes", scored, train)
+    if train is not None:
+        for scored in (*given, *corpus.test_sets):
+            warn_of_overlap(scored, train.classes.tolist(), corpus.known_as)
+    fingerprint = _fingerprint(corpus, parts)
+    return Splits(by, train, held_out.get(VALIDATION), held_out[TEST], fingerprint, corpus.skipped, corpus.test_sets)
 
-    digest = hashlib.sha256(items.source.fingerprint(items.rows))
-    digest.update(json.dumps(list(map(str, items.classes.tolist()))).encode())
-    for column in (parts, items.labels, items.superclasses, items.recordings, items.roles):
-        if column is not None:
-            digest.update(column.astype("<i4").tobytes())
-    for part in sorted(corpus.trials):
-        digest.update(corpus.trials[part].digest)
-    return Splits(kind, train, held_out, tested, digest.hexdigest()[:16], corpus.trials, corpus.skipped)
+
+def _fingerprint(corpus: Corpus, parts: np.ndarray) -> str:
+    digest = hashlib.sha256()
+
+    def add(items: Items, trials: Iterable[Trials], *columns: np.ndarray) -> None:
+        digest.update(items.source.fingerprint(items.rows))
+        digest.update(json.dumps(list(map(str, items.classes.tolist()))).encode())
+        for column in (*columns, items.labels, items.superclasses, items.recordings, items.roles):
+            if column is not None:
+                digest.update(column.astype("<i4").tobytes())
+        digest.update(b"".join(listed.digest for listed in trials))
+
+    add(corpus.items, (corpus.trials[part] for part in sorted(corpus.trials)), parts)
+    for scored in corpus.test_sets:
+        digest.update(scored.name.encode())
+        add(scored, filter(None, [scored.trials]))
+    return digest.hexdigest()[:16]
 
 
 def pick_per_class(labels: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -134,25 +167,25 @@ def _hold_out_items(labels: np.ndarray, share: float, option: str, rng: np.rando
     return pick_per_class(labels, counts, rng)
 
 
-def check_scorable(kind: SplitKind, name: str, scored: Items, train: Items | None, listed: bool) -> None:
-    if kind == "items":
+def check_scorable(by: SplitKind, scored: EvaluationSet, train: Items | None) -> None:
+    if by == "items":
         seen = np.isin(scored.classes, [] if train is None else train.classes)
         if not seen.all():
             raise UserError(
-                f"split=items scores the classes that it trained on, but the training data lacks the {name} "
+                f"split=items scores the classes that it trained on, but the training data lacks the {scored.name} "
                 f"classes {some(scored.classes[~seen])}. Use split=classes."
             )
         if train is not None and len(train.classes) < 2:
             raise UserError(f"All items have the class {train.classes[0]}. Give data of at least 2 classes.")
         return
-    if not listed and (len(scored.classes) < 2 or scored.class_sizes.max() < 2):
+    if scored.trials is None and (len(scored.classes) < 2 or scored.class_sizes.max() < 2):
         raise UserError(
-            f"The {name} data has {len(scored.classes)} classes and at most {scored.class_sizes.max()} items "
+            f"The {scored.name} data has {len(scored.classes)} classes and at most {scored.class_sizes.max()} items "
             "in one. Scoring needs at least 2 classes, and 2 items in one of them: add some."
         )
 
 
-def warn_of_overlap(name: str, scored: Items, training_classes: Iterable[object], known_as: Mapping[str, str]) -> None:
+def warn_of_overlap(scored: EvaluationSet, training_classes: Iterable[object], known_as: Mapping[str, str]) -> None:
     def spelling(label: object) -> str:
         """The same for `José_Díaz` and `jose diaz`."""
         plain = unicodedata.normalize("NFKD", known_as.get(str(label), str(label))).casefold()
@@ -161,8 +194,8 @@ def warn_of_overlap(name: str, scored: Items, training_classes: Iterable[object]
     trained = set(map(spelling, training_classes))
     if seen := [label for label in scored.classes.tolist() if spelling(label) in trained]:
         warnings.warn(
-            f"{len(seen):,} of the {len(scored.classes):,} {name} classes have the name of a training class "
-            f"({some(seen)}). If they are the same, the {name} figures flatter. This compares names only, "
-            "so it misses a person who is in both under two names.",
+            f"{len(seen):,} of the {len(scored.classes):,} {scored.name} classes have the name of a training class "
+            f"({some(seen)}). If they are the same, {scored.name} data leaks into training, and its scores are "
+            "optimistic. This compares names only, so it misses a person who is in both under two names.",
             stacklevel=3,
         )

@@ -19,8 +19,8 @@ from torch import nn
 from torch.nn import functional as F
 from torch.torch_version import TorchVersion
 
-from batchlab.data.image.framing import Framing
 from batchlab.errors import UserError
+from batchlab.evaluation.views import embed_views
 from batchlab.inference.card import Card
 from batchlab.models.log_mel import LogMel
 from batchlab.speech import FEWEST_FRAMES, RATE, samples_in
@@ -31,7 +31,7 @@ TOLERANCE = 1e-3
 OPSET = 18
 
 
-class _Whole(nn.Module):
+class _Exported(nn.Module):
     """From a batch of floats to what `embed` gives."""
 
     centre: torch.Tensor
@@ -39,24 +39,12 @@ class _Whole(nn.Module):
     def __init__(self, network: nn.Module, card: Card) -> None:
         super().__init__()
         self.network, self.flip = copy.deepcopy(network).cpu(), card.evaluation.flip
-        self.ways = (
-            Framing(**card.inputs.framing).ways if card.evaluation.all_orientations and card.inputs.framing else []
-        )
+        media = card.inputs.media
+        self.orientations = media.orientations if media and card.evaluation.all_orientations else ()
         self.register_buffer("centre", torch.zeros(1) if card.reference is None else card.reference.centre)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        if not self.ways:
-            return F.normalize(self._of(inputs) - self.centre)
-        embeddings = []
-        for mirrored, turns in self.ways:
-            turned = inputs.flip(3) if mirrored else inputs
-            for _ in range(turns):
-                turned = turned.flip(3).transpose(2, 3)
-            embeddings.append(F.normalize(self._of(turned)))
-        return F.normalize(torch.cat(embeddings, dim=1) - self.centre)
-
-    def _of(self, inputs: torch.Tensor) -> torch.Tensor:
-        return (self.network(inputs) + self.network(inputs.flip(-1))) / 2 if self.flip else self.network(inputs)
+        return F.normalize(embed_views(self.network, inputs, self.flip, self.orientations) - self.centre)
 
 
 def export_onnx(network: nn.Module, card: Card, path: Path) -> float:
@@ -64,15 +52,15 @@ def export_onnx(network: nn.Module, card: Card, path: Path) -> float:
     if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if find_spec(name) is None]:
         raise UserError(f"Exporting needs more packages. Install them: pip install {' '.join(missing)}")
     check_destination(path, ".onnx")
-    whole, (traced, *checked) = _Whole(network, card).eval(), _examples(card)
+    module, (traced, *checked) = _Exported(network, card).eval(), _examples(card)
     with torch.no_grad():
-        expected = [whole(batch).numpy() for batch in checked]
-    for layer in whole.modules():
+        expected = [module(batch).numpy() for batch in checked]
+    for layer in module.modules():
         if isinstance(layer, LogMel):
             layer.use_convolution()
     try:
         with _quietly():
-            content = _exported(whole, traced, card)
+            content = _exported(module, traced, card)
             found = _run(content, checked)
     except Exception as error:  # The tracer, the translator and the runtime have many errors of their own.
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
@@ -105,9 +93,9 @@ def _examples(card: Card) -> list[torch.Tensor]:
     return [torch.rand(count, *card.inputs.shape, generator=generator) for count in (2, 1, 5)]
 
 
-def _exported(whole: nn.Module, example: torch.Tensor, card: Card) -> bytes:
+def _exported(module: nn.Module, example: torch.Tensor, card: Card) -> bytes:
     axes = {0: "batch", 1: "samples"} if card.inputs.kind == "audio" else {0: "batch"}
-    model = _graph(whole, example, axes)
+    model = _graph(module, example, axes)
     for axis, name in axes.items():
         model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = name
     model.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "batch"
@@ -118,16 +106,16 @@ def _exported(whole: nn.Module, example: torch.Tensor, card: Card) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def _graph(whole: nn.Module, example: torch.Tensor, axes: dict[int, str]) -> Any:
+def _graph(module: nn.Module, example: torch.Tensor, axes: dict[int, str]) -> Any:
     import onnx
 
     export = partial(torch.onnx.export, input_names=["inputs"], output_names=["embeddings"], opset_version=OPSET)
     if TorchVersion(torch.__version__) >= "2.9":
         free = [dict.fromkeys(axes, torch.export.Dim.AUTO)]
-        program: Any = export(whole, (example,), dynamic_shapes=free, dynamo=True, verbose=False)
+        program: Any = export(module, (example,), dynamic_shapes=free, dynamo=True, verbose=False)
         return program.model_proto
     file: Any = io.BytesIO()  # Before that version, only the older exporter copes with free sizes.
-    export(whole, (example,), file, dynamic_axes={"inputs": axes, "embeddings": {0: "batch"}}, dynamo=False)
+    export(module, (example,), file, dynamic_axes={"inputs": axes, "embeddings": {0: "batch"}}, dynamo=False)
     return onnx.load_from_string(file.getvalue())
 
 

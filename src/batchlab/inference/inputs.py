@@ -11,13 +11,16 @@ import numpy as np
 import torch
 from PIL import Image
 
-from batchlab.data.audio.kind import AudioFiles
-from batchlab.data.corpus import Source
-from batchlab.data.datasets.tensors import CHANNELS, NUMBER, DatasetSource, item_tensor
+from batchlab.data.arrays import CHANNELS, SCALAR, DatasetSource, item_tensor
+from batchlab.data.audio.decoding import quantised
+from batchlab.data.audio.kind import Audio
+from batchlab.data.encoded import Media
+from batchlab.data.files import FileSource, find_files
 from batchlab.data.formats.archives import data_folder, is_archive
-from batchlab.data.image.decoding import ImageFiles, as_image, as_shown
+from batchlab.data.image.decoding import as_image
 from batchlab.data.image.framing import Framing
-from batchlab.data.media import Media, audio, images
+from batchlab.data.image.kind import Images
+from batchlab.data.source import Kind, Source
 from batchlab.errors import UserError
 from batchlab.system.files import read_tensors
 
@@ -51,20 +54,17 @@ class Inputs:
     peak: float | None = None
 
     @classmethod
-    def of(cls, source: Source, kind: str, example: torch.Tensor, transform: dict[str, Any] | None) -> "Inputs":
-        shape = list(example.shape)
-        if isinstance(source, ImageFiles):
-            return cls(kind, shape, transform, framing=source.framing.arguments)
-        if isinstance(source, AudioFiles):
-            return cls(kind, shape, transform, crop_frames=source.crop_frames)
-        return cls(kind, shape, transform, peak=float(example.max()) if kind == "images" and not transform else None)
+    def of(cls, kind: Kind, example: torch.Tensor, transform: dict[str, Any] | None) -> "Inputs":
+        unscaled = kind.name == "images" and not kind.preprocessing and not transform
+        peak = float(example.max()) if unscaled else None
+        return cls(kind.name, list(example.shape), transform, peak=peak, **kind.preprocessing)
 
     @property
     def media(self) -> Media | None:
         """None for a model of arrays."""
         if self.framing is not None:
-            return images(Framing(**self.framing), self.shape[0])
-        return None if self.crop_frames is None else audio(self.crop_frames, [1])
+            return Images(Framing(**self.framing), self.shape[0])
+        return None if self.crop_frames is None else Audio(self.crop_frames)
 
     def gathered(self, items: Any) -> list[Given]:
         """From one item, a batch, a folder, a file of arrays, or a list of any of these."""
@@ -75,10 +75,8 @@ class Inputs:
 
     def source(self, given: list[Given]) -> Source:
         contents = [content for _, content in given]
-        if self.framing is not None:
-            return _GivenImages(contents, Framing(**self.framing), self.shape[0])
-        if self.crop_frames is not None:
-            return _GivenClips(contents, self.crop_frames)
+        if (media := self.media) is not None:
+            return _FilesOrArrays(contents, media)
         loaded = []
         for name, content in given:
             if list((item := item_tensor(content)).shape) != self.shape and self.transform is None:
@@ -107,7 +105,7 @@ class Inputs:
             if not os.fspath(items):
                 raise UserError("A path is empty. Give a file or a folder.")
             return self._at(Path(items))
-        if isinstance(items, list | tuple) and items and isinstance(items[0], NUMBER):
+        if isinstance(items, list | tuple) and items and isinstance(items[0], SCALAR):
             items = np.array(items)
         if isinstance(items, np.ndarray | torch.Tensor) and str(getattr(items.dtype, "kind", "f")) not in "UO":
             return [Given("", item) for item in (items if self._is_batch(tuple(items.shape)) else [items])]
@@ -136,7 +134,7 @@ class Inputs:
         if not (path.is_dir() or is_archive(path)):
             return [Given(str(given), path.absolute())]
         folder = data_folder("path", path)
-        if not (names := media.find(folder)):
+        if not (names := find_files(folder, media)):
             raise UserError(f"{given} holds no {media.noun}s, which is what this model takes. Name another folder.")
         return [Given(str(given / name), folder / name) for name in names]
 
@@ -152,38 +150,27 @@ def arrays_in(path: Path) -> Mapping[str, Any]:
     return content
 
 
-def _names(contents: list[Any]) -> list[tuple[Path, list[str]]]:
-    return [(Path(), [str(content) if isinstance(content, Path) else "" for content in contents])]
-
-
-class _GivenImages(ImageFiles):
-    def __init__(self, contents: list[Any], framing: Framing, channels: int) -> None:
-        super().__init__(_names(contents), framing, channels)
+class _FilesOrArrays(FileSource):
+    def __init__(self, contents: list[Any], kind: Media) -> None:
+        super().__init__([(Path(), [str(content) if isinstance(content, Path) else "" for content in contents])], kind)
         self._contents = contents
 
-    def _opened(self, row: int, smallest: int | None = None) -> Image.Image:
-        content = self._contents[row]
-        if getattr(content, "ndim", 2) < 2:
-            raise UserError(f"Item {row} is not a picture. Give [height, width], with or without channels.")
-        if isinstance(content, Path):
-            return super()._opened(row, smallest)
-        image = (
-            content.copy() if isinstance(content, Image.Image) else as_image(item_tensor(content), f"Item {row} has")
-        )
-        return as_shown(image, self._mode)
-
-
-class _GivenClips(AudioFiles):
-    def __init__(self, contents: list[Any], crop_frames: int) -> None:
-        super().__init__(_names(contents), crop_frames)
-        self._contents = contents
-
-    def decode(self, row: int) -> np.ndarray:
+    def content(self, row: int) -> Any:
         if isinstance(content := self._contents[row], Path):
-            return super().decode(row)
-        wave = np.asarray(content)
-        if wave.ndim != 1 or len(wave) <= 2 or not (wave.dtype == np.int16 or wave.dtype.kind == "f"):
-            raise UserError(f"Item {row} is not a waveform. Give one channel at 16 kHz, as floats or int16.")
-        if not np.isfinite(wave).all():
-            raise UserError(f"Item {row} holds NaN or infinity. Fill those values in, or leave it out.")
-        return wave if wave.dtype == np.int16 else self.finish(wave.astype(np.float32)).numpy()
+            return content
+        return _picture(content, row) if self.kind.name == "images" else _waveform(content, row)
+
+
+def _picture(content: Any, row: int) -> Image.Image:
+    if getattr(content, "ndim", 2) < 2:
+        raise UserError(f"Item {row} is not a picture. Give [height, width], with or without channels.")
+    return content.copy() if isinstance(content, Image.Image) else as_image(item_tensor(content), f"Item {row} has")
+
+
+def _waveform(content: Any, row: int) -> np.ndarray:
+    wave = np.asarray(content)
+    if wave.ndim != 1 or len(wave) <= 2 or not (wave.dtype == np.int16 or wave.dtype.kind == "f"):
+        raise UserError(f"Item {row} is not a waveform. Give one channel at 16 kHz, as floats or int16.")
+    if not np.isfinite(wave).all():
+        raise UserError(f"Item {row} holds NaN or infinity. Fill those values in, or leave it out.")
+    return wave if wave.dtype == np.int16 else quantised(wave.astype(np.float32))

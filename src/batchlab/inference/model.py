@@ -108,11 +108,11 @@ class TrainedModel:
             data: From `batchlab.data.in_memory`.
             scores: A CSV file to write the scores of a trial list to.
         """
-        from batchlab.inference.rescoring import rescore  # It brings in the plots, which nothing else here needs.
+        from batchlab.inference.evaluating import evaluate  # It brings in the builders, which nothing else here needs.
 
         with globals_kept(), self._compute.tuned():
             run = self._folder, self._card, self._network, self._compute
-            return rescore(*run, overrides, data, scores, self._trust)
+            return evaluate(*run, overrides, data, scores, self._trust)
 
     def export(self, path: str | Path) -> float:
         """Write the model as ONNX. Returns the largest difference between onnxruntime's embeddings and torch's."""
@@ -123,7 +123,7 @@ class TrainedModel:
         card, rows = self._card, np.arange(len(given))
         items = Items(card.inputs.source(given), rows, np.zeros_like(rows), np.zeros(1))
         with globals_kept():
-            embeddings = Embedder.of(self._network, self._loader, self._compute, card.evaluation)(items)
+            embeddings = Embedder(self._network, self._loader, self._compute, card.evaluation)(items)
         return embeddings if card.reference is None else embeddings - card.reference.centre
 
     def _scores(self, asked: torch.Tensor, known: torch.Tensor) -> np.ndarray:

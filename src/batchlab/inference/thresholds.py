@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from batchlab.evaluation.protocol import Measured
+from batchlab.evaluation.evaluator import Measured
 from batchlab.evaluation.verification import equal_error_rate, error_rates
 
 FEWEST_FALSE_ACCEPTS = 10

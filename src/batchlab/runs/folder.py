@@ -40,6 +40,9 @@ class RunFolder:
         self.metrics_file = path / "metrics.json"
         self.metrics: dict[str, Any] = {"format": RUN_FORMAT, "status": "running"}
 
+    def scores_of(self, test_set: str) -> Path:
+        return self.path / f"scores.{test_set}.csv"
+
     def record(self, **entries: Any) -> None:
         self.metrics.update(entries)
         write_whole(self.metrics_file, json.dumps(self.metrics, indent=2) + "\n")

@@ -43,7 +43,7 @@ class Attempt:
                     yield
             except (KeyboardInterrupt, SystemExit):
                 self._leave(status="interrupted")
-                if self._writes and not self._request.own_data:
+                if self._writes and not self._request.data_from_python:
                     log.info("Carry on with: %s", resume_command(self.folder.path))
                 raise
             except Exception as error:
@@ -52,7 +52,7 @@ class Attempt:
                 self._leave(status="failed", error=cause)
                 raise
 
-    def is_done(self, data: Mapping[str, Any]) -> bool:
+    def is_finished(self, data: Mapping[str, Any]) -> bool:
         """Whether the folder holds this very run, finished. Another run is refused."""
         if self.earlier is None:
             return False
@@ -80,6 +80,7 @@ class Attempt:
         self._log.begin()
         if metrics.get("status") == "finished":
             finished = {key: metrics.pop(key, None) for key in ("steps", "best_step", "validation", "test")}
+            finished |= {"test_sets": metrics.pop("test_sets")} if "test_sets" in metrics else {}
             entries["extended_from"] = [*metrics.get("extended_from", []), finished]
         metrics.pop("error", None)
         asked = {"choices": request.choices, "overrides": request.overrides, "config_dirs": request.config_dirs}

@@ -21,7 +21,7 @@ class Request:
 
     Args:
         working_folder: Where relative paths start, and where a user's own modules are.
-        own_data: The data was handed over in Python, so the config does not say where it is.
+        data_from_python: The data was handed over in Python, so the config does not say where it is.
     """
 
     config: dict[str, Any]
@@ -29,12 +29,13 @@ class Request:
     overrides: list[str]
     config_dirs: list[str]
     working_folder: str
-    own_data: bool = False
+    data_from_python: bool = False
 
     @classmethod
     def read(cls, path: Path) -> "Request":
         try:
             stored = read_json(path)
+            stored["data_from_python"] = stored["own_data"]
             request = cls(**{field.name: stored[field.name] for field in fields(cls)})
             if not (isinstance(request.config, dict) and isinstance(request.overrides, list)):
                 raise ValueError("its entries have the wrong types")
@@ -43,7 +44,9 @@ class Request:
         return request
 
     def write(self, path: Path) -> None:
-        write_whole(path, json.dumps({"format": RUN_FORMAT, **asdict(self)}, indent=2, default=str) + "\n")
+        stored = {"format": RUN_FORMAT, **asdict(self)}
+        stored["own_data"] = stored.pop("data_from_python")
+        write_whole(path, json.dumps(stored, indent=2, default=str) + "\n")
 
     def changes_from(self, earlier: "Request", decided: Mapping[str, Any]) -> dict[str, str]:
         """For each setting that affects results and differs, how. A larger budget is left to `extends`.

@@ -27,7 +27,7 @@ def resume(folder: Path, overrides: Sequence[str], trust: bool) -> None:
 
 def _resume_run(folder: Path, overrides: Sequence[str], trust: bool) -> None:
     request = Request.read(RunFolder(folder).request)
-    if request.own_data:
+    if request.data_from_python:
         raise UserError(f"{folder} got its data from Python. Call batchlab.train as before, with folder='{folder}'.")
     if not trust:
         require_trust(foreign_targets(request.config), folder)

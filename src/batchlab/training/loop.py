@@ -5,7 +5,7 @@ import math
 import signal
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
@@ -13,18 +13,20 @@ from typing import Any, NamedTuple, cast
 import torch
 
 from batchlab.compute.devices import Compute
+from batchlab.data.augment import Augment, ModelInputs, as_float
 from batchlab.data.corpus import Items
-from batchlab.data.image.augment import Augment, ModelInputs, as_float
 from batchlab.data.loader import Batch, Loader, seed_globals
 from batchlab.errors import UserError
-from batchlab.models.weights import copy_weights
+from batchlab.evaluation.evaluator import Metrics
+from batchlab.models.weights import copy_weights, save_weights
 from batchlab.options.wording import reworded
-from batchlab.runs.folder import RunFolder, headline
+from batchlab.runs.folder import RunFolder
 from batchlab.samplers.base import BatchSampler
 from batchlab.samplers.steps import batches_between, refreshes_after
 from batchlab.seeding import Purpose, derived_seed
 from batchlab.system.signals import Signals
-from batchlab.training.journal import Journal, journal_in
+from batchlab.training.checkpoints import write_checkpoint
+from batchlab.training.loggers import Logger, StepValues
 from batchlab.training.micro_batches import in_parts
 from batchlab.training.schedules import Schedule
 from batchlab.training.state import Best, TrainState
@@ -56,23 +58,27 @@ class Trainer:
     eval_every: int | None
     checkpoint_every: int | None
     micro_batch_size: int | None = None
-    tensorboard: bool = False
     frozen: Sequence[torch.nn.Module] = ()
+    loggers: Sequence[Logger] = ()
     signals: Signals = field(default_factory=Signals)
+    folder: RunFolder | None = None
+    """Gets the checkpoints and the best weights. Only the main rank has one."""
 
-    def fit(self, folder: RunFolder) -> None:
+    def fit(self) -> None:
         """Train up to `steps`. The model ends with the best weights by validation, or else with the last."""
         state, ranks = self.state, self.compute.ranks
-        columns = ["step", "loss", "epoch", "lr", "seconds", *self._validation_columns]
-        written = state.step - (state.unscored is not None)
-        with (
-            journal_in(folder if ranks.leads else None, columns, written, self.steps, self.tensorboard) as journal,
-            self.signals.deferred(),
-            closing(self._batches()) as batches,
-        ):
+        logged, metrics = (
+            state.step - (state.unscored is not None),
+            self.validation.evaluator.keys if self.validation else [],
+        )
+        with ExitStack() as stack:
+            for logger in self.loggers:
+                stack.enter_context(logger.training(logged, self.steps, metrics))
+            stack.enter_context(self.signals.deferred())
+            batches = stack.enter_context(closing(self._batches()))
             if state.unscored is not None:
-                self._validate(journal, state.unscored)
-                journal.save(state)
+                self._validate(state.unscored)
+                self._save()
             queued: list[Queued] = []
             clock = time.perf_counter() - state.seconds
             for batch in batches:
@@ -80,10 +86,10 @@ class Trainer:
                 queued[-1].row["seconds"] = round(time.perf_counter() - clock, 3)
                 signalled = ranks.highest(self.signals.pending)
                 if len(queued) >= self.compute.steps_ahead or signalled or self._needs_results():
-                    self._catch_up(journal, queued, clock)
+                    self._catch_up(queued, clock)
                     queued, clock = [], time.perf_counter() - state.seconds
                 if signalled:
-                    self._heed_signals(journal)
+                    self._handle_signals()
         if state.best is not None:
             state.model.load_state_dict(state.best.weights)
 
@@ -149,21 +155,21 @@ class Trainer:
         key = (*part, self.compute.ranks.rank) if part else ()
         seed_everything(derived_seed(self.seed, Purpose.STEP, self.state.step + 1, *key), self.compute.device)
 
-    def _catch_up(self, journal: Journal, queued: list[Queued], clock: float) -> None:
+    def _catch_up(self, queued: list[Queued], clock: float) -> None:
         state = self.state
         for row in self._finished(queued):
             state.seconds = time.perf_counter() - clock
             if row["step"] == state.step and self._due(self.eval_every):
-                self._validate(journal, row)
+                self._validate(row)
             else:
-                journal.add(row)
+                self._log(row, None)
         if self._due(self.checkpoint_every):
-            journal.save(state)
+            self._save()
 
-    def _heed_signals(self, journal: Journal) -> None:
+    def _handle_signals(self) -> None:
         """If any rank has had a signal, all save and let it take effect."""
         if number := self.compute.ranks.highest(self.signals.pending):
-            journal.save(self.state)
+            self._save()
             log.info("Saved at step %d, on %s", self.state.step, signal.Signals(number).name)
             self.signals.deliver(number)
 
@@ -186,28 +192,29 @@ class Trainer:
     def _due(self, every: int | None) -> bool:
         return self.state.step == self.steps or (every is not None and self.state.step % every == 0)
 
-    @property
-    def _validation_columns(self) -> dict[str, str]:
-        return {f"val_{key}": key for key in self.validation.protocol.keys} if self.validation else {}
-
-    def _validate(self, journal: Journal, row: dict[str, Any]) -> None:
+    def _validate(self, row: dict[str, Any]) -> None:
         """It can take long, so a signal does not wait for its end."""
         state, validation, metrics = self.state, self.validation, {}
         if validation is not None:
             state.unscored = row
             with reworded(context=f"Validation after step {state.step}"):
-                metrics = validation.score(self.compute.ranks, partial(self._heed_signals, journal))
+                metrics = validation.score(self.compute.ranks, self._handle_signals)
             state.unscored = None
             if state.best is None or validation.improves(metrics, state.best.validation):
                 state.best = Best(state.step, metrics, copy_weights(state.model))
-                journal.keep(state.best.weights)
-        journal.add(row | {column: metrics[key] for column, key in self._validation_columns.items()})
-        scores = f"  validation: {headline(metrics)}" if metrics else ""
-        log.info("step %*d/%d  loss %.4f%s", len(str(self.steps)), state.step, self.steps, row["loss"], scores)
+                if self.folder is not None:
+                    save_weights(state.best.weights, self.folder.weights)
+        self._log(row, metrics)
 
+    def _log(self, row: StepValues, validation: Metrics | None) -> None:
+        for logger in self.loggers:
+            logger.log_step(row, validation)
 
-def _seed_a_draw(seed: int, done: int) -> None:
-    seed_globals(derived_seed(seed, Purpose.SAMPLER, done))
+    def _save(self) -> None:
+        for logger in self.loggers:
+            logger.flush()
+        if self.folder is not None:
+            write_checkpoint(self.folder, self.state.state_dict())
 
 
 def seed_everything(seed: int, device: torch.device) -> None:
@@ -215,3 +222,7 @@ def seed_everything(seed: int, device: torch.device) -> None:
     seed_globals(seed)
     if device.type != "cpu":
         torch.manual_seed(seed)
+
+
+def _seed_a_draw(seed: int, done: int) -> None:
+    seed_globals(derived_seed(seed, Purpose.SAMPLER, done))

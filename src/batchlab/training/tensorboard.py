@@ -1,35 +1,42 @@
-"""The history of a run, as TensorBoard events."""
+"""A run's steps and scores, as TensorBoard events."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from batchlab.errors import UserError
+from batchlab.evaluation.evaluator import Metrics
+from batchlab.training.loggers import Logger, StepValues
 
 
-def check_tensorboard() -> None:
-    if find_spec("tensorboard") is None:
-        raise UserError("trainer.tensorboard=true needs TensorBoard. Install it with: pip install tensorboard")
+class TensorBoardLogger(Logger):
+    def __init__(self, folder: Path) -> None:
+        if find_spec("tensorboard") is None:
+            raise UserError("trainer.tensorboard=true needs TensorBoard. Install it with: pip install tensorboard")
+        self._folder = folder
+
+    @contextmanager
+    def training(self, done: int, steps: int, metrics: Sequence[str]) -> Iterator[None]:
+        with self._open(purge_step=done + 1) as self._writer:
+            yield
+
+    def log_step(self, row: StepValues, validation: Metrics | None) -> None:
+        _write(self._writer, "train", {name: value for name, value in row.items() if name != "step"}, row["step"])
+        _write(self._writer, "validation", validation or {}, row["step"])
+
+    def log_test(self, name: str, step: int, metrics: Metrics) -> None:
+        with self._open() as writer:
+            _write(writer, name, metrics, step)
+
+    def _open(self, purge_step: int | None = None) -> Any:
+        from torch.utils.tensorboard import SummaryWriter
+
+        return SummaryWriter(str(self._folder), purge_step=purge_step)
 
 
-@contextmanager
-def tensorboard_writer(folder: Path | None, done: int) -> Iterator[Callable[[Mapping[str, Any]], None]]:
-    """Yields a function to call with each row of the history. Without a folder it does nothing.
-
-    Events after step `done` are from an attempt that was killed, and are hidden.
-    """
-    if folder is None:
-        yield lambda row: None
-        return
-    from torch.utils.tensorboard import SummaryWriter
-
-    def write(row: Mapping[str, Any]) -> None:
-        for name, value in row.items():
-            if name != "step":
-                tag = f"validation/{name.removeprefix('val_')}" if name.startswith("val_") else f"train/{name}"
-                writer.add_scalar(tag, value, row["step"])
-
-    with SummaryWriter(str(folder), purge_step=done + 1) as writer:
-        yield write
+def _write(writer: Any, section: str, values: Mapping[str, Any], step: int) -> None:
+    for name, value in values.items():
+        if not isinstance(value, Mapping):
+            writer.add_scalar(f"{section}/{name}", value, step)

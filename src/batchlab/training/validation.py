@@ -6,19 +6,19 @@ from functools import partial
 
 from batchlab.compute.ranks import Ranks
 from batchlab.evaluation.embedding import Embedder
-from batchlab.evaluation.protocol import Metrics, Protocol
+from batchlab.evaluation.evaluator import Evaluator, Metrics
 from batchlab.runs.folder import LOWER_IS_BETTER
 
 
 @dataclass(frozen=True)
 class Validation:
-    protocol: Protocol
+    evaluator: Evaluator
     embed: Embedder
     monitor: str
 
     def score(self, ranks: Ranks, between: Callable[[], None] = lambda: None) -> Metrics:
-        embedded = self.protocol.embedded(partial(self.embed, between=between))
-        return ranks.from_lead(lambda: self.protocol.score(embedded))
+        embedded = self.evaluator.embedded(partial(self.embed, between=between))
+        return ranks.from_main(lambda: self.evaluator.score(embedded))
 
     def improves(self, new: Metrics, old: Metrics) -> bool:
         """A tie goes to the later weights, since a small validation set soon scores perfectly."""

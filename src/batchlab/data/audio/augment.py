@@ -9,8 +9,10 @@ import torch
 from scipy.fft import next_fast_len
 
 from batchlab.data.audio.decoding import AUDIO_SUFFIXES
-from batchlab.data.audio.kind import AudioFiles
-from batchlab.data.image.augment import ModelInputs, beside
+from batchlab.data.audio.kind import Audio, clip_of, segment_of
+from batchlab.data.augment import ModelInputs, beside
+from batchlab.data.encoded import EncodedSource
+from batchlab.data.files import FileSource
 from batchlab.data.listing import existing_folder, list_files
 from batchlab.errors import UserError, number_in, whole_number
 from batchlab.seeding import Purpose, stream
@@ -52,7 +54,7 @@ class AudioAugment:
         frequency_mask: int = 0,
         masks: int = 1,
         seed: int = 0,
-        cache: Callable[[AudioFiles], Any] | None = None,
+        cache: Callable[[EncodedSource], EncodedSource] | None = None,
     ) -> None:
         odds = {"clean": clean, "reverb": reverb, "music": music, "babble": babble, "noise": noise}
         self._odds = {kind: odd for kind, odd in odds.items() if number_in(kind, odd, 0, example=1)}
@@ -64,7 +66,9 @@ class AudioAugment:
         self._widest = [whole_number("frequency_mask", frequency_mask, 0), whole_number("time_mask", time_mask, 0)]
         self._masks, self._seed = whole_number("masks", masks), seed
         found = {kind: _sounds(kind, noise_root, rir_root) for kind in self._odds if kind != "clean"}
-        self._sounds: dict[str, AudioFiles] = {kind: cache(files) if cache else files for kind, files in found.items()}
+        self._sounds: dict[str, EncodedSource] = {
+            kind: cache(files) if cache else files for kind, files in found.items()
+        }
 
     @property
     def gives_masks(self) -> bool:
@@ -89,7 +93,7 @@ class AudioAugment:
             rng = stream(self._seed, Purpose.NOISE, step, offset + place)
             kind = list(self._odds)[rng.choice(len(chances), p=chances)]
             if kind == "reverb":
-                rooms[place] = self._sounds[kind].clip(int(rng.integers(len(self._sounds[kind]))))
+                rooms[place] = clip_of(self._sounds[kind], int(rng.integers(len(self._sounds[kind]))))
             elif kind != "clean":
                 added[place] = self._noise(kind, length, rng)
         power = waves.square().mean(dim=1, keepdim=True) + POWER_FLOOR
@@ -104,7 +108,7 @@ class AudioAugment:
         sounds, total = self._sounds[kind], np.zeros(length, np.float32)
         voices = int(rng.integers(self._voices[0], self._voices[1] + 1)) if kind == "babble" else 1
         for row in rng.choice(len(sounds), voices, replace=voices > len(sounds)).tolist():
-            wave = sounds.stretch(row, length, rng.random()) / np.float32(FULL_SCALE)
+            wave = segment_of(sounds, row, length, rng.random()) / np.float32(FULL_SCALE)
             wanted = 10 ** (-rng.uniform(*self._snr[kind]) / 10)
             total += wave * np.float32(np.sqrt(wanted / (np.square(wave).mean() + POWER_FLOOR)))
         return total
@@ -121,7 +125,7 @@ def _reverberated(waves: torch.Tensor, rooms: list[np.ndarray]) -> torch.Tensor:
     return torch.fft.irfft(spectra, size)[:, :length]
 
 
-def _sounds(kind: str, noise_root: str | Path | None, rir_root: str | Path | None) -> AudioFiles:
+def _sounds(kind: str, noise_root: str | Path | None, rir_root: str | Path | None) -> FileSource:
     option, root = ("rir_root", rir_root) if kind == "reverb" else ("noise_root", noise_root)
     if root is None:
         source = "room responses (openslr.org/28)" if kind == "reverb" else "MUSAN (openslr.org/17)"
@@ -134,7 +138,7 @@ def _sounds(kind: str, noise_root: str | Path | None, rir_root: str | Path | Non
     names = list_files(folder, AUDIO_SUFFIXES) if folder.is_dir() else []
     if not names:
         raise UserError(f"There is no sound file in {folder}. Check {option}={root}, or use {kind}=0.")
-    return AudioFiles([(folder, names)])
+    return FileSource([(folder, names)], Audio())
 
 
 def _range(name: str, bounds: Sequence[Any]) -> Sequence[Any]:

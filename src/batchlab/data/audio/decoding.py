@@ -13,12 +13,13 @@ import numpy as np
 import soundfile
 import soxr
 
-from batchlab.data.files import unreadable
+from batchlab.data.encoded import unreadable
 from batchlab.errors import UserError
 from batchlab.speech import FULL_SCALE, RATE
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aif", ".aiff")
 OTHER_AUDIO_SUFFIXES = (".aac", ".wma", ".amr", ".3gp", ".webm", ".mp4", ".caf", ".sph")
+FFMPEG_SUFFIXES = (".m4a",)
 MOST_HOURS = 4
 TOO_LONG = f"it is longer than the limit of {MOST_HOURS} hours"
 CUT_SHORT = "it is cut short"
@@ -28,26 +29,26 @@ OPEN_ENDED = 0x7F000000
 DECODERS = f"libsndfile {soundfile.__libsndfile_version__} soxr {soxr.__version__}"
 
 
-def read_sound(path: Path) -> np.ndarray:
+def read_audio(path: Path) -> np.ndarray:
     if needs_ffmpeg(path.name):
         return _converted(path, *_through_ffmpeg(path))
     with _opened(path) as file:
         return _whole(path, file)
 
 
-def read_stretch(path: Path, count: int, where: float) -> np.ndarray:
-    """`stretch(read_sound(path), count, where)`, by seeking where that gives the very same samples."""
+def read_segment(path: Path, count: int, where: float) -> np.ndarray:
+    """`segment(read_audio(path), count, where)`, by seeking where that gives the very same samples."""
     if needs_ffmpeg(path.name):
-        return stretch(read_sound(path), count, where)
+        return segment(read_audio(path), count, where)
     with _opened(path) as file:
         # A lossy decoder's or a resampler's output depends on where it started.
         if file.samplerate != RATE or not file.subtype.startswith("PCM") or file.frames < count:
-            return stretch(_whole(path, file), count, where)
+            return segment(_whole(path, file), count, where)
         file.seek(_start(file.frames, count, where))
         return _converted(path, _mono(file.read(count, "float32", always_2d=True)), RATE)
 
 
-def stretch(clip: np.ndarray, count: int, where: float) -> np.ndarray:
+def segment(clip: np.ndarray, count: int, where: float) -> np.ndarray:
     """`count` samples, from the clip's start if `where` is 0 to its end at nearly 1. A short clip is repeated."""
     if len(clip) < count:
         return np.resize(clip, count)
@@ -62,7 +63,7 @@ def quantised(wave: np.ndarray) -> np.ndarray:
 
 
 def needs_ffmpeg(name: str) -> bool:
-    return name.lower().endswith(".m4a")
+    return name.lower().endswith(FFMPEG_SUFFIXES)
 
 
 def find_ffmpeg(path: Path) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batchlab.data.cache.decoding import each_file, store_of, waited_for
-from batchlab.data.files import FileSource
+from batchlab.data.encoded import EncodedSource
 from batchlab.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -19,29 +19,32 @@ DIGEST_BYTES = 16
 class Checked(NamedTuple):
     """By row of `source`: a digest of each sound file as decoded, and what is wrong with each of the others."""
 
-    source: FileSource
+    source: EncodedSource
     digests: np.ndarray
     faults: dict[int, str]
 
     @property
     def causes(self) -> dict[str, str]:
-        return {str(self.source.path(row)): cause for row, cause in sorted(self.faults.items())}
+        return {self.source.location(row): cause for row, cause in sorted(self.faults.items())}
 
-    def require_sound(self, way_out: str = "") -> None:
+    def require_readable(self, way_out: str = "") -> None:
         if self.faults:
             listed = "".join(f"\n  {path}: {cause}" for path, cause in self.causes.items())
             count = "1 file" if len(self.faults) == 1 else f"{len(self.faults):,} files"
             raise UserError(f"{count} can't be read:{listed}\nRepair or remove what is listed{way_out}.")
 
-    def copies(self, rows: np.ndarray, originals: np.ndarray) -> list[tuple[int, int]]:
-        """Each of `rows` that has the contents of one of `originals`, and that one."""
-        copied = rows[np.isin(self.digests[rows], self.digests[originals])]
-        sources = originals[np.isin(self.digests[originals], self.digests[copied])]
-        first = dict(zip(self.digests[sources].tolist(), sources.tolist(), strict=True))
-        return [(row, first[self.digests[row]]) for row in copied.tolist()]
+    def copies(self, rows: np.ndarray, others: "Checked", originals: np.ndarray) -> list[str]:
+        """For each of `rows` that has the contents of one of the `originals` among `others`, both of them."""
+        copied = rows[np.isin(self.digests[rows], others.digests[originals])]
+        matched = originals[np.isin(others.digests[originals], self.digests[copied])]
+        original = dict(zip(others.digests[matched].tolist(), matched.tolist(), strict=True))
+        return [
+            f"{self.source.location(row)} is {others.source.location(original[self.digests[row]])}"
+            for row in copied.tolist()
+        ]
 
 
-def check_files(source: FileSource, rows: np.ndarray, workers: int) -> Checked:
+def check_files(source: EncodedSource, rows: np.ndarray, workers: int) -> Checked:
     """The cache remembers a sound file until it changes. The others are tried again, as a fault may pass."""
     checked = Checked(source, np.zeros(len(source), f"S{DIGEST_BYTES}"), {})
     store, keys = store_of(source, "checked"), source.keys(rows)
@@ -62,6 +65,6 @@ def check_files(source: FileSource, rows: np.ndarray, workers: int) -> Checked:
     return checked
 
 
-def _digest(source: FileSource, row: int) -> bytes:
-    kept = source.kept(row)
-    return hashlib.sha256(source.decode(row).tobytes() if kept is None else kept.data).digest()[:DIGEST_BYTES]
+def _digest(source: EncodedSource, row: int) -> bytes:
+    cached = source.cached_bytes(row)
+    return hashlib.sha256(source.decode(row).tobytes() if cached is None else cached.data).digest()[:DIGEST_BYTES]

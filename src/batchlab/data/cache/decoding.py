@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from batchlab.data.cache.folder import cache_folder
 from batchlab.data.cache.store import Store
-from batchlab.data.files import FileSource, UnreadableError
+from batchlab.data.encoded import EncodedSource, UnreadableError
 from batchlab.system.progress import progress_bar
 from batchlab.system.workers import received, worker_options
 
@@ -27,16 +27,16 @@ BLOCKS_A_WORKER = 4
 """A process is not worth starting for fewer."""
 SPARE_DISK_BYTES = 10**9
 """Left free for the run's own checkpoints."""
-Work = Callable[[FileSource, int], bytes]
+Work = Callable[[EncodedSource, int], bytes]
 
 
-def decode_once(source: FileSource, rows: np.ndarray, cap_gb: float, workers: int) -> FileSource:
+def decode_once(source: EncodedSource, rows: np.ndarray, cap_gb: float, workers: int) -> EncodedSource:
     """`source` with these rows in the cache, or `source` as it is where the cache can't hold them.
 
     Only files that are new or changed are decoded, and unreadable ones are left to `check_files`. Stores that were
     used longest ago are deleted to make room.
     """
-    whole = source.decoded_bytes(rows)
+    whole = source.kind.decoded_bytes(source, rows)
     if whole > cap_gb * 1e9:
         log.info(
             f"Decoded, the data takes {whole / 1e9:.3g} GB, more than loader.cache_gb={cap_gb:g}, "
@@ -48,7 +48,7 @@ def decode_once(source: FileSource, rows: np.ndarray, cap_gb: float, workers: in
         with waited_for(store):
             spans = store.spans(keys)
             if (missing := spans[:, 0] < 0).any():
-                if not _make_room(store, source.decoded_bytes(rows[missing]), cap_gb):
+                if not _make_room(store, source.kind.decoded_bytes(source, rows[missing]), cap_gb):
                     # What it holds of files that have changed since may be all that is in the way.
                     if not (store.remove() and _make_room(store, whole, cap_gb)):
                         raise OSError(f"no room for {whole / 1e9:.3g} GB on the disk, or in loader.cache_gb={cap_gb:g}")
@@ -58,7 +58,7 @@ def decode_once(source: FileSource, rows: np.ndarray, cap_gb: float, workers: in
                 spans = store.spans(keys)
             by_row = np.full((len(source), 2), -1)
             by_row[rows] = spans
-            return source.backed_by(store.open(by_row)) if spans.max() > 0 else source
+            return source.read_as(source.kind, store.open(by_row)) if spans.max() > 0 else source
     except OSError as error:
         warnings.warn(
             f"The cache {store.folder.parent} can't be used ({error.strerror or error}), so each file is decoded "
@@ -68,8 +68,8 @@ def decode_once(source: FileSource, rows: np.ndarray, cap_gb: float, workers: in
         return source
 
 
-def store_of(source: FileSource, shelf: str) -> Store:
-    name = hashlib.sha256(ascii((CACHE_FORMAT, source.recipe, list(map(str, source.roots)))).encode()).hexdigest()
+def store_of(source: EncodedSource, shelf: str) -> Store:
+    name = hashlib.sha256(ascii((CACHE_FORMAT, source.kind.recipe, list(map(str, source.roots)))).encode()).hexdigest()
     return Store(cache_folder() / shelf / name[:NAME_LENGTH])
 
 
@@ -111,7 +111,7 @@ def _make_room(own: Store, needed: int, cap_gb: float) -> bool:
 
 
 def each_file(
-    source: FileSource, rows: np.ndarray, work: Work, workers: int, faults: dict[int, str]
+    source: EncodedSource, rows: np.ndarray, work: Work, workers: int, faults: dict[int, str]
 ) -> Iterator[tuple[np.ndarray, list[bytes]]]:
     """Blocks of keys, and what `work` makes of their files. An unreadable file's row and cause go to `faults`."""
     blocks = _Blocks(source, rows, work)
@@ -129,12 +129,12 @@ def each_file(
             show(done, "")
 
 
-def _decoded(source: FileSource, row: int) -> bytes:
+def _decoded(source: EncodedSource, row: int) -> bytes:
     return source.decode(row).tobytes()
 
 
 class _Blocks(Dataset[dict[int, bytes | str]]):
-    def __init__(self, source: FileSource, rows: np.ndarray, work: Work) -> None:
+    def __init__(self, source: EncodedSource, rows: np.ndarray, work: Work) -> None:
         self._source, self._rows, self._work = source, rows, work
 
     def __len__(self) -> int:

@@ -15,9 +15,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from batchlab.data.encoded import KEY_BYTES
 from batchlab.errors import UserError
 
-KEY_BYTES = 16
 RECORD = np.dtype([("key", f"S{KEY_BYTES}"), ("end", "<i8")])
 COMMIT_SECONDS = 2.0
 

@@ -11,8 +11,8 @@ from batchlab.data.formats.archives import find_published
 from batchlab.data.formats.lfw_lists import read_people
 from batchlab.data.formats.text import best_rows, read_text
 from batchlab.data.image.framing import Framing, ImageSize
+from batchlab.data.image.kind import Images
 from batchlab.data.listing import existing_folder, locate
-from batchlab.data.media import images
 from batchlab.errors import UserError, some
 
 ORL_URL = "https://www.cl.cam.ac.uk/Research/DTG/attarchive/pub/data/att_faces.zip"
@@ -33,7 +33,7 @@ def orl(root: str | Path | None = None, image_size: ImageSize = (56, 46)) -> Cor
     if first is None:
         raise UserError(f"root={root} holds neither the folders s1 to s40 nor their zip. {way_out}")
 
-    folder, media = first.parent, images(Framing(image_size), channels=1)
+    folder, media = first.parent, Images(Framing(image_size), channels=1)
     files, names = {}, Layout(media, "s*/*", 1).labelled(folder)
     for part, subjects in ((TRAIN, range(1, 21)), (TEST, range(21, 41))):
         wanted = tuple(f"s{subject}/" for subject in subjects)
@@ -69,7 +69,7 @@ def lfw(
     trials = Path(trials).expanduser() if trials else _list_in(places, "pairsDevTest.txt", "trials")
     people = Path(people).expanduser() if people else _list_in([*places, trials.parent], "peopleDevTrain.txt", "people")
 
-    media = images(Framing(image_size, zoom), channels=3)
+    media = Images(Framing(image_size, zoom), channels=3)
     names, trained = Layout(media, class_depth=1).labelled(folder), read_people(people)
     if missing := trained - {name.partition("/")[0] for name in names}:
         raise UserError(

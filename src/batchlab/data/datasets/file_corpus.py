@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlab.data.corpus import TEST, Corpus, Items
+from batchlab.data.corpus import TEST, Corpus, Items, Trials
 from batchlab.data.datasets.labelling import Labeller
+from batchlab.data.encoded import Media
+from batchlab.data.files import FileSource
 from batchlab.data.formats.superclasses import read_superclasses
-from batchlab.data.formats.trials import Trials, match_files, one_file_each, read_trials
+from batchlab.data.formats.trials import match_files, one_file_each, read_trials
 from batchlab.data.listing import composed
-from batchlab.data.media import Media
 from batchlab.errors import UserError, some
 from batchlab.labels import encode
 
@@ -50,7 +51,7 @@ def corpus_of(
     if any(recording for _, _, recording in tags):  # A file without one is a recording of its own.
         recordings = encode([tag[2] or composed(name) for tag, name in zip(tags, names, strict=True)])[1]
 
-    items = Items(media.source(list(files.values())), np.arange(len(names)), labels, classes, parents, recordings)
+    items = Items(FileSource(list(files.values()), media), np.arange(len(names)), labels, classes, parents, recordings)
     parts = np.repeat(list(files), [len(names) for _, names in files.values()])
     return Corpus(items, parts, conventional, trials)
 

@@ -8,13 +8,16 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Literal
 
-from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus
+from batchlab.data.audio.kind import Audio
+from batchlab.data.corpus import PART_NAMES, TEST, TRAIN, VALIDATION, Corpus
 from batchlab.data.datasets.file_corpus import Files, Lists, corpus_of
-from batchlab.data.datasets.labelling import PART_NAMES, REGEX_EXAMPLE, Labeller, are_splits, by_folders, by_regex
+from batchlab.data.datasets.labelling import REGEX_EXAMPLE, Labeller, are_splits, by_folders, by_regex
+from batchlab.data.encoded import Media
+from batchlab.data.files import find_files
 from batchlab.data.formats.archives import data_folder, is_archive
 from batchlab.data.image.framing import Framing, ImageSize
+from batchlab.data.image.kind import Images
 from batchlab.data.listing import contents_of, holds_any, lone_folder
-from batchlab.data.media import Media, audio, images
 from batchlab.errors import UserError, some, whole_number
 
 log = logging.getLogger(__name__)
@@ -57,7 +60,7 @@ def image_folder(
         fit_ink: For dark drawings on white: the frame goes around the ink, wherever and however large that is.
         label_regex: Finds the class in a file's name, in place of the folders.
     """
-    media = images(Framing(image_size, zoom, crop_size, rotations, flips, fit_ink), channels)
+    media = Images(Framing(image_size, zoom, crop_size, rotations, flips, fit_ink), channels)
     return _folders(Layout(media, pattern, class_depth, label_regex), root, test_root, validation, trials, superclasses)
 
 
@@ -79,7 +82,7 @@ def audio_folder(
         crop_frames: The length of a training crop, in frames of 10 ms.
         speeds: Each one makes a new training class of every speaker.
     """
-    media = audio(crop_frames, speeds)
+    media = Audio(crop_frames, speeds)
     return _folders(Layout(media, pattern, class_depth, label_regex), root, test_root, validation, trials, superclasses)
 
 
@@ -114,13 +117,13 @@ class Layout:
 
     def labelled(self, root: Path) -> list[str]:
         """The files that have a class."""
-        names, noun = self.media.find(root, self.pattern), self.media.noun
+        names, noun = find_files(root, self.media, self.pattern), self.media.noun
         if not names and self.pattern is not None:
             raise UserError(f"No {noun} in {root} matches pattern={self.pattern}. Try pattern=null for all of them.")
         if not names:
-            other = "audio_folder for sound" if noun == "image" else "folder for images"
+            other = "audio_folder for audio" if self.media.name == "images" else "folder for images"
             raise UserError(
-                f"{root} holds no {noun}s. Put files such as class/name.{self.media.usual} there, "
+                f"{root} holds no {noun}s. Put files such as class/name.{self.media.usual_suffix} there, "
                 f"or use dataset={other}."
             )
         if self.label_regex is None:
@@ -172,7 +175,7 @@ def held_out(
 def files_in(folders: dict[int, Path], layout: Layout, lists: Lists) -> Files:
     """A trial list needs no classes, so its folder may have any shape."""
     return {
-        part: (folder, layout.media.find(folder, layout.pattern) if part in lists else layout.labelled(folder))
+        part: (folder, find_files(folder, layout.media, layout.pattern) if part in lists else layout.labelled(folder))
         for part, folder in sorted(folders.items())
     }
 

@@ -12,7 +12,7 @@ from batchlab.data.datasets.file_corpus import corpus_of
 from batchlab.data.datasets.folders import Layout
 from batchlab.data.datasets.labelling import by_folders
 from batchlab.data.image.framing import Framing, ImageSize
-from batchlab.data.media import images
+from batchlab.data.image.kind import Images
 from batchlab.seeding import Purpose, stream
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ SIDE, OVERSAMPLING = 28, 3
 def synthetic_glyphs(image_size: ImageSize = SIDE) -> Corpus:
     """`script/character/image.png`, drawn into the cache on first use. Class sizes have a long tail."""
     root = cached(f"glyphs-{VERSION}", draw_glyphs)
-    media = images(Framing(image_size), channels=1)
+    media = Images(Framing(image_size), channels=1)
     return corpus_of({TRAIN: (root, Layout(media, class_depth=2).labelled(root))}, by_folders(2), media)
 
 

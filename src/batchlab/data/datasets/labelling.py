@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from batchlab.data.corpus import TEST, TRAIN, VALIDATION
+from batchlab.data.corpus import PART_NAMES, TRAIN
 from batchlab.data.listing import composed
 from batchlab.errors import UserError
 
@@ -12,11 +12,6 @@ Tags = tuple[str, str | None, str | None]
 """A class, a superclass and a recording."""
 Labeller = Callable[[Path, str], Tags]
 """From a root folder and a path below it."""
-PART_NAMES = {
-    **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), VALIDATION),
-    **dict.fromkeys(("test", "testing", "eval", "evaluation"), TEST),
-}
 REGEX_EXAMPLE = "\"label_regex='^(.+)_[0-9]+'\" reads anna from anna_01.jpg"
 
 

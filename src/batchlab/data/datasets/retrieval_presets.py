@@ -9,11 +9,12 @@ from batchlab.data.corpus import TEST, TRAIN, Corpus, Items
 from batchlab.data.datasets.file_corpus import corpus_of
 from batchlab.data.datasets.folders import Layout
 from batchlab.data.datasets.labelling import by_folders
+from batchlab.data.files import FileSource
 from batchlab.data.formats.archives import download, find_published, unpack
 from batchlab.data.formats.text import read_text
 from batchlab.data.image.framing import Framing, ImageSize
+from batchlab.data.image.kind import Images
 from batchlab.data.listing import existing_folder, locate
-from batchlab.data.media import images
 from batchlab.errors import UserError
 from batchlab.labels import encode
 
@@ -40,7 +41,7 @@ def omniglot(
         root: A folder with `images_background` and `images_evaluation`, as zips or unpacked.
             Without it they are downloaded.
     """
-    files, media = {}, images(Framing(image_size, rotations=rotations, flips=flips, fit_ink=fit_ink), channels=1)
+    files, media = {}, Images(Framing(image_size, rotations=rotations, flips=flips, fit_ink=fit_ink), channels=1)
     for part, name in ((TRAIN, "images_background"), (TEST, "images_evaluation")):
         if root is None:
             folder = unpack(download(f"{OMNIGLOT_URL}/{name}.zip", OMNIGLOT_MD5[name]))
@@ -70,7 +71,7 @@ def cub(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: 
     first = find_published(root, ["images/001.*", "CUB_200_2011/images/001.*", "001.*"], ["CUB_200_2011.t*"])
     if first is None:
         raise UserError(f"root={root} holds neither images/001.Black_footed_Albatross nor CUB_200_2011.tgz. {way_out}")
-    media = images(Framing(image_size, crop_size=crop_size), channels=3)
+    media = Images(Framing(image_size, crop_size=crop_size), channels=3)
     names = Layout(media, "[0-9][0-9][0-9].*/*", 1).labelled(first.parent)
     trained = [name for name in names if int(name[:3]) <= LAST_CUB_TRAINING_CLASS]
     if len(trained) == len(names):
@@ -94,7 +95,7 @@ def sop(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: 
     train, test = _products(found), _products(found.with_name("Ebay_test.txt"))
     products, kinds, paths = zip(*train, *test, strict=True)
     classes, labels = encode(products)
-    source = images(Framing(image_size, crop_size=crop_size), channels=3).source([(found.parent, paths)])
+    source = FileSource([(found.parent, paths)], Images(Framing(image_size, crop_size=crop_size), channels=3))
     items = Items(source, np.arange(len(paths)), labels, classes, encode(kinds)[1])
     return Corpus(items, np.repeat([TRAIN, TEST], [len(train), len(test)]), conventional=True)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from batchlab.data.audio.kind import Audio
 from batchlab.data.corpus import TEST, TRAIN, Corpus
 from batchlab.data.datasets.file_corpus import corpus_of
 from batchlab.data.datasets.folders import audio_folder
@@ -10,7 +11,6 @@ from batchlab.data.datasets.labelling import by_folders
 from batchlab.data.formats.archives import unpack
 from batchlab.data.formats.text import read_text
 from batchlab.data.listing import existing_folder, locate
-from batchlab.data.media import audio
 from batchlab.errors import UserError
 
 SPEECHOCEAN_URL = "https://www.openslr.org/101"
@@ -49,7 +49,7 @@ def speechocean762(
     for part, name in ((TRAIN, "train"), (TEST, "test")):
         lines = read_text(home / name / "wav.scp", "root", "the whole corpus").splitlines()
         files[part] = home / "WAVE", sorted(line.partition("WAVE/")[2].strip() for line in lines if line.strip())
-    return corpus_of(files, by_folders(1), audio(crop_frames, speeds), groups, {TEST: trials} if trials else {})
+    return corpus_of(files, by_folders(1), Audio(crop_frames, speeds), groups, {TEST: trials} if trials else {})
 
 
 def voxceleb(

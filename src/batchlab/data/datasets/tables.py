@@ -10,10 +10,12 @@ from typing import Literal
 import numpy as np
 
 from batchlab.data.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
-from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, spread_rows
+from batchlab.data.audio.kind import Audio
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus
 from batchlab.data.datasets.file_corpus import Files, corpus_of
 from batchlab.data.datasets.folders import Layout, files_in, held_out
 from batchlab.data.datasets.labelling import Tags
+from batchlab.data.encoded import Media
 from batchlab.data.files import FileSource
 from batchlab.data.formats.archives import data_folder, is_archive
 from batchlab.data.formats.kaldi import is_kaldi, read_kaldi
@@ -21,8 +23,9 @@ from batchlab.data.formats.paths import Finder, best_root, plain_path
 from batchlab.data.formats.table_rows import SUFFIXES, Entry, read_table
 from batchlab.data.formats.text import warn_of_near_twins
 from batchlab.data.image.framing import Framing, ImageSize
+from batchlab.data.image.kind import Images
 from batchlab.data.listing import composed
-from batchlab.data.media import Media, audio, images
+from batchlab.data.source import spread_rows
 from batchlab.errors import UserError, some
 
 Parts = dict[int, dict[str, Entry]]
@@ -62,10 +65,10 @@ def table(
     parts = {part: entries for part, entries in parts.items() if part not in folders}
 
     framing = Framing(image_size, zoom, crop_size)
-    media = _media(parts, images(framing, channels), audio(crop_frames, speeds))
-    if media.noun == "clip" and (framing, channels) != (Framing(64), 3):
+    media = _media(parts, Images(framing, channels), Audio(crop_frames, speeds))
+    if media.name == "audio" and (framing, channels) != (Framing(64), 3):
         raise UserError("The table lists sound files. Leave image_size, channels, zoom and crop_size as they were.")
-    if media.noun == "image" and (crop_frames, list(speeds)) != (200, [1]):
+    if media.name == "images" and (crop_frames, list(speeds)) != (200, [1]):
         raise UserError("The table lists images. Leave crop_frames and speeds as they were.")
 
     files: Files = {}

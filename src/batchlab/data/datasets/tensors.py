@@ -1,23 +1,18 @@
 """Datasets of vectors or images that are already arrays."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch.utils.data import TensorDataset
 
-from batchlab.data.corpus import Corpus, Items, Source, spread_rows
-from batchlab.data.image.decoding import pixels
+from batchlab.data.arrays import SCALAR, ArraySource, DatasetSource
+from batchlab.data.corpus import Corpus, Items
 from batchlab.errors import UserError, some
 from batchlab.labels import Labels, as_array, encode
 from batchlab.system.files import read_tensors
-
-CHANNELS = (1, 2, 3, 4)
-NUMBER = int | float | np.number
 
 
 def tensor_file(path: str | Path | None = None) -> Corpus:
@@ -64,87 +59,13 @@ def in_memory(x: Any, y: Labels = None, superclass: Labels = None) -> Corpus:
     return Corpus(Items(source, np.arange(len(labels)), labels, classes, parents))
 
 
-class ArraySource(Source):
-    slow = False
-
-    def __init__(self, x: np.ndarray | torch.Tensor) -> None:
-        self._x = _standard_form(x)
-        if self._x.is_floating_point():
-            bad = (~self._x.flatten(1).isfinite().all(dim=1)).nonzero()[:, 0]
-            if len(bad):
-                raise UserError(
-                    f"{len(bad):,} items of x hold NaN or infinity: rows {some(bad.tolist())}. "
-                    "Fill those values in, or remove the rows."
-                )
-
-    def __len__(self) -> int:
-        return len(self._x)
-
-    def load(self, row: int) -> torch.Tensor:
-        return self._x[row].clone()
-
-    def finish(self, item: Any) -> torch.Tensor:
-        return item_tensor(item)
-
-    def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor:
-        return self._x[torch.from_numpy(rows)]
-
-    def fingerprint(self, rows: np.ndarray) -> bytes:
-        return hashlib.sha256((self._x if len(rows) == len(self) else self.read(rows)).numpy().data).digest()
-
-
-class DatasetSource(Source):
-    runs_user_code = True
-
-    def __init__(self, dataset: Any) -> None:
-        self._dataset = dataset
-
-    def __len__(self) -> int:
-        return len(self._dataset)
-
-    def load(self, row: int) -> Any:
-        entry = self._dataset[row]
-        is_record = isinstance(entry, tuple | list) and not isinstance(entry[0], NUMBER)
-        return entry[0] if is_record else entry
-
-    def finish(self, item: Any) -> torch.Tensor:
-        return item_tensor(item)
-
-    def fingerprint(self, rows: np.ndarray) -> bytes:
-        sample = (self.finish(self.load(int(rows[place]))).numpy().tobytes() for place in spread_rows(len(rows)))
-        return hashlib.sha256(b"".join(sample)).digest()
-
-
-def item_tensor(item: Any) -> torch.Tensor:
-    if isinstance(item, Image.Image):
-        return pixels(item.convert("L" if item.mode in ("1", "L") else "RGB"))
-    return _standard_form((item if isinstance(item, torch.Tensor) else np.asarray(item))[None])[0]
-
-
-def _standard_form(x: np.ndarray | torch.Tensor) -> torch.Tensor:
-    """float32 [items, features], or uint8 or float32 [items, channels, height, width]."""
-    if isinstance(x, np.ndarray):
-        if x.dtype.kind not in "biuf":
-            raise UserError(f"x holds {x.dtype} values. Give numbers, as an array of vectors or of images.")
-        x = torch.from_numpy(np.require(x, np.uint8 if x.dtype == np.uint8 else np.float32, ["C", "W"]))
-    shape = tuple(x.shape)
-    if not 1 <= x.ndim <= 4 or x.numel() == 0:
-        raise UserError(f"x has the shape {shape}. Give [items, features] or [items, channels, height, width].")
-    if x.ndim in (1, 3):
-        x = x.unsqueeze(1)
-    elif x.ndim == 4 and shape[3] in CHANNELS and shape[1] not in CHANNELS:
-        x = x.permute(0, 3, 1, 2)
-    x = x.detach().cpu()
-    return (x if x.dtype == torch.uint8 and x.ndim == 4 else x.float()).contiguous()
-
-
 def _stacked(rows: Any) -> Any:
     """A list of equal arrays, or of equal lists of numbers, as one array. Anything else stays as it is."""
 
     def form(row: Any) -> object:
         if isinstance(row, np.ndarray | torch.Tensor):
             return tuple(row.shape), row.dtype
-        return len(row) if isinstance(row, list | tuple) and all(isinstance(cell, NUMBER) for cell in row) else None
+        return len(row) if isinstance(row, list | tuple) and all(isinstance(cell, SCALAR) for cell in row) else None
 
     if not isinstance(rows, list | tuple) or not rows or (first := form(rows[0])) is None:
         return rows

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from batchlab.data.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
-from batchlab.data.corpus import TEST
-from batchlab.data.datasets.labelling import PART_NAMES
+from batchlab.data.corpus import PART_NAMES, TEST
 from batchlab.data.formats.text import DELIMITERS, Row, heading, is_comment, read_text, rows_of
 from batchlab.data.image.decoding import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES
 from batchlab.errors import UserError

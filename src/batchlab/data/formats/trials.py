@@ -1,15 +1,14 @@
 """Trial lists: the pairs of files to score. Their form is told from their contents."""
 
 import csv
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from batchlab.data.corpus import Trials
 from batchlab.data.formats.lfw_lists import is_pair_list, read_pairs
 from batchlab.data.formats.text import MOST_HEADING_LINES, Line, read_lines
 from batchlab.data.listing import composed
@@ -21,36 +20,6 @@ VERDICTS = {
 }
 FORMS = "Write each line as `1 a.wav b.wav` (or 0), as `a b target` (or nontarget), or as `a.wav b.wav`."
 SNIFFED_LINES = 50
-
-
-@dataclass(frozen=True, eq=False)
-class Trials:
-    """Trial `t` is `names[left[t]]` against `names[right[t]]`. A list without labels has no `targets`.
-
-    `folds` is the number of equal parts that the list says it has.
-    """
-
-    names: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
-    targets: np.ndarray | None
-    folds: int | None = None
-
-    def among(self, keep: np.ndarray) -> "Trials":
-        """The trials between the names that a mask keeps. Folds are equal parts, so they are lost with any trial."""
-        kept, numbers = keep[self.left] & keep[self.right], keep.cumsum() - 1
-        targets = None if self.targets is None else self.targets[kept]
-        folds = self.folds if kept.all() else None
-        return Trials(self.names[keep], numbers[self.left[kept]], numbers[self.right[kept]], targets, folds)
-
-    @property
-    def named_pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.names[self.left], self.names[self.right]
-
-    @property
-    def digest(self) -> bytes:
-        columns = [self.left, self.right] + ([] if self.targets is None else [self.targets])
-        return hashlib.sha256(np.stack(columns).astype("<i4").tobytes()).digest()
 
 
 def read_trials(path: Path, option: str = "trials") -> Trials:

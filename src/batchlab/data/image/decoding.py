@@ -1,6 +1,5 @@
-"""Image files as uint8 tensors of one size."""
+"""Decoding an image as a viewer shows it."""
 
-import math
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,12 +10,9 @@ from typing import Any
 import numpy as np
 import PIL
 import torch
-from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageOps
-from torch.nn import functional as F
 
-from batchlab.data.files import FileSource, Listing, unreadable
-from batchlab.data.image.framing import Framing
+from batchlab.data.encoded import unreadable
 from batchlab.errors import UserError
 
 # A fixed list, because Pillow would hand a file that holds PostScript to Ghostscript to be run.
@@ -37,67 +33,6 @@ MOST_PIXELS = 250_000_000
 """Pillow's own limit is below what some phones take."""
 
 
-class ImageFiles(FileSource):
-    """Each image is turned upright, scaled until it covers the frame, and cropped at the centre."""
-
-    def __init__(self, files: Listing, framing: Framing, channels: int) -> None:
-        super().__init__(files)
-        self.framing, self.variants = framing, framing.variants
-        self._shape = (*framing.size, channels)
-        self._mode = "L" if channels == 1 else "RGB"
-
-    @property
-    def recipe(self) -> str:
-        resizing = f"torch {torch.__version__} {torch.backends.cpu.get_cpu_capability()}"
-        return f"image {self._mode} {self.framing.recipe} Pillow {PIL.__version__} {resizing}"
-
-    def decode(self, row: int) -> np.ndarray:
-        """[height, width, channels]"""
-        # From twice the size, the result is as good as the one from the whole picture.
-        smallest = math.ceil(2 * self.framing.zoom * max(self.framing.size))
-        image = self._opened(row, None if self.framing.fit_ink else smallest)
-        return self.finish(image).permute(1, 2, 0).numpy()
-
-    def decoded_bytes(self, rows: np.ndarray) -> int:
-        return len(rows) * math.prod(self._shape)
-
-    def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor:
-        variants, rows = np.divmod(rows, len(self))
-        if self.stored is None or (starts := self.stored.spans[rows, 0]).min() < 0:
-            images = np.stack([self.decode(row) for row in rows.tolist()])
-        else:
-            size = math.prod(self._shape)
-            images = sliding_window_view(self.stored.values, size)[starts].reshape(-1, *self._shape)
-        return self.framing.cut(torch.from_numpy(images).permute(0, 3, 1, 2), variants, draws)
-
-    def collate(self, items: list[torch.Tensor], rows: np.ndarray, draws: np.ndarray | None) -> torch.Tensor:
-        return self.framing.cut(torch.stack(items), rows // len(self), draws)
-
-    def load(self, row: int) -> Image.Image:
-        return self._opened(row % len(self))
-
-    def finish(self, item: Any) -> torch.Tensor:
-        image = item if isinstance(item, Image.Image) else as_image(item, "dataset.transform returned")
-        height, width, _ = self._shape
-        if image.mode != self._mode:
-            image = image.convert(self._mode)
-        if self.framing.fit_ink:
-            image = self.framing.around_ink(image)
-        if image.size == (width, height) and self.framing.zoom == 1:
-            return pixels(image)
-        left, top, right, bottom = box = self.framing.kept(*image.size)
-        if self._mode == "L":
-            with _without_pillows_limit():
-                return pixels(image.crop(box).resize((width, height), Image.Resampling.BILINEAR))
-        # The same filter as Pillow's, which torch runs twice as fast on colour.
-        kept = pixels(image)[None, :, top:bottom, left:right]
-        kept = kept.contiguous(memory_format=torch.channels_last)
-        return F.interpolate(kept, (height, width), mode="bilinear", antialias=True)[0]
-
-    def _opened(self, row: int, smallest: int | None = None) -> Image.Image:
-        return open_image(self.path(row), self._mode, smallest)
-
-
 def open_image(path: Path, mode: str, smallest: int | None = None) -> Image.Image:
     """The picture as a viewer shows it.
 
@@ -105,7 +40,7 @@ def open_image(path: Path, mode: str, smallest: int | None = None) -> Image.Imag
         smallest: A JPEG may come at a half, a quarter or an eighth of its size, if both sides keep so many pixels.
     """
     try:
-        with _without_pillows_limit(), Image.open(path, formats=_formats()) as file:
+        with without_pillows_limit(), Image.open(path, formats=_formats()) as file:
             if file.width * file.height > MOST_PIXELS:
                 raise ValueError(f"its {file.width:,} x {file.height:,} pixels are over the limit of {MOST_PIXELS:,}")
             if smallest is not None:
@@ -176,7 +111,7 @@ def as_image(item: Any, whose: str) -> Image.Image:
 
 
 @contextmanager
-def _without_pillows_limit() -> Iterator[None]:
+def without_pillows_limit() -> Iterator[None]:
     limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
     try:
         yield

@@ -19,8 +19,26 @@ INK_DEVIATIONS = 2.5
 
 
 @dataclass(frozen=True)
+class Orientation:
+    mirrored: bool
+    quarter_turns: int
+
+    @property
+    def suffix(self) -> str:
+        """What it adds to the name of a class."""
+        return "@mirrored" * self.mirrored + (f"@{90 * self.quarter_turns}" if self.quarter_turns else "")
+
+    def __call__(self, images: torch.Tensor) -> torch.Tensor:
+        """Of [batch, channels, height, width]. It is `rot90`, in operations that ONNX has."""
+        images = images.flip(3) if self.mirrored else images
+        for _ in range(self.quarter_turns):
+            images = images.flip(3).transpose(2, 3)
+        return images
+
+
+@dataclass(frozen=True)
 class Framing:
-    """The cache keeps the centre of each picture at `image_size`. Crops and turns are made from that, batch by batch.
+    """The cache keeps the centre of each picture at `image_size`. Crops and rotations are made from that.
 
     Args:
         zoom: 2 keeps the middle half of each side of what would have been kept.
@@ -56,11 +74,11 @@ class Framing:
     def window(self) -> tuple[int, int]:
         return self.size if self.crop_size is None else _height_and_width("crop_size", self.crop_size)
 
-    @property
-    def variants(self) -> list[str]:
-        return [
-            ("@mirrored" if mirrored else "") + (f"@{90 * turns}" if turns else "") for mirrored, turns in self.ways
-        ]
+    @cached_property
+    def orientations(self) -> list[Orientation]:
+        """One for each variant."""
+        turns = range(4 if self.rotations else 1)
+        return [Orientation(mirrored, turn) for mirrored in (False, True)[: 1 + self.flips] for turn in turns]
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -86,15 +104,15 @@ class Framing:
         square.paste(image, (round(side / 2 - centre[0]), round(side / 2 - centre[1])))
         return square
 
-    def kept(self, width: int, height: int) -> tuple[int, int, int, int]:
-        """Of a picture of this size: left, top, right and bottom."""
+    def box(self, width: int, height: int) -> tuple[int, int, int, int]:
+        """What is kept of a picture of this size: left, top, right and bottom."""
         rows, columns = self.size
         scale = min(width / columns, height / rows) / self.zoom
         across, down = max(1, round(columns * scale)), max(1, round(rows * scale))
         left, top = (width - across) // 2, (height - down) // 2
         return left, top, left + across, top + down
 
-    def cut(self, images: torch.Tensor, variants: np.ndarray, draws: np.ndarray | None) -> torch.Tensor:
+    def crop(self, images: torch.Tensor, variants: np.ndarray, draws: np.ndarray | None) -> torch.Tensor:
         """`images` are [batch, channels, height, width], and may be changed in place."""
         (height, width), (down, across) = self.window, np.subtract(self.size, self.window)
         if draws is None:
@@ -104,14 +122,9 @@ class Framing:
             windows = [images[place, :, y : y + height, x : x + width] for place, (y, x) in enumerate(corners)]
             images = torch.stack([window.permute(1, 2, 0) for window in windows]).permute(0, 3, 1, 2)
         for variant in np.unique(variants[variants > 0]):
-            (mirrored, turns), these = self.ways[variant], torch.from_numpy(variants == variant)
-            images[these] = (images[these].flip(3) if mirrored else images[these]).rot90(turns, (2, 3))
+            chosen = torch.from_numpy(variants == variant)
+            images[chosen] = self.orientations[variant](images[chosen])
         return images
-
-    @property
-    def ways(self) -> list[tuple[int, int]]:
-        """For each variant, whether it is mirrored, and then its quarter turns."""
-        return [(mirrored, turns) for mirrored in range(1 + self.flips) for turns in range(4 if self.rotations else 1)]
 
 
 def _height_and_width(option: str, size: ImageSize) -> tuple[int, int]:

@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from batchlab.builders.data import build_corpus, build_loader, divided
+from batchlab.builders.data import build_corpus, build_data, split_as_configured
 from batchlab.builders.evaluation import build_embedder, build_test
-from batchlab.builders.files import prepared, without_unreadable
+from batchlab.builders.files import without_unreadable
 from batchlab.compute.devices import Compute
 from batchlab.config.trust import foreign_targets, require_trust, working_in
 from batchlab.config.validate import Config
-from batchlab.data.corpus import TEST, TRAIN, Corpus, Source
-from batchlab.data.datasets.tensors import item_tensor
-from batchlab.data.files import FileSource
+from batchlab.data.arrays import item_tensor
+from batchlab.data.corpus import TEST, TRAIN, Corpus, EvaluationSet
+from batchlab.data.encoded import EncodedSource
+from batchlab.data.source import Source
 from batchlab.data.splits import Splits, check_scorable, warn_of_overlap
 from batchlab.errors import UserError, some
 from batchlab.inference.card import Card
-from batchlab.inference.retargeting import Retargeting
+from batchlab.inference.evaluation_data import EvaluationData, Scope
 from batchlab.inference.thresholds import Calibration
 from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json, write_scores
 from batchlab.runs.request import Request, damaged
@@ -32,7 +33,7 @@ VIEWS = ("crops", "crop_frames", "flip", "all_orientations", "subtract_mean", "i
 """The settings that the stored class means depend on."""
 
 
-def rescore(
+def evaluate(
     folder: RunFolder,
     card: Card,
     network: nn.Module,
@@ -43,7 +44,7 @@ def rescore(
     trust: bool,
 ) -> dict[str, Any]:
     request = Request.read(folder.request)
-    asked, scores_file = Retargeting(request, card, overrides, data is not None), None
+    asked, scores_file = EvaluationData(request, card, overrides, data is not None), None
     if scores is not None:
         check_destination(scores_file := Path(scores).expanduser(), ".csv")
         if scores_file.resolve() in [path.resolve() for path in (*asked.paths, *folder.path.iterdir())]:
@@ -57,23 +58,23 @@ def rescore(
         return config, corpus, _own_splits(config, corpus, folder)
 
     splits = None
-    if not asked.may_be_other:
-        config, corpus, splits = opened(asked.as_own(), as_started=True)
+    if asked.scope is Scope.RECORDED:
+        config, corpus, splits = opened(asked.as_recorded(), as_started=True)
         if splits is None:
             raise UserError(
                 f"The data{', with these keys,' * bool(overrides)} is no longer that of {folder.path}, so its test "
                 "part can't be told from its training part. Name data to score as a whole: "
                 "dataset.test_root=FOLDER, or dataset.path=FILE."
             )
-    elif asked.may_be_own:
+    elif asked.scope is Scope.MOVED_OR_OTHER:
         with suppress(UserError), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # They may be of a mixture of old and new data that nobody asked for.
-            config, corpus, splits = opened(asked.as_own(), as_started=True)
+            config, corpus, splits = opened(asked.as_recorded(), as_started=True)
     if splits is None:
         config, corpus, splits = opened(asked.as_other(), as_started=asked.keeps_data)
     is_own, splits = splits is not None, splits or _all_for_testing(corpus, card)
 
-    trials = splits.trials.get(TEST)
+    trials = splits.test.trials
     if trials is None and scores_file is not None:
         raise UserError("Scores are written for a trial list. Name one: dataset.trials=FILE.")
     if trials is not None and trials.targets is None and scores_file is None:
@@ -84,10 +85,9 @@ def rescore(
     splits = (
         replace(splits, validation=None, train=None) if reference else _for_a_new_reference(config, splits, changed)
     )
-    splits = prepared(config, splits)
-    source, protocol = splits.test.source, build_test(config, splits, reference)
-    loader = build_loader(config, source, compute.device)
-    measured = protocol.measure(build_embedder(config, network, loader, compute, card.inputs.kind, source))
+    checked = build_data(config, splits, compute.device)
+    evaluator = build_test(config, checked.splits, checked.splits.test, reference)
+    measured = evaluator.measure(build_embedder(config, checked, network, compute))
 
     if scores_file is not None and trials is not None and measured.scores is not None:
         write_scores(scores_file, measured.scores, *trials.named_pairs, trials.targets)
@@ -96,7 +96,7 @@ def rescore(
         "format": RUN_FORMAT,
         "test": measured.metrics,
         "eer_threshold": calibration and calibration.at_equal_error(),
-        "protocol": protocol.describe(),
+        "protocol": evaluator.describe(),
         "own_test_data": is_own,
         "skipped": dict(splits.skipped),
     }
@@ -105,14 +105,14 @@ def rescore(
 def _corpus(config: Config, data: Corpus | None, card: Card) -> Corpus:
     corpus = build_corpus(config, data)
     corpus = replace(corpus, items=replace(corpus.items, source=_as_in_the_run(corpus.items.source, card)))
-    return without_unreadable(config, corpus) if config.data.on_error == "skip" else corpus
+    return without_unreadable(config, corpus)
 
 
 def _as_in_the_run(source: Source, card: Card) -> Source:
     inputs, media = card.inputs, card.inputs.media
-    if isinstance(source, FileSource):
-        if media is not None and source.audio == (inputs.kind == "audio"):
-            return media.source(source.listing())
+    if isinstance(source, EncodedSource):
+        if media is not None and source.kind.name == media.name:
+            return source.read_as(media)
     elif media is None and (inputs.transform or list(item_tensor(source.load(0)).shape) == inputs.shape):
         return source
     taken = f"arrays of the shape {inputs.shape}" if media is None else f"files of {inputs.kind}"
@@ -129,7 +129,7 @@ def _own_splits(config: Config, corpus: Corpus, folder: RunFolder) -> Splits | N
     if count != len(corpus.items):
         return None
     try:
-        splits = divided(config, corpus)
+        splits = split_as_configured(config, corpus)
     except UserError:
         return None
     return splits if splits.fingerprint == fingerprint else None
@@ -143,17 +143,18 @@ def _all_for_testing(corpus: Corpus, card: Card) -> Splits:
             corpus.items.subset(corpus.parts == TEST),
             corpus.items.subset(corpus.parts == TRAIN) if TRAIN in corpus.parts else None,
         )
+    tested = EvaluationSet.of(tested, "test", corpus.trials.get(TEST))
     classify = card.classifies and TEST not in corpus.trials and np.isin(tested.classes, card.classes).all()
     if classify:
         warnings.warn(
             "This is not the run's own test data, and its classes are those of the training data. If the model was "
-            "trained on some of these very items, the figures flatter.",
+            "trained on some of these very items, that leak makes the scores optimistic.",
             stacklevel=2,
         )
     else:
-        check_scorable("classes", "test", tested, None, listed=TEST in corpus.trials)
-        warn_of_overlap("test", tested, card.classes, corpus.known_as)
-    return Splits("items" if classify else "classes", train, None, tested, "", corpus.trials, corpus.skipped)
+        check_scorable("classes", tested, None)
+        warn_of_overlap(tested, card.classes, corpus.known_as)
+    return Splits("items" if classify else "classes", train, None, tested, "", corpus.skipped)
 
 
 def _for_a_new_reference(config: Config, splits: Splits, changed: Sequence[str]) -> Splits:
@@ -165,4 +166,4 @@ def _for_a_new_reference(config: Config, splits: Splits, changed: Sequence[str])
             "dataset.test_root=TEST, or use evaluation.as_norm=null evaluation.subtract_mean=false."
         )
     has_means = splits.train is not None and np.isin(splits.test.classes, splits.train.classes).all()
-    return replace(splits, validation=None, kind=splits.kind if has_means else "classes")
+    return replace(splits, validation=None, by=splits.by if has_means else "classes")

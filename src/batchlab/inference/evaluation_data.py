@@ -1,7 +1,8 @@
-"""A run's settings, pointed at the data that `evaluate` is given."""
+"""Which data `evaluate` is asked to score, from the run's request and the keys that are given."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, fields
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from batchlab.config.validate import Config
 from batchlab.data.image.framing import Framing
 from batchlab.errors import UserError
 from batchlab.inference.card import Card
-from batchlab.runs.identity import is_location
+from batchlab.runs.identity import is_location, with_added_settings
 from batchlab.runs.request import Request
 
 PREPROCESSING = (*(field.name for field in fields(Framing)), "channels", "crop_frames", "speeds", "transform")
@@ -20,8 +21,14 @@ LAYOUT = {"class_depth": "auto", "label_regex": None}
 TABLES, FOLDERS = {"path", "test_path"}, {"root", "test_root"}
 
 
-class Retargeting:
-    """A path may name the run's data in a new place, or other data. Only the data can tell, so both are on offer.
+class Scope(Enum):
+    RECORDED = "No data is named, so it is the data that the request records."
+    MOVED_OR_OTHER = "Paths of the request are replaced. Only the fingerprint can tell whether the data has moved."
+    OTHER = "Another dataset is named, or a test folder or a list that the request lacks."
+
+
+class EvaluationData:
+    """The run's settings, pointed at that data.
 
     Args:
         given: The data comes from Python.
@@ -37,7 +44,7 @@ class Retargeting:
                 raise UserError(
                     f"{key} is the run's own. evaluate takes keys for the data, the loader and the evaluation."
                 )
-        self._own = _anchored(request.config["dataset"], request.working_folder)
+        self._recorded = _anchored(with_added_settings("dataset", request.config["dataset"]), request.working_folder)
         self._named = {
             key.removeprefix("dataset."): value for key, value in self._typed.items() if key.startswith("dataset.")
         }
@@ -46,34 +53,34 @@ class Retargeting:
     @property
     def paths(self) -> list[Path]:
         """Those of the run's data and of the data that is named."""
-        settings = [*self._own.items(), *self._named.items()]
+        settings = [*self._recorded.items(), *self._named.items()]
         return [Path(value) for name, value in settings if is_location(f"dataset.{name}", value)]
 
     @property
-    def may_be_own(self) -> bool:
-        if self._choice is not None or self._request.own_data or self._named.keys() - self._own.keys():
-            return False
-        return all(self._own[name] for name in self._places & {"test_root", "test_path", "trials"})
-
-    @property
-    def may_be_other(self) -> bool:
-        return not self.may_be_own or bool(self._places & {*TABLES, *FOLDERS, "trials"})
+    def scope(self) -> Scope:
+        if self._request.data_from_python or self._choice is not None or self._named.keys() - self._recorded.keys():
+            return Scope.OTHER
+        if not all(self._recorded[name] for name in self._places & {"test_root", "test_path", "trials"}):
+            return Scope.OTHER
+        return Scope.MOVED_OR_OTHER if self._places & {*TABLES, *FOLDERS, "trials"} else Scope.RECORDED
 
     @property
     def keeps_data(self) -> bool:
         """Whether no more than a trial list or a layout is new."""
         return self._choice is None and not self._places & (TABLES | FOLDERS)
 
-    def as_own(self) -> Config:
-        return self._config(None, self._own)
+    def as_recorded(self) -> Config:
+        return self._config(None, self._recorded)
 
     def as_other(self) -> Config:
-        choice, own = self._choice or self._implied_choice(), dict(self._own)
+        choice, dataset = self._choice or self._implied_choice(), dict(self._recorded)
         if choice is not None or not self.keeps_data:  # What picked the old files goes with them.
-            own |= {key: None for key, value in own.items() if is_location(f"dataset.{key}", value) or key == "pattern"}
+            dataset |= {
+                key: None for key, value in dataset.items() if is_location(f"dataset.{key}", value) or key == "pattern"
+            }
         if self._named.keys() & LAYOUT.keys():
-            own |= {key: default for key, default in LAYOUT.items() if key in own}
-        config = self._config(choice, own)
+            dataset |= {key: default for key, default in LAYOUT.items() if key in dataset}
+        config = self._config(choice, dataset)
         if choice is not None and self.keeps_data:
             keys = "dataset.path=FILE" if choice == "tensor" else "dataset.test_root=FOLDER"
             raise UserError(f"With these keys, the data has to be named too: {keys}.")
@@ -81,10 +88,12 @@ class Retargeting:
 
     def _implied_choice(self) -> str | None:
         inputs, places = self._card.inputs, self._places
-        if self._request.own_data and not places:
+        if self._request.data_from_python and not places:
             raise UserError("This run got its data from Python. Name a file, dataset.path=FILE, or pass data=.")
-        folder_alone = not places & TABLES and ("test_root" in places or ("root" in places and "path" in self._own))
-        if not (folder_alone or self._request.own_data or self._named.keys() - self._own.keys()):
+        folder_alone = not places & TABLES and (
+            "test_root" in places or ("root" in places and "path" in self._recorded)
+        )
+        if not (folder_alone or self._request.data_from_python or self._named.keys() - self._recorded.keys()):
             return None
         if inputs.media is not None:
             return "table" if places & TABLES else "audio_folder" if inputs.kind == "audio" else "folder"
@@ -92,7 +101,7 @@ class Retargeting:
             raise UserError("This model was trained on arrays, and takes no folders. Name a file: dataset.path=FILE.")
         return "tensor"
 
-    def _config(self, choice: str | None, own: dict[str, Any]) -> Config:
+    def _config(self, choice: str | None, dataset: dict[str, Any]) -> Config:
         words = [] if choice is None else [f"dataset={choice}"]
         with explained(words):
             composed = compose(words)
@@ -100,9 +109,9 @@ class Retargeting:
         if choice is None:
             choices["dataset"] = self._request.choices.get("dataset", "")
         else:
-            kept = own.keys() & values["dataset"].keys() & {*LAYOUT, *SPLITTING, "on_error"}
-            own = values["dataset"] | {key: own[key] for key in kept}
-        values["dataset"] = own | {"transform": self._card.inputs.transform, "train_transform": None}
+            kept = dataset.keys() & values["dataset"].keys() & {*LAYOUT, *SPLITTING, "on_error"}
+            dataset = values["dataset"] | {key: dataset[key] for key in kept}
+        values["dataset"] = dataset | {"transform": self._card.inputs.transform, "train_transform": None}
         values |= {"evaluation": asdict(self._card.evaluation), "trainer": values["trainer"] | {"steps": 0}}
         return Config(with_values(values, self._typed), choices, ())
 

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from batchlab.data.corpus import Items
-from batchlab.data.formats.trials import Trials
+from batchlab.data.corpus import Items, Trials
 from batchlab.data.splits import pick_per_class
 from batchlab.errors import UserError
 from batchlab.evaluation.classification import (
@@ -49,7 +48,7 @@ class Measured(NamedTuple):
     reference: Reference | None
 
 
-class Protocol:
+class Evaluator:
     """Retrieval and verification among `items`, where they have pairs of both kinds.
 
     Args:
@@ -76,7 +75,7 @@ class Protocol:
         if classify or settings.needs_reference:
             self._reference = _reference(train, settings, seed)
 
-        self._trials, self._pairs = trials, None
+        self.trials, self._pairs = trials, None
         self._retrieves = 1 < len(items.classes) < len(items)
         if trials is None and self._retrieves:
             self._pairs = choose_pairs(items.labels, items.recordings, settings.max_pairs, seed)
@@ -134,7 +133,7 @@ class Protocol:
             retrieval = self._retrieval(unit)
             ratios |= retrieval
             metrics |= {name: ratio.value for name, ratio in retrieval.items()}
-        if (pairs := self._pairs or self._trials) is not None:
+        if (pairs := self._pairs or self.trials) is not None:
             scores = pair_scores(embeddings, pairs.left, pairs.right)
             if settings.as_norm and reference is not None:
                 scores = as_norm(scores, embeddings, pairs.left, pairs.right, reference.means, settings.as_norm)
@@ -170,14 +169,14 @@ class Protocol:
         """The worst of the trials, or else of all pairs, whether or not they are in the sample that is scored."""
         if self._pairs is None or measured.scores is None:
             return None
-        if self._trials is None:
+        if self.trials is None:
             return mistakes_among(measured.unit, self.items.labels)
         return mistakes_in(self._pairs, measured.scores)
 
     def detail(self, measured: Measured) -> dict[str, Any]:
         """The DET curve and a bootstrap over classes, where there are such."""
         detail: dict[str, Any] = {}
-        has_classes = self._trials is None or self._retrieves
+        has_classes = self.trials is None or self._retrieves
         labels = self.items.labels if has_classes else np.zeros(len(self.items), int)
         curve = None
         if self._pairs is not None and measured.scores is not None:
@@ -196,7 +195,7 @@ class Protocol:
             "classes": len(self.items.classes),
             "score": "cosine",
         }
-        if self.items.source.audio and not settings.crops:
+        if self.items.source.kind.name == "audio" and not settings.crops:
             description |= {"clips": "whole"}
         if settings.crops:
             description |= {"score": "minus the mean distance", "crops": settings.crops}
@@ -215,8 +214,8 @@ class Protocol:
             description |= {"classifier": "nearest class mean"}
         if self._pairs is not None:
             description |= {**self._pairs.describe(), "eer": settings.eer, "target_prior": settings.target_prior}
-        elif self._trials is not None:
-            description |= {"pairs": "trial list", "unlabelled_pairs": len(self._trials.left)}
+        elif self.trials is not None:
+            description |= {"pairs": "trial list", "unlabelled_pairs": len(self.trials.left)}
         return description
 
     def _retrieval(self, unit: torch.Tensor) -> dict[str, Ratio]:

@@ -1,0 +1,32 @@
+"""What all augmentation shares. It works on whole batches, as a pure function of seed, step and position."""
+
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from batchlab.speech import FULL_SCALE
+
+ModelInputs = torch.Tensor | tuple[torch.Tensor, ...]
+"""The model's argument, or its several. Each has a row an item."""
+
+
+class Augment(Protocol):
+    def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> ModelInputs:
+        """`inputs` are float items, at positions from `offset` on in the global batch of this step."""
+
+
+def as_float(inputs: torch.Tensor) -> torch.Tensor:
+    """What models and augmentations take: uint8 images from 0 to 1, int16 waves from -1 to 1, all else as it is."""
+    scale = {torch.uint8: 255, torch.int16: FULL_SCALE}.get(inputs.dtype)
+    return inputs if scale is None else inputs.float().div_(scale)
+
+
+class NoAugment:
+    def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> torch.Tensor:
+        return inputs
+
+
+def beside(inputs: torch.Tensor, values: np.ndarray) -> torch.Tensor:
+    """On the inputs' device, without waiting for it."""
+    return torch.from_numpy(values).float().to(inputs.device, non_blocking=True)

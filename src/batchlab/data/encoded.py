@@ -1,0 +1,125 @@
+"""Images and audio, which have to be decoded. This is all that the cache and the checks know of them."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from batchlab.data.source import Clips, Kind, Source
+from batchlab.errors import UserError
+
+KEY_BYTES = 16
+
+
+class UnreadableError(UserError):
+    """A file that can't be decoded, with its `cause` alone for a list of such files."""
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+def unreadable(path: Path, noun: str, cause: str) -> UnreadableError:
+    """Decoders say little of a file that is missing or empty, so that is looked into first."""
+    try:
+        with path.open("rb") as file:
+            cause = cause if file.read(1) else "it is empty"
+    except FileNotFoundError:
+        cause = "it is a link to nothing" if path.is_symlink() else "there is no such file"
+    except OSError as error:
+        cause = error.strerror or cause
+    return UnreadableError(f"{path} can't be read as {noun} ({cause}). Repair it, or leave it out.", cause)
+
+
+class Decoded(Protocol):
+    """Decoded items end to end in `values`, and in `spans` where each row lies among them, or -1."""
+
+    values: np.ndarray
+    spans: np.ndarray
+
+
+class Media(Kind):
+    """A kind of data that is kept encoded."""
+
+    suffixes: tuple[str, ...]
+    unread_suffixes: tuple[str, ...]
+    """Of the same kind, but they have to be converted to `usual_suffix`."""
+    slow_suffixes: tuple[str, ...] = ()
+    """Those of `suffixes` that people convert too, and then keep beside the copy."""
+    usual_suffix: str
+    transform_skips_cache = False
+    """Whether `load` needs more of an item than `decode` keeps."""
+
+    @property
+    @abstractmethod
+    def recipe(self) -> str:
+        """All that `decode` depends on but the content. Change it whenever `decode` changes."""
+
+    @abstractmethod
+    def decode(self, content: Any) -> np.ndarray:
+        """From what `EncodedSource.content` gives to what the cache keeps."""
+
+    @abstractmethod
+    def decoded_bytes(self, source: "EncodedSource", rows: np.ndarray) -> int:
+        """What these rows take once decoded. An estimate will do."""
+
+    @abstractmethod
+    def load(self, source: "EncodedSource", row: int) -> Any: ...
+
+    @abstractmethod
+    def read(
+        self, source: "EncodedSource", rows: np.ndarray, variants: np.ndarray, draws: np.ndarray | None
+    ) -> torch.Tensor | Clips:
+        """The batch that `load`, `to_tensor` and `collate` would give, but from the cache where it has the rows."""
+
+    def check_decoders(self, root: Path, names: Iterable[str]) -> None:
+        """Refuse files that need a program which is not installed."""
+
+
+class EncodedSource(Source):
+    """A row may be a file, a record in a container or a span of a recording.
+
+    Attributes:
+        roots: The folders or containers that it reads. They name its store in the cache.
+    """
+
+    kind: Media
+    roots: Sequence[Path]
+    stored: Decoded | None = None
+
+    @abstractmethod
+    def content(self, row: int) -> Any:
+        """The path of a file, or else a PIL image or a waveform of int16. It may raise UnreadableError."""
+
+    @abstractmethod
+    def keys(self, rows: np.ndarray) -> np.ndarray:
+        """For each row, `KEY_BYTES` that change whenever its content may have."""
+
+    def location(self, row: int) -> str:
+        """Where the user finds the item."""
+        return self.name(row)
+
+    def decode(self, row: int) -> np.ndarray:
+        return self.kind.decode(self.content(row))
+
+    def load(self, row: int) -> Any:
+        return self.kind.load(self, row % len(self))
+
+    def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor | Clips:
+        return self.kind.read(self, rows % len(self), rows // len(self), draws)
+
+    def cached_bytes(self, row: int) -> np.ndarray | None:
+        """Those of `decode(row)`, if the cache has them."""
+        if self.stored is None or self.stored.spans[row, 0] < 0:
+            return None
+        return self.stored.values[slice(*self.stored.spans[row])]
+
+    def read_as(self, kind: Media, stored: Decoded | None = None) -> "EncodedSource":
+        """The same rows, prepared as `kind` says, and taken from the cache if it has them `stored`."""
+        source = copy.copy(self)
+        source.kind, source.stored = kind, stored
+        return source

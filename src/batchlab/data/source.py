@@ -1,0 +1,99 @@
+"""Where items' contents come from, and what kind of data they are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+
+KindName = Literal["images", "audio", "vectors"]
+
+
+class Clips(NamedTuple):
+    """Waveforms of different lengths, end to end in one tensor so that a worker hands them over as one."""
+
+    samples: torch.Tensor
+    lengths: torch.Tensor
+
+    @classmethod
+    def of(cls, clips: Sequence[np.ndarray]) -> "Clips":
+        return cls(torch.from_numpy(np.concatenate(clips)), torch.tensor([len(clip) for clip in clips]))
+
+    def apart(self) -> list[np.ndarray]:
+        return np.split(self.samples.numpy(), self.lengths.cumsum(0)[:-1].tolist())
+
+
+class Kind(ABC):
+    """How items of one kind of data are cropped and batched, wherever they are kept."""
+
+    name: KindName
+    noun: str
+    """What messages call one item."""
+    variants: Sequence[str] = ("",)
+    """Changes that each make new classes to train on, by the suffix that they give a class's name.
+
+    With n rows of data, training reads variant v of row r as row `v * n + r`.
+    """
+    orientations: Sequence[Callable[[torch.Tensor], torch.Tensor]] = ()
+    """Where the variants are rotated or mirrored images, what makes each of a batch."""
+    training_shape: tuple[int, ...] | None = None
+    """That of a training crop, where items are scored whole and so have another."""
+
+    @abstractmethod
+    def to_tensor(self, item: Any) -> torch.Tensor:
+        """What `Source.load` or a transform gave, as [features], [samples] or [channels, height, width]."""
+
+    @abstractmethod
+    def collate(
+        self, items: list[torch.Tensor], variants: np.ndarray, draws: np.ndarray | None
+    ) -> torch.Tensor | Clips:
+        """A batch. For training there is a draw from 0 to 1 for each item, to place its crop."""
+
+    def check_augment(self, options: Mapping[str, Any]) -> None:  # noqa: B027
+        """Refuse an augmentation that would undo the variants."""
+
+    @property
+    def preprocessing(self) -> dict[str, Any]:
+        """What model.json records, so that new items are prepared in the same way."""
+        return {}
+
+
+class Source(ABC):
+    """Numbered rows of data. A user's transform goes between `load` and `kind.to_tensor`."""
+
+    kind: Kind
+    slow = True
+    """Whether reading, without the cache, is work enough to be worth worker processes."""
+    runs_user_code = False
+    """Whether `load` may draw from the global random generators."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def load(self, row: int) -> Any:
+        """The item as a transform expects it: a PIL image, or a tensor."""
+
+    @abstractmethod
+    def fingerprint(self, rows: np.ndarray) -> bytes:
+        """Changes with the data of these rows, and not with where it is kept."""
+
+    def name(self, row: int) -> str:
+        """What the user knows the item by."""
+        return f"item {row}"
+
+    def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor | Clips:
+        return self.collate([self.kind.to_tensor(self.load(row)) for row in rows.tolist()], rows, draws)
+
+    def collate(self, items: list[torch.Tensor], rows: np.ndarray, draws: np.ndarray | None) -> torch.Tensor | Clips:
+        return self.kind.collate(items, rows // len(self), draws)
+
+    def transformed_to(self, item: torch.Tensor) -> "Source":
+        """This source, given that `dataset.transform` makes such items of it. Only arrays can change their kind."""
+        return self
+
+
+def spread_rows(count: int, about: int = 100) -> range:
+    """Evenly spaced rows, for a fingerprint or an estimate that can't afford to read them all."""
+    return range(0, count, max(1, count // about))

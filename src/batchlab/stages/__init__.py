@@ -1,0 +1,1 @@
+"""The stages of a run that read and write its folder. `experiment.py` puts them in order."""

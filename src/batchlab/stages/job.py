@@ -1,0 +1,74 @@
+"""One rank's part in a run. Only the main rank reads and writes the run folder, and it tells the others."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from batchlab.compute.ranks import Ranks
+from batchlab.config.validate import Config
+from batchlab.data.splits import Splits
+from batchlab.errors import UserError
+from batchlab.runs.folder import RunFolder
+from batchlab.runs.identity import run_identity
+from batchlab.runs.lifecycle import Attempt
+from batchlab.runs.log import logging_to
+from batchlab.runs.request import Request
+from batchlab.system.faults import explained_faults
+from batchlab.system.signals import Signals
+from batchlab.training.checkpoints import read_checkpoint
+
+
+@dataclass
+class Job:
+    """`checkpoint` is the one to resume from, between `read_checkpoint` and its use."""
+
+    attempt: Attempt
+    ranks: Ranks
+    signals: Signals
+    checkpoint: dict[str, Any] | None = None
+    corrupt_checkpoint: Path | None = None
+
+    @classmethod
+    @contextmanager
+    def claim(cls, request: Request, path: Path) -> Iterator["Job"]:
+        """Lock the folder and catch signals for the length of the block."""
+        job = cls(Attempt(RunFolder(path), request), Ranks.join(), Signals())
+        with job.signals.caught(), job.attempt.claimed() if job.ranks.is_main else _silenced(path):
+            yield job
+
+    @property
+    def folder(self) -> RunFolder:
+        return self.attempt.folder
+
+    def metrics(self) -> dict[str, Any]:
+        return self.ranks.from_main(lambda: self.folder.metrics)
+
+    def is_finished(self, config: Config, splits: Splits) -> bool:
+        """Whether the folder holds this very run, finished. Another run is refused."""
+        if len(set(self.ranks.from_all(run_identity(config.values, splits.fingerprint)))) > 1:
+            raise UserError("The ranks have different settings or data. Give each node the same command and files.")
+        return self.ranks.from_main(lambda: self.attempt.is_finished(splits.describe()))
+
+    def read_checkpoint(self) -> bool:
+        """Whether there is one."""
+        self.checkpoint, self.corrupt_checkpoint = self.ranks.from_main(lambda: _newest_checkpoint(self.folder))
+        return self.checkpoint is not None
+
+
+@contextmanager
+def _silenced(path: Path) -> Iterator[None]:
+    with logging_to(logging.NullHandler()), explained_faults(path):
+        yield
+
+
+def _newest_checkpoint(folder: RunFolder) -> tuple[dict[str, Any] | None, Path | None]:
+    stored, corrupt = read_checkpoint(folder)
+    if stored is None and folder.metrics.get("status") == "finished" and folder.metrics.get("steps"):
+        raise UserError(
+            f"{folder.path} has no checkpoint left, so it can't be extended. Start a new run from its weights: "
+            f"model.weights={folder.weights}"
+        )
+    return stored, corrupt

@@ -1,0 +1,97 @@
+"""Scoring the final weights on the held-out data, and saving all that a finished run holds."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from batchlab.builders.data import Data
+from batchlab.builders.evaluation import Evaluation
+from batchlab.config.validate import Config
+from batchlab.evaluation.evaluator import Evaluator, Measured
+from batchlab.evaluation.reference import Reference
+from batchlab.inference.card import Card
+from batchlab.inference.inputs import Inputs
+from batchlab.inference.thresholds import Calibration
+from batchlab.models.weights import copy_weights, save_weights
+from batchlab.report.mistakes import mistakes_picture
+from batchlab.report.writing import write_run_plots
+from batchlab.runs.folder import RunFolder, write_scores
+from batchlab.stages.job import Job
+from batchlab.system.files import write_whole
+from batchlab.training.loggers import Logger
+
+log = logging.getLogger(__name__)
+
+
+def score_and_save(
+    job: Job, config: Config, data: Data, evaluation: Evaluation, training: Mapping[str, Any], loggers: Sequence[Logger]
+) -> None:
+    """Every rank helps to embed, and the main rank does the rest."""
+    folder, validation = job.folder, evaluation.validation.evaluator if evaluation.validation else None
+    evaluators = filter(None, (validation, evaluation.test, *evaluation.test_sets.values()))
+    embedded = {evaluator: evaluator.embedded(evaluation.embed) for evaluator in evaluators}
+    if not job.ranks.is_main:
+        return
+    folder.record(**training)
+    save_weights(copy_weights(evaluation.embed.model), folder.weights)
+
+    calibration = None
+    if validation is not None:
+        measured = validation.measure(embedded[validation])
+        _save_mistakes(validation, measured, data, folder)
+        calibration = Calibration.of(validation.with_pairs(measured, embedded[validation]))
+
+    def test(name: str, evaluator: Evaluator, scores_file: Path) -> Measured:
+        measured = evaluator.measure(embedded[evaluator])
+        if (trials := evaluator.trials) is not None and measured.scores is not None:
+            write_scores(scores_file, measured.scores, *trials.named_pairs, trials.targets)
+        for logger in loggers:
+            logger.log_test(name, training["best_step"], measured.metrics)
+        return measured
+
+    measured = test("test", evaluation.test, folder.scores)
+    folder.write_test_detail(evaluation.test.detail(measured))
+    folder.record(test=measured.metrics)
+    if evaluation.test_sets:
+        named = evaluation.test_sets.items()
+        folder.record(test_sets={name: test(name, each, folder.scores_of(name)).metrics for name, each in named})
+    _model_card(config, data, measured.reference, calibration).write(folder)
+    write_run_plots(folder.path)
+    folder.record(status="finished")
+    log.info("Saved in %s", folder.path)
+
+
+def _model_card(config: Config, data: Data, reference: Reference | None, calibration: Calibration | None) -> Card:
+    values, train = config.values, data.splits.train
+    return Card(
+        model=values["model"] | {"weights": None},
+        inputs=Inputs.of(data.kind, data.example[0], values["dataset"]["transform"]),
+        evaluation=config.evaluation,
+        classes=[] if train is None else train.classes.tolist(),
+        classifies=data.splits.by == "items",
+        reference=reference,
+        calibration=calibration,
+    )
+
+
+def _save_mistakes(evaluator: Evaluator, measured: Measured, data: Data, folder: RunFolder) -> None:
+    """A list of the worst pairs and, where they are images, a picture of them as the model sees them."""
+    mistakes, items = evaluator.mistakes(measured), evaluator.items
+    if mistakes is None:
+        return
+
+    def described(item: int) -> tuple[str, str]:
+        return items.source.name(int(items.rows[item])), str(items.classes[items.labels[item]])
+
+    lists = {
+        name: [(pair.score, *described(pair.left), *described(pair.right)) for pair in pairs]
+        for name, pairs in zip(("impostor", "target"), mistakes, strict=True)
+    }
+    folder.write_mistakes(lists)
+    if data.kind.name == "images":
+        shown = np.array([item for pairs in mistakes for pair in pairs for item in (pair.left, pair.right)])
+        pictures = next(data.loader.in_order(items.subset(shown), len(shown))).inputs.permute(0, 2, 3, 1).numpy()
+        write_whole(folder.mistakes.with_suffix(".png"), mistakes_picture(lists["impostor"], lists["target"], pictures))

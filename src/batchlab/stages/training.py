@@ -1,0 +1,95 @@
+"""Starting or resuming a run whose parts are built, and training it."""
+
+import logging
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+from batchlab.builders.data import Data
+from batchlab.builders.evaluation import Evaluation
+from batchlab.config.validate import Config
+from batchlab.models.weights import weights_digest
+from batchlab.runs.identity import run_identity
+from batchlab.samplers.diagnostics import diagnose
+from batchlab.stages.job import Job
+from batchlab.system.version import __version__
+from batchlab.training.checkpoints import set_aside
+from batchlab.training.loggers import Logger, start_history
+from batchlab.training.loop import Trainer
+from batchlab.training.validation import Validation
+
+log = logging.getLogger(__name__)
+
+DIAGNOSED_STEPS = 10_000
+RECORDED_PACKAGES = ("torch", "torchvision", "numpy", "pillow")
+
+
+def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer: Trainer | None) -> None:
+    """Load the checkpoint, and record the set-up. A folder that held a run is not written to before this."""
+    compute, validation = evaluation.embed.compute, evaluation.validation
+    setup = {
+        "identity": run_identity(config.values, data.splits.fingerprint),
+        "choices": dict(config.choices),
+        "data": data.splits.describe() | {"input_shape": list(data.input_shape)},
+        "protocol": evaluation.describe(),
+        "monitor": validation and validation.monitor,
+        "precision": compute.precision,
+        "hardware": compute.describe(),
+        "versions": _versions(),
+    }
+    if job.checkpoint is None:
+        setup["initial_weights"] = weights_digest(evaluation.embed.model)
+    if trainer is not None:
+        steps = min(trainer.steps, DIAGNOSED_STEPS)
+        setup["diagnostics"] = diagnose(trainer.state.sampler, trainer.items.labels, steps)
+        if job.checkpoint is not None:
+            trainer.state.load_state_dict(job.checkpoint)
+            job.checkpoint = None  # It is as large as the model and the optimiser together.
+        _announce(config, trainer, job.folder.metrics)
+    if job.ranks.is_main:
+        job.attempt.begin(config.values, **setup)
+        if data.splits.skipped:
+            job.folder.write_skipped(data.splits.skipped)
+        if job.corrupt_checkpoint is not None:
+            set_aside(job.corrupt_checkpoint)
+
+
+def train(
+    job: Job, trainer: Trainer | None, validation: Validation | None, loggers: Sequence[Logger]
+) -> dict[str, Any]:
+    """Returns its entries of metrics.json. Without a trainer, the model is validated as it is."""
+    if trainer is None:
+        scores = validation.score(job.ranks) if validation else {}
+        if job.ranks.is_main:
+            start_history(job.folder.history, ["step", "loss"])
+        return {"steps": 0, "best_step": 0, "train_seconds": 0.0, "items_per_second": 0.0, "validation": scores}
+    replace(trainer, loggers=loggers, signals=job.signals, folder=job.folder if job.ranks.is_main else None).fit()
+    state = trainer.state
+    return {
+        "steps": state.step,
+        "best_step": state.best.step if state.best else state.step,
+        "train_seconds": round(state.seconds, 3),
+        "items_per_second": round(state.items_seen / state.seconds, 1),
+        "validation": state.best.validation if state.best else {},
+    }
+
+
+def _announce(config: Config, trainer: Trainer, earlier: Mapping[str, Any]) -> None:
+    state, compute = trainer.state, trainer.compute
+    choices = " ".join(f"{group}={config.choices.get(group)}" for group in ("sampler", "model", "loss"))
+    where = compute.device if compute.ranks.size == 1 else f"{compute.ranks.size} ranks ({compute.device.type})"
+    log.info(
+        f"{choices}: {trainer.steps:,} steps of {config.run.batch_size} items ({len(state.sampler):,} an "
+        f"epoch) on {where} in {compute.precision}"
+    )
+    if state.step:
+        log.info(f"Resuming after step {state.step:,}")
+        if (before := earlier.get("precision", compute.precision)) != compute.precision:
+            log.warning(f"Those steps were in {before}. trainer.precision={before} keeps to that.")
+
+
+def _versions() -> dict[str, str]:
+    packages = {name: version(name) for name in RECORDED_PACKAGES}
+    return {"batchlab": __version__, "python": platform.python_version()} | packages

@@ -1,0 +1,93 @@
+"""Where a run's steps and scores go. A run has a list of loggers."""
+
+import csv
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from batchlab.evaluation.evaluator import Metrics
+from batchlab.runs.folder import headline
+from batchlab.system.files import write_whole
+from batchlab.system.progress import progress_bar
+
+log = logging.getLogger(__name__)
+
+StepValues = Mapping[str, Any]
+"""A step's values, by `STEP_COLUMNS`."""
+STEP_COLUMNS = ("step", "loss", "epoch", "lr", "seconds")
+
+
+class Logger:
+    """Each method does nothing, so a logger has only those that it needs."""
+
+    def training(self, done: int, steps: int, metrics: Sequence[str]) -> AbstractContextManager[None]:
+        """Encloses the steps after the first `done`. Any later ones that it holds are from a run that was killed.
+
+        Args:
+            metrics: The names that validation will give.
+        """
+        return nullcontext()
+
+    def log_step(self, row: StepValues, validation: Metrics | None) -> None:
+        """`validation` is None between validations, and empty in a run without validation data."""
+
+    def flush(self) -> None:
+        """Called before each checkpoint."""
+
+    def log_test(self, name: str, step: int, metrics: Metrics) -> None:
+        """The scores of one test set, with the weights of `step`."""
+
+
+class HistoryLogger(Logger):
+    """history.csv"""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    @contextmanager
+    def training(self, done: int, steps: int, metrics: Sequence[str]) -> Iterator[None]:
+        self._metrics = metrics
+        start_history(self._path, [*STEP_COLUMNS, *(f"val_{name}" for name in metrics)], done)
+        # Line-buffered, so that the file can be followed while the run goes on.
+        with self._path.open("a", newline="", encoding="utf-8", buffering=1) as self._file:
+            yield
+
+    def log_step(self, row: StepValues, validation: Metrics | None) -> None:
+        scores = (validation[name] if validation else "" for name in self._metrics)
+        csv.writer(self._file, lineterminator="\n").writerow([*(row[name] for name in STEP_COLUMNS), *scores])
+
+    def flush(self) -> None:
+        os.fsync(self._file.fileno())  # So the history is never shorter than a checkpoint says.
+
+
+class ConsoleLogger(Logger):
+    """The progress bar, and the lines that go to the terminal and to train.log."""
+
+    @contextmanager
+    def training(self, done: int, steps: int, metrics: Sequence[str]) -> Iterator[None]:
+        self._steps = steps
+        with progress_bar("step", done, steps) as self._show:
+            yield
+
+    def log_step(self, row: StepValues, validation: Metrics | None) -> None:
+        self._show(row["step"], f"loss {row['loss']:.3f}")
+        if validation is not None:
+            scores = f"  validation: {headline(validation)}" if validation else ""
+            log.info("step %*d/%d  loss %.4f%s", len(str(self._steps)), row["step"], self._steps, row["loss"], scores)
+
+    def log_test(self, name: str, step: int, metrics: Metrics) -> None:
+        scores = headline(metrics) or "the trials have no labels, and their scores are in the run folder"
+        log.info("%s, with the weights of step %d: %s", name, step, scores)
+
+
+def start_history(path: Path, columns: Sequence[str], done: int = 0) -> None:
+    """Later rows are of steps that will be taken again, and the last of them may be half written."""
+    kept = [",".join(columns).encode() + b"\n"]
+    for line in path.read_bytes().splitlines(keepends=True) if done and path.exists() else []:
+        step = line.partition(b",")[0]
+        if line.endswith(b"\n") and step.isdigit() and int(step) <= done:
+            kept.append(line)
+    write_whole(path, b"".join(kept))
