@@ -43,6 +43,21 @@ def test_a_tar_cannot_reach_outside_its_folder(tmp_path, monkeypatch, member):
     assert not list(tmp_path.rglob("out"))
 
 
+def test_windows_slashes_and_macos_names_in_a_zip_and_private_files_in_a_tar_are_read(tmp_path):
+    with zipfile.ZipFile(tmp_path / "set.zip", "w") as file:
+        file.writestr("a\\", "")
+        file.writestr("a\\JosXX.png", "ok")
+    (tmp_path / "set.zip").write_bytes((tmp_path / "set.zip").read_bytes().replace(b"XX", "é".encode()))
+    assert (unpack(tmp_path / "set.zip") / "a/José.png").read_text() == "ok"
+    with tarfile.open(tmp_path / "set.tar", "w") as file:
+        for name, kind in (("a/private", tarfile.REGTYPE), ("a/pipe", tarfile.FIFOTYPE)):
+            member = tarfile.TarInfo(name)
+            member.type, member.mode = kind, 0o4000
+            file.addfile(member)
+    (unpacked,) = unpack(tmp_path / "set.tar").glob("a/*")
+    assert (unpacked.name, unpacked.stat().st_mode) == ("private", (tmp_path / "set.zip").stat().st_mode)
+
+
 def test_a_truncated_tar_is_refused(tmp_path):
     path = tar(tmp_path / "set.tgz", *((f"{number}.txt", None) for number in range(200)))
     path.write_bytes(path.read_bytes()[:-300])

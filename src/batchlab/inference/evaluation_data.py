@@ -75,9 +75,8 @@ class EvaluationData:
     def as_other(self) -> Config:
         choice, dataset = self._choice or self._implied_choice(), dict(self._recorded)
         if choice is not None or not self.keeps_data:  # What picked the old files goes with them.
-            dataset |= {
-                key: None for key, value in dataset.items() if is_location(f"dataset.{key}", value) or key == "pattern"
-            }
+            places = [key for key, value in dataset.items() if is_location(f"dataset.{key}", value)]
+            dataset |= dict.fromkeys(dataset.keys() & {*places, "pattern", "encoding"})
         if self._named.keys() & LAYOUT.keys():
             dataset |= {key: default for key, default in LAYOUT.items() if key in dataset}
         config = self._config(choice, dataset)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-ADDED_SETTINGS: dict[str, Any] = {}
+ADDED_SETTINGS: dict[str, Any] = {"dataset.encoding": None}
 """Each key that the first release lacked, with the value that does what was done without it.
 
 At that value a key is no part of an identity or a name, so runs from before it are still found, resumed and compared.
@@ -62,7 +62,7 @@ def is_location(key: str, value: Any) -> bool:
 def result_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """The flat config, without what only says where and how fast it ran."""
     flat = _without_added(config)
-    ignored = {*MACHINE_KEYS, *LOCATION_KEYS}
+    ignored = {*MACHINE_KEYS, *LOCATION_KEYS, "dataset.encoding"}  # The fingerprint covers what was read.
     if isinstance(flat.get("dataset.validation"), str):
         ignored.add("dataset.validation")
     return {key: value for key, value in flat.items() if key not in ignored}

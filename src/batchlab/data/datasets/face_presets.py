@@ -9,7 +9,7 @@ from batchlab.data.datasets.folders import Layout, image_folder
 from batchlab.data.datasets.labelling import by_folders
 from batchlab.data.formats.archives import find_published
 from batchlab.data.formats.lfw_lists import read_people
-from batchlab.data.formats.text import best_rows, read_text
+from batchlab.data.formats.text import find_delimiter, read_text, rows_of
 from batchlab.data.image.framing import Framing, ImageSize
 from batchlab.data.image.kind import Images
 from batchlab.data.listing import existing_folder, locate
@@ -48,6 +48,7 @@ def lfw(
     validation: str | Path | None = None,
     image_size: ImageSize = 112,
     zoom: float = 1.6,
+    encoding: str | None = None,
 ) -> Corpus:
     """Labeled Faces in the Wild (Huang et al., 2007). Nobody who is in the trials is trained on.
 
@@ -70,7 +71,7 @@ def lfw(
     people = Path(people).expanduser() if people else _list_in([*places, trials.parent], "peopleDevTrain.txt", "people")
 
     media = Images(Framing(image_size, zoom), channels=3)
-    names, trained = Layout(media, class_depth=1).labelled(folder), read_people(people)
+    names, trained = Layout(media, class_depth=1).labelled(folder), read_people(people, encoding)
     if missing := trained - {name.partition("/")[0] for name in names}:
         raise UserError(
             f"{len(missing):,} of the {len(trained):,} people of {people} have no photo in {folder}: "
@@ -78,7 +79,7 @@ def lfw(
         )
     files = {TRAIN: (folder, [name for name in names if name.partition("/")[0] in trained]), TEST: (folder, names)}
     lists = {TEST: trials} | ({VALIDATION: validation} if validation else {})
-    return corpus_of(files, by_folders(1), media, lists=lists)
+    return corpus_of(files, by_folders(1), media, lists=lists, encoding=encoding)
 
 
 def vggface2(
@@ -88,6 +89,7 @@ def vggface2(
     trials: str | Path | None = None,
     image_size: ImageSize = 256,
     crop_size: ImageSize | None = 224,
+    encoding: str | None = None,
 ) -> Corpus:
     """VGGFace2 (Cao et al., 2018): 8,631 people to train on, and 500 others to test on.
 
@@ -109,12 +111,20 @@ def vggface2(
     if test_root is None and trials is None:
         raise UserError(f"There is no folder called test beside {train}. Set test_root=FOLDER to the test faces.")
     corpus = image_folder(
-        train, test_root, validation, trials, class_depth=1, image_size=image_size, crop_size=crop_size
+        train,
+        test_root,
+        validation,
+        trials,
+        class_depth=1,
+        image_size=image_size,
+        crop_size=crop_size,
+        encoding=encoding,
     )
     if meta is None:
         return corpus
-    rows = best_rows(read_text(meta, "root", "the whole dataset"), lambda cells: len(cells) > 1 and cells[0].isalnum())
-    return replace(corpus, known_as={row[0]: row[1] for row in rows if len(row) > 1})
+    text = read_text(meta, "root", "the whole dataset", encoding)
+    delimiter = find_delimiter(text, lambda rows, _: sum(len(cells) > 1 and cells[0].isalnum() for cells in rows))
+    return replace(corpus, known_as={cells[0]: cells[1] for _, cells in rows_of(text, delimiter) if len(cells) > 1})
 
 
 def _list_in(places: list[Path], name: str, option: str) -> Path:

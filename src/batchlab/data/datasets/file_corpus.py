@@ -32,20 +32,22 @@ def corpus_of(
     lists: Lists | None = None,
     conventional: bool = False,
     ids: Mapping[str, str] | None = None,
+    encoding: str | None = None,
 ) -> Corpus:
     """A part with a trial list has only the files that it names.
 
     Args:
         ids: Other names that a trial list may have for files, and their paths.
+        encoding: That of the trial lists and the superclass file.
     """
-    files, trials = _with_trials(files, lists or {}, labeller, ids or {})
+    files, trials = _with_trials(files, lists or {}, labeller, ids or {}, encoding)
     names = [name for _, names in files.values() for name in names]
     tags = [labeller(root, name) for root, names in files.values() for name in names]
     classes, labels = encode([label for label, _, _ in tags])
 
     parents = recordings = None
     if superclasses is not None:
-        parents = encode(read_superclasses(Path(superclasses).expanduser(), classes.tolist()))[1][labels]
+        parents = encode(read_superclasses(Path(superclasses).expanduser(), classes.tolist(), encoding))[1][labels]
     elif any(superclass for _, superclass, _ in tags):
         parents = encode([superclass or "" for _, superclass, _ in tags])[1]
     if any(recording for _, _, recording in tags):  # A file without one is a recording of its own.
@@ -57,12 +59,12 @@ def corpus_of(
 
 
 def _with_trials(
-    files: Files, lists: Lists, labeller: Labeller, ids: Mapping[str, str]
+    files: Files, lists: Lists, labeller: Labeller, ids: Mapping[str, str], encoding: str | None
 ) -> tuple[Files, dict[int, Trials]]:
     trials, listed = {}, {}
     for part, given in lists.items():
         path = Path(given).expanduser()
-        trials[part] = read_trials(path, "trials" if part == TEST else "validation")
+        trials[part] = read_trials(path, "trials" if part == TEST else "validation", encoding)
         wanted = [ids.get(name, name) for name in trials[part].names.tolist()]
         homes = [files[TEST]] if part == TEST and TEST in files else list(files.values())
         searched = ((root, match_files(wanted, root, names)) for root, names in homes)

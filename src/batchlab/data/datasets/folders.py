@@ -42,6 +42,7 @@ def image_folder(
     flips: bool = False,
     fit_ink: bool = False,
     label_regex: str | None = None,
+    encoding: str | None = None,
 ) -> Corpus:
     """Images in `root/class/`, or in `root/superclass/class/` with `class_depth=2`.
 
@@ -59,9 +60,11 @@ def image_folder(
         flips: So is the mirror image of each.
         fit_ink: For dark drawings on white: the frame goes around the ink, wherever and however large that is.
         label_regex: Finds the class in a file's name, in place of the folders.
+        encoding: That of the lists. By default UTF-8, UTF-16 and Windows-1252 are told apart.
     """
     media = Images(Framing(image_size, zoom, crop_size, rotations, flips, fit_ink), channels)
-    return _folders(Layout(media, pattern, class_depth, label_regex), root, test_root, validation, trials, superclasses)
+    layout = Layout(media, pattern, class_depth, label_regex)
+    return _folders(layout, root, test_root, validation, trials, superclasses, encoding)
 
 
 def audio_folder(
@@ -75,6 +78,7 @@ def audio_folder(
     crop_frames: int = 200,
     speeds: Sequence[float] = (1,),
     label_regex: str | None = None,
+    encoding: str | None = None,
 ) -> Corpus:
     """Sound files in `root/speaker/`, or in `root/speaker/recording/` with `class_depth=1`. See `image_folder`.
 
@@ -83,7 +87,8 @@ def audio_folder(
         speeds: Each one makes a new training class of every speaker.
     """
     media = Audio(crop_frames, speeds)
-    return _folders(Layout(media, pattern, class_depth, label_regex), root, test_root, validation, trials, superclasses)
+    layout = Layout(media, pattern, class_depth, label_regex)
+    return _folders(layout, root, test_root, validation, trials, superclasses, encoding)
 
 
 @dataclass(frozen=True)
@@ -187,6 +192,7 @@ def _folders(
     validation: str | Path | None,
     trials: str | Path | None,
     superclasses: str | Path | None,
+    encoding: str | None,
 ) -> Corpus:
     if root is None and test_root is None:
         raise UserError("No data is named. Set root=FOLDER, to a folder with a subfolder for each class.")
@@ -208,7 +214,9 @@ def _folders(
             log.info(f"{some(path.name for path in inner.values())} in {home} are taken for the splits.")
         folders = (inner or {TRAIN: home}) | folders
     _check_apart(list(folders.values()))
-    return corpus_of(files_in(folders, layout, lists), layout.labeller, layout.media, superclasses, lists)
+    return corpus_of(
+        files_in(folders, layout, lists), layout.labeller, layout.media, superclasses, lists, encoding=encoding
+    )
 
 
 def _parts_in(root: Path, media: Media) -> dict[int, Path]:

@@ -80,7 +80,12 @@ def cub(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: 
     return corpus_of(files, by_folders(1), media, conventional=True)
 
 
-def sop(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: ImageSize | None = 224) -> Corpus:
+def sop(
+    root: str | Path | None = None,
+    image_size: ImageSize = 256,
+    crop_size: ImageSize | None = 224,
+    encoding: str | None = None,
+) -> Corpus:
     """Stanford Online Products (Song et al., 2016), by its own lists. The 12 kinds of product are the superclasses.
 
     Args:
@@ -92,7 +97,7 @@ def sop(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: 
     found = find_published(root, ["Ebay_train.txt"], ["Stanford_Online_Products.zip"])
     if found is None:
         raise UserError(f"root={root} holds neither Ebay_train.txt nor Stanford_Online_Products.zip. {way_out}")
-    train, test = _products(found), _products(found.with_name("Ebay_test.txt"))
+    train, test = (_products(path, encoding) for path in (found, found.with_name("Ebay_test.txt")))
     products, kinds, paths = zip(*train, *test, strict=True)
     classes, labels = encode(products)
     source = FileSource([(found.parent, paths)], Images(Framing(image_size, crop_size=crop_size), channels=3))
@@ -100,10 +105,10 @@ def sop(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: 
     return Corpus(items, np.repeat([TRAIN, TEST], [len(train), len(test)]), conventional=True)
 
 
-def _products(path: Path) -> list[tuple[str, ...]]:
+def _products(path: Path, encoding: str | None) -> list[tuple[str, ...]]:
     """The class, the superclass and the path of each picture."""
     columns, rows = "image_id class_id super_class_id path", []
-    for number, line in enumerate(read_text(path, "root", "the whole dataset").splitlines(), 1):
+    for number, line in enumerate(read_text(path, "root", "the whole dataset", encoding).splitlines(), 1):
         if found := re.fullmatch(r"\d+\s+(\d+)\s+(\d+)\s+(.+)", line.strip()):
             rows.append(found.groups())
         elif line.split() not in ([], columns.split()):

@@ -21,6 +21,7 @@ def speechocean762(
     trials: str | Path | None = None,
     crop_frames: int = 200,
     speeds: Sequence[float] = (1,),
+    encoding: str | None = None,
 ) -> Corpus:
     """Learners of English (Zhang et al., 2021): 125 speakers to train on, and 125 others to test on.
 
@@ -44,12 +45,16 @@ def speechocean762(
     trials, groups = trials or locate(home, "trials.txt"), locate(home, "speakers.csv")
     if not (home / "WAVE").is_dir():
         train, test = home / "train", home / "test"
-        return audio_folder(train, test, trials=trials, superclasses=groups, crop_frames=crop_frames, speeds=speeds)
+        return audio_folder(
+            train, test, trials=trials, superclasses=groups, crop_frames=crop_frames, speeds=speeds, encoding=encoding
+        )
     files = {}
     for part, name in ((TRAIN, "train"), (TEST, "test")):
-        lines = read_text(home / name / "wav.scp", "root", "the whole corpus").splitlines()
+        lines = read_text(home / name / "wav.scp", "root", "the whole corpus", encoding).splitlines()
         files[part] = home / "WAVE", sorted(line.partition("WAVE/")[2].strip() for line in lines if line.strip())
-    return corpus_of(files, by_folders(1), Audio(crop_frames, speeds), groups, {TEST: trials} if trials else {})
+    return corpus_of(
+        files, by_folders(1), Audio(crop_frames, speeds), groups, {TEST: trials} if trials else {}, encoding=encoding
+    )
 
 
 def voxceleb(
@@ -59,6 +64,7 @@ def voxceleb(
     trials: str | Path | None = None,
     crop_frames: int = 200,
     speeds: Sequence[float] = (1,),
+    encoding: str | None = None,
 ) -> Corpus:
     """Interviews (Nagrani, Chung and Zisserman): VoxCeleb2's development set to train on, and VoxCeleb1 to test on.
 
@@ -83,7 +89,9 @@ def voxceleb(
         raise UserError(f"There is no veri_test2.txt or veri_test.txt in or beside {test}. Set trials=FILE.")
     train = _speakers_in(train, "dev/wav", "dev/aac", "wav", "aac") if train else None
     test = _speakers_in(test, "wav", "test/wav")
-    return audio_folder(train, test, validation, trials, class_depth=1, crop_frames=crop_frames, speeds=speeds)
+    return audio_folder(
+        train, test, validation, trials, class_depth=1, crop_frames=crop_frames, speeds=speeds, encoding=encoding
+    )
 
 
 def _speakers_in(folder: Path, *usual: str) -> Path:

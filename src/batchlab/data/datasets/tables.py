@@ -46,6 +46,7 @@ def table(
     crop_size: ImageSize | None = None,
     crop_frames: int = 200,
     speeds: Sequence[float] = (1,),
+    encoding: str | None = None,
 ) -> Corpus:
     """Images or sound files, from a list of path and label. See `image_folder` and `audio_folder` for the rest.
 
@@ -57,9 +58,9 @@ def table(
     """
     if path is None and test_path is None:
         raise UserError("No data is named. Set path=FILE, to a list or a CSV file of path, label.")
-    parts = {} if path is None else _read(path, "path", root, "root")
+    parts = {} if path is None else _read(path, "path", root, "root", encoding)
     if test_path is not None:
-        tested, test_root = _read(test_path, "test_path", test_root or root, "test_root"), None
+        tested, test_root = _read(test_path, "test_path", test_root or root, "test_root", encoding), None
         parts[TEST] = tested.get(TEST) or {name: entry for part in tested.values() for name, entry in part.items()}
     folders, lists = held_out(test_root, validation, trials)
     parts = {part: entries for part, entries in parts.items() if part not in folders}
@@ -88,15 +89,17 @@ def table(
         return entry.label, entry.superclass, entry.recording or _recording(f"{home.as_posix()}/{name}", entry.label)
 
     ids = {entry.id: composed(name) for (_, name), entry in entries.items() if entry.id}
-    corpus = corpus_of(files | files_in(folders, layout, lists), tags, media, superclasses, lists, ids=ids)
+    corpus = corpus_of(
+        files | files_in(folders, layout, lists), tags, media, superclasses, lists, ids=ids, encoding=encoding
+    )
     return _with_roles(corpus, entries)
 
 
-def _read(given: str | Path, option: str, root: str | Path | None, root_option: str) -> Parts:
+def _read(given: str | Path, option: str, root: str | Path | None, root_option: str, encoding: str | None) -> Parts:
     path = Path(given).expanduser().absolute()
     if path.is_dir() and not is_kaldi(path):
         raise UserError(f"{option}={given} is a folder without a wav.scp. Name a list, or use dataset=folder.")
-    entries = _with_superclasses(read_kaldi(path, option) if is_kaldi(path) else read_table(path, option), path)
+    entries = _with_superclasses((read_kaldi if is_kaldi(path) else read_table)(path, option, encoding), path)
     warn_of_near_twins((entry.label for entry in entries), path, "classes")
 
     finder, beside = Finder(SUFFIXES), path if path.is_dir() else path.parent

@@ -7,14 +7,14 @@ import logging
 import lzma
 import posixpath
 import shutil
-import tarfile
+import sys
 import urllib.request
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
-from typing import IO, Any
+from typing import Any
 
 from batchlab.data.audio.decoding import AUDIO_SUFFIXES
 from batchlab.data.cache.folder import cached
@@ -22,16 +22,27 @@ from batchlab.data.image.decoding import IMAGE_SUFFIXES
 from batchlab.data.listing import CLUTTER, contents_of, existing_folder, locate, lone_folder
 from batchlab.errors import UserError
 
+if sys.version_info >= (3, 11, 4):
+    import tarfile
+else:  # Its safe filter came later, and Debian 12 has 3.11.2.
+    from backports import tarfile  # type: ignore[no-redef]
+
 log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 30
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
 MOST_BYTES, MOST_GROWTH = 10**10, 100
 """An archive may unpack to so many bytes, or to so many times its own size if that is more."""
-DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
+CORRUPTION = (
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    gzip.BadGzipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    RuntimeError,
+)
 NOTE_SUFFIXES = (".txt", ".md", ".csv", ".json", ".log", ".pdf", ".py", ".sh")
 UTF8_FLAG = 0x800
-Member = tuple[str, int, IO[bytes]]
-"""A file's name, size and contents."""
 
 
 def is_archive(path: str | Path) -> bool:
@@ -93,14 +104,8 @@ def unpack(archive: Path) -> Path:
     def extract(folder: Path) -> None:
         log.info("Unpacking %s", archive)
         try:
-            if tarfile.is_tarfile(archive):
-                with tarfile.open(archive) as tar:
-                    _extract(archive, _in_tar(tar), folder)
-            else:
-                with zipfile.ZipFile(archive) as zipped:
-                    _check_size(archive, sum(member.file_size for member in zipped.infolist()))
-                    _extract(archive, _in_zip(zipped), folder)
-        except (*DAMAGE, UnicodeError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+            (_extract_tar if tarfile.is_tarfile(archive) else _extract_zip)(archive, folder)
+        except (*CORRUPTION, UnicodeError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
             raise UserError(
                 f"{archive} can't be unpacked as a zip or a tar ({error}). Get it again, or unpack it yourself."
             ) from error
@@ -108,34 +113,60 @@ def unpack(archive: Path) -> Path:
     return cached(f"unpacked/{archive.stem}-{_md5(archive)[:12]}", extract)
 
 
-def _extract(archive: Path, members: Iterator[Member], folder: Path) -> None:
-    """No link is made, so nothing can lead out of `folder`."""
+def _extract_tar(archive: Path, folder: Path) -> None:
+    """A link becomes a copy, since links can lead the safe filter of Pythons before mid-2025 out of the folder."""
     total = 0
-    for name, size, content in members:
-        path = PureWindowsPath(name)  # It knows both kinds of slash, and drives.
-        if path.anchor or ".." in path.parts:
-            raise RuntimeError(f"{name} lies outside it")
-        _check_size(archive, total := total + size)
-        folder.joinpath(*path.parts[:-1]).mkdir(parents=True, exist_ok=True)
-        with content, folder.joinpath(*path.parts).open("wb") as copy:
+
+    def checked(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
+        nonlocal total
+        if (content := _content(tar, member)) is None:
+            return None
+        _check_size(archive, total := total + content.raw.size)
+        own: dict[str, Any] = {"name": _inside(member.name), "mode": None, "mtime": None}  # A cache may be shared.
+        safe = tarfile.data_filter(member.replace(**own, deep=False), destination)
+        if not (safe.issym() or safe.islnk()):
+            return safe
+        (folder / safe.name).parent.mkdir(parents=True, exist_ok=True)
+        with (folder / safe.name).open("wb") as copy:
             shutil.copyfileobj(content, copy)
+        return None
+
+    with tarfile.open(archive) as tar:
+        tar.extractall(folder, filter=checked)
 
 
-def _in_tar(tar: tarfile.TarFile) -> Iterator[Member]:
-    """A link to a file of the archive becomes a copy. One that adds no data is passed over."""
-    for member in tar:
-        try:
-            content: Any = tar.extractfile(member)
-        except (KeyError, RecursionError) as error:
-            if member.name.lower().endswith(NOTE_SUFFIXES) or any(
-                name.startswith(CLUTTER) for name in PureWindowsPath(member.name).parts
-            ):
-                continue
-            raise RuntimeError(f"{member.name} is a link to no file in it") from error
-        if content is not None:
-            yield member.name, content.raw.size, content
-        elif member.issym() and not _leads_beside_or_above(member):
-            raise RuntimeError(f"{member.name} is a link to a folder")
+def _extract_zip(archive: Path, folder: Path) -> None:
+    with zipfile.ZipFile(archive) as zipped:
+        _check_size(archive, sum(member.file_size for member in zipped.infolist()))
+        files = [member for member in zipped.infolist() if not member.filename.endswith(("/", "\\"))]
+        for member in files:
+            if not member.flag_bits & UTF8_FLAG:
+                with suppress(UnicodeError):  # macOS writes UTF-8 without saying so.
+                    member.filename = member.filename.encode("cp437").decode()
+            member.filename = _inside(member.filename)
+        zipped.extractall(folder, files)
+
+
+def _inside(name: str) -> str:
+    """With forward slashes. The standard library would make a name that leads outside into another, in silence."""
+    path = PureWindowsPath(name)
+    if path.anchor or ".." in path.parts:
+        raise RuntimeError(f"{name} lies outside it")
+    return path.as_posix()
+
+
+def _content(tar: tarfile.TarFile, member: tarfile.TarInfo) -> Any:
+    """That of a file, or of a link to one. None for a member that adds no data."""
+    try:
+        content = tar.extractfile(member)
+    except (KeyError, RecursionError) as error:
+        levels = PureWindowsPath(member.name).parts
+        if member.name.lower().endswith(NOTE_SUFFIXES) or any(name.startswith(CLUTTER) for name in levels):
+            return None
+        raise RuntimeError(f"{member.name} is a link to no file in it") from error
+    if content is None and member.issym() and not _leads_beside_or_above(member):
+        raise RuntimeError(f"{member.name} is a link to a folder")
+    return content
 
 
 def _leads_beside_or_above(link: tarfile.TarInfo) -> bool:
@@ -144,21 +175,11 @@ def _leads_beside_or_above(link: tarfile.TarInfo) -> bool:
     return len(levels) == 1 or set(levels) == {".."}
 
 
-def _in_zip(zipped: zipfile.ZipFile) -> Iterator[Member]:
-    for member in zipped.infolist():
-        name = member.filename
-        if not member.flag_bits & UTF8_FLAG:
-            with suppress(UnicodeError):  # macOS writes UTF-8 without saying so.
-                name = name.encode("cp437").decode()
-        if not name.endswith(("/", "\\")):
-            yield name, member.file_size, zipped.open(member)
-
-
 def _check_size(archive: Path, unpacked: int) -> None:
     if unpacked > MOST_BYTES and unpacked > MOST_GROWTH * archive.stat().st_size:
         raise UserError(
             f"{archive} unpacks to more than {MOST_BYTES / 1e9:g} GB and more than {MOST_GROWTH} times its size, "
-            "which is the limit. If it is sound, unpack it yourself and name the folder."
+            "which is the limit. If you trust it, unpack it yourself and name the folder."
         )
 
 

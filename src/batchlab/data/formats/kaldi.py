@@ -12,13 +12,13 @@ def is_kaldi(path: Path) -> bool:
     return path.suffix.lower() == ".scp" or path.name == "utt2spk" or (path / "wav.scp").is_file()
 
 
-def read_kaldi(path: Path, option: str = "path") -> list[Entry]:
+def read_kaldi(path: Path, option: str = "path", encoding: str | None = None) -> list[Entry]:
     """From the folder, or from either of its two files."""
     folder = path if path.is_dir() else path.parent
     scp, utt2spk = path if path.suffix.lower() == ".scp" else folder / "wav.scp", folder / "utt2spk"
     if (folder / "segments").exists():
         raise UserError(f"{folder} has a segments file, and only whole files are read. Cut them into a file each.")
-    files, speakers = _by_id(scp, option), _by_id(utt2spk, option)
+    files, speakers = _by_id(scp, option, encoding), _by_id(utt2spk, option, encoding)
     for number, file in files.values():
         if file.endswith("|") or file.startswith("|") or file == "-" or re.search(r"\.ark:\d", file):
             raise UserError(
@@ -32,9 +32,9 @@ def read_kaldi(path: Path, option: str = "path") -> list[Entry]:
     return [Entry(number, file, speakers[name][1], id=name) for name, (number, file) in files.items()]
 
 
-def _by_id(path: Path, option: str) -> dict[str, tuple[int, str]]:
+def _by_id(path: Path, option: str, encoding: str | None) -> dict[str, tuple[int, str]]:
     found: dict[str, tuple[int, str]] = {}
-    for number, line in read_lines(path, option, "a folder with both wav.scp and utt2spk"):
+    for number, line in read_lines(path, option, "a folder with both wav.scp and utt2spk", encoding):
         if len(cells := line.split(maxsplit=1)) != 2:
             raise UserError(f"Line {number} of {path} is not an id and its value: {line[:200]!r}. Add the value.")
         name, value = cells[0], cells[1].strip("\"'")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from batchlab.data.formats.text import MOST_HEADING_LINES, Line, read_lines
+from batchlab.data.formats.text import DELIMITERS, MOST_HEADING_LINES, Line, read_lines
 from batchlab.errors import UserError
 
 NAME, NUMBER = r"(?=\S*?[^\W\d])([^\s/\\]+)", r"(\d{1,4})(?:\.0)?"
@@ -51,9 +51,9 @@ def read_pairs(lines: Sequence[Line], path: Path) -> tuple[list[list[str]], int 
     return rows, folds if folds > 1 else None
 
 
-def read_people(path: Path) -> set[str]:
+def read_people(path: Path, encoding: str | None = None) -> set[str]:
     """The names of a list such as `peopleDevTrain.txt`, whose lines are a name and a number of photos."""
-    lines = [_plain(line) for _, line in read_lines(path, "people", "a list of people")]
+    lines = [_plain(line) for _, line in read_lines(path, "people", "a list of people", encoding)]
     counted = {found[1] for line in lines if (found := re.fullmatch(f"{NAME} {NUMBER}( .*)?", line))}
     people = counted or {line for line in lines if re.fullmatch(NAME, line)}
     if not people:
@@ -66,7 +66,8 @@ def read_people(path: Path) -> set[str]:
 
 
 def _plain(line: str) -> str:
-    return " ".join(re.sub(r'[,;|"]', " ", line).split())
+    """A name holds no delimiter, so a line may have any."""
+    return " ".join(re.sub(f'[{DELIMITERS}"]', " ", line).split())
 
 
 def _photo(person: str, number: str) -> str:

@@ -1,25 +1,24 @@
 """The file that gives each class its superclass."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
 
-from batchlab.data.formats.text import DELIMITERS, heading, read_text, rows_of, warn_of_near_twins
+from batchlab.data.formats.text import find_delimiter, heading, read_text, rows_of, warn_of_near_twins
 from batchlab.errors import UserError, some
 
 CLASS_HEADERS = ("class", "classname", "classid", "label")
 SUPERCLASS_HEADERS = ("superclass", "superclassname", "superclassid", "superlabel")
 
 
-def read_superclasses(path: Path, classes: Sequence[str]) -> list[str]:
+def read_superclasses(path: Path, classes: Sequence[str], encoding: str | None = None) -> list[str]:
     """The superclass of each of `classes`, from rows of class, superclass.
 
     A row that starts with no known class is passed over, which takes care of titles and headers. That loses
     nothing silently, because a class without a row is an error.
     """
-    text, known = read_text(path, "superclasses", "a CSV file of class,superclass"), set(classes)
-    readings = [_pairs(_rows(text, delimiter), known) for delimiter in DELIMITERS]
-    pairs = max(readings, key=lambda pairs: len(dict(pairs)))
+    text, known = read_text(path, "superclasses", "a CSV file of class,superclass", encoding), set(classes)
+    delimiter = find_delimiter(text, lambda rows, delimiter: len(dict(_pairs(rows, delimiter, known))))
+    pairs = _pairs([cells for _, cells in rows_of(text, delimiter)], delimiter, known)
 
     found: dict[str, str] = {}
     for name, superclass in pairs:
@@ -35,16 +34,9 @@ def read_superclasses(path: Path, classes: Sequence[str]) -> list[str]:
     return [found[name] for name in classes]
 
 
-def _rows(text: str, delimiter: str) -> list[list[str]]:
-    try:
-        rows = [cells for _, cells in rows_of(text, delimiter)]
-    except csv.Error:
-        return []
-    # Spaces can't tell a further column from a superclass of two words, so the rest is one name.
-    return [[row[0], " ".join(row[1:])] for row in rows] if delimiter == " " else rows
-
-
-def _pairs(rows: list[list[str]], known: set[str]) -> list[tuple[str, str]]:
+def _pairs(rows: list[list[str]], delimiter: str, known: set[str]) -> list[tuple[str, str]]:
+    if delimiter == " ":  # Spaces can't tell a further column from a superclass of two words, so the rest is one name.
+        rows = [[row[0], " ".join(row[1:])] for row in rows]
     left, right = 0, 1
     for number, row in enumerate(rows):
         words = [heading(cell) for cell in row]

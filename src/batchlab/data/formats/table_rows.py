@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from batchlab.data.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
 from batchlab.data.corpus import PART_NAMES, TEST
-from batchlab.data.formats.text import DELIMITERS, Row, heading, is_comment, read_text, rows_of
+from batchlab.data.formats.text import Row, find_delimiter, heading, is_comment, read_text, rows_of
 from batchlab.data.image.decoding import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES
 from batchlab.errors import UserError
 
@@ -49,9 +49,9 @@ class Entry(NamedTuple):
     id: str | None = None
 
 
-def read_table(path: Path, option: str = "path") -> list[Entry]:
-    text = read_text(path, option, "a list or a CSV file of path, label")
-    delimiter = max(DELIMITERS, key=lambda delimiter: _suitability(text[:SNIFFED_CHARACTERS], delimiter))
+def read_table(path: Path, option: str = "path", encoding: str | None = None) -> list[Entry]:
+    text = read_text(path, option, "a list or a CSV file of path, label", encoding)
+    delimiter = find_delimiter(text[:SNIFFED_CHARACTERS], _suitability)
     try:
         header, rows = _header_and_body(rows_of(text, delimiter), path)
     except csv.Error as error:
@@ -88,11 +88,7 @@ def _filled(cells: Sequence[str]) -> int:
     return max((place for place, cell in enumerate(cells, 1) if cell), default=0)
 
 
-def _suitability(sample: str, delimiter: str) -> tuple[bool, int, bool]:
-    try:
-        rows = [cells for _, cells in rows_of(sample, delimiter)]
-    except csv.Error:
-        return False, 0, False
+def _suitability(rows: list[list[str]], delimiter: str) -> tuple[bool, int, bool]:
     headed = any({"path", "label"} <= _named(cells).keys() for cells in rows[:MOST_TITLE_ROWS])
     suited = sum(len(cells) > 1 and any(map(_is_file, cells)) for cells in rows)
     # Nearly any line with a file in it can be cut at its spaces, so that has to suit twice as many.

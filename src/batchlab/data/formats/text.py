@@ -1,20 +1,30 @@
-"""Users' lists as text, in whichever encoding they were saved."""
+"""Users' lists as text, and as rows of cells."""
 
-import codecs
 import csv
 import io
+import logging
+import math
 import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+import charset_normalizer
 
 from batchlab.data.listing import composed
 from batchlab.errors import UserError, some
 
+log = logging.getLogger(__name__)
+
 MOST_HEADING_LINES = 3
 LONGEST_LINE = 100_000
+MOST_BYTES_A_LINE = 8 * LONGEST_LINE
+MOST_NOISE = 0.2
+"""charset_normalizer's usual threshold."""
+NAME_THE_ENCODING = "Save it as CSV in UTF-8, or name its encoding, such as dataset.encoding=shift_jis."
 DELIMITERS = "\t;,| "
 Line = tuple[int, str]
 """Its number, and its text."""
@@ -22,44 +32,61 @@ Row = tuple[int, list[str]]
 """The number of its line, and its cells."""
 
 
-def read_lines(path: Path, option: str, wanted: str) -> list[Line]:
+def read_lines(path: Path, option: str, wanted: str, encoding: str | None) -> list[Line]:
     """Without blank rows and comments."""
-    numbered = enumerate(read_text(path, option, wanted).split("\n"), 1)
+    numbered = enumerate(read_text(path, option, wanted, encoding).split("\n"), 1)
     lines = [(number, line.strip()) for number, line in numbered if line.strip(",;\t ")]
     return [(number, line) for number, line in lines if not is_comment(line)]
 
 
-def read_text(path: Path, option: str, wanted: str) -> str:
+def read_text(path: Path, option: str, wanted: str, encoding: str | None) -> str:
     """With composed accents, and `\\n` at the end of each line."""
     try:
         with path.open("rb") as file:
-            start = file.read(8 * LONGEST_LINE)
-            if b"\n" not in start and b"\r" not in start:
-                _checked(path, start)  # Refused without reading it all.
-            return composed(_checked(path, start + file.read()))
+            start = file.read(MOST_BYTES_A_LINE)
+            if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+                raise UserError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
+            if len(start) == MOST_BYTES_A_LINE and b"\n" not in start and b"\r" not in start:
+                raise _too_long(path, 1)
+            raw = start + file.read()
     except OSError as error:
         raise UserError(f"{option}={path} can't be read ({error.strerror}). Name {wanted}.") from error
+    text = _guess(raw, path) if encoding is None else _decode(raw, path, encoding)
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        raise UserError(f"{path} is not text. {NAME_THE_ENCODING}")
+    for number, line in enumerate(text.split("\n"), 1):
+        if len(line) > LONGEST_LINE:
+            raise _too_long(path, number)
+    return composed(text)
+
+
+def find_delimiter(text: str, score: Callable[[list[list[str]], str], Any]) -> str:
+    """The first of those whose rows get the highest `score(rows, delimiter)` from the list's reader."""
+    scores = {}
+    for delimiter in DELIMITERS:
+        with suppress(csv.Error):
+            scores[delimiter] = score([cells for _, cells in rows_of(text, delimiter)], delimiter)
+    return max(scores, key=scores.__getitem__)
 
 
 def rows_of(text: str, delimiter: str) -> list[Row]:
-    """Without blank rows. A space stands for any run of white space. Raises `csv.Error`."""
-    rows: Iterable[Row]
-    if delimiter == " ":
-        rows = enumerate((re.findall(r'"[^"]*"(?!\S)|\S+', line) for line in text.split("\n")), 1)
+    """Without blank rows. A quoted cell may have several lines. Raises `csv.Error`."""
+    if delimiter == " " or '"' not in text:
+        rows = [(number, cells_of(line, delimiter)) for number, line in enumerate(text.split("\n"), 1)]
     else:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        rows = ((reader.line_num, cells) for cells in reader)
-    unquoted = ((number, [_unquoted(cell.strip()) for cell in cells]) for number, cells in rows)
-    return [(number, cells) for number, cells in unquoted if any(cells)]
+        rows = [(reader.line_num, list(map(_unquoted, cells))) for cells in reader]
+    return [(number, cells) for number, cells in rows if any(cells)]
 
 
-def best_rows(text: str, fits: Callable[[list[str]], bool]) -> list[list[str]]:
-    """The cells of each row, by the delimiter with which most rows fit."""
-    readings: list[list[list[str]]] = []
-    for delimiter in DELIMITERS:
-        with suppress(csv.Error):
-            readings.append([cells for _, cells in rows_of(text, delimiter)])
-    return max(readings, key=lambda rows: sum(map(fits, rows)))
+def cells_of(line: str, delimiter: str) -> list[str]:
+    """A space stands for any run of white space."""
+    if '"' not in line and "'" not in line:
+        return line.split() if delimiter == " " else [cell.strip() for cell in line.split(delimiter)]
+    if delimiter == " ":
+        return list(map(_unquoted, re.findall(r'"[^"]*"(?!\S)|\S+', line)))
+    return list(map(_unquoted, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))))
 
 
 def is_comment(line: str) -> bool:
@@ -83,30 +110,32 @@ def warn_of_near_twins(names: Iterable[str], path: Path, plural: str) -> None:
 
 
 def _unquoted(cell: str) -> str:
+    cell = cell.strip()
     return cell[1:-1].strip() if len(cell) > 1 and cell[0] == cell[-1] and cell[0] in "'\"" else cell
 
 
-def _checked(path: Path, raw: bytes) -> str:
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise UserError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
-    text = _decoded(raw).replace("\r\n", "\n").replace("\r", "\n")
-    if "\0" in text:
-        raise UserError(f"{path} is not text. Save it as CSV, in UTF-8.")
-    for number, line in enumerate(text.split("\n"), 1):
-        if len(line) > LONGEST_LINE:
-            raise UserError(
-                f"Line {number} of {path} has more than {LONGEST_LINE:,} characters, which is the limit. "
-                "Give each entry a line of its own."
-            )
-    return text
+def _guess(raw: bytes, path: Path) -> str:
+    # A list is no prose, so the library's own ranking would take some UTF-8 for Windows-1252 or UTF-16: a list of
+    # Greek or Arabic letters, for one. Its measure of noise judges only Windows-1252, which most bytes pass for.
+    candidates = ["utf_16", "utf_16_le", "utf_16_be"] if b"\0" in raw else ["utf_8", "cp1252"]
+    readings = charset_normalizer.from_bytes(raw, cp_isolation=candidates, threshold=math.inf)
+    reading = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
+    if reading is None or (reading.encoding == "cp1252" and reading.chaos >= MOST_NOISE):
+        raise UserError(f"{path} does not look like UTF-8, UTF-16 or Windows-1252. {NAME_THE_ENCODING}")
+    if reading.encoding == "cp1252":
+        log.info(f"{path} is read as Windows-1252. If its names look wrong, set dataset.encoding.")
+    return str(reading)
 
 
-def _decoded(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", "replace")
-    if b"\0" in raw[:2]:
-        return raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le", "replace")
+def _decode(raw: bytes, path: Path, encoding: str) -> str:
     try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", "replace")
+        return raw.decode(encoding)
+    except (LookupError, ValueError) as error:
+        raise UserError(f"{path} can't be read with encoding={encoding} ({error}). {NAME_THE_ENCODING}") from error
+
+
+def _too_long(path: Path, line: int) -> UserError:
+    return UserError(
+        f"Line {line} of {path} has more than {LONGEST_LINE:,} characters, which is the limit. "
+        "Give each entry a line of its own."
+    )

@@ -1,8 +1,6 @@
 """Trial lists: the pairs of files to score. Their form is told from their contents."""
 
-import csv
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -10,7 +8,7 @@ import numpy as np
 
 from batchlab.data.corpus import Trials
 from batchlab.data.formats.lfw_lists import is_pair_list, read_pairs
-from batchlab.data.formats.text import MOST_HEADING_LINES, Line, read_lines
+from batchlab.data.formats.text import MOST_HEADING_LINES, Line, cells_of, find_delimiter, read_lines
 from batchlab.data.listing import composed
 from batchlab.errors import UserError, some
 
@@ -22,9 +20,9 @@ FORMS = "Write each line as `1 a.wav b.wav` (or 0), as `a b target` (or nontarge
 SNIFFED_LINES = 50
 
 
-def read_trials(path: Path, option: str = "trials") -> Trials:
+def read_trials(path: Path, option: str = "trials", encoding: str | None = None) -> Trials:
     """Reads voxceleb_trainer's and face_trainer's `label a b`, Kaldi's `a b label`, `a b`, and LFW's pair lists."""
-    lines = read_lines(path, option, "a trial list")
+    lines = read_lines(path, option, "a trial list", encoding)
     if not lines:
         raise UserError(f"{path} holds no trials. {FORMS}")
     label: int | None
@@ -96,11 +94,10 @@ def one_file_each(trials: Trials, found: Sequence[Sequence[str]], path: Path, ro
 
 def _rows(lines: Sequence[Line], path: Path) -> tuple[list[list[str]], int | None]:
     """The trials' cells, and the label's column."""
-    try:
-        split, label = _form([line for _, line in lines[-SNIFFED_LINES:]])
-        rows = [split(line) for _, line in lines]
-    except csv.Error as error:
-        raise UserError(f"{path} is not a trial list ({error}). {FORMS}") from error
+    sample = [line for _, line in lines[-SNIFFED_LINES:]]
+    delimiter = find_delimiter("\n".join(sample), lambda rows, delimiter: _best_form(rows, delimiter)[:2])
+    label = _best_form([cells_of(line, delimiter) for line in sample], delimiter)[2]
+    rows = [_trial_cells(cells_of(line, delimiter), delimiter) for _, line in lines]
 
     fits = [_fits(row, label) for row in rows]
     first = 0
@@ -112,23 +109,15 @@ def _rows(lines: Sequence[Line], path: Path) -> tuple[list[list[str]], int | Non
     return rows[first:], label
 
 
-def _form(lines: Sequence[str]) -> tuple[Callable[[str], list[str]], int | None]:
-    """How to split a line, and the label's column: the reading that suits most lines, and one with labels on a tie."""
-    readings = [(_splitter(delimiter), label) for label in (0, 2, None) for delimiter in "\t,; "]
-    suited = Counter({(split, label): sum(_fits(split(line), label) for line in lines) for split, label in readings})
-    return suited.most_common(1)[0][0]
+def _best_form(rows: list[list[str]], delimiter: str) -> tuple[int, int, int | None]:
+    """How many rows suit it, its precedence on a tie, and the label's column."""
+    rows = [_trial_cells(cells, delimiter) for cells in rows]
+    return max((sum(_fits(row, label) for row in rows), rank, label) for rank, label in enumerate((None, 2, 0)))
 
 
-def _splitter(delimiter: str) -> Callable[[str], list[str]]:
-    def split(line: str) -> list[str]:
-        if '"' in line:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        else:
-            cells = line.split(None if delimiter == " " else delimiter)
-        # A table's further columns are remarks. After a space, they could be the rest of a name.
-        return [cell.strip() for cell in cells if cell.strip()][: None if delimiter == " " else 3]
-
-    return split
+def _trial_cells(cells: list[str], delimiter: str) -> list[str]:
+    """A table's further columns are remarks. After a space, they could be the rest of a name."""
+    return list(filter(None, cells))[: None if delimiter == " " else 3]
 
 
 def _fits(row: Sequence[str], label: int | None) -> bool:
