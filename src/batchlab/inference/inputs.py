@@ -22,7 +22,7 @@ from batchlab.data.image.framing import Framing
 from batchlab.data.image.kind import Images
 from batchlab.data.source import Kind, Source
 from batchlab.errors import UserError
-from batchlab.system.files import read_tensors
+from batchlab.system.tensors import read_tensors
 
 PATH = str | os.PathLike
 FAR_ABOVE_1 = 32

@@ -11,7 +11,8 @@ from torch import nn
 
 from batchlab.errors import UserError, some
 from batchlab.models.speaker import SpeakerModel
-from batchlab.system.files import read_tensors, write_whole
+from batchlab.system.files import write_whole
+from batchlab.system.tensors import read_tensors
 
 WEIGHTS_FORMAT = 1
 

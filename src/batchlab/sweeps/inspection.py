@@ -26,7 +26,7 @@ INSPECTION_FORMAT = 1
 PICTURED_BATCHES = 12
 
 
-def inspect(overrides: Sequence[str], config_dir: Path | None = None) -> None:
+def inspect_samplers(overrides: Sequence[str], config_dir: Path | None = None) -> None:
     """Print the table, and write it and the picture where a run's folder would be."""
     chosen, configs, folder = _sampler_configs(overrides, config_dir)
     items = build_splits(chosen).train

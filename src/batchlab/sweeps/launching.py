@@ -16,7 +16,8 @@ from omegaconf import DictConfig, OmegaConf
 from batchlab.config.compose import conf_folder, plain_values, request_of
 from batchlab.config.overrides import explained, overridden
 from batchlab.runs.identity import job_name
-from batchlab.sweeps.folder import SweepWatcher, as_a_pool_job, stopping_with_the_pool
+from batchlab.sweeps.folder import SweepWatcher
+from batchlab.sweeps.pool import as_a_pool_job, stopping_with_the_pool
 from batchlab.system.machine import import_quickly
 
 

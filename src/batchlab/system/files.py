@@ -1,11 +1,9 @@
-"""Reading files of tensors without running their code, and writing files whole or not at all."""
+"""Writing files atomically, so that a kill never leaves half of one."""
 
 import os
-import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from batchlab.errors import UserError
 
@@ -64,32 +62,3 @@ def check_destination(path: Path, suffix: str) -> None:
 def as_text(cell: str) -> str:
     """A spreadsheet would run some text as a formula. The apostrophe makes it text."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-
-def read_tensors(path: Path) -> Any:
-    """The contents of a `.npz` or `.safetensors` file, or of one that `torch.save` wrote."""
-    import numpy as np
-    import safetensors.torch
-    import torch
-
-    if not path.is_file():
-        raise UserError(f"There is no file {path.absolute()}. Give a .npz, .pt or .safetensors file.")
-    suffix = path.suffix.lower()
-    try:
-        if suffix == ".safetensors":
-            return safetensors.torch.load_file(path)
-        if suffix in (".npz", ".npy"):
-            content = np.load(path, allow_pickle=False)
-            if isinstance(content, np.ndarray):
-                return content
-            with content:
-                return dict(content)
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # Each library has its own errors for a damaged file, and many of them.
-        if isinstance(error, pickle.UnpicklingError) or "allow_pickle" in str(error):
-            raise UserError(
-                f"{path} is not a file of plain tensors. If it holds Python objects, they are not loaded, as "
-                "that could run code: save only tensors (torch.as_tensor) or arrays (labels.astype(str))."
-            ) from error
-        cause = str(error).partition("\n")[0] or type(error).__name__
-        raise UserError(f"{path} can't be read ({cause}). Save it again, as .npz, .pt or .safetensors.") from error

@@ -12,7 +12,7 @@ from batchlab.data.arrays import SCALAR, ArraySource, DatasetSource
 from batchlab.data.corpus import Corpus, Items
 from batchlab.errors import UserError, some
 from batchlab.labels import Labels, as_array, encode
-from batchlab.system.files import read_tensors
+from batchlab.system.tensors import read_tensors
 
 
 def tensor_file(path: str | Path | None = None) -> Corpus:

@@ -1,0 +1,27 @@
+"""`batchlab evaluate`"""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from batchlab.cli.model_command import Answer, add_model_parser
+
+if TYPE_CHECKING:
+    from batchlab.inference import TrainedModel
+
+
+def add_parser(commands: Any) -> None:
+    parser = add_model_parser(
+        commands, "evaluate", _evaluate, "score a trained model on other data or trials", "dataset.test_root=others"
+    )
+    parser.add_argument("words", nargs="*", metavar="KEY=VALUE", help="keys of dataset, evaluation and loader")
+    parser.add_argument("--scores", type=Path, metavar="F.csv", help="write the score of each trial")
+
+
+def _evaluate(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
+    result = model.evaluate(*arguments.words, scores=arguments.scores)
+    whose = "The run's own test data" if result["own_test_data"] else "Other data"
+    lines = [f"{whose}: {result['protocol']['items']:,} items in {result['protocol']['classes']:,} classes"]
+    figures = result["test"] | {"eer_threshold": result["eer_threshold"]}
+    lines += [f"{name:28} {value:.4f}" for name, value in figures.items() if isinstance(value, float)]
+    return result, lines + [f"Saved {arguments.scores}"] * (arguments.scores is not None)
