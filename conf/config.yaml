@@ -20,7 +20,7 @@ dataset:
   split_seed: 0  # Apart from seed, so that all runs on this data share one split.
   validation: 0.15  # A share of the training data, a folder, a trial list, or none.
   test: 0.2  # The share held out, where the data brings no test set of its own.
-  on_error: stop  # Files that can't be read are listed before training. skip goes on without them.
+  on_error: stop  # Files that can't be read are listed before training. skip leaves them out.
   encoding: null  # Of the dataset's lists, such as shift_jis. null tells UTF-8, UTF-16 and Windows-1252 apart.
   transform: null  # Your own change to each item, by _target_.
   train_transform: null  # The same, for training batches only.

@@ -1,5 +1,5 @@
 #!/bin/bash
-# One run on all GPUs of several nodes. A job that is requeued, or submitted again, carries on.
+# One run on all GPUs of several nodes. A job that is requeued, or submitted again, resumes.
 #   sbatch scripts/torchrun.sbatch outputs/vox experiment=voxceleb_angleproto dataset.root=data
 # Submit it with the environment activated. It has not been tried on a real cluster.
 #SBATCH --nodes=2

@@ -9,7 +9,7 @@ import batchlab
 from batchlab.data.files import FileSource
 from tests.support import losses, metrics, write_images
 
-CAUSES = {"c0/empty.png": "it is empty", "c3/cut.jpg": "runcated", "c9/link.png": "link", "only bad/a.png": "damaged"}
+CAUSES = {"c0/empty.png": "it is empty", "c3/cut.jpg": "runcated", "c9/link.png": "link", "only bad/a.png": "corrupt"}
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def train(root, tmp_path):
     return run
 
 
-def spoil(root):
+def corrupt(root):
     write_images(root, CAUSES)
     (root / "c0/empty.png").write_bytes(b"")
     (root / "c3/cut.jpg").write_bytes((root / "c3/cut.jpg").read_bytes()[:-30])
@@ -37,7 +37,7 @@ def spoil(root):
 
 @pytest.mark.parametrize("cache", ["true", "false"])
 def test_all_are_listed_before_training_and_only_they_are_tried_again(train, root, tmp_path, monkeypatch, cache):
-    spoil(root)
+    corrupt(root)
     decoded, decode = [], FileSource.decode
     monkeypatch.setattr(FileSource, "decode", lambda self, row: decoded.append(self.name(row)) or decode(self, row))
     for expected in (76, 4):
@@ -51,7 +51,7 @@ def test_all_are_listed_before_training_and_only_they_are_tried_again(train, roo
 
 
 def test_they_are_listed_where_no_cache_can_be_written(train, root, tmp_path, monkeypatch):
-    spoil(root)
+    corrupt(root)
     monkeypatch.setenv("BATCHLAB_CACHE", str(root / "c1/0.png"))
     with pytest.raises(ValueError, match="4 files can't be read"):
         train("run")
@@ -61,7 +61,7 @@ def test_they_are_listed_where_no_cache_can_be_written(train, root, tmp_path, mo
 
 def test_skipping_gives_the_run_of_the_clean_data_and_records_which(train, root, tmp_path):
     clean = train("clean")
-    spoil(root)
+    corrupt(root)
     skipping = train("skipping", "dataset.on_error=skip")
     assert (losses(tmp_path / "skipping"), skipping["test"]) == (losses(tmp_path / "clean"), clean["test"])
     assert skipping["data"] == clean["data"] | {"skipped": 4}
@@ -70,7 +70,7 @@ def test_skipping_gives_the_run_of_the_clean_data_and_records_which(train, root,
 
 
 def test_a_trial_that_needs_a_skipped_file_is_left_out(train, root, tmp_path):
-    spoil(root)
+    corrupt(root)
     (tmp_path / "trials").write_text("1 c0/empty.png c0/1.png\n0 c0/0.png c1/0.png\n1 c1/2.png c1/0.png\n")
     train("run", "dataset.on_error=skip", f"dataset.trials={tmp_path}/trials")
     assert "leaves out 1 of a list's 3 trials" in (tmp_path / "run/train.log").read_text()

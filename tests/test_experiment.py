@@ -46,7 +46,7 @@ def test_every_shipped_choice_for_images_runs(train, pictures, choice, tmp_path)
 
 
 @pytest.mark.usefixtures("plots")
-def test_the_run_folder_is_complete_and_its_weights_give_its_figures(train, pictures, tmp_path):
+def test_the_run_folder_is_complete_and_its_weights_give_its_scores(train, pictures, tmp_path):
     result, folder = (
         train(*pictures, "sampler=meta", "seed=3", "trainer.steps=7", "trainer.eval_every=3"),
         tmp_path / "run",

@@ -55,7 +55,7 @@ def test_a_dead_worker_is_named(endless, tmp_path):
     assert (metrics(tmp_path)["status"], saved_step(tmp_path) % 20) == ("failed", 0)
 
 
-def test_a_full_disk_is_named_and_spoils_no_checkpoint(vectors, tmp_path):
+def test_a_full_disk_is_named_and_corrupts_no_checkpoint(vectors, tmp_path):
     batchlab.train(*vectors, "trainer.steps=2", "trainer.checkpoint_every=1", folder=tmp_path)
     before, limits = contents(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, ((tmp_path / "checkpoint.pt").stat().st_size // 2, limits[1]))

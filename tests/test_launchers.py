@@ -46,7 +46,7 @@ def assert_ended_as_alone(home):
     assert (home / "sweep/report.html").exists()
 
 
-def test_jobs_side_by_side_all_save_when_the_sweep_is_stopped_and_carry_on(sweep, tmp_path):
+def test_jobs_side_by_side_all_save_when_the_sweep_is_stopped_and_resume(sweep, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
     with running(*sweep, "seed=0,1,2", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", cwd=tmp_path) as process:
         wait_for(lambda: len(training(tmp_path)) == 2, process)
@@ -66,7 +66,7 @@ def test_jobs_side_by_side_all_save_when_the_sweep_is_stopped_and_carry_on(sweep
     assert_ended_as_alone(tmp_path)
 
 
-def test_a_job_that_submitit_requeues_carries_on(sweep, tmp_path):
+def test_a_job_that_submitit_requeues_resumes(sweep, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     launcher = ["hydra/launcher=submitit_local", "hydra.launcher.timeout_min=60"]
     with running(*sweep, "seed=0", *launcher, cwd=tmp_path) as process:

@@ -145,14 +145,14 @@ def test_an_unfinished_run_of_format_1_takes_its_own_command_and_ends_as_it_woul
     assert "after step 3" in (run / "train.log").read_text()
 
 
-def test_a_run_of_format_1_gives_its_answers_and_its_figures(run):
+def test_a_run_of_format_1_gives_its_answers_and_its_scores(run):
     model, expected = batchlab.load(run), json.loads((STORED / "format1/answers.json").read_text())
     found = model.verify("pictures/kind0/0.pgm", "pictures/kind1/4.pgm")
     assert (found.score, found.threshold) == pytest.approx((expected["score"], expected["threshold"]), abs=1e-5)
     assert model.evaluate()["test"] == pytest.approx(metrics(run)["test"], abs=1e-3)
 
 
-def test_a_run_of_format_1_is_reported_and_carries_on(run):
+def test_a_run_of_format_1_is_reported_and_resumes(run):
     before = history(run)
     assert main(["compare", "run"]) == main(["resume", "run", "trainer.steps=9"]) == 0
     assert (history(run)[:6], metrics(run)["steps"]) == (before, 9)

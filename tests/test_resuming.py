@@ -1,4 +1,4 @@
-"""Runs that are stopped and carried on, in this process."""
+"""Runs that are stopped and resumed, in this process."""
 
 import json
 import os
@@ -133,13 +133,13 @@ class Trap:
         lambda path: torch.save({"format": 1, "model": Trap(path.with_name("sprung"))}, path),
     ],
 )
-def test_the_checkpoint_before_stands_in_for_a_damaged_one(train, tmp_path, capsys, damage):
+def test_the_checkpoint_before_stands_in_for_a_corrupt_one(train, tmp_path, capsys, damage):
     with stopped_in_step(11):
         train()
     damage(tmp_path / "run/checkpoint.pt")
     with stopped_in_step(1):
         train()
-    assert "checkpoint.pt is damaged, so the one before it is used, of step 8" in capsys.readouterr().err
+    assert "checkpoint.pt is corrupt, so the one before it is used, of step 8" in capsys.readouterr().err
     assert [saved_step(tmp_path / f"run/checkpoint{name}.pt") for name in ("", ".previous")] == [9, 8]
     assert not (tmp_path / "run/sprung").exists()
     assert outcome(train()) == outcome(train(name="whole"))
@@ -150,7 +150,7 @@ def test_without_a_sound_checkpoint_nothing_is_written_over(train):
     for path in run.glob("*.pt"):
         path.write_bytes(b"")
     before = contents(run)
-    with pytest.raises(batchlab.UserError, match=r"No checkpoint .* is sound"):
+    with pytest.raises(batchlab.UserError, match=r"No checkpoint .* is valid"):
         train("trainer.steps=30")
     assert contents(run) == before
     for path in run.glob("*.pt"):
@@ -241,7 +241,7 @@ def test_nor_does_it_repeat_a_sweep_that_could_bring_one_in(tmp_path, capsys, wo
     assert f"outside batchlab: {word}." in capsys.readouterr().err
 
 
-def test_a_sweep_carries_on_and_new_seeds_run_only_what_is_new(vectors, tmp_path):
+def test_a_sweep_resumes_and_new_seeds_run_only_what_is_new(vectors, tmp_path):
     sweep = tmp_path / "it's a (sweep)"
     command = ["train", "-m", *vectors, *SMALL, *BUDGET, "sampler=meta,random", f'hydra.sweep.dir="{sweep}"']
     with at_call(Trainer, "step", 27, lambda: signal.raise_signal(signal.SIGTERM)):

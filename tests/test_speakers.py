@@ -77,7 +77,7 @@ def scores(folder):
         ("ecapa", "EcapaTDNN", 8, True),
     ],
 )
-def test_each_recipe_trains_and_its_written_scores_give_its_figures(data, tmp_path, recipe, model, batch, augmented):
+def test_each_recipe_trains_and_its_written_scores_give_its_scores(data, tmp_path, recipe, model, batch, augmented):
     small = [*SHORT, f"batch_size={batch}", "trainer.steps=2", "trainer.micro_batch_size=4", *sounds(data) * augmented]
     small += [] if recipe == "ecapa" else ["evaluation.crops=2"]
     result = batchlab.train(f"experiment=voxceleb_{recipe}", f"dataset.root={data}", *small, folder=tmp_path)

@@ -11,6 +11,6 @@ image_size: 64  # A side, or [height,width].
 channels: 3  # 1 for grey.
 zoom: 1  # 2 keeps the middle half of each side of a picture.
 crop_size: null  # A window of image_size: anywhere for training, and at the centre for scoring.
-rotations: false  # Each quarter turn of a class is a new class to train on.
+rotations: false  # Each rotation of a class by 90 degrees is a new class to train on.
 flips: false  # So is the mirror image of each.
 fit_ink: false  # For dark drawings on white: put the frame around the ink.

@@ -4,7 +4,7 @@ dataset:
   _target_: batchlab.data.omniglot
   root: null  # A folder with the two zips, or unpacked. Without it they are downloaded.
   image_size: 28
-  rotations: false  # Each quarter turn of a character is a new class to train on.
+  rotations: false  # Each rotation of a character by 90 degrees is a new class to train on.
   flips: false  # So is the mirror image of each.
   fit_ink: false  # Put the frame around the ink, wherever and however large a character was drawn.
   validation: 0.1

@@ -1,5 +1,5 @@
 # @package _global_
-# 20-way 1-shot learning on unseen alphabets, in minutes on a CPU. Turns and mirror images make 7,712 classes of 964.
+# 20-way 1-shot learning on unseen alphabets, in minutes on a CPU. Rotations and mirror images make 7,712 classes of 964.
 # The settings were chosen on 6 held-out training alphabets.
 defaults:
   - override /augment: affine

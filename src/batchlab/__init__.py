@@ -20,7 +20,7 @@ def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | No
     Args:
         overrides: As on the command line, such as "sampler=meta".
         data: From `batchlab.data.in_memory`, in place of a dataset on disk.
-        folder: The run folder. By default `outputs/<date>/<time>`. If it holds this run, unfinished, that carries on.
+        folder: The run folder. By default `outputs/<date>/<time>`. If it holds this run, unfinished, it resumes.
     """
     # Imported here, so that `batchlab.samplers` loads neither torch nor Hydra.
     from batchlab.config.compose import compose, request_of

@@ -53,7 +53,7 @@ def closest(word: str, known: Iterable[str]) -> str | None:
     return matches[0] if matches else None
 
 
-def some(values: Iterable[object], limit: int = 3) -> str:
+def first_few(values: Iterable[object], limit: int = 3) -> str:
     """`a, b, c and 9 more`."""
     names = [str(value) for value in values]
     return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")

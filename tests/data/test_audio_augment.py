@@ -74,7 +74,7 @@ def test_specaugment_blanks_one_stretch_of_each_axis_of_any_width_up_to_the_wide
 def test_missing_sounds_are_named_with_the_way_out(roots):
     with pytest.raises(ValueError, match=r"rir_root=FOLDER.*reverb=0"):
         AudioAugment(reverb=1)
-    with pytest.raises(ValueError, match=r"no sound file in \S+speech.*babble=0"):
+    with pytest.raises(ValueError, match=r"no audio file in \S+speech.*babble=0"):
         AudioAugment(roots["rir_root"], babble=1)
     with pytest.raises(ValueError, match="lowest,highest"):
         AudioAugment(noise_snr=[15, 0])

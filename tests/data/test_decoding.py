@@ -103,7 +103,7 @@ def test_two_builders_decode_each_file_once(root, decoded):
         assert_right(source, root)
 
 
-def test_a_killed_build_leaves_no_lock_and_is_carried_on(root, decoded):
+def test_a_killed_build_leaves_no_lock_and_resumes(root, decoded):
     script = f"""
 import os
 from batchlab.data import image_folder
@@ -168,7 +168,7 @@ def test_a_cache_that_cannot_be_written_costs_only_speed(root, cache):
         assert opened(root).read(np.arange(3)).shape == (3, 3, 8, 8)
 
 
-def test_a_damaged_file_costs_the_others_nothing(root, decoded):
+def test_a_corrupt_file_costs_the_others_nothing(root, decoded):
     first = root / min(NAMES)
     first.write_bytes(b"BM")
     with pytest.raises(ValueError, match=f"{first.name} can't be read"):

@@ -40,7 +40,7 @@ def test_every_mode_gives_the_colour_that_a_viewer_shows(tmp_path, image, name, 
 @pytest.mark.parametrize("content", [b"", b"\x89PNG\r\n\x1a\n cut short", b"%!PS-Adobe-3.0\n%%BoundingBox: 0 0 9 9\n"])
 def test_an_unreadable_file_is_named(tmp_path, content):
     (tmp_path / "bad.png").write_bytes(content)
-    with pytest.raises(ValueError, match=r"bad\.png can't be read as an image \(it is (empty|damaged)"):
+    with pytest.raises(ValueError, match=r"bad\.png can't be read as an image \(it is (empty|corrupt)"):
         read(tmp_path / "bad.png")
 
 

@@ -47,7 +47,7 @@ def test_each_form_of_pair_list(file, text, repeats, folds):
         (f"Ann_Lee\t1\n{PAIRS * 2}", "Line 1 .* is not a pair"),
     ],
 )
-def test_a_damaged_pair_list_is_refused(file, text, message):
+def test_a_corrupt_pair_list_is_refused(file, text, message):
     with pytest.raises(ValueError, match=message):
         read_trials(file(text))
 

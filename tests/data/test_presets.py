@@ -57,14 +57,14 @@ def test_downloaded_zipped_and_unpacked_data_are_the_same(published, requests):
     ("spoil", "message"),
     [(lambda path: path.write_bytes(b"other"), "checksum"), (lambda path: path.unlink(), "404")],
 )
-def test_a_failed_download_keeps_nothing_and_says_what_to_do(published, requests, spoil, message):
-    spoil(published / "zips" / "images_background.zip")
+def test_a_failed_download_keeps_nothing_and_says_what_to_do(published, requests, corrupt, message):
+    corrupt(published / "zips" / "images_background.zip")
     with pytest.raises(ValueError, match=f"{message}.*root=FOLDER"):
         omniglot()
     assert not list((published / "cache" / "downloads").iterdir())
 
 
-def test_missing_or_damaged_data_says_where_to_get_it(published):
+def test_missing_or_corrupt_data_says_where_to_get_it(published):
     with pytest.raises(ValueError, match=r"att_faces\.zip and set root="):
         orl()
     with pytest.raises(ValueError, match="s1 to s40"):

@@ -117,7 +117,7 @@ def test_a_table_of_a_folder_gives_that_folders_run_wherever_either_is(tmp_path)
         ("path,label,is_query\n007/1.png,a,maybe\n", "Line 2 .* 'maybe'"),
         ("7/1.png,a\n7\\1.png,b\n", "Lines 1 and 2 .* two labels"),
         ("x/1.png,a\nx/2.png,b\n7/1.png,c\n", "2 of the 3 files .* root=FOLDER"),
-        ("007/1.png,a\n7/1.png,b\n8/1.wav,c\n", "both images and sound"),
+        ("007/1.png,a\n7/1.png,b\n8/1.wav,c\n", "both images and audio"),
     ],
 )
 def test_a_faulty_table_is_named(read, text, message):

@@ -76,7 +76,7 @@ def test_faulty_contents_are_named(tmp_path, content, message):
 
 @pytest.mark.parametrize("name", ["data.npz", "data.pt", "data.safetensors"])
 @pytest.mark.parametrize("content", [b"", b"x,y\n1,2\n", b"PK\x03\x04 cut short"])
-def test_a_damaged_file_is_named(tmp_path, name, content):
+def test_a_corrupt_file_is_named(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=name):
         tensor_file(tmp_path / name)

@@ -10,7 +10,7 @@ from tests.support import contents, metrics, write_images
 
 
 @pytest.mark.parametrize("kind", ["faces", "drawings", "cropped voices"])
-def test_with_no_keys_it_gives_the_runs_own_figures_and_changes_nothing(run_of, tmp_path, kind):
+def test_with_no_keys_it_gives_the_runs_own_scores_and_changes_nothing(run_of, tmp_path, kind):
     run = run_of(kind)
     before, found = contents(run), batchlab.load(run).evaluate(scores=tmp_path / "scores.csv")
     assert (found["test"], found["protocol"]) == (metrics(run)["test"], metrics(run)["protocol"]["test"])

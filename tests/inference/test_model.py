@@ -198,7 +198,7 @@ def test_mistakes_are_named(faces, vector_run, files, call, message):
         ("model.json", None, "Finish the run: batchlab resume"),
     ],
 )
-def test_a_damaged_or_unfinished_folder_is_named(vector_run, tmp_path, name, change, message):
+def test_a_corrupt_or_unfinished_folder_is_named(vector_run, tmp_path, name, change, message):
     path = shutil.copytree(vector_run, tmp_path / "run") / name
     path.write_bytes(change(path.read_bytes())) if change else path.unlink()
     with pytest.raises(batchlab.UserError, match=message):

@@ -100,7 +100,7 @@ def test_control_characters_never_reach_the_terminal(sweep, capsys):
     assert r"red\x1b[31m\udcff" in capsys.readouterr().out
 
 
-def test_failed_damaged_and_repeated_runs_are_named_and_cost_the_others_nothing(sweep, tmp_path, capsys):
+def test_failed_corrupt_and_repeated_runs_are_named_and_cost_the_others_nothing(sweep, tmp_path, capsys):
     sweep.add("random", LOW)
     first, *_ = sweep.add("meta", HIGH)
     sweep.add("hard", [0], status="failed", error="No room."), sweep.add("hard", [0], status="running")
@@ -119,7 +119,7 @@ def test_failed_damaged_and_repeated_runs_are_named_and_cost_the_others_nothing(
         assert all(line["reason"] in page.texts for page in pages(tmp_path / "out"))
 
 
-def test_a_run_with_any_entry_spoilt_is_used_or_named(sweep):
+def test_a_run_with_any_entry_corrupt_is_used_or_named(sweep):
     sweep.add("random", LOW[:2])
     rng = np.random.default_rng(0)
     for seed, key in enumerate(list(sweep.metrics) * 3):

@@ -71,7 +71,7 @@ def test_the_model_ends_with_the_best_weights_and_a_tie_goes_to_the_later(monito
 
 
 @pytest.mark.parametrize("ahead", [1, 20])
-def test_a_loss_that_is_not_finite_stops_the_run_before_it_spoils_the_checkpoint(ahead, tmp_path, monkeypatch):
+def test_a_loss_that_is_not_finite_stops_the_run_before_it_corrupts_the_checkpoint(ahead, tmp_path, monkeypatch):
     class Breaks(nn.Module):
         def forward(self, embeddings, labels):
             return embeddings.sum() * (torch.nan if broken.state.step == 4 else 1)

@@ -9,7 +9,7 @@ from batchlab.losses import DefaultLoss, GE2ELoss, TripletLoss
 from batchlab.models import MLP
 from batchlab.training import ConstantSchedule
 from batchlab.training.loop import Trainer
-from batchlab.training.micro_batches import in_parts
+from batchlab.training.micro_batches import in_micro_batches
 from batchlab.training.state import TrainState
 
 X, LABELS = torch.randn(23, 5, generator=torch.Generator().manual_seed(0)), torch.arange(23) % 6
@@ -39,7 +39,7 @@ def test_dropout_is_the_same_in_both_passes_and_batch_norm_counts_each_part_once
         return nn.Sequential(nn.Linear(5, 9), nn.BatchNorm1d(9), nn.Dropout(0.5), nn.Linear(9, 4))
 
     cached, plain, outputs = build(), build(), []
-    with in_parts(cached, cached, [X], 3, lambda number=9: torch.manual_seed(number)) as embeddings:
+    with in_micro_batches(cached, cached, [X], 3, lambda number=9: torch.manual_seed(number)) as embeddings:
         embeddings.logsumexp(dim=0).sum().backward()
     for number, part in enumerate(X.split(8)):
         torch.manual_seed(number)

@@ -14,7 +14,7 @@ from batchlab.data.corpus import Corpus, EvaluationSet, Items
 from batchlab.data.encoded import EncodedSource
 from batchlab.data.source import Source
 from batchlab.data.splits import Splits
-from batchlab.errors import UserError, some
+from batchlab.errors import UserError, first_few
 from batchlab.system.machine import usable_cores
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def without_unreadable(config: Config, corpus: Corpus) -> Corpus:
         return corpus
     if len(checked.faults) == len(rows):
         checked.require_readable()
-    files = some(f"{path} ({cause})" for path, cause in checked.causes.items())
+    files = first_few(f"{path} ({cause})" for path, cause in checked.causes.items())
     warnings.warn(f"Left out {len(checked.faults):,} of the {len(rows):,} files as unreadable: {files}.", stacklevel=2)
     readable = corpus.subset(~np.isin(rows, list(checked.faults)))
     for part, trials in corpus.trials.items():
@@ -94,6 +94,6 @@ def _warn_of_leaks(items: EvaluationSet, copies: Sequence[str]) -> None:
     if copies:
         warnings.warn(
             f"The training data has copies of {len(copies):,} of the {len(items):,} {items.name} files: "
-            f"{some(copies)}. That leak makes the {items.name} scores optimistic.",
+            f"{first_few(copies)}. That leak makes the {items.name} scores optimistic.",
             stacklevel=3,
         )

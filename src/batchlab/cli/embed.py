@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from batchlab.cli.model_command import PATHS, Answer, add_model_parser
 from batchlab.errors import UserError
-from batchlab.system.files import check_destination, write_whole
+from batchlab.system.files import check_destination, write_atomically
 
 if TYPE_CHECKING:
     from batchlab.inference import TrainedModel
@@ -27,7 +27,7 @@ def _embed(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
         raise UserError(f"{out} is one of the inputs. Choose another name for --out.")
     paths, embeddings, content = model.names(arguments.words), model.embed(arguments.words), io.BytesIO()
     np.savez(content, embeddings=embeddings, paths=np.array(paths))
-    write_whole(out, content.getvalue())
+    write_atomically(out, content.getvalue())
     items, dimensions = embeddings.shape
     answer = {"out": str(out), "items": items, "dimensions": dimensions}
     return answer, [f"Saved {items:,} x {dimensions:,} embeddings in {out}"]

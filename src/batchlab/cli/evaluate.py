@@ -22,6 +22,6 @@ def _evaluate(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
     result = model.evaluate(*arguments.words, scores=arguments.scores)
     whose = "The run's own test data" if result["own_test_data"] else "Other data"
     lines = [f"{whose}: {result['protocol']['items']:,} items in {result['protocol']['classes']:,} classes"]
-    figures = result["test"] | {"eer_threshold": result["eer_threshold"]}
-    lines += [f"{name:28} {value:.4f}" for name, value in figures.items() if isinstance(value, float)]
+    metrics = result["test"] | {"eer_threshold": result["eer_threshold"]}
+    lines += [f"{name:28} {value:.4f}" for name, value in metrics.items() if isinstance(value, float)]
     return result, lines + [f"Saved {arguments.scores}"] * (arguments.scores is not None)

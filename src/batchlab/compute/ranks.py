@@ -19,17 +19,17 @@ from batchlab.errors import UserError
 from batchlab.samplers.ranks import process_group, share_of
 
 Value = TypeVar("Value")
-PATIENCE = timedelta(hours=24)
+TIMEOUT = timedelta(hours=24)
 """For a rank that is decoding or scoring. One that has died is noticed at once, as its connections close."""
 
 
 @dataclass(frozen=True)
 class Ranks:
-    """`talk` is a Gloo group for all but gradients and embeddings, so that no message waits for a GPU."""
+    """`control_group` is a Gloo group for all but gradients and embeddings, so that no message waits for a GPU."""
 
     rank: int = 0
     size: int = 1
-    talk: Any = None
+    control_group: Any = None
 
     @staticmethod
     def join() -> "Ranks":
@@ -41,7 +41,7 @@ class Ranks:
 
     @property
     def is_main(self) -> bool:
-        """The lead alone scores, and reads and writes the run folder."""
+        """The main rank alone scores, and reads and writes the run folder."""
         return self.rank == 0
 
     @property
@@ -51,20 +51,20 @@ class Ranks:
     def from_main(self, work: Callable[[], Value]) -> Value:
         box: list[Any] = [work() if self.is_main else None]
         if self.size > 1:
-            distributed.broadcast_object_list(box, src=0, group=self.talk)
+            distributed.broadcast_object_list(box, src=0, group=self.control_group)
         return box[0]
 
     def from_all(self, own: Value) -> list[Value]:
         values = [own] * self.size
         if self.size > 1:
-            distributed.all_gather_object(values, own, group=self.talk)
+            distributed.all_gather_object(values, own, group=self.control_group)
         return values
 
     def highest(self, own: int) -> int:
         if self.size == 1:
             return own
         value = torch.tensor(own)
-        distributed.all_reduce(value, distributed.ReduceOp.MAX, group=self.talk)
+        distributed.all_reduce(value, distributed.ReduceOp.MAX, group=self.control_group)
         return int(value)
 
     def replicated(self, model: nn.Module) -> nn.Module:
@@ -87,9 +87,9 @@ class Ranks:
         if own.requires_grad:  # Each rank holds one term of the model's gradient, so their mean must be their sum.
             own.register_hook(lambda gradient: gradient * self.size)
         padded = F.pad(own.detach(), (0, 0, 0, max(sizes) - len(own))).contiguous()
-        parts = [torch.empty_like(padded) for _ in sizes]
-        distributed.all_gather(parts, padded)
-        return torch.cat([own if rank == self.rank else parts[rank][:size] for rank, size in enumerate(sizes)])
+        shares = [torch.empty_like(padded) for _ in sizes]
+        distributed.all_gather(shares, padded)
+        return torch.cat([own if rank == self.rank else shares[rank][:size] for rank, size in enumerate(sizes)])
 
     def average_gradients(self, parameters: Iterable[nn.Parameter]) -> None:
         """For the loss's own. Every rank computes the same ones, but a GPU's rounding would let them drift apart."""
@@ -98,7 +98,7 @@ class Ranks:
                 distributed.all_reduce(parameter.grad.div_(self.size))
 
     def share_buffers(self, model: nn.Module) -> None:
-        """On CPUs each rank's batch norm has its own running statistics. The lead's are those that are saved."""
+        """On CPUs each rank's batch norm has its own running statistics. The main rank's are those that are saved."""
         for buffer in model.buffers() if self.size > 1 else ():
             dense = buffer.contiguous()
             distributed.broadcast(dense, src=0)
@@ -130,4 +130,4 @@ def _end_process_group() -> None:
 
 @cache
 def _ranks_of(world: Any) -> Ranks:
-    return Ranks(world.rank(), world.size(), distributed.new_group(backend="gloo", timeout=PATIENCE))
+    return Ranks(world.rank(), world.size(), distributed.new_group(backend="gloo", timeout=TIMEOUT))

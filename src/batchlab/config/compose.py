@@ -55,11 +55,11 @@ def choices_of(hydra_node: Any) -> dict[str, str]:
     return {group: name for group, name in hydra_node.runtime.choices.items() if not group.startswith("hydra/")}
 
 
-def request_of(composed: DictConfig, hydra_node: Any, data_from_python: bool = False) -> Request:
+def request_of(hydra_config: DictConfig, hydra_node: Any, data_from_python: bool = False) -> Request:
     overrides: Any = OmegaConf.to_container(hydra_node.overrides.task)  # As typed, with nothing interpolated.
     config_dirs = [source.path for source in hydra_node.runtime.config_sources if source.provider == "command-line"]
     return Request(
-        plain_values(composed), choices_of(hydra_node), overrides, config_dirs, str(Path.cwd()), data_from_python
+        plain_values(hydra_config), choices_of(hydra_node), overrides, config_dirs, str(Path.cwd()), data_from_python
     )
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from batchlab.errors import UserError, some
+from batchlab.errors import UserError, first_few
 
 KNOWN_TARGET = re.compile(
     r"auto"
@@ -43,7 +43,7 @@ def foreign_words(arguments: Sequence[str]) -> list[str]:
 def require_trust(foreign: Sequence[str], source: object) -> None:
     if foreign:
         raise UserError(
-            f"The settings of {source} can run code from outside batchlab: {some(foreign)}. If they are your own, or "
+            f"The settings of {source} can run code from outside batchlab: {first_few(foreign)}. If they are your own, or "
             "you have read them, add --trust (in Python, trust=True)."
         )
 

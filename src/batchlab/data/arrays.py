@@ -12,7 +12,7 @@ from PIL import Image
 
 from batchlab.data.image.decoding import pixels
 from batchlab.data.source import Clips, Kind, KindName, Source, spread_rows
-from batchlab.errors import UserError, some
+from batchlab.errors import UserError, first_few
 
 CHANNELS = (1, 2, 3, 4)
 SCALAR = int | float | np.number
@@ -63,7 +63,7 @@ class ArraySource(_InMemory):
             bad = (~self._x.flatten(1).isfinite().all(dim=1)).nonzero()[:, 0]
             if len(bad):
                 raise UserError(
-                    f"{len(bad):,} items of x hold NaN or infinity: rows {some(bad.tolist())}. "
+                    f"{len(bad):,} items of x hold NaN or infinity: rows {first_few(bad.tolist())}. "
                     "Fill those values in, or remove the rows."
                 )
 

@@ -27,6 +27,6 @@ class NoAugment:
         return inputs
 
 
-def beside(inputs: torch.Tensor, values: np.ndarray) -> torch.Tensor:
+def to_device_of(inputs: torch.Tensor, values: np.ndarray) -> torch.Tensor:
     """On the inputs' device, without waiting for it."""
     return torch.from_numpy(values).float().to(inputs.device, non_blocking=True)

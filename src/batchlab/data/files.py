@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from batchlab.data.encoded import KEY_BYTES, EncodedSource, Media
-from batchlab.data.listing import composed, list_files
+from batchlab.data.listing import list_files, nfc
 from batchlab.data.source import spread_rows
-from batchlab.errors import some
+from batchlab.errors import first_few
 
 Listing = Sequence[tuple[Path, Sequence[str]]]
 """For each root folder, the paths below it."""
@@ -57,7 +57,7 @@ class FileSource(EncodedSource):
         return self._stamps["key"][rows]
 
     def fingerprint(self, rows: np.ndarray) -> bytes:
-        digest = hashlib.sha256(os.fsencode(composed(os.fsdecode(b"\0".join(self._names[rows].tolist())))))
+        digest = hashlib.sha256(os.fsencode(nfc(os.fsdecode(b"\0".join(self._names[rows].tolist())))))
         digest.update(self._stamps["size"][rows].tobytes())
         for place in spread_rows(len(rows)):  # In an uncompressed format, sizes say nothing of contents.
             with suppress(OSError):
@@ -91,7 +91,7 @@ def find_files(root: Path, kind: Media, pattern: str | None = None) -> list[str]
     names = [name for name in names if name not in awkward or name.rpartition(".")[0] not in converted]
     if unread := [name for name in names if name.lower().endswith(kind.unread_suffixes)]:
         warnings.warn(
-            f"Left out files of {root} in a format that is not read: {some(unread)}. "
+            f"Left out files of {root} in a format that is not read: {first_few(unread)}. "
             f"Convert them to {kind.usual_suffix.upper()}.",
             stacklevel=2,
         )

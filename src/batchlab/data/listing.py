@@ -16,7 +16,7 @@ CLUTTER = (".", "__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Vol
 """How the names begin of what systems and tools leave among people's files."""
 
 
-def composed(name: str) -> str:
+def nfc(name: str) -> str:
     """macOS stores accents decomposed. Most other systems, and people's lists, compose them."""
     return unicodedata.normalize("NFC", name)
 
@@ -46,9 +46,9 @@ def list_files(root: Path, suffixes: tuple[str, ...], pattern: str | None = None
     """
     names = [name for name in _walk(root) if name.lower().endswith(suffixes)]
     if pattern is not None:
-        globs = composed(pattern).removeprefix("./").split("/") if "/" in pattern else ["**", composed(pattern)]
-        names = [name for name in names if _matches(composed(name).split("/"), globs)]
-    return sorted(names, key=composed)
+        globs = nfc(pattern).removeprefix("./").split("/") if "/" in pattern else ["**", nfc(pattern)]
+        names = [name for name in names if _matches(nfc(name).split("/"), globs)]
+    return sorted(names, key=nfc)
 
 
 def holds_any(root: Path, suffixes: tuple[str, ...]) -> bool:

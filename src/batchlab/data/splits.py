@@ -13,7 +13,7 @@ import numpy as np
 
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, EvaluationSet, Items, Trials
 from batchlab.data.source import Kind, Source
-from batchlab.errors import UserError, some
+from batchlab.errors import UserError, first_few
 from batchlab.samplers.arrays import stable_order, starts_of
 from batchlab.seeding import Purpose, stream
 
@@ -173,7 +173,7 @@ def check_scorable(by: SplitKind, scored: EvaluationSet, train: Items | None) ->
         if not seen.all():
             raise UserError(
                 f"split=items scores the classes that it trained on, but the training data lacks the {scored.name} "
-                f"classes {some(scored.classes[~seen])}. Use split=classes."
+                f"classes {first_few(scored.classes[~seen])}. Use split=classes."
             )
         if train is not None and len(train.classes) < 2:
             raise UserError(f"All items have the class {train.classes[0]}. Give data of at least 2 classes.")
@@ -195,7 +195,7 @@ def warn_of_overlap(scored: EvaluationSet, training_classes: Iterable[object], k
     if seen := [label for label in scored.classes.tolist() if spelling(label) in trained]:
         warnings.warn(
             f"{len(seen):,} of the {len(scored.classes):,} {scored.name} classes have the name of a training class "
-            f"({some(seen)}). If they are the same, {scored.name} data leaks into training, and its scores are "
+            f"({first_few(seen)}). If they are the same, {scored.name} data leaks into training, and its scores are "
             "optimistic. This compares names only, so it misses a person who is in both under two names.",
             stacklevel=3,
         )

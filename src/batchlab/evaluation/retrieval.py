@@ -17,7 +17,7 @@ from batchlab.samplers.classes import ClassIndex
 def retrieval_metrics(embeddings: Any, labels: Labels, recall_at: Sequence[int] = (1, 5, 10)) -> dict[str, float]:
     """Precision@1, recall@K, R-precision and MAP@R, with every item as a query against all the others.
 
-    Items are ranked by cosine. On a tie the item of another class comes first, so that the figures do not
+    Items are ranked by cosine. On a tie the item of another class comes first, so that the metrics do not
     depend on the items' order and a collapsed model scores 0. An item alone in its class is no query, but
     others can wrongly retrieve it. Recall@K is the share of queries with a match among their first K.
     """

@@ -32,12 +32,12 @@ def verification_metrics(
     one_of("eer", eer, get_args(EERConvention))
     false_accepts, misses = error_rates(scores, targets)
     tars = [1 - misses[false_accepts.searchsorted(rate, side="right") - 1] for rate in far]
-    figures: list[Any] = [
+    values: list[Any] = [
         equal_error_rate(false_accepts, misses, eer),
         min_dcf(false_accepts, misses, target_prior),
         *tars,
     ]
-    return dict(zip(verification_keys(far), map(float, figures), strict=True))
+    return dict(zip(verification_keys(far), map(float, values), strict=True))
 
 
 def equal_error_rate(

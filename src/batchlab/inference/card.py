@@ -18,11 +18,11 @@ from batchlab.inference.thresholds import Calibration
 from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json
 from batchlab.runs.identity import with_added_settings
 from batchlab.system.faults import resume_command
-from batchlab.system.files import write_whole
+from batchlab.system.files import write_atomically
 
 
 @dataclass(frozen=True)
-class Card:
+class ModelCard:
     """`model` is as in the config, and `classes` are those that were trained on.
 
     The run `classifies` if it was tested on those same classes.
@@ -41,7 +41,7 @@ class Card:
         arrays = {} if self.calibration is None else asdict(self.calibration)
         if self.reference is not None:
             arrays |= {"centre": self.reference.centre.numpy(), "means": self.reference.means.numpy()}
-        write_whole(folder.calibration, safetensors.numpy.save(arrays, {"batchlab_format": str(RUN_FORMAT)}))
+        write_atomically(folder.calibration, safetensors.numpy.save(arrays, {"batchlab_format": str(RUN_FORMAT)}))
         content = {
             "format": RUN_FORMAT,
             "sha256": _digests(folder),
@@ -51,7 +51,7 @@ class Card:
             "classifies": self.classifies,
             "classes": self.classes,
         }
-        write_whole(folder.card, json.dumps(content, indent=2) + "\n")
+        write_atomically(folder.card, json.dumps(content, indent=2) + "\n")
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Card":
@@ -60,7 +60,7 @@ class Card:
             stored = read_json(folder.card)
             for name, digest in _digests(folder).items():
                 if stored["sha256"][name] != digest:
-                    raise ValueError(f"{name} is damaged, or is not the one that it was written for")
+                    raise ValueError(f"{name} is corrupt, or is not the one that it was written for")
             arrays, classes = safetensors.numpy.load_file(folder.calibration), list(stored["classes"])
             reference = calibration = None
             if "means" in arrays:

@@ -21,12 +21,12 @@ from batchlab.data.corpus import TEST, TRAIN, Corpus, EvaluationSet
 from batchlab.data.encoded import EncodedSource
 from batchlab.data.source import Source
 from batchlab.data.splits import Splits, check_scorable, warn_of_overlap
-from batchlab.errors import UserError, some
-from batchlab.inference.card import Card
+from batchlab.errors import UserError, first_few
+from batchlab.inference.card import ModelCard
 from batchlab.inference.evaluation_data import EvaluationData, Scope
 from batchlab.inference.thresholds import Calibration
 from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json, write_scores
-from batchlab.runs.request import Request, damaged
+from batchlab.runs.request import Request, corrupt_file
 from batchlab.system.files import check_destination
 
 VIEWS = ("crops", "crop_frames", "flip", "all_orientations", "subtract_mean", "items_per_class_mean")
@@ -35,7 +35,7 @@ VIEWS = ("crops", "crop_frames", "flip", "all_orientations", "subtract_mean", "i
 
 def evaluate(
     folder: RunFolder,
-    card: Card,
+    card: ModelCard,
     network: nn.Module,
     compute: Compute,
     overrides: Sequence[str],
@@ -102,13 +102,13 @@ def evaluate(
     }
 
 
-def _corpus(config: Config, data: Corpus | None, card: Card) -> Corpus:
+def _corpus(config: Config, data: Corpus | None, card: ModelCard) -> Corpus:
     corpus = build_corpus(config, data)
     corpus = replace(corpus, items=replace(corpus.items, source=_as_in_the_run(corpus.items.source, card)))
     return without_unreadable(config, corpus)
 
 
-def _as_in_the_run(source: Source, card: Card) -> Source:
+def _as_in_the_run(source: Source, card: ModelCard) -> Source:
     inputs, media = card.inputs, card.inputs.media
     if isinstance(source, EncodedSource):
         if media is not None and source.kind.name == media.name:
@@ -125,7 +125,7 @@ def _own_splits(config: Config, corpus: Corpus, folder: RunFolder) -> Splits | N
         stored = read_json(folder.metrics_file)["data"]
         count, fingerprint = sum(size["items"] for size in stored["sizes"].values()), stored["fingerprint"]
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise damaged(folder.metrics_file, error) from error
+        raise corrupt_file(folder.metrics_file, error) from error
     if count != len(corpus.items):
         return None
     try:
@@ -135,7 +135,7 @@ def _own_splits(config: Config, corpus: Corpus, folder: RunFolder) -> Splits | N
     return splits if splits.fingerprint == fingerprint else None
 
 
-def _all_for_testing(corpus: Corpus, card: Card) -> Splits:
+def _all_for_testing(corpus: Corpus, card: ModelCard) -> Splits:
     """Or its test part, if it brings one."""
     tested, train = corpus.items, None
     if corpus.parts is not None and TEST in corpus.parts:
@@ -161,7 +161,7 @@ def _for_a_new_reference(config: Config, splits: Splits, changed: Sequence[str])
     """Where the run has stored no class means for these settings, they come from the data's own training part."""
     if splits.train is None and config.evaluation.needs_reference:
         raise UserError(
-            f"The run has stored no mean or cohort for {some(f'evaluation.{name}' for name in changed or ['as_norm'])} "
+            f"The run has stored no mean or cohort for {first_few(f'evaluation.{name}' for name in changed or ['as_norm'])} "
             "as it is now, so they have to come from the training data. Name both dataset.root=TRAIN and "
             "dataset.test_root=TEST, or use evaluation.as_norm=null evaluation.subtract_mean=false."
         )

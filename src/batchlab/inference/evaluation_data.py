@@ -11,7 +11,7 @@ from batchlab.config.overrides import explained, parsed, with_values
 from batchlab.config.validate import Config
 from batchlab.data.image.framing import Framing
 from batchlab.errors import UserError
-from batchlab.inference.card import Card
+from batchlab.inference.card import ModelCard
 from batchlab.runs.identity import is_location, with_added_settings
 from batchlab.runs.request import Request
 
@@ -34,7 +34,7 @@ class EvaluationData:
         given: The data comes from Python.
     """
 
-    def __init__(self, request: Request, card: Card, overrides: Sequence[str], given: bool) -> None:
+    def __init__(self, request: Request, card: ModelCard, overrides: Sequence[str], given: bool) -> None:
         self._request, self._card, self._typed = request, card, parsed(overrides)
         self._choice = self._typed.pop("dataset", "tensor" if given else None)
         for key in self._typed:
@@ -103,8 +103,8 @@ class EvaluationData:
     def _config(self, choice: str | None, dataset: dict[str, Any]) -> Config:
         words = [] if choice is None else [f"dataset={choice}"]
         with explained(words):
-            composed = compose(words)
-        values, choices = plain_values(composed), choices_of(composed.hydra)
+            hydra_config = compose(words)
+        values, choices = plain_values(hydra_config), choices_of(hydra_config.hydra)
         if choice is None:
             choices["dataset"] = self._request.choices.get("dataset", "")
         else:

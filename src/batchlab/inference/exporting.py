@@ -21,10 +21,10 @@ from torch.torch_version import TorchVersion
 
 from batchlab.errors import UserError
 from batchlab.evaluation.views import embed_views
-from batchlab.inference.card import Card
+from batchlab.inference.card import ModelCard
 from batchlab.models.log_mel import LogMel
 from batchlab.speech import FEWEST_FRAMES, RATE, samples_in
-from batchlab.system.files import check_destination, write_whole
+from batchlab.system.files import check_destination, write_atomically
 
 TOLERANCE = 1e-3
 """On any coordinate of an embedding of length 1."""
@@ -36,7 +36,7 @@ class _Exported(nn.Module):
 
     centre: torch.Tensor
 
-    def __init__(self, network: nn.Module, card: Card) -> None:
+    def __init__(self, network: nn.Module, card: ModelCard) -> None:
         super().__init__()
         self.network, self.flip = copy.deepcopy(network).cpu(), card.evaluation.flip
         media = card.inputs.media
@@ -47,7 +47,7 @@ class _Exported(nn.Module):
         return F.normalize(embed_views(self.network, inputs, self.flip, self.orientations) - self.centre)
 
 
-def export_onnx(network: nn.Module, card: Card, path: Path) -> float:
+def export_onnx(network: nn.Module, card: ModelCard, path: Path) -> float:
     """Returns the largest difference between the two."""
     if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if find_spec(name) is None]:
         raise UserError(f"Exporting needs more packages. Install them: pip install {' '.join(missing)}")
@@ -76,7 +76,7 @@ def export_onnx(network: nn.Module, card: Card, path: Path) -> float:
             f"onnxruntime's embeddings differ from torch's by {difference:.2g}, so nothing was written. "
             "The model must compute the same for every size of input, and draw nothing at random."
         )
-    write_whole(path, content)
+    write_atomically(path, content)
     left_out = {"dataset.transform": card.inputs.transform, "evaluation.crops": card.evaluation.crops}
     for key, value in (left_out | {"evaluation.as_norm": card.evaluation.as_norm}).items():
         if value:
@@ -84,7 +84,7 @@ def export_onnx(network: nn.Module, card: Card, path: Path) -> float:
     return difference
 
 
-def _examples(card: Card) -> list[torch.Tensor]:
+def _examples(card: ModelCard) -> list[torch.Tensor]:
     """One batch to trace, and others of other sizes to check."""
     generator = torch.Generator().manual_seed(0)
     if card.inputs.kind == "audio":
@@ -93,7 +93,7 @@ def _examples(card: Card) -> list[torch.Tensor]:
     return [torch.rand(count, *card.inputs.shape, generator=generator) for count in (2, 1, 5)]
 
 
-def _exported(module: nn.Module, example: torch.Tensor, card: Card) -> bytes:
+def _exported(module: nn.Module, example: torch.Tensor, card: ModelCard) -> bytes:
     axes = {0: "batch", 1: "samples"} if card.inputs.kind == "audio" else {0: "batch"}
     model = _graph(module, example, axes)
     for axis, name in axes.items():

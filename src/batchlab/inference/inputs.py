@@ -28,7 +28,7 @@ PATH = str | os.PathLike
 FAR_ABOVE_1 = 32
 
 
-class Given(NamedTuple):
+class NamedItem(NamedTuple):
     """A path, a picture or an array, and what to call it."""
 
     name: str
@@ -42,7 +42,7 @@ class Inputs:
     Args:
         transform: `dataset.transform`, as in the config.
         framing: For image files, the arguments of their `Framing`.
-        crop_frames: For sound files, the length of a training crop.
+        crop_frames: For audio files, the length of a training crop.
         peak: For images as arrays, the largest value of one as the model got it, which tells 0-1 from 0-255.
     """
 
@@ -66,14 +66,14 @@ class Inputs:
             return Images(Framing(**self.framing), self.shape[0])
         return None if self.crop_frames is None else Audio(self.crop_frames)
 
-    def gathered(self, items: Any) -> list[Given]:
+    def collect(self, items: Any) -> list[NamedItem]:
         """From one item, a batch, a folder, a file of arrays, or a list of any of these."""
-        found = self._gathered(items)
+        found = self._collect(items)
         if not found:
             raise UserError("There is nothing to embed. Give at least one item.")
-        return [Given(name or f"item {place}", content) for place, (name, content) in enumerate(found)]
+        return [NamedItem(name or f"item {place}", content) for place, (name, content) in enumerate(found)]
 
-    def source(self, given: list[Given]) -> Source:
+    def source(self, given: list[NamedItem]) -> Source:
         contents = [content for _, content in given]
         if (media := self.media) is not None:
             return _FilesOrArrays(contents, media)
@@ -98,7 +98,7 @@ class Inputs:
             return
         warnings.warn(f"This model was trained on values up to about {self.peak:.3g}, and {fault}.", stacklevel=2)
 
-    def _gathered(self, items: Any) -> list[Given]:
+    def _collect(self, items: Any) -> list[NamedItem]:
         if isinstance(items, np.ndarray) and items.ndim == 0:
             items = items.item()
         if isinstance(items, PATH):
@@ -108,12 +108,12 @@ class Inputs:
         if isinstance(items, list | tuple) and items and isinstance(items[0], SCALAR):
             items = np.array(items)
         if isinstance(items, np.ndarray | torch.Tensor) and str(getattr(items.dtype, "kind", "f")) not in "UO":
-            return [Given("", item) for item in (items if self._is_batch(tuple(items.shape)) else [items])]
+            return [NamedItem("", item) for item in (items if self._is_batch(tuple(items.shape)) else [items])]
         if isinstance(items, Image.Image):
-            return [Given("", items)]
+            return [NamedItem("", items)]
         if not isinstance(items, Iterable) or isinstance(items, bytes | Mapping):
             raise UserError(f"A {type(items).__name__} can't be embedded. Give paths, PIL images or arrays.")
-        return [found for item in items for found in self._gathered(item)]
+        return [found for item in items for found in self._collect(item)]
 
     def _is_batch(self, shape: tuple[int, ...]) -> bool:
         if self.kind != "images":
@@ -123,20 +123,21 @@ class Inputs:
         # One picture with its channels, or several grey ones.
         return shape[2] not in CHANNELS and shape[0] not in (1, self.shape[0], *([3] if self.framing else []))
 
-    def _at(self, given: Path) -> list[Given]:
+    def _at(self, given: Path) -> list[NamedItem]:
         path, media = given.expanduser(), self.media
         if not path.exists():
             raise UserError(f"{given} does not exist (looked at {path.absolute()}). Check the path.")
         if media is None:
             return [
-                Given(f"{given}[{row}]", item.content) for row, item in enumerate(self._gathered(arrays_in(path)["x"]))
+                NamedItem(f"{given}[{row}]", item.content)
+                for row, item in enumerate(self._collect(arrays_in(path)["x"]))
             ]
         if not (path.is_dir() or is_archive(path)):
-            return [Given(str(given), path.absolute())]
+            return [NamedItem(str(given), path.absolute())]
         folder = data_folder("path", path)
         if not (names := find_files(folder, media)):
             raise UserError(f"{given} holds no {media.noun}s, which is what this model takes. Name another folder.")
-        return [Given(str(given / name), folder / name) for name in names]
+        return [NamedItem(str(given / name), folder / name) for name in names]
 
 
 def arrays_in(path: Path) -> Mapping[str, Any]:

@@ -17,10 +17,10 @@ from batchlab.errors import UserError, whole_number
 from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.scoring import cross_scores, one_vector_each
 from batchlab.evaluation.vectors import unit_vectors
-from batchlab.inference.card import Card
+from batchlab.inference.card import ModelCard
 from batchlab.inference.exporting import export_onnx
 from batchlab.inference.gallery import read_gallery
-from batchlab.inference.inputs import Given
+from batchlab.inference.inputs import NamedItem
 from batchlab.inference.results import Identification, Match, Verification
 from batchlab.models.weights import load_weights
 from batchlab.runs.folder import RunFolder
@@ -37,7 +37,7 @@ class TrainedModel:
 
     def __init__(self, run: str | Path, device: str = "auto", trust: bool = False) -> None:
         self._folder, self._trust = RunFolder(Path(run).expanduser().absolute()), trust
-        self._card = card = Card.read(self._folder)
+        self._card = card = ModelCard.read(self._folder)
         if not trust:
             require_trust(foreign_targets([card.model, card.inputs.transform]), self._folder.path)
         self._compute = Compute.choose(device, "fp32")
@@ -49,12 +49,12 @@ class TrainedModel:
 
     def embed(self, items: Any) -> np.ndarray:
         """[items, dimensions] in float32. Each row has length 1, so the product of two is their cosine."""
-        embeddings = self._embedded(self._card.inputs.gathered(items))
+        embeddings = self._embedded(self._card.inputs.collect(items))
         return unit_vectors(one_vector_each(embeddings), len(embeddings)).numpy()
 
     def names(self, items: Any) -> list[str]:
         """What each row of `embed(items)` stands for: the path of a file, or the place of an array."""
-        return [given.name for given in self._card.inputs.gathered(items)]
+        return [given.name for given in self._card.inputs.collect(items)]
 
     def verify(self, a: Any, b: Any, *, far: float | None = None, threshold: float | None = None) -> Verification:
         """Whether two items are of one class, by default at the threshold of equal error rates.
@@ -64,7 +64,7 @@ class TrainedModel:
             threshold: A score of your own choice.
         """
         threshold, calibration = self._threshold(far, threshold), self._card.calibration
-        sides = [self._card.inputs.gathered(side) for side in (a, b)]
+        sides = [self._card.inputs.collect(side) for side in (a, b)]
         if many := next((side for side in sides if len(side) > 1), None):
             raise UserError(f"verify takes one item on each side, and got {len(many):,}, from {many[0].name} on.")
         score = float(self._scores(*self._embedded([*sides[0], *sides[1]]).split(1))[0, 0])
@@ -84,7 +84,7 @@ class TrainedModel:
             threshold: A score of your own choice.
         """
         whole_number("top", top)
-        asked, (names, known) = self._card.inputs.gathered(items), read_gallery(gallery, self._card.inputs)
+        asked, (names, known) = self._card.inputs.collect(items), read_gallery(gallery, self._card.inputs)
         threshold = self._threshold(far, threshold, chances=len(known))
         embeddings, found = self._embedded(known), []
         tiles = self._embedded(asked).split(max(1, PAIRS_AT_A_TIME // len(known)))
@@ -119,7 +119,7 @@ class TrainedModel:
         with globals_kept():
             return export_onnx(self._network, self._card, Path(path).expanduser())
 
-    def _embedded(self, given: list[Given]) -> torch.Tensor:
+    def _embedded(self, given: list[NamedItem]) -> torch.Tensor:
         card, rows = self._card, np.arange(len(given))
         items = Items(card.inputs.source(given), rows, np.zeros_like(rows), np.zeros(1))
         with globals_kept():

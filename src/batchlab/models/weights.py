@@ -9,9 +9,9 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from batchlab.errors import UserError, some
+from batchlab.errors import UserError, first_few
 from batchlab.models.speaker import SpeakerModel
-from batchlab.system.files import write_whole
+from batchlab.system.files import write_atomically
 from batchlab.system.tensors import read_tensors
 
 WEIGHTS_FORMAT = 1
@@ -30,7 +30,7 @@ def weights_digest(model: nn.Module) -> str:
 def save_weights(weights: Mapping[str, torch.Tensor], path: Path) -> None:
     # One entry, since several are written in a random order, and equal weights should make equal files.
     metadata = {"batchlab_format": str(WEIGHTS_FORMAT)}
-    write_whole(path, safetensors.torch.save(dict(weights), metadata))
+    write_atomically(path, safetensors.torch.save(dict(weights), metadata))
 
 
 def load_weights(model: nn.Module, path: str | Path) -> None:
@@ -60,7 +60,7 @@ def load_weights(model: nn.Module, path: str | Path) -> None:
         ],
     }
     if any(faults.values()):
-        described = "; ".join(f"{fault} {some(names)}" for fault, names in faults.items() if names)
+        described = "; ".join(f"{fault} {first_few(names)}" for fault, names in faults.items() if names)
         raise UserError(
             f"{path} does not fit this {type(model).__name__}: it {described}. "
             "Use the model, its options and the image size of the run that wrote the file."

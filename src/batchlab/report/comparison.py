@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from batchlab.errors import UserError, some
+from batchlab.errors import UserError, first_few
 from batchlab.report.grouping import Row
 from batchlab.report.records import Run
 from batchlab.report.statistics import Differences, Means
@@ -82,7 +82,7 @@ class Comparison:
                 matches.append(place)
         if len(matches) > 1:
             raise UserError(
-                f"--baseline {baseline} fits {len(matches)} rows: {some(self.labels[place] for place in matches)}. "
+                f"--baseline {baseline} fits {len(matches)} rows: {first_few(self.labels[place] for place in matches)}. "
                 f"Name one, such as --baseline '{self.labels[matches[0]]}'."
             )
         return matches[0] if matches else None

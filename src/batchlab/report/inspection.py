@@ -17,7 +17,7 @@ from rich.text import Text
 
 from batchlab.report.diagnostics import DIAGNOSTICS, diagnostic_cell
 from batchlab.report.document import plain_console
-from batchlab.system.files import replacing
+from batchlab.system.files import atomic_path
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ def draw_batches(
     axes[0, 1].set_title("Draws of each class", fontsize=10)
     axes[-1, 0].set_xlabel("position in the batch")
     axes[-1, 1].set_xlabel("classes, largest first")
-    with replacing(path) as draft:
-        figure.savefig(draft, format="png")
+    with atomic_path(path) as temporary:
+        figure.savefig(temporary, format="png")
 
 
 def _class_colours(classes: int, superclasses: np.ndarray | None) -> np.ndarray:

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from batchlab.system.files import as_text, replacing, write_whole
+from batchlab.system.files import as_text, atomic_path, write_atomically
 
 RUN_FORMAT = 1
 """The version of the folder's JSON, YAML and CSV files together, and of a sweep's sweep.json."""
@@ -45,10 +45,10 @@ class RunFolder:
 
     def record(self, **entries: Any) -> None:
         self.metrics.update(entries)
-        write_whole(self.metrics_file, json.dumps(self.metrics, indent=2) + "\n")
+        write_atomically(self.metrics_file, json.dumps(self.metrics, indent=2) + "\n")
 
     def write_test_detail(self, detail: Mapping[str, Any]) -> None:
-        write_whole(self.test_detail, json.dumps({"format": RUN_FORMAT, **detail}, separators=(",", ":")))
+        write_atomically(self.test_detail, json.dumps({"format": RUN_FORMAT, **detail}, separators=(",", ":")))
 
     def write_mistakes(self, lists: Mapping[str, Sequence[NamedPair]]) -> None:
         rows = ((kind, f"{score:.4f}", *map(as_text, names)) for kind in lists for score, *names in lists[kind])
@@ -58,7 +58,7 @@ class RunFolder:
         _write_table(self.skipped, ("path", "cause"), (map(as_text, row) for row in causes.items()))
 
     def write_config(self, text: str) -> None:
-        write_whole(self.config, text)
+        write_atomically(self.config, text)
 
 
 def write_scores(path: Path, scores: Iterable[float], left: Iterable[str], right: Iterable[str], targets: Any) -> None:
@@ -84,12 +84,15 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def _write_table(path: Path, columns: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
-    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+    with (
+        atomic_path(path) as temporary,
+        temporary.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
         csv.writer(file, lineterminator="\n").writerows(chain([columns], rows))
 
 
 def headline(metrics: Mapping[str, Any]) -> str:
-    """The few figures that go on a line of the log."""
+    """The few metrics that go on a line of the log."""
     shown: tuple[str, ...] = ("balanced_accuracy", "accuracy", "precision_at_1", "map_at_r", "eer", "pair_accuracy")
     shown += tuple(name for name in metrics if name.startswith("few_shot"))
     return "  ".join(f"{name} {metrics[name]:.4f}" for name in shown if name in metrics)

@@ -1,4 +1,4 @@
-"""One process's turn at a run folder: whether it may go on there, and the status that it leaves."""
+"""One process's turn at a run folder: whether it may train there, and the status that it leaves."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -11,9 +11,9 @@ from omegaconf import OmegaConf
 from batchlab.errors import UserError
 from batchlab.runs.folder import RunFolder, headline, read_json
 from batchlab.runs.log import LogFile, Terminal, logging_to
-from batchlab.runs.request import BUDGETS, Request, damaged
+from batchlab.runs.request import BUDGETS, Request, corrupt_file
 from batchlab.system.faults import explained_faults, resume_command
-from batchlab.system.files import remove_drafts
+from batchlab.system.files import remove_temporary_files
 from batchlab.system.locks import InUseError, exclusively
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ class Attempt:
     """A folder in which training has begun is not written to before `begin`. Any other is this run's from the start.
 
     Attributes:
-        earlier: What was asked of the run that this one carries on.
+        earlier: What was asked of the run that this one resumes.
     """
 
     def __init__(self, folder: RunFolder, request: Request) -> None:
@@ -44,7 +44,7 @@ class Attempt:
             except (KeyboardInterrupt, SystemExit):
                 self._leave(status="interrupted")
                 if self._writes and not self._request.data_from_python:
-                    log.info("Carry on with: %s", resume_command(self.folder.path))
+                    log.info("Resume with: %s", resume_command(self.folder.path))
                 raise
             except Exception as error:
                 log.debug("The run failed", exc_info=True)
@@ -76,7 +76,7 @@ class Attempt:
         """From here on the folder is written to."""
         folder, request, metrics = self.folder, self._request, self.folder.metrics
         self._writes = True
-        remove_drafts(folder.path)
+        remove_temporary_files(folder.path)
         self._log.begin()
         if metrics.get("status") == "finished":
             finished = {key: metrics.pop(key, None) for key in ("steps", "best_step", "validation", "test")}
@@ -131,7 +131,7 @@ class Attempt:
             reading = folder.config
             decided = dict(yaml.safe_load(reading.read_bytes()))
         except (OSError, ValueError, TypeError, yaml.YAMLError) as error:
-            raise damaged(reading, error) from error
+            raise corrupt_file(reading, error) from error
         decided["trainer"] = decided.get("trainer", {}) | {"precision": folder.metrics.get("precision")}
         if changes := self._request.changes_from(self.earlier, decided):
             budget = ["a budget can only grow, in the same unit"] if set(changes) & set(BUDGETS) else []

@@ -10,7 +10,7 @@ from batchlab.errors import UserError
 from batchlab.options.wording import as_typed
 from batchlab.runs.folder import RUN_FORMAT, read_json
 from batchlab.runs.identity import ADDED_SETTINGS, flatten, result_settings
-from batchlab.system.files import write_whole
+from batchlab.system.files import write_atomically
 
 BUDGETS = ("trainer.steps", "trainer.epochs")
 
@@ -40,13 +40,13 @@ class Request:
             if not (isinstance(request.config, dict) and isinstance(request.overrides, list)):
                 raise ValueError("its entries have the wrong types")
         except (OSError, ValueError, KeyError) as error:
-            raise damaged(path, error) from error
+            raise corrupt_file(path, error) from error
         return request
 
     def write(self, path: Path) -> None:
         stored = {"format": RUN_FORMAT, **asdict(self)}
         stored["own_data"] = stored.pop("data_from_python")
-        write_whole(path, json.dumps(stored, indent=2, default=str) + "\n")
+        write_atomically(path, json.dumps(stored, indent=2, default=str) + "\n")
 
     def changes_from(self, earlier: "Request", decided: Mapping[str, Any]) -> dict[str, str]:
         """For each setting that affects results and differs, how. A larger budget is left to `extends`.
@@ -84,7 +84,7 @@ def with_one_budget(trainer: dict[str, Any], overrides: Sequence[str]) -> dict[s
     return trainer | {"epochs" if "trainer.steps" in typed else "steps": None}
 
 
-def damaged(path: Path, error: Exception) -> UserError:
+def corrupt_file(path: Path, error: Exception) -> UserError:
     cause = f"it lacks {error}" if isinstance(error, KeyError) else getattr(error, "strerror", None) or error
     return UserError(f"{path} can't be used ({cause}). Restore it from a copy, or start again in another folder.")
 

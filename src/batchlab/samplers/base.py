@@ -113,7 +113,7 @@ class BatchSampler(ABC):
         self._current = None
 
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
-        """Where to carry on from, as values that JSON can hold.
+        """Where to resume from, as values that JSON can hold.
 
         Args:
             consumed: The batches used since the current pass began (for a resumed pass, since it resumed).
@@ -130,7 +130,7 @@ class BatchSampler(ABC):
         return {"format": STATE_FORMAT, **self._identity(), "epoch": epoch, "batch": batch}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Carry on from `state_dict()`, on any rank of any world size."""
+        """Resume from `state_dict()`, on any rank of any world size."""
         if not isinstance(state, Mapping) or not {"format", "epoch", "batch"} <= state.keys():
             raise UserError("This is not a sampler's state. Pass what sampler.state_dict() returned.")
         if state["format"] != STATE_FORMAT:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from batchlab.errors import UserError, one_of, some
+from batchlab.errors import UserError, first_few, one_of
 from batchlab.labels import Labels, encode
 from batchlab.samplers.arrays import stable_order, starts_of
 
@@ -47,7 +47,7 @@ class ClassIndex:
             return classes
         found = (
             f"{small.sum():,} of {len(classes):,} classes have fewer than the {group_size} items of a group "
-            f"({some(self.names[classes[small]])})"
+            f"({first_few(self.names[classes[small]])})"
         )
         if small_classes == "repeat":
             warnings.warn(f"{found}: their items are repeated to fill it.", stacklevel=3)

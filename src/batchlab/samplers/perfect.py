@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from batchlab.errors import UserError, some, whole_number
+from batchlab.errors import UserError, first_few, whole_number
 from batchlab.labels import Labels, label_array
 from batchlab.samplers.base import BatchSampler, fingerprint
 from batchlab.samplers.classes import SmallClasses, check_enough_classes
@@ -115,5 +115,7 @@ def _find(classes: Labels, names: np.ndarray) -> np.ndarray:
     numbers = {name: number for number, name in enumerate(names.tolist())}
     unknown = [repr(name) for name in wanted if name not in numbers]
     if unknown:
-        raise UserError(f"classes names {some(unknown)}, which no item has. Choose among {some(map(repr, numbers))}.")
+        raise UserError(
+            f"classes names {first_few(unknown)}, which no item has. Choose among {first_few(map(repr, numbers))}."
+        )
     return np.unique([numbers[name] for name in wanted])

@@ -1,4 +1,4 @@
-"""One rank's part in a run. Only the main rank reads and writes the run folder, and it tells the others."""
+"""A run as one rank sees it. Only the main rank reads and writes the run folder, and it tells the others."""
 
 import logging
 from collections.abc import Iterator

@@ -12,7 +12,7 @@ from batchlab.builders.evaluation import Evaluation
 from batchlab.config.validate import Config
 from batchlab.evaluation.evaluator import Evaluator, Measured
 from batchlab.evaluation.reference import Reference
-from batchlab.inference.card import Card
+from batchlab.inference.card import ModelCard
 from batchlab.inference.inputs import Inputs
 from batchlab.inference.thresholds import Calibration
 from batchlab.models.weights import copy_weights, save_weights
@@ -20,7 +20,7 @@ from batchlab.report.mistakes import mistakes_picture
 from batchlab.report.writing import write_run_plots
 from batchlab.runs.folder import RunFolder, write_scores
 from batchlab.stages.job import Job
-from batchlab.system.files import write_whole
+from batchlab.system.files import write_atomically
 from batchlab.training.loggers import Logger
 
 log = logging.getLogger(__name__)
@@ -64,9 +64,9 @@ def score_and_save(
     log.info("Saved in %s", folder.path)
 
 
-def _model_card(config: Config, data: Data, reference: Reference | None, calibration: Calibration | None) -> Card:
+def _model_card(config: Config, data: Data, reference: Reference | None, calibration: Calibration | None) -> ModelCard:
     values, train = config.values, data.splits.train
-    return Card(
+    return ModelCard(
         model=values["model"] | {"weights": None},
         inputs=Inputs.of(data.kind, data.example[0], values["dataset"]["transform"]),
         evaluation=config.evaluation,
@@ -94,4 +94,6 @@ def _save_mistakes(evaluator: Evaluator, measured: Measured, data: Data, folder:
     if data.kind.name == "images":
         shown = np.array([item for pairs in mistakes for pair in pairs for item in (pair.left, pair.right)])
         pictures = next(data.loader.in_order(items.subset(shown), len(shown))).inputs.permute(0, 2, 3, 1).numpy()
-        write_whole(folder.mistakes.with_suffix(".png"), mistakes_picture(lists["impostor"], lists["target"], pictures))
+        write_atomically(
+            folder.mistakes.with_suffix(".png"), mistakes_picture(lists["impostor"], lists["target"], pictures)
+        )

@@ -1,4 +1,4 @@
-"""Starting or resuming a run whose parts are built, and training it."""
+"""Starting or resuming a run whose components are built, and training it."""
 
 import logging
 import platform

@@ -11,8 +11,8 @@ from omegaconf import DictConfig
 
 from batchlab.errors import UserError
 from batchlab.runs.folder import RUN_FORMAT, read_json
-from batchlab.runs.request import damaged
-from batchlab.system.files import write_whole
+from batchlab.runs.request import corrupt_file
+from batchlab.system.files import write_atomically
 
 SWEEP_FILE = "sweep.json"
 
@@ -29,7 +29,7 @@ def read_commands(folder: Path) -> list[Command]:
         stored = read_json(path)["commands"] if path.exists() else []
         return [Command([*map(str, entry["arguments"])], str(entry["working_folder"])) for entry in stored]
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise damaged(path, error) from error
+        raise corrupt_file(path, error) from error
 
 
 class SweepWatcher(Callback):
@@ -56,4 +56,4 @@ class SweepWatcher(Callback):
         if self.arguments is not None and (command := Command(self.arguments, str(Path.cwd()))) not in commands:
             folder.mkdir(parents=True, exist_ok=True)
             stored = {"format": RUN_FORMAT, "commands": [entry._asdict() for entry in (*commands, command)]}
-            write_whole(folder / SWEEP_FILE, json.dumps(stored, indent=2) + "\n")
+            write_atomically(folder / SWEEP_FILE, json.dumps(stored, indent=2) + "\n")

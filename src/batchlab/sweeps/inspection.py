@@ -20,7 +20,7 @@ from batchlab.data.corpus import Items
 from batchlab.errors import UserError
 from batchlab.report.inspection import Inspected, draw_batches, print_table
 from batchlab.samplers.diagnostics import first_blocks, tally
-from batchlab.system.files import write_whole
+from batchlab.system.files import write_atomically
 
 INSPECTION_FORMAT = 1
 PICTURED_BATCHES = 12
@@ -59,7 +59,7 @@ def inspect_samplers(overrides: Sequence[str], config_dir: Path | None = None) -
     stored = {
         name: {"figures": inspected and inspected.figures, "notes": notes[name]} for name, inspected in results.items()
     }
-    write_whole(
+    write_atomically(
         folder / "samplers.json", json.dumps({"format": INSPECTION_FORMAT, "samplers": stored}, indent=2) + "\n"
     )
     print(f"Saved {folder / 'batches.png'}, and the figures beside it in samplers.json")
@@ -84,8 +84,8 @@ def _sampler_configs(
     once = cache(lambda *words: compose(words))
 
     def configure(words: Sequence[str]) -> Config:
-        composed = once(*words)
-        return Config(plain_values(composed), choices_of(composed.hydra), words)
+        hydra_config = once(*words)
+        return Config(plain_values(hydra_config), choices_of(hydra_config.hydra), words)
 
     with explained(overrides):
         keys = {name: once(*common, f"sampler={name}").sampler for name in names}

@@ -42,7 +42,7 @@ def stopping_with_the_pool() -> Iterator[None]:
             yield
     except KeyboardInterrupt:
         if SweepWatcher.folder is not None:
-            print(f"Carry on with the whole sweep: {resume_command(SweepWatcher.folder)}", file=sys.stderr)
+            print(f"Resume the whole sweep with: {resume_command(SweepWatcher.folder)}", file=sys.stderr)
         raise
 
 

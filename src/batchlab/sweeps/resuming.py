@@ -22,7 +22,7 @@ def resume(folder: Path, overrides: Sequence[str], trust: bool) -> None:
     elif (folder / SWEEP_FILE).is_file():
         _resume_sweep(folder, overrides, trust)
     else:
-        raise UserError(f"{folder} holds no run or sweep to carry on with. Name a folder such as outputs/DATE/TIME.")
+        raise UserError(f"{folder} holds no run or sweep to resume. Name a folder such as outputs/DATE/TIME.")
 
 
 def _resume_run(folder: Path, overrides: Sequence[str], trust: bool) -> None:

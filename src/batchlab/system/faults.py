@@ -19,18 +19,18 @@ def resume_command(folder: Path) -> str:
 @contextmanager
 def explained_faults(folder: Path) -> Iterator[None]:
     """torch raises these wherever the run happens to be, and tells them apart only by their text."""
-    carry_on = f"The last checkpoint is unharmed. Carry on with: {resume_command(folder)}"
+    resume = f"The last checkpoint is unharmed. Resume with: {resume_command(folder)}"
     try:
         yield
     except OSError as error:
         if error.errno not in NO_ROOM:
             raise
-        raise UserError(f"{folder} can't be written ({error.strerror}). Make room. {carry_on}") from error
+        raise UserError(f"{folder} can't be written ({error.strerror}). Make room. {resume}") from error
     except RuntimeError as error:
         if found := re.search(r"^DataLoader worker \(.*?\) (.*?)(?:\.|$)", str(error), re.MULTILINE):
             raise UserError(
                 f"A loader worker {found[1]}. It may have run out of memory, or of shared memory: try fewer, with "
-                f"loader.workers=1. {carry_on}"
+                f"loader.workers=1. {resume}"
             ) from error
         if re.search(r"gloo.*(Connection (closed|reset)|Broken pipe)", str(error), re.IGNORECASE | re.DOTALL):
             raise UserError("Another rank has stopped, so this one does too. Its output says why.") from error

@@ -9,29 +9,29 @@ from batchlab.errors import UserError
 
 
 @contextmanager
-def replacing(path: Path, keep_as: Path | None = None) -> Iterator[Path]:
+def atomic_path(path: Path, keep_as: Path | None = None) -> Iterator[Path]:
     """A temporary path to write to. It becomes `path` only if the block ends well, and then survives a power cut.
 
     Args:
         keep_as: The new name of the file that was at `path`.
     """
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
-        yield draft
-        with draft.open("r+b") as file:
+        yield temporary
+        with temporary.open("r+b") as file:
             os.fsync(file.fileno())
         if keep_as is not None and path.exists():
             path.replace(keep_as)
-        draft.replace(path)
+        temporary.replace(path)
         _sync_names(path.parent)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
-def remove_drafts(folder: Path) -> None:
-    """What `replacing` left when it was killed."""
-    for draft in folder.glob(".*.[0-9]*.part"):
-        draft.unlink()
+def remove_temporary_files(folder: Path) -> None:
+    """What `atomic_path` left when it was killed."""
+    for temporary in folder.glob(".*.[0-9]*.part"):
+        temporary.unlink()
 
 
 def _sync_names(folder: Path) -> None:
@@ -43,10 +43,10 @@ def _sync_names(folder: Path) -> None:
             os.close(descriptor)
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     """Text is written as UTF-8."""
-    with replacing(path) as draft:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def check_destination(path: Path, suffix: str) -> None:

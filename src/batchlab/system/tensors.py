@@ -26,7 +26,7 @@ def read_tensors(path: Path) -> Any:
             with content:
                 return dict(content)
         return torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # Each library has its own errors for a damaged file, and many of them.
+    except Exception as error:  # Each library has its own errors for a corrupt file, and many of them.
         if isinstance(error, pickle.UnpicklingError) or "allow_pickle" in str(error):
             raise UserError(
                 f"{path} is not a file of plain tensors. If it holds Python objects, they are not loaded, as "

@@ -22,7 +22,7 @@ def worker_options(count: int) -> dict[str, Any]:
     method = multiprocessing.get_start_method()
     if method not in ("fork", "spawn"):  # joblib's own can't carry tensors, and a fork server is the wrong parent.
         method = "fork" if sys.platform == "linux" else "spawn"
-    return {"num_workers": count, "multiprocessing_context": method, "worker_init_fn": _heed_only_the_parent}
+    return {"num_workers": count, "multiprocessing_context": method, "worker_init_fn": _stop_only_with_the_parent}
 
 
 def received(loader: DataLoader[Any]) -> Iterator[Any]:
@@ -38,17 +38,17 @@ def received(loader: DataLoader[Any]) -> Iterator[Any]:
         raise
 
 
-def _heed_only_the_parent(_worker: int) -> None:
+def _stop_only_with_the_parent(_worker: int) -> None:
     """Terminals and schedulers signal every process of a job. A worker that died would break off the last step."""
     for number in (signal.SIGINT, *NOTICES):
         signal.signal(number, signal.SIG_IGN)
     parent = multiprocessing.parent_process()
     if sys.platform == "linux" and parent is not None:  # Elsewhere there is no telling who sent a signal.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-        threading.Thread(target=_await_dismissal, args=[parent.pid], daemon=True).start()
+        threading.Thread(target=_wait_for_the_parent, args=[parent.pid], daemon=True).start()
 
 
-def _await_dismissal(parent: int) -> None:
+def _wait_for_the_parent(parent: int) -> None:
     """Also ends the worker once its parent is gone, whatever it is busy with."""
     while os.getppid() == parent:
         received = signal.sigtimedwait([signal.SIGTERM], 0.5)

@@ -11,7 +11,7 @@ import torch
 
 from batchlab.errors import UserError
 from batchlab.runs.folder import RunFolder
-from batchlab.system.files import replacing
+from batchlab.system.files import atomic_path
 
 CHECKPOINT_FORMAT = 1
 
@@ -19,41 +19,41 @@ CHECKPOINT_FORMAT = 1
 def write_checkpoint(folder: RunFolder, state: Mapping[str, Any]) -> None:
     content = io.BytesIO()  # Writing by itself, torch reports a full disk as an "unexpected pos".
     torch.save({"format": CHECKPOINT_FORMAT, **state}, content)
-    with replacing(folder.checkpoint, keep_as=folder.previous_checkpoint) as draft:
-        draft.write_bytes(content.getbuffer())
+    with atomic_path(folder.checkpoint, keep_as=folder.previous_checkpoint) as temporary:
+        temporary.write_bytes(content.getbuffer())
 
 
 def read_checkpoint(folder: RunFolder) -> tuple[dict[str, Any] | None, Path | None]:
-    """The newest sound one if there is any, and the path of a newer one that is damaged."""
-    spoilt = []
+    """The newest valid one if there is any, and the path of a newer one that is corrupt."""
+    corrupt = []
     for path in filter(Path.exists, (folder.checkpoint, folder.previous_checkpoint)):
         if (stored := _read(path)) is None:
-            spoilt.append(path)
+            corrupt.append(path)
             continue
         if stored["format"] != CHECKPOINT_FORMAT:
             raise UserError(
                 f"{path} has format {stored['format']}, and this batchlab reads {CHECKPOINT_FORMAT}. Upgrade it."
             )
-        if spoilt:
+        if corrupt:
             warnings.warn(
-                f"{spoilt[0]} is damaged, so the one before it is used, of step {stored['step']}.", stacklevel=2
+                f"{corrupt[0]} is corrupt, so the one before it is used, of step {stored['step']}.", stacklevel=2
             )
-        return stored, spoilt[0] if spoilt else None
-    if spoilt:
+        return stored, corrupt[0] if corrupt else None
+    if corrupt:
         raise UserError(
-            f"No checkpoint of {folder.path} is sound. Restore one from a copy, or delete "
-            f"{' and '.join(path.name for path in spoilt)} to train from the first step."
+            f"No checkpoint of {folder.path} is valid. Restore one from a copy, or delete "
+            f"{' and '.join(path.name for path in corrupt)} to train from the first step."
         )
     return None, None
 
 
-def set_aside(spoilt: Path) -> None:
-    """Or the next save would keep it in place of the sound one."""
-    spoilt.replace(spoilt.with_suffix(".damaged.pt"))
+def set_aside(corrupt: Path) -> None:
+    """Or the next save would keep it in place of the valid one."""
+    corrupt.replace(corrupt.with_suffix(".damaged.pt"))
 
 
 def _read(path: Path) -> dict[str, Any] | None:
-    content = io.BytesIO(path.read_bytes())  # A file that can't be read just now is not damaged.
+    content = io.BytesIO(path.read_bytes())  # A file that can't be read just now is not corrupt.
     try:
         # torch writes a checksum of each tensor, and never looks at it.
         if zipfile.ZipFile(content).testzip() is not None:
@@ -62,6 +62,6 @@ def _read(path: Path) -> dict[str, Any] | None:
         stored = torch.load(content, map_location="cpu", weights_only=True)
     except MemoryError:
         raise
-    except Exception:  # Damage shows as errors of many kinds.
+    except Exception:  # Corruption shows as errors of many kinds.
         return None
     return stored if isinstance(stored, dict) and "format" in stored else None

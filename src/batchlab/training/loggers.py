@@ -10,7 +10,7 @@ from typing import Any
 
 from batchlab.evaluation.evaluator import Metrics
 from batchlab.runs.folder import headline
-from batchlab.system.files import write_whole
+from batchlab.system.files import write_atomically
 from batchlab.system.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -90,4 +90,4 @@ def start_history(path: Path, columns: Sequence[str], done: int = 0) -> None:
         step = line.partition(b",")[0]
         if line.endswith(b"\n") and step.isdigit() and int(step) <= done:
             kept.append(line)
-    write_whole(path, b"".join(kept))
+    write_atomically(path, b"".join(kept))

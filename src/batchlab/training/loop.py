@@ -27,7 +27,7 @@ from batchlab.seeding import Purpose, derived_seed
 from batchlab.system.signals import Signals
 from batchlab.training.checkpoints import write_checkpoint
 from batchlab.training.loggers import Logger, StepValues
-from batchlab.training.micro_batches import in_parts
+from batchlab.training.micro_batches import in_micro_batches
 from batchlab.training.schedules import Schedule
 from batchlab.training.state import Best, TrainState
 from batchlab.training.validation import Validation
@@ -127,13 +127,13 @@ class Trainer:
     def _embedded(self, augmented: ModelInputs, mean_share: float) -> AbstractContextManager[torch.Tensor]:
         """Ranks go by the mean of their shares, not by their own, as synchronised batch norm needs them in step."""
         model, inputs = self.state.model, augmented if isinstance(augmented, tuple) else (augmented,)
-        parts = math.ceil(mean_share / self.micro_batch_size) if self.micro_batch_size else 1
-        model.train(mean_share // parts > 1)  # Batch norm has no statistics to take from one item.
+        chunks = math.ceil(mean_share / self.micro_batch_size) if self.micro_batch_size else 1
+        model.train(mean_share // chunks > 1)  # Batch norm has no statistics to take from one item.
         for layer in self.frozen:
             layer.eval()
-        if parts > 1:
-            return in_parts(
-                model, self._embed, inputs, parts, self._reseed, getattr(self._replica, "no_sync", nullcontext)
+        if chunks > 1:
+            return in_micro_batches(
+                model, self._embed, inputs, chunks, self._reseed, getattr(self._replica, "no_sync", nullcontext)
             )
         if self.compute.ranks.size == 1:
             return nullcontext(self._embed(*inputs))
@@ -150,9 +150,9 @@ class Trainer:
     def _embed(self) -> Callable[..., torch.Tensor]:
         return self.compute.training_pass(self._replica)
 
-    def _reseed(self, *part: int) -> None:
-        """For a part of the batch, so that each has its own dropout. Without one, alike on all ranks, for the loss."""
-        key = (*part, self.compute.ranks.rank) if part else ()
+    def _reseed(self, *chunk: int) -> None:
+        """For a chunk of the batch, so that each has its own dropout. Without one, alike on all ranks, for the loss."""
+        key = (*chunk, self.compute.ranks.rank) if chunk else ()
         seed_everything(derived_seed(self.seed, Purpose.STEP, self.state.step + 1, *key), self.compute.device)
 
     def _catch_up(self, queued: list[Queued], clock: float) -> None:

@@ -1,4 +1,4 @@
-"""Gradient caching (Gao et al., 2021): the loss sees the whole batch, and the model a part of it at a time."""
+"""Gradient caching (Gao et al., 2021): the loss sees the whole batch, and the model a chunk of it at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -9,7 +9,7 @@ from torch import nn
 
 
 @contextmanager
-def in_parts(
+def in_micro_batches(
     model: nn.Module,
     embed: Callable[..., torch.Tensor],
     inputs: Sequence[torch.Tensor],
@@ -17,22 +17,22 @@ def in_parts(
     reseed: Callable[..., None],
     unsynchronised: Callable[[], AbstractContextManager[Any]] = nullcontext,
 ) -> Iterator[torch.Tensor]:
-    """Yields the batch's embeddings, made without a graph in `count` parts. Once the block has given them their
-    gradients, each part is embedded again with a graph, and passes its own on.
+    """Yields the batch's embeddings, made without a graph in `count` chunks. Once the block has given them their
+    gradients, each chunk is embedded again with a graph, and passes its own on.
 
     Args:
         embed: The model's training pass.
-        reseed: Called with a part's number before each of its passes, so that dropout is the same in both, and with
+        reseed: Called with a chunk's number before each of its passes, so that dropout is the same in both, and with
             none before the block, so that the loss draws what it would have.
-        unsynchronised: Keeps gradients from being exchanged with other ranks, which waits for the last part.
+        unsynchronised: Keeps gradients from being exchanged with other ranks, which waits for the last chunk.
     """
-    parts = list(zip(*(whole.tensor_split(count) for whole in inputs), strict=True))
+    chunks = list(zip(*(whole.tensor_split(count) for whole in inputs), strict=True))
     buffers, embedded = [buffer.clone() for buffer in model.buffers()], []
     with torch.no_grad():
-        for number, part in enumerate(parts):
+        for number, chunk in enumerate(chunks):
             reseed(number)
-            embedded.append(embed(*part))
-        for buffer, before in zip(model.buffers(), buffers, strict=True):  # Or batch norm would count each part twice.
+            embedded.append(embed(*chunk))
+        for buffer, before in zip(model.buffers(), buffers, strict=True):  # Or batch norm would count each chunk twice.
             buffer.copy_(before)
     reseed()
     yield (embeddings := torch.cat(embedded).requires_grad_())
@@ -40,4 +40,4 @@ def in_parts(
         for number, gradient in enumerate(embeddings.grad.tensor_split(count)):
             reseed(number)
             with unsynchronised() if number < count - 1 else nullcontext():
-                embed(*parts[number]).backward(gradient)
+                embed(*chunks[number]).backward(gradient)

@@ -50,7 +50,7 @@ class TrainState:
             "items_seen": self.items_seen,
             "seconds": self.seconds,
             "best": None if self.best is None else vars(self.best),
-            **{name: part.state_dict() for name, part in self._parts().items()},
+            **{name: component.state_dict() for name, component in self._components().items()},
         }
         if self.saves_sampler:
             # The loader never prefetches past such a sampler's epoch, so its pass is the last step's.
@@ -62,8 +62,8 @@ class TrainState:
         fused = [{"fused": group["fused"]} if "fused" in group else {} for group in self.optimizer.param_groups]
         for group, own in zip(stored["optimizer"]["param_groups"], fused, strict=True):
             group.update(own)  # That goes with the device, which may be another now.
-        for name, part in self._parts().items():
-            part.load_state_dict(stored[name])
+        for name, component in self._components().items():
+            component.load_state_dict(stored[name])
         self.unscored = stored["unscored"]
         self.step, self.items_seen, self.seconds = stored["step"], stored["items_seen"], stored["seconds"]
         if self.saves_sampler:
@@ -71,5 +71,5 @@ class TrainState:
         self.restored_at = self.step
         self.best = None if stored["best"] is None else Best(**stored["best"])
 
-    def _parts(self) -> dict[str, Any]:
+    def _components(self) -> dict[str, Any]:
         return {"model": self.model, "loss": self.loss, "optimizer": self.optimizer, "scaler": self.scaler}

@@ -10,7 +10,7 @@ from scipy.fft import next_fast_len
 
 from batchlab.data.audio.decoding import AUDIO_SUFFIXES
 from batchlab.data.audio.kind import Audio, clip_of, segment_of
-from batchlab.data.augment import ModelInputs, beside
+from batchlab.data.augment import ModelInputs, to_device_of
 from batchlab.data.encoded import EncodedSource
 from batchlab.data.files import FileSource
 from batchlab.data.listing import existing_folder, list_files
@@ -65,8 +65,8 @@ class AudioAugment:
         self._voices = [whole_number("babble_voices", count) for count in _range("babble_voices", babble_voices)]
         self._widest = [whole_number("frequency_mask", frequency_mask, 0), whole_number("time_mask", time_mask, 0)]
         self._masks, self._seed = whole_number("masks", masks), seed
-        found = {kind: _sounds(kind, noise_root, rir_root) for kind in self._odds if kind != "clean"}
-        self._sounds: dict[str, EncodedSource] = {
+        found = {kind: _recordings(kind, noise_root, rir_root) for kind in self._odds if kind != "clean"}
+        self._recordings: dict[str, EncodedSource] = {
             kind: cache(files) if cache else files for kind, files in found.items()
         }
 
@@ -76,14 +76,14 @@ class AudioAugment:
 
     def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> ModelInputs:
         """With SpecAugment it also returns the masks, which the model's front end applies."""
-        if self._sounds:
+        if self._recordings:
             inputs = self._changed(inputs, step, offset)
         if not self.gives_masks:
             return inputs
         # [items, masks, frequency or time, width or place]
         masks = stream(self._seed, Purpose.AUGMENT, step).random((offset + len(inputs), self._masks, 2, 2))[offset:]
         masks[..., 0] = np.floor(masks[..., 0] * np.add(self._widest, 1))
-        return inputs, beside(inputs, masks)
+        return inputs, to_device_of(inputs, masks)
 
     def _changed(self, waves: torch.Tensor, step: int, offset: int) -> torch.Tensor:
         count, length = waves.shape
@@ -93,11 +93,11 @@ class AudioAugment:
             rng = stream(self._seed, Purpose.NOISE, step, offset + place)
             kind = list(self._odds)[rng.choice(len(chances), p=chances)]
             if kind == "reverb":
-                rooms[place] = clip_of(self._sounds[kind], int(rng.integers(len(self._sounds[kind]))))
+                rooms[place] = clip_of(self._recordings[kind], int(rng.integers(len(self._recordings[kind]))))
             elif kind != "clean":
                 added[place] = self._noise(kind, length, rng)
         power = waves.square().mean(dim=1, keepdim=True) + POWER_FLOOR
-        waves = waves + power.sqrt() * beside(waves, added)
+        waves = waves + power.sqrt() * to_device_of(waves, added)
         if rooms:
             places = torch.tensor(list(rooms)).to(waves.device, non_blocking=True)
             waves[places] = _reverberated(waves[places], list(rooms.values()))
@@ -105,10 +105,10 @@ class AudioAugment:
 
     def _noise(self, kind: str, length: int, rng: np.random.Generator) -> np.ndarray:
         """At its level for a signal of power 1."""
-        sounds, total = self._sounds[kind], np.zeros(length, np.float32)
+        recordings, total = self._recordings[kind], np.zeros(length, np.float32)
         voices = int(rng.integers(self._voices[0], self._voices[1] + 1)) if kind == "babble" else 1
-        for row in rng.choice(len(sounds), voices, replace=voices > len(sounds)).tolist():
-            wave = segment_of(sounds, row, length, rng.random()) / np.float32(FULL_SCALE)
+        for row in rng.choice(len(recordings), voices, replace=voices > len(recordings)).tolist():
+            wave = segment_of(recordings, row, length, rng.random()) / np.float32(FULL_SCALE)
             wanted = 10 ** (-rng.uniform(*self._snr[kind]) / 10)
             total += wave * np.float32(np.sqrt(wanted / (np.square(wave).mean() + POWER_FLOOR)))
         return total
@@ -121,15 +121,15 @@ def _reverberated(waves: torch.Tensor, rooms: list[np.ndarray]) -> torch.Tensor:
     for response, room in zip(responses, rooms, strict=True):
         response[: len(room)] = room[:length] / max(1.0, np.sqrt(np.square(room, dtype=float).sum()))
     size = next_fast_len(length + responses.shape[1], real=True)
-    spectra = torch.fft.rfft(waves, size) * torch.fft.rfft(beside(waves, responses), size)
+    spectra = torch.fft.rfft(waves, size) * torch.fft.rfft(to_device_of(waves, responses), size)
     return torch.fft.irfft(spectra, size)[:, :length]
 
 
-def _sounds(kind: str, noise_root: str | Path | None, rir_root: str | Path | None) -> FileSource:
+def _recordings(kind: str, noise_root: str | Path | None, rir_root: str | Path | None) -> FileSource:
     option, root = ("rir_root", rir_root) if kind == "reverb" else ("noise_root", noise_root)
     if root is None:
         source = "room responses (openslr.org/28)" if kind == "reverb" else "MUSAN (openslr.org/17)"
-        raise UserError(f"There are no sounds for {kind}. Set {option}=FOLDER to {source}, or use {kind}=0.")
+        raise UserError(f"There are no recordings for {kind}. Set {option}=FOLDER to {source}, or use {kind}=0.")
     folder = existing_folder(option, root)
     if kind != "reverb":
         folder /= MUSAN_FOLDERS[kind]
@@ -137,7 +137,7 @@ def _sounds(kind: str, noise_root: str | Path | None, rir_root: str | Path | Non
         folder /= "simulated_rirs"
     names = list_files(folder, AUDIO_SUFFIXES) if folder.is_dir() else []
     if not names:
-        raise UserError(f"There is no sound file in {folder}. Check {option}={root}, or use {kind}=0.")
+        raise UserError(f"There is no audio file in {folder}. Check {option}={root}, or use {kind}=0.")
     return FileSource([(folder, names)], Audio())
 
 

@@ -1,4 +1,4 @@
-"""Decoding a sound file to 16-bit mono samples at 16 kHz."""
+"""Decoding an audio file to 16-bit mono samples at 16 kHz."""
 
 import os
 import re
@@ -96,7 +96,7 @@ def _whole(path: Path, file: soundfile.SoundFile) -> np.ndarray:
     if most < file.frames < OPEN_ENDED:
         raise _unreadable(path, TOO_LONG)
     blocks: list[np.ndarray] = []
-    while not blocks or len(blocks[-1]) == BLOCK:  # The header of a damaged or streamed file may claim any length.
+    while not blocks or len(blocks[-1]) == BLOCK:  # The header of a corrupt or streamed file may claim any length.
         if len(blocks) * BLOCK > most:
             raise _unreadable(path, TOO_LONG)
         blocks.append(_mono(file.read(BLOCK, "float32", always_2d=True)))

@@ -17,7 +17,7 @@ DIGEST_BYTES = 16
 
 
 class Checked(NamedTuple):
-    """By row of `source`: a digest of each sound file as decoded, and what is wrong with each of the others."""
+    """By row of `source`: a digest of each readable file as decoded, and what is wrong with each of the others."""
 
     source: EncodedSource
     digests: np.ndarray
@@ -45,7 +45,7 @@ class Checked(NamedTuple):
 
 
 def check_files(source: EncodedSource, rows: np.ndarray, workers: int) -> Checked:
-    """The cache remembers a sound file until it changes. The others are tried again, as a fault may pass."""
+    """The cache remembers a readable file until it changes. The others are tried again, as a fault may pass."""
     checked = Checked(source, np.zeros(len(source), f"S{DIGEST_BYTES}"), {})
     store, keys = store_of(source, "checked"), source.keys(rows)
     with suppress(OSError), waited_for(store):

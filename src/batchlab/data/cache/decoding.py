@@ -68,9 +68,9 @@ def decode_once(source: EncodedSource, rows: np.ndarray, cap_gb: float, workers:
         return source
 
 
-def store_of(source: EncodedSource, shelf: str) -> Store:
+def store_of(source: EncodedSource, purpose: str) -> Store:
     name = hashlib.sha256(ascii((CACHE_FORMAT, source.kind.recipe, list(map(str, source.roots)))).encode()).hexdigest()
-    return Store(cache_folder() / shelf / name[:NAME_LENGTH])
+    return Store(cache_folder() / purpose / name[:NAME_LENGTH])
 
 
 @contextmanager

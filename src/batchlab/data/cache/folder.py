@@ -23,13 +23,13 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
     folder = cache_folder() / name
     if folder.is_dir():
         return folder
-    draft = None
+    temporary = None
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
-        (draft / "new").mkdir()  # mkdtemp's own folder is private to its user, and a cache may be shared.
-        build(draft / "new")
-        (draft / "new").rename(folder)
+        temporary = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
+        (temporary / "new").mkdir()  # mkdtemp's own folder is private to its user, and a cache may be shared.
+        build(temporary / "new")
+        (temporary / "new").rename(folder)
     except OSError as error:
         if not folder.is_dir():
             raise UserError(
@@ -37,6 +37,6 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
                 "BATCHLAB_CACHE to another folder."
             ) from error
     finally:
-        if draft is not None:
-            shutil.rmtree(draft, ignore_errors=True)
+        if temporary is not None:
+            shutil.rmtree(temporary, ignore_errors=True)
     return folder

@@ -96,8 +96,8 @@ class Store:
         """The index, up to the first record that a crash or a careless copy has left without its values."""
         content = self._index.read_bytes() if self._index.exists() else b""
         records = np.frombuffer(content, RECORD, len(content) // RECORD.itemsize)
-        sound = (np.diff(records["end"], prepend=0) > 0) & (records["end"] <= _size(self._values))
-        return records if sound.all() else records[: sound.argmin()]
+        valid = (np.diff(records["end"], prepend=0) > 0) & (records["end"] <= _size(self._values))
+        return records if valid.all() else records[: valid.argmin()]
 
 
 class Stored:

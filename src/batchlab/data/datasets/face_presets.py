@@ -13,7 +13,7 @@ from batchlab.data.formats.text import find_delimiter, read_text, rows_of
 from batchlab.data.image.framing import Framing, ImageSize
 from batchlab.data.image.kind import Images
 from batchlab.data.listing import existing_folder, locate
-from batchlab.errors import UserError, some
+from batchlab.errors import UserError, first_few
 
 ORL_URL = "https://www.cl.cam.ac.uk/Research/DTG/attarchive/pub/data/att_faces.zip"
 LFW_URL = "https://vis-www.cs.umass.edu/lfw"
@@ -75,7 +75,7 @@ def lfw(
     if missing := trained - {name.partition("/")[0] for name in names}:
         raise UserError(
             f"{len(missing):,} of the {len(trained):,} people of {people} have no photo in {folder}: "
-            f"{some(sorted(missing))}. Unpack all of LFW, or give another list with people=FILE."
+            f"{first_few(sorted(missing))}. Unpack all of LFW, or give another list with people=FILE."
         )
     files = {TRAIN: (folder, [name for name in names if name.partition("/")[0] in trained]), TEST: (folder, names)}
     lists = {TEST: trials} | ({VALIDATION: validation} if validation else {})

@@ -12,8 +12,8 @@ from batchlab.data.encoded import Media
 from batchlab.data.files import FileSource
 from batchlab.data.formats.superclasses import read_superclasses
 from batchlab.data.formats.trials import match_files, one_file_each, read_trials
-from batchlab.data.listing import composed
-from batchlab.errors import UserError, some
+from batchlab.data.listing import nfc
+from batchlab.errors import UserError, first_few
 from batchlab.labels import encode
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def corpus_of(
     elif any(superclass for _, superclass, _ in tags):
         parents = encode([superclass or "" for _, superclass, _ in tags])[1]
     if any(recording for _, _, recording in tags):  # A file without one is a recording of its own.
-        recordings = encode([tag[2] or composed(name) for tag, name in zip(tags, names, strict=True)])[1]
+        recordings = encode([tag[2] or nfc(name) for tag, name in zip(tags, names, strict=True)])[1]
 
     items = Items(FileSource(list(files.values()), media), np.arange(len(names)), labels, classes, parents, recordings)
     parts = np.repeat(list(files), [len(names) for _, names in files.values()])
@@ -73,7 +73,7 @@ def _with_trials(
     paths = [{root / name for name in names} for root, names in listed.values()]
     if len(paths) == 2 and (shared := sorted(paths[0] & paths[1])):
         raise UserError(
-            f"The validation and the test trials share {len(shared):,} files ({some(shared)}), so the weights "
+            f"The validation and the test trials share {len(shared):,} files ({first_few(shared)}), so the weights "
             "would be chosen on test data. Give other trials, or use validation=none."
         )
     rest = {

@@ -18,7 +18,7 @@ from batchlab.data.formats.archives import data_folder, is_archive
 from batchlab.data.image.framing import Framing, ImageSize
 from batchlab.data.image.kind import Images
 from batchlab.data.listing import contents_of, holds_any, lone_folder
-from batchlab.errors import UserError, some, whole_number
+from batchlab.errors import UserError, first_few, whole_number
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def image_folder(
         superclasses: A CSV file of class, superclass.
         zoom: 2 keeps the middle half of each side of a picture.
         crop_size: A window of `image_size`: anywhere for training, and at the centre for scoring.
-        rotations: Each quarter turn of a class is a new class to train on.
+        rotations: Each rotation of a class by 90 degrees is a new class to train on.
         flips: So is the mirror image of each.
         fit_ink: For dark drawings on white: the frame goes around the ink, wherever and however large that is.
         label_regex: Finds the class in a file's name, in place of the folders.
@@ -80,7 +80,7 @@ def audio_folder(
     label_regex: str | None = None,
     encoding: str | None = None,
 ) -> Corpus:
-    """Sound files in `root/speaker/`, or in `root/speaker/recording/` with `class_depth=1`. See `image_folder`.
+    """Audio files in `root/speaker/`, or in `root/speaker/recording/` with `class_depth=1`. See `image_folder`.
 
     Args:
         crop_frames: The length of a training crop, in frames of 10 ms.
@@ -137,7 +137,7 @@ class Layout:
         if unmatched := [name for name in names if not labeller(root, name)[0]]:
             raise UserError(
                 f"label_regex={self.label_regex} finds no class in {len(unmatched):,} of the {len(names):,} file names "
-                f"of {root}: {some(unmatched)}. Change it ({REGEX_EXAMPLE}), or pick the files with pattern=GLOB."
+                f"of {root}: {first_few(unmatched)}. Change it ({REGEX_EXAMPLE}), or pick the files with pattern=GLOB."
             )
         return names
 
@@ -145,7 +145,7 @@ class Layout:
         noun, deepest = self.media.noun, max(names, key=lambda name: name.count("/"))
         if "/" not in deepest:
             raise UserError(
-                f"The {noun}s of {root} are in no class folders: {some(names)}. Give each class a subfolder, or "
+                f"The {noun}s of {root} are in no class folders: {first_few(names)}. Give each class a subfolder, or "
                 f"take it from the name ({REGEX_EXAMPLE}), or list the files for dataset=table."
             )
         if self.class_depth == "auto" and deepest.count("/") > 1:
@@ -159,7 +159,7 @@ class Layout:
                 f"Use class_depth={deepest.count('/')}."
             )
         if strays := [name for name in names if name.count("/") < depth]:
-            warnings.warn(f"Left out {noun}s of {root} that are in no class folder: {some(strays)}.", stacklevel=2)
+            warnings.warn(f"Left out {noun}s of {root} that are in no class folder: {first_few(strays)}.", stacklevel=2)
         names = [name for name in names if name.count("/") >= depth]
         if depth > 1:
             _check_are_classes(root, {tuple(name.split("/")[:depth]) for name in names})
@@ -204,14 +204,14 @@ def _folders(
         if inner := _parts_in(folders[part], layout.media):
             if part not in inner:
                 raise UserError(
-                    f"{folder} holds {some(path.name for path in inner.values())}, which are splits and not classes. "
+                    f"{folder} holds {first_few(path.name for path in inner.values())}, which are splits and not classes. "
                     f"Name one: {OPTIONS[part]}={inner[max(inner)]}"
                 )
             folders[part] = inner[part]
     if root is not None:
         home = layout.unwrapped(data_folder("root", root))
         if inner := _parts_in(home, layout.media):
-            log.info(f"{some(path.name for path in inner.values())} in {home} are taken for the splits.")
+            log.info(f"{first_few(path.name for path in inner.values())} in {home} are taken for the splits.")
         folders = (inner or {TRAIN: home}) | folders
     _check_apart(list(folders.values()))
     return corpus_of(
@@ -230,7 +230,7 @@ def _parts_in(root: Path, media: Media) -> dict[int, Path]:
     if TRAIN not in parts or len(parts) == 1:
         return {}
     raise UserError(
-        f"{root} holds {some(path.name for path in parts.values())}, which look like splits, and also {other}. "
+        f"{root} holds {first_few(path.name for path in parts.values())}, which look like splits, and also {other}. "
         f"Name each one: root={parts[TRAIN]} test_root=FOLDER validation=FOLDER. If they are classes, rename one."
     )
 
@@ -239,7 +239,7 @@ def _check_are_classes(root: Path, folders: set[tuple[str, ...]]) -> None:
     for parent, inside in groupby(sorted(folders), key=lambda levels: levels[:-1]):
         if are_splits(names := [levels[-1] for levels in inside]):
             raise UserError(
-                f"{some(names)} in {root.joinpath(*parent)} are splits and not classes. Name the folder that holds "
+                f"{first_few(names)} in {root.joinpath(*parent)} are splits and not classes. Name the folder that holds "
                 "them as root=FOLDER. If each class has its own, list the files for dataset=table, with a split column."
             )
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from batchlab.data.corpus import PART_NAMES, TRAIN
-from batchlab.data.listing import composed
+from batchlab.data.listing import nfc
 from batchlab.errors import UserError
 
 Tags = tuple[str, str | None, str | None]
@@ -23,7 +23,7 @@ def are_splits(names: Iterable[str]) -> bool:
 
 def by_folders(depth: int) -> Labeller:
     def tags(_root: Path, name: str) -> Tags:
-        levels = composed(name).split("/")
+        levels = nfc(name).split("/")
         recording = "/".join(levels[: depth + 1]) if len(levels) > depth + 1 else None
         return "/".join(levels[:depth]), "/".join(levels[: depth - 1]) or None, recording
 
@@ -33,14 +33,14 @@ def by_folders(depth: int) -> Labeller:
 def by_regex(regex: str) -> Labeller:
     """The class is empty where the file's name does not match."""
     try:
-        compiled = re.compile(composed(regex))
+        compiled = re.compile(nfc(regex))
     except re.error as error:
         raise UserError(f"label_regex={regex} is not a regular expression ({error}). {REGEX_EXAMPLE}.") from error
     others = [compiled.groupindex.get(name) for name in ("superclass", "recording")]
     group = compiled.groupindex.get("label") or next((n for n in range(1, compiled.groups + 1) if n not in others), 0)
 
     def tags(_root: Path, name: str) -> Tags:
-        if (found := compiled.search(composed(name).rpartition("/")[2])) is None:
+        if (found := compiled.search(nfc(name).rpartition("/")[2])) is None:
             return "", None, None
         label, superclass = found[group] or "", found.groupdict().get("superclass")
         return (

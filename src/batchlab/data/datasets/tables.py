@@ -24,9 +24,9 @@ from batchlab.data.formats.table_rows import SUFFIXES, Entry, read_table
 from batchlab.data.formats.text import warn_of_near_twins
 from batchlab.data.image.framing import Framing, ImageSize
 from batchlab.data.image.kind import Images
-from batchlab.data.listing import composed
+from batchlab.data.listing import nfc
 from batchlab.data.source import spread_rows
-from batchlab.errors import UserError, some
+from batchlab.errors import UserError, first_few
 
 Parts = dict[int, dict[str, Entry]]
 """For each part, its entries by their whole paths."""
@@ -48,7 +48,7 @@ def table(
     speeds: Sequence[float] = (1,),
     encoding: str | None = None,
 ) -> Corpus:
-    """Images or sound files, from a list of path and label. See `image_folder` and `audio_folder` for the rest.
+    """Images or audio files, from a list of path and label. See `image_folder` and `audio_folder` for the rest.
 
     Args:
         path: A list or a CSV file, or a Kaldi folder.
@@ -68,7 +68,7 @@ def table(
     framing = Framing(image_size, zoom, crop_size)
     media = _media(parts, Images(framing, channels), Audio(crop_frames, speeds))
     if media.name == "audio" and (framing, channels) != (Framing(64), 3):
-        raise UserError("The table lists sound files. Leave image_size, channels, zoom and crop_size as they were.")
+        raise UserError("The table lists audio files. Leave image_size, channels, zoom and crop_size as they were.")
     if media.name == "images" and (crop_frames, list(speeds)) != (200, [1]):
         raise UserError("The table lists images. Leave crop_frames and speeds as they were.")
 
@@ -78,7 +78,7 @@ def table(
         # Named from the folder that they share, they are the same data wherever they and the table are kept.
         home = Path(os.path.commonpath(list({name.rpartition("/")[0] or "/" for name in by_path})))
         start = len(home.as_posix().rstrip("/")) + 1
-        files[part] = home, sorted((name[start:] for name in by_path), key=composed)
+        files[part] = home, sorted((name[start:] for name in by_path), key=nfc)
         entries |= {(home, name[start:]): entry for name, entry in by_path.items()}
     layout = Layout(media, class_depth=1)
     by_folder = layout.labeller
@@ -88,7 +88,7 @@ def table(
             return by_folder(home, name)
         return entry.label, entry.superclass, entry.recording or _recording(f"{home.as_posix()}/{name}", entry.label)
 
-    ids = {entry.id: composed(name) for (_, name), entry in entries.items() if entry.id}
+    ids = {entry.id: nfc(name) for (_, name), entry in entries.items() if entry.id}
     corpus = corpus_of(
         files | files_in(folders, layout, lists), tags, media, superclasses, lists, ids=ids, encoding=encoding
     )
@@ -111,7 +111,7 @@ def _read(given: str | Path, option: str, root: str | Path | None, root_option: 
     found = [finder.find(home, entry.path) for entry in entries]
     if 2 * len(missing := [entry.path for entry, file in zip(entries, found, strict=True) if not file]) > len(found):
         raise UserError(
-            f"{len(missing):,} of the {len(found):,} files that {path} names are not in {home}: {some(missing)}. "
+            f"{len(missing):,} of the {len(found):,} files that {path} names are not in {home}: {first_few(missing)}. "
             f"Set {root_option}=FOLDER to the folder that its paths start from."
         )
     # A few missing files are listed later, with those that are unreadable.
@@ -136,7 +136,7 @@ def _by_part(entries: Sequence[Entry], files: Sequence[str], path: Path) -> Part
             else:
                 repeats.append(entry.path)
     if repeats:
-        warnings.warn(f"{path} lists {some(repeats)} more than once. Each is used once.", stacklevel=2)
+        warnings.warn(f"{path} lists {first_few(repeats)} more than once. Each is used once.", stacklevel=2)
     if TEST not in parts and any(entry.roles for entry in parts.get(VALIDATION, {}).values()):
         parts[TEST] = parts.pop(VALIDATION)  # open-metric-learning's name for what it reports on.
     return parts
@@ -154,7 +154,7 @@ def _with_superclasses(entries: list[Entry], path: Path) -> list[Entry]:
         return entries
     alone = any(entry.roles for entry in entries)
     outcome = "Each keeps its first" if alone else "Each is another class under each"
-    warnings.warn(f"{path} has labels under several superclasses: {some(split)}. {outcome}.", stacklevel=2)
+    warnings.warn(f"{path} has labels under several superclasses: {first_few(split)}. {outcome}.", stacklevel=2)
     if alone:
         return [entry._replace(superclass=first[entry.label]) for entry in entries]
     return [entry._replace(label=f"{entry.superclass}/{entry.label}") for entry in entries]
@@ -168,13 +168,13 @@ def _media(parts: Parts, pictures: Media, clips: Media) -> Media:
         if name.lower().endswith(SUFFIXES)
     }
     if len(kinds) == 2:
-        raise UserError(f"The table has both images and sound files: {kinds[False]}, {kinds[True]}. Keep one kind.")
+        raise UserError(f"The table has both images and audio files: {kinds[False]}, {kinds[True]}. Keep one kind.")
     return clips if True in kinds else pictures
 
 
 def _recording(name: str, label: str) -> str | None:
     """As in `speaker/video/clip.wav`."""
-    levels = composed(name).split("/")
+    levels = nfc(name).split("/")
     return "/".join(levels[-3:-1]) if len(levels) > 2 and levels[-3] == label else None
 
 

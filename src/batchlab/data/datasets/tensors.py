@@ -10,7 +10,7 @@ from torch.utils.data import TensorDataset
 
 from batchlab.data.arrays import SCALAR, ArraySource, DatasetSource
 from batchlab.data.corpus import Corpus, Items
-from batchlab.errors import UserError, some
+from batchlab.errors import UserError, first_few
 from batchlab.labels import Labels, as_array, encode
 from batchlab.system.tensors import read_tensors
 
@@ -21,7 +21,7 @@ def tensor_file(path: str | Path | None = None) -> Corpus:
         raise UserError("No data is named. Set path=FILE, to a .npz, .pt or .safetensors file with x and y.")
     content = read_tensors(Path(path).expanduser())
     if not isinstance(content, Mapping) or "x" not in content or "y" not in content:
-        found = some(content, 6) if isinstance(content, Mapping) else f"a {type(content).__name__}"
+        found = first_few(content, 6) if isinstance(content, Mapping) else f"a {type(content).__name__}"
         raise UserError(
             f"{path} must have entries called x and y, but holds {found or 'none'}. "
             "Save it with numpy.savez(path, x=x, y=y) or torch.save({'x': x, 'y': y}, path)."

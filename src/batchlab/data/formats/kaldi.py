@@ -5,7 +5,7 @@ from pathlib import Path
 
 from batchlab.data.formats.table_rows import Entry
 from batchlab.data.formats.text import read_lines
-from batchlab.errors import UserError, some
+from batchlab.errors import UserError, first_few
 
 
 def is_kaldi(path: Path) -> bool:
@@ -23,10 +23,10 @@ def read_kaldi(path: Path, option: str = "path", encoding: str | None = None) ->
         if file.endswith("|") or file.startswith("|") or file == "-" or re.search(r"\.ark:\d", file):
             raise UserError(
                 f"Line {number} of {scp} is a command or a part of an archive, which is never run or read: "
-                f"{file[:200]!r}. Write the path of a sound file."
+                f"{file[:200]!r}. Write the path of an audio file."
             )
     if alone := sorted(files.keys() ^ speakers.keys()):
-        raise UserError(f"{some(alone)} must be in both {scp} and {utt2spk}. Add each to the other, or remove it.")
+        raise UserError(f"{first_few(alone)} must be in both {scp} and {utt2spk}. Add each to the other, or remove it.")
     if not files:
         raise UserError(f"{scp} lists no files. Write each line as `anna_01 anna/01.wav`.")
     return [Entry(number, file, speakers[name][1], id=name) for name, (number, file) in files.items()]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from batchlab.data.listing import composed
+from batchlab.data.listing import nfc
 
 MOST_LEVELS = 100
 
@@ -49,11 +49,11 @@ class Finder:
     def _entry(self, folder: str, name: str, *looser: object) -> str | None:
         exact, loose = self._spellings(folder)
         candidates = next(filter(None, (loose.get(key) for key in looser)), [])
-        return exact.get(composed(name)) or (candidates[0] if len(candidates) == 1 else None)
+        return exact.get(nfc(name)) or (candidates[0] if len(candidates) == 1 else None)
 
     def _spellings_in(self, folder: str) -> tuple[dict[str, str], dict[object, list[str]]]:
         try:
-            exact = {composed(name): name for name in os.listdir(folder)}  # noqa: PTH208
+            exact = {nfc(name): name for name in os.listdir(folder)}  # noqa: PTH208
         except OSError:
             return {}, {}
         loose: dict[object, list[str]] = {}

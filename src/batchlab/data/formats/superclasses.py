@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from batchlab.data.formats.text import find_delimiter, heading, read_text, rows_of, warn_of_near_twins
-from batchlab.errors import UserError, some
+from batchlab.errors import UserError, first_few
 
 CLASS_HEADERS = ("class", "classname", "classid", "label")
 SUPERCLASS_HEADERS = ("superclass", "superclassname", "superclassid", "superlabel")
@@ -27,7 +27,7 @@ def read_superclasses(path: Path, classes: Sequence[str], encoding: str | None =
     missing = [name for name in classes if name not in found]
     if missing:
         raise UserError(
-            f"{path} gives no superclass for {len(missing)} of the {len(classes)} classes: {some(missing)}. "
+            f"{path} gives no superclass for {len(missing)} of the {len(classes)} classes: {first_few(missing)}. "
             f"Add a row for each, with the name of its folder first: {missing[0]},SUPERCLASS"
         )
     warn_of_near_twins(found.values(), path, "superclasses")

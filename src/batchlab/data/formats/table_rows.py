@@ -115,7 +115,7 @@ def _header_and_body(rows: list[Row], path: Path) -> tuple[list[str], list[Row]]
     body = [(number, cells) for number, cells in rows[above:] if cells != header and not is_comment(cells[0])]
     if not body:
         raise UserError(
-            f"{path} lists no images or sound files. Write each line as `anna/1.jpg,anna`. "
+            f"{path} lists no images or audio files. Write each line as `anna/1.jpg,anna`. "
             "Names without a suffix need a header, with columns called path and label."
         )
     return header, body

@@ -14,8 +14,8 @@ from typing import Any
 
 import charset_normalizer
 
-from batchlab.data.listing import composed
-from batchlab.errors import UserError, some
+from batchlab.data.listing import nfc
+from batchlab.errors import UserError, first_few
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ def read_text(path: Path, option: str, wanted: str, encoding: str | None) -> str
     for number, line in enumerate(text.split("\n"), 1):
         if len(line) > LONGEST_LINE:
             raise _too_long(path, number)
-    return composed(text)
+    return nfc(text)
 
 
 def find_delimiter(text: str, score: Callable[[list[list[str]], str], Any]) -> str:
@@ -106,7 +106,7 @@ def warn_of_near_twins(names: Iterable[str], path: Path, plural: str) -> None:
         if (first := spellings.setdefault(plain, name)) != name:
             twins.append(f"both {first} and {name}")
     if twins:
-        warnings.warn(f"{path} has {some(twins)}, which count as different {plural}.", stacklevel=2)
+        warnings.warn(f"{path} has {first_few(twins)}, which count as different {plural}.", stacklevel=2)
 
 
 def _unquoted(cell: str) -> str:

@@ -9,8 +9,8 @@ import numpy as np
 from batchlab.data.corpus import Trials
 from batchlab.data.formats.lfw_lists import is_pair_list, read_pairs
 from batchlab.data.formats.text import MOST_HEADING_LINES, Line, cells_of, find_delimiter, read_lines
-from batchlab.data.listing import composed
-from batchlab.errors import UserError, some
+from batchlab.data.listing import nfc
+from batchlab.errors import UserError, first_few
 
 VERDICTS = {
     **dict.fromkeys(("1", "1.0", "target", "tgt", "true"), True),
@@ -59,9 +59,9 @@ def match_files(names: Sequence[str], root: Path, files: Sequence[str]) -> list[
         lambda path: _stem(path).replace("/", "-"),
         lambda path: _stem(path).rpartition("/")[2],
     ]
-    prefix = composed(f"{root.as_posix()}/")
+    prefix = nfc(f"{root.as_posix()}/")
     wanted = [name.replace("\\", "/").removeprefix(prefix).removeprefix("./") for name in names]
-    ends = tuple(composed("/".join(root.parts[first:])) + "/" for first in range(1, len(root.parts)))
+    ends = tuple(nfc("/".join(root.parts[first:])) + "/" for first in range(1, len(root.parts)))
     shorter = [
         next(name[len(end) :] for end in ends if name.startswith(end)) if name.startswith(ends) else name
         for name in wanted
@@ -72,7 +72,7 @@ def match_files(names: Sequence[str], root: Path, files: Sequence[str]) -> list[
             break
         index: dict[str, list[str]] = {}
         for file in files:
-            index.setdefault(spell(composed(file)), []).append(file)
+            index.setdefault(spell(nfc(file)), []).append(file)
         found = [
             known or index.get(name) or index.get(short) or index.get(_stem(name)) or index.get(_stem(short), [])
             for known, name, short in zip(found, wanted, shorter, strict=True)
@@ -83,12 +83,12 @@ def match_files(names: Sequence[str], root: Path, files: Sequence[str]) -> list[
 def one_file_each(trials: Trials, found: Sequence[Sequence[str]], path: Path, root: Path) -> list[str]:
     if missing := [name for name, files in zip(trials.names, found, strict=True) if not files]:
         raise UserError(
-            f"{len(missing):,} of the {len(found):,} files that {path} names are not in {root}: {some(missing)}. "
+            f"{len(missing):,} of the {len(found):,} files that {path} names are not in {root}: {first_few(missing)}. "
             "Give the folder that the list's paths start from, or remove their trials."
         )
     for name, files in zip(trials.names, found, strict=True):
         if len(files) > 1:
-            raise UserError(f"{name} in {path} could be any of {some(files)} in {root}. Write its whole path.")
+            raise UserError(f"{name} in {path} could be any of {first_few(files)} in {root}. Write its whole path.")
     return [files[0] for files in found]
 
 

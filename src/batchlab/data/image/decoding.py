@@ -48,7 +48,7 @@ def open_image(path: Path, mode: str, smallest: int | None = None) -> Image.Imag
             file.load()
             return as_shown(file, mode)
     except PIL.UnidentifiedImageError as error:
-        raise unreadable(path, "an image", "it is damaged, or of a format that is not read") from error
+        raise unreadable(path, "an image", "it is corrupt, or of a format that is not read") from error
     except (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, struct.error) as error:
         raise unreadable(path, "an image", str(error)) from error
 

@@ -43,7 +43,7 @@ class Framing:
     Args:
         zoom: 2 keeps the middle half of each side of what would have been kept.
         crop_size: A window of `image_size`: anywhere for training, and at the centre for scoring.
-        rotations: Each quarter turn of a class is a new class to train on.
+        rotations: Each rotation of a class by 90 degrees is a new class to train on.
         flips: So is the mirror image of each.
         fit_ink: For dark drawings on white: the frame goes around the ink, wherever and however large that is.
     """

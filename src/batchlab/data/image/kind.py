@@ -27,7 +27,7 @@ from batchlab.errors import UserError, whole_number
 
 
 class Images(Media):
-    """Each image is turned upright, scaled until it covers the frame, and cropped at the centre."""
+    """Each image is rotated upright, scaled until it covers the frame, and cropped at the centre."""
 
     name, noun = "images", "image"
     suffixes, unread_suffixes, usual_suffix = IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES, "jpg"
