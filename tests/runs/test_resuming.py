@@ -75,7 +75,7 @@ class Unseeded:
     "choice",
     [
         *(f"sampler={name}" + " sampler.refresh_every=3" * (name == "hard") for name in config_groups()["sampler"]),
-        "sampler=balanced ~sampler.drop_last sampler._target_=tests.test_resuming.Unseeded",
+        "sampler=balanced ~sampler.drop_last sampler._target_=tests.runs.test_resuming.Unseeded",
         "trainer.precision=fp16 trainer.micro_batch_size=10 loss=triplet optimizer=sgd",
     ],
 )
