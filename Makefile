@@ -1,24 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ARGS ?=
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=logical --maxprocesses=8 --dist=loadfile
 
-.PHONY: help install train test lint format
+.PHONY: help install train test test-quick lint format
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
 
 install: .venv/.installed ## Set up .venv, and nothing else
 
 train: install ## Run an experiment: make train ARGS="sampler=meta"
 	$(BIN)/python train.py $(ARGS)
 
-test: install ## Run the tests: make test ARGS="-k samplers"
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=logical --maxprocesses=8 --dist=loadfile $(ARGS)
+test: install ## Run all the tests: make test ARGS="-k samplers"
+	$(PYTEST) $(ARGS)
 
-lint: install ## Check style and types
+test-quick: install ## Run those that are not marked slow
+	$(PYTEST) -m "not slow" $(ARGS)
+
+lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 format: install ## Fix what ruff can fix
 	$(BIN)/ruff check --fix-only .

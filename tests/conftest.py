@@ -10,6 +10,13 @@ from batchlab.report.writing import write_run_plots
 from tests.support import write_images
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "real_data" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_collection_finish():
     gc.freeze()  # Or every collection goes through all that torch and the tests have imported.
 

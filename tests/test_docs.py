@@ -82,6 +82,7 @@ def shortened(words):
 
 
 @each_page
+@pytest.mark.slow
 def test_the_examples_work(page, examples, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(examples, tmp_path / "home"))
     monkeypatch.setattr(sys, "path", sys.path[:])
@@ -124,8 +125,8 @@ def test_the_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("library", ["torch", "lightning", "accelerate"])
+@pytest.mark.slow
 def test_two_ranks_of_each_example_loop_share_the_batches_of_one(library, tmp_path):
-    pytest.importorskip(library)
     write_files(REPOSITORY / "docs/own-loop.md", tmp_path)
     # The example's data, watched: each rank writes down the items that its loss is given.
     with (tmp_path / "toy.py").open("a") as toy:

@@ -65,6 +65,7 @@ def test_config_keys_are_still_known():
         assert set(keys.split()) <= flatten(values).keys(), choice
 
 
+@pytest.mark.slow
 def test_every_released_choice_still_names_the_same_job():
     """It fails for a changed default, and for a new key that is not in ADDED_SETTINGS."""
     for choice, name in json.loads((STORED / "format1/job_names.json").read_text()).items():
@@ -123,6 +124,7 @@ def test_a_sweep_of_format_1_is_run_again_and_resumed_with_a_new_key_and_trains_
     assert [{column: row[column] for column in rows[0]} for row in summary(sweep)] == rows
 
 
+@pytest.mark.slow
 def test_a_new_seed_joins_its_rows_and_another_value_of_a_new_key_makes_new_ones(stored, added_key):
     sweep = stored("sweep")
     (command,) = json.loads((sweep / "sweep.json").read_text())["commands"]

@@ -1,6 +1,7 @@
 """The commands, as real processes."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -9,8 +10,10 @@ import sys
 
 import pytest
 
+from tests.stored_data import write_vectors
 from tests.support import REPOSITORY, losses, metrics, python
 
+pytestmark = pytest.mark.slow
 TRAIN = REPOSITORY / "train.py"
 
 
@@ -91,7 +94,7 @@ class Listener(Callback):
     assert f"returned {metrics(tmp_path / 'run')['validation']['map_at_r']}" in done.stdout
 
 
-def test_the_wheel_is_whole_and_runs_outside_the_checkout(vectors, tmp_path):
+def test_the_wheel_is_whole_and_runs_outside_the_checkout(tmp_path):
     built = python("-m", "build", "--no-isolation", "--outdir", tmp_path / "dist")  # By way of the sdist.
     assert built.returncode == 0, built.stderr
     shutil.unpack_archive(next(tmp_path.glob("dist/*.whl")), tmp_path / "site", "zip")
@@ -103,7 +106,12 @@ def test_the_wheel_is_whole_and_runs_outside_the_checkout(vectors, tmp_path):
 
     (tmp_path / "empty").mkdir()
     options = {"cwd": tmp_path / "empty", "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
-    assert python("-m", "batchlab", "train", *vectors, "trainer.steps=1", **options).returncode == 0
+    write_vectors(tmp_path / "empty/vectors.npz")
+    stored = json.loads((REPOSITORY / "tests/stored/format1/curves.json").read_text())["vectors"]
+    assert (
+        python("-m", "batchlab", "train", *stored["overrides"].split(), "hydra.run.dir=run", **options).returncode == 0
+    )
+    assert list(map(float, losses(tmp_path / "empty/run"))) == pytest.approx(stored["losses"], rel=2e-5)
     assert (
         str(tmp_path / "site/batchlab/conf")
         in python("-m", "batchlab", "train", "--info", "searchpath", **options).stdout

@@ -11,7 +11,7 @@ import torch
 import batchlab
 from tests.support import LOOPBACK, REPOSITORY, history, losses, metrics, running, torchrun, wait_for
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It finds processes in /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="It finds processes in /proc")]
 COMMON = "trainer.steps=20 trainer.eval_every=10 trainer.precision=fp32 trainer.device=cpu evaluation.batch_size=25"
 CASES = {
     "default": "{vectors}",

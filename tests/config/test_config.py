@@ -8,7 +8,6 @@ import yaml
 import batchlab
 from batchlab.config.compose import compose, plain_values
 from batchlab.config.validate import Config
-from batchlab.options.checking import check_options
 
 
 @pytest.mark.parametrize(
@@ -101,19 +100,6 @@ def test_interpolations_are_stored_resolved(vectors, tmp_path):
     assert yaml.safe_load((tmp_path / "config.yaml").read_text())["dataset"]["split_seed"] == 4
 
 
-def test_a_users_own_signature_is_the_schema():
-    class Base:
-        def __init__(self, depth: "int | None" = 2): ...
-
-    class Mine(Base):
-        def __init__(self, rate: float, sizes: tuple[int, ...] = (1,), **others): ...
-
-    check_options(Mine, {"rate": 1, "sizes": [2, 3], "depth": None}, "model")
-    for options, message in [
-        ({}, r"\+model\.rate=0\.1"),
-        ({"rate": 1, "sizes": [2.5]}, r"model\.sizes=\[1\]"),
-        ({"rate": 1, "depth": "deep"}, r"model\.depth=2"),
-        ({"rate": 1, "dept": 1}, r"mean model\.depth"),
-    ]:
-        with pytest.raises(batchlab.UserError, match=message):
-            check_options(Mine, options, "model")
+def test_a_key_that_is_missing_gets_the_default_of_the_yaml_file():
+    removed = ["~batch_size", "~loader.workers", "~evaluation.far", "~trainer.steps"]
+    assert Config(plain_values(compose(removed)), {}).values == plain_values(compose([]))

@@ -5,6 +5,7 @@ import torch
 import batchlab
 from batchlab.models import MLP
 
+pytestmark = pytest.mark.slow
 onnxruntime = pytest.importorskip("onnxruntime")
 pytest.importorskip("onnxscript")
 

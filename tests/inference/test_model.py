@@ -192,7 +192,7 @@ def test_mistakes_are_named(faces, vector_run, files, call, message):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("weights.safetensors", lambda content: content[:-1] + bytes([content[-1] ^ 1]), "weights.safetensors is dam"),
+        ("weights.safetensors", lambda content: content[:-1] + bytes([content[-1] ^ 1]), "weights.safetensors is cor"),
         ("model.json", lambda content: content[:50], "can't be used"),
         ("model.json", lambda content: content.replace(b'"format": 1', b'"format": 2'), "upgrade batchlab"),
         ("model.json", None, "Finish the run: batchlab resume"),

@@ -45,6 +45,7 @@ def summary(folder):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_the_report_in_every_form_without_torch(sweep):
     sweep.add("random", LOW), sweep.add("meta", HIGH)
     done = python("-X", "importtime", "-m", "batchlab", "compare", sweep.folder, "--baseline", "random")

@@ -114,6 +114,7 @@ def test_a_pass_claims_its_epoch_at_its_first_next(name):
 
 
 @pytest.mark.parametrize("chained", [False, True])
+@pytest.mark.slow
 def test_it_resumes_at_every_position(name, chained, any_block_size):
     for case in cases(name, 6):
         if len(case.build()) > 25:

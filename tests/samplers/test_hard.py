@@ -100,6 +100,7 @@ def test_deeper_prefetching_draws_a_warning():
         train(sampler, DataLoader(range(960), batch_sampler=sampler, num_workers=1, prefetch_factor=9))
 
 
+@pytest.mark.slow
 def test_it_resumes_at_every_position_while_observing_and_prefetching():
     whole = build(num_batches=27)
     expected = train(whole, whole) + train(whole, whole, 27)
@@ -117,6 +118,7 @@ def test_it_resumes_at_every_position_while_observing_and_prefetching():
         assert rest + (train(resumed, resumed, 27) if stop < 27 else []) == expected[stop:]
 
 
+@pytest.mark.slow
 def test_real_ranks_find_their_slice_and_pool_what_they_observe(tmp_path):
     (tmp_path / "ranks.py").write_text(
         f"""

@@ -8,6 +8,8 @@ import batchlab
 from batchlab.cli import main
 from tests.samplers.cases import CLASSES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def inspect(tmp_path, capsys):

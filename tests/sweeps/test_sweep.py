@@ -4,10 +4,13 @@ import csv
 import re
 import shlex
 
+import pytest
+
 import batchlab
 from batchlab.cli import main
 from tests.support import REPOSITORY, losses, metrics, python
 
+pytestmark = pytest.mark.slow
 TRAIN = REPOSITORY / "train.py"
 
 

@@ -11,7 +11,7 @@ import torch
 import batchlab
 from tests.support import REPOSITORY, contents, history, metrics, processes_of, python, running, wait_for
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It finds processes in /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="It finds processes in /proc")]
 TRAIN = REPOSITORY / "train.py"
 
 

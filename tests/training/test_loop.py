@@ -16,7 +16,7 @@ from batchlab.samplers import HardClassSampler, MetaSampler
 from batchlab.samplers.steps import batches_between
 from batchlab.training import CosineSchedule
 from batchlab.training.checkpoints import read_checkpoint
-from batchlab.training.loggers import HistoryLogger
+from batchlab.training.loggers import HistoryLogger, Logger
 from batchlab.training.loop import Trainer
 from batchlab.training.state import TrainState
 from batchlab.training.validation import Validation
@@ -85,6 +85,16 @@ def test_a_loss_that_is_not_finite_stops_the_run_before_it_corrupts_the_checkpoi
     broken.state.load_state_dict(read_checkpoint(RunFolder(tmp_path))[0])
     assert broken.state.step == 3
     assert all(parameter.isfinite().all() for parameter in broken.state.model.parameters())
+
+
+def test_every_logger_gets_each_step_and_needs_no_run_folder():
+    class Recorder(Logger, list):
+        def log_step(self, row, validation):
+            self.append((row["step"], validation))
+
+    loggers = [Recorder(), Recorder()]
+    trainer(3, loggers=loggers).fit()
+    assert loggers == [[(1, None), (2, {}), (3, {})]] * 2
 
 
 def test_a_margin_rises_over_the_epochs_given(tmp_path):

@@ -43,8 +43,8 @@ def foreign_words(arguments: Sequence[str]) -> list[str]:
 def require_trust(foreign: Sequence[str], source: object) -> None:
     if foreign:
         raise UserError(
-            f"The settings of {source} can run code from outside batchlab: {first_few(foreign)}. If they are your own, or "
-            "you have read them, add --trust (in Python, trust=True)."
+            f"The settings of {source} can run code from outside batchlab: {first_few(foreign)}. If they are your "
+            "own, or you have read them, add --trust (in Python, trust=True)."
         )
 
 

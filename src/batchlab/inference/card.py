@@ -54,7 +54,7 @@ class ModelCard:
         write_atomically(folder.card, json.dumps(content, indent=2) + "\n")
 
     @classmethod
-    def read(cls, folder: RunFolder) -> "Card":
+    def read(cls, folder: RunFolder) -> "ModelCard":
         _check_is_finished(folder)
         try:
             stored = read_json(folder.card)

@@ -160,10 +160,11 @@ def _all_for_testing(corpus: Corpus, card: ModelCard) -> Splits:
 def _for_a_new_reference(config: Config, splits: Splits, changed: Sequence[str]) -> Splits:
     """Where the run has stored no class means for these settings, they come from the data's own training part."""
     if splits.train is None and config.evaluation.needs_reference:
+        keys = first_few(f"evaluation.{name}" for name in changed or ["as_norm"])
         raise UserError(
-            f"The run has stored no mean or cohort for {first_few(f'evaluation.{name}' for name in changed or ['as_norm'])} "
-            "as it is now, so they have to come from the training data. Name both dataset.root=TRAIN and "
-            "dataset.test_root=TEST, or use evaluation.as_norm=null evaluation.subtract_mean=false."
+            f"The run has stored no mean or cohort for {keys} as it is now, so they have to come from the training "
+            "data. Name both dataset.root=TRAIN and dataset.test_root=TEST, or use evaluation.as_norm=null "
+            "evaluation.subtract_mean=false."
         )
     has_means = splits.train is not None and np.isin(splits.test.classes, splits.train.classes).all()
     return replace(splits, validation=None, by=splits.by if has_means else "classes")

@@ -82,7 +82,8 @@ class Comparison:
                 matches.append(place)
         if len(matches) > 1:
             raise UserError(
-                f"--baseline {baseline} fits {len(matches)} rows: {first_few(self.labels[place] for place in matches)}. "
+                f"--baseline {baseline} fits {len(matches)} rows: "
+                f"{first_few(self.labels[place] for place in matches)}. "
                 f"Name one, such as --baseline '{self.labels[matches[0]]}'."
             )
         return matches[0] if matches else None

@@ -21,7 +21,8 @@ def slow_down_backbone(model: nn.Module, others: list[nn.Parameter], factor: flo
     backbone = getattr(model, "backbone", None)
     if not isinstance(backbone, nn.Module):
         raise UserError(
-            f"{type(model).__name__} has no submodule called backbone to slow down. Use model=timm, or backbone_lr_factor=1."
+            f"{type(model).__name__} has no submodule called backbone to slow down. "
+            "Use model=timm, or backbone_lr_factor=1."
         )
     if factor == 0:
         backbone.requires_grad_(False)

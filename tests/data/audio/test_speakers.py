@@ -19,6 +19,7 @@ from batchlab.models import ResNetSE34L
 from batchlab.report.records import read_run
 from tests.support import history, losses
 
+pytestmark = pytest.mark.slow
 SHORT = ["dataset.crop_frames=20", "evaluation.crop_frames=25", "trainer.precision=fp32"]
 
 

@@ -103,6 +103,7 @@ def test_two_builders_decode_each_file_once(root, decoded):
         assert_right(source, root)
 
 
+@pytest.mark.slow
 def test_a_killed_build_leaves_no_lock_and_resumes(root, decoded):
     script = f"""
 import os

@@ -54,7 +54,7 @@ def test_downloaded_zipped_and_unpacked_data_are_the_same(published, requests):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("corrupt", "message"),
     [(lambda path: path.write_bytes(b"other"), "checksum"), (lambda path: path.unlink(), "404")],
 )
 def test_a_failed_download_keeps_nothing_and_says_what_to_do(published, requests, corrupt, message):

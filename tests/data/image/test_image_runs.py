@@ -20,6 +20,7 @@ from batchlab.models import ConvNet
 from batchlab.report.records import read_run
 from tests.support import history, write_images
 
+pytestmark = pytest.mark.slow
 PEOPLE = [f"Person_{letter}" for letter in "ABCDEFGHIJKL"]
 
 

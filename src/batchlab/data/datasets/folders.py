@@ -204,8 +204,8 @@ def _folders(
         if inner := _parts_in(folders[part], layout.media):
             if part not in inner:
                 raise UserError(
-                    f"{folder} holds {first_few(path.name for path in inner.values())}, which are splits and not classes. "
-                    f"Name one: {OPTIONS[part]}={inner[max(inner)]}"
+                    f"{folder} holds {first_few(path.name for path in inner.values())}, which are splits and not "
+                    f"classes. Name one: {OPTIONS[part]}={inner[max(inner)]}"
                 )
             folders[part] = inner[part]
     if root is not None:
@@ -239,8 +239,9 @@ def _check_are_classes(root: Path, folders: set[tuple[str, ...]]) -> None:
     for parent, inside in groupby(sorted(folders), key=lambda levels: levels[:-1]):
         if are_splits(names := [levels[-1] for levels in inside]):
             raise UserError(
-                f"{first_few(names)} in {root.joinpath(*parent)} are splits and not classes. Name the folder that holds "
-                "them as root=FOLDER. If each class has its own, list the files for dataset=table, with a split column."
+                f"{first_few(names)} in {root.joinpath(*parent)} are splits and not classes. Name the folder that "
+                "holds them as root=FOLDER. If each class has its own, list the files for dataset=table, with a split "
+                "column."
             )
 
 
