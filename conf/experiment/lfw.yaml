@@ -1,6 +1,6 @@
 # @package _global_
 # Face verification on unaligned photos, on a CPU: an ImageNet ResNet-18 without its last stage, tuned on small crops.
-# It trains on people who are in pairs.txt, so it has no honest 10-fold figure.
+# It trains on people who are in pairs.txt, which would leak into the 10-fold accuracy.
 # The settings were chosen on 250 held-out people of peopleDevTrain.txt.
 defaults:
   - override /dataset: lfw

@@ -65,7 +65,7 @@ def rejects_options(error: BaseException) -> bool:
     """
     called = error.__traceback__ and error.__traceback__.tb_next
     by_library = called is None or called.tb_frame.f_globals.get("__name__", "").startswith(LIBRARIES)
-    return by_library and isinstance(error, ValueError | TypeError | AssertionError | IndexError)
+    return by_library and isinstance(error, ValueError | TypeError | AssertionError)
 
 
 def _check_type(key: str, value: Any, parameter: Parameter, usual: Any) -> None:

@@ -67,10 +67,8 @@ class Trainer:
     def fit(self) -> None:
         """Train up to `steps`. The model ends with the best weights by validation, or else with the last."""
         state, ranks = self.state, self.compute.ranks
-        logged, metrics = (
-            state.step - (state.unscored is not None),
-            self.validation.evaluator.keys if self.validation else [],
-        )
+        logged = state.step - (state.unscored is not None)
+        metrics = self.validation.evaluator.keys if self.validation else []
         with ExitStack() as stack:
             for logger in self.loggers:
                 stack.enter_context(logger.training(logged, self.steps, metrics))
