@@ -11,6 +11,7 @@ from batchlab.config.compose import config_groups
 from batchlab.data import in_memory
 from tests.support import history, losses, metrics, write_images
 
+pytestmark = pytest.mark.slow
 GROUPS = config_groups()
 FOR_AUDIO = ("tdnn", "ecapa_tdnn", "resnetse34l", "resnetse34v2", "musan", "specaugment")
 
@@ -31,7 +32,6 @@ def untrained(vectors, tmp_path_factory):
 @pytest.mark.parametrize(
     "choice", [f"{group}={name}" for group in ("sampler", "loss", "optimizer", "schedule") for name in GROUPS[group]]
 )
-@pytest.mark.slow
 def test_every_shipped_choice_learns(train, vectors, untrained, choice):
     result = train(*vectors, choice, "trainer.steps=200", "trainer.eval_every=50", "model=mlp", "model.hidden=[]")
     assert result["test"]["map_at_r"] > untrained["map_at_r"] + 0.15
@@ -40,7 +40,6 @@ def test_every_shipped_choice_learns(train, vectors, untrained, choice):
 @pytest.mark.parametrize(
     "choice", [f"{group}={name}" for group in ("model", "augment") for name in GROUPS[group] if name not in FOR_AUDIO]
 )
-@pytest.mark.slow
 def test_every_shipped_choice_for_images_runs(train, pictures, choice, tmp_path):
     offline = ["model.pretrained=false"] * (choice == "model=timm")
     result = train(*pictures, choice, *offline, "trainer.steps=2", "batch_size=8", "trainer.precision=fp32")
@@ -166,7 +165,6 @@ def test_hierarchical_on_flat_data_explains_how_to_supply_superclasses(train):
         train("sampler=hierarchical", data=in_memory(np.eye(40), np.arange(40) % 4))
 
 
-@pytest.mark.slow
 def test_the_default_data_is_learnt(train):
     before, after = (train(f"trainer.steps={steps}", name=f"steps{steps}")["validation"] for steps in (0, 80))
     assert after["map_at_r"] > 2 * before["map_at_r"]

@@ -114,6 +114,7 @@ def test_a_seed_gives_the_losses_and_scores_that_it_gave(kind, tmp_path):
     assert scores == pytest.approx([expected["test_map_at_r"], expected["test_eer"]], abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_sweep_of_format_1_is_run_again_and_resumed_with_a_new_key_and_trains_nothing(stored, added_key):
     sweep = stored("sweep")
     before, rows = {job: contents(job) for job in sweep.glob("tensor-*")}, summary(sweep)

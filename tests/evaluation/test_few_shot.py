@@ -30,6 +30,7 @@ def test_the_accuracy_and_its_interval_are_those_of_a_loop_over_the_episodes(wit
     assert interval == pytest.approx(np.mean(shares) + 1.96 * sem(shares) * np.array([-1, 1]), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_classes_and_their_items_take_each_part_equally_often():
     items = draw_episodes(LABELS, None, 5, 2, 6000, 0).items
     asked = Counter(LABELS[items[:, :, 0]].ravel())

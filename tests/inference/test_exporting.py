@@ -46,7 +46,7 @@ def test_orientations_are_in_the_graph_and_what_is_not_is_named(run_of, tmp_path
 
 def test_the_mirror_image_and_the_mean_are_in_the_graph(faces, tmp_path):
     pictures = np.random.default_rng(0).integers(256, size=(3, 3, 12, 10), dtype=np.uint8)
-    framed = faces._card.inputs.source(faces._card.inputs.gathered(pictures)).read(np.arange(3)).numpy()
+    framed = faces._card.inputs.source(faces._card.inputs.collect(pictures)).read(np.arange(3)).numpy()
     found = exported(faces, tmp_path / "faces.onnx")[1](framed / np.float32(255))
     assert found == pytest.approx(faces.embed(pictures), abs=1e-4)
 

@@ -8,6 +8,7 @@ import batchlab
 from batchlab.compute.ranks import with_synchronised_norms
 from batchlab.models import TimmModel
 
+pytestmark = pytest.mark.slow
 timm = pytest.importorskip("timm")
 IMAGES = torch.rand(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 SMALL = ["model=timm", "model.pretrained=false", "model.stages=2", "batch_size=8", "dataset.validation=none"]

@@ -18,6 +18,7 @@ from batchlab.system.signals import handling
 from batchlab.training.loop import Trainer
 from tests.support import contents, history, metrics, outcome
 
+pytestmark = pytest.mark.slow
 SMALL = ["model=mlp", "model.hidden=[16]", "model.dropout=0.2", "batch_size=32", "schedule=constant"]
 BUDGET = ["trainer.steps=20", "trainer.eval_every=5", "trainer.checkpoint_every=4"]
 
@@ -79,7 +80,6 @@ class Unseeded:
         "trainer.precision=fp16 trainer.micro_batch_size=10 loss=triplet optimizer=sgd",
     ],
 )
-@pytest.mark.slow
 def test_a_run_that_is_stopped_twice_ends_as_if_it_never_was(train, tmp_path, choice):
     for step, workers, saved in ((7, 0, 7), (9, 2, 16)):
         with stopped_in_step(step):
@@ -242,7 +242,6 @@ def test_nor_does_it_repeat_a_sweep_that_could_bring_one_in(tmp_path, capsys, wo
     assert f"outside batchlab: {word}." in capsys.readouterr().err
 
 
-@pytest.mark.slow
 def test_a_sweep_resumes_and_new_seeds_run_only_what_is_new(vectors, tmp_path):
     sweep = tmp_path / "it's a (sweep)"
     command = ["train", "-m", *vectors, *SMALL, *BUDGET, "sampler=meta,random", f'hydra.sweep.dir="{sweep}"']

@@ -92,6 +92,7 @@ def test_a_cache_entry_is_whole_even_if_a_builder_dies_or_loses_a_race(published
     assert [path.name for path in (published / "cache").iterdir()] == ["entry"]
 
 
+@pytest.mark.slow
 def test_glyphs_are_hierarchical_and_long_tailed():
     items = synthetic_glyphs().items
     sizes = sorted(items.class_sizes)

@@ -11,6 +11,7 @@ from batchlab.data.formats.lfw_lists import read_people
 from batchlab.data.formats.text import LONGEST_LINE
 from tests.support import write_images
 
+pytestmark = pytest.mark.slow
 ROUNDS = int(os.environ.get("BATCHLAB_FUZZ_ROUNDS", "250"))
 PIECES = [
     *(bytes([byte]) for byte in b"\0\t\n\r \"'#,./01;\\|~\x85\xff"),

@@ -226,7 +226,7 @@ def test_a_misfiled_picture_heads_both_lists_of_mistakes(tmp_path):
         ("evaluation.folds=10", r"evaluation\.folds=10 cuts a labelled trial list"),
         ("evaluation.all_orientations=true", r"dataset\.rotations=true"),
         ("dataset.flips=true augment=photo", "Set one of them to false"),
-        ("model.backbone_lr_factor=0.1", r"ConvNet has no part called backbone.*model\.backbone_lr_factor=1"),
+        ("model.backbone_lr_factor=0.1", r"ConvNet has no submodule called backbone.*model\.backbone_lr_factor=1"),
         ("model=mlp model.freeze_batch_norm=true", "MLP has no batch norm"),
     ],
 )
