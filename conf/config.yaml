@@ -19,6 +19,9 @@ dataset:
   split: auto  # classes: score unseen classes. items: score unseen items of the same classes.
   split_seed: 0  # Apart from seed, so that all runs on this data share one split.
   validation: 0.15  # A share of the training data, a folder, a trial list, or none.
+  validation_seed: null  # Draws that share anew, and leaves the test data alone. null follows split_seed.
+  cv_folds: null  # In place of that share, cut the training classes into so many folds,
+  cv_fold: 0  # and validate on this one.
   test: 0.2  # The share held out, where the data brings no test set of its own.
   on_error: stop  # Files that can't be read are listed before training. skip leaves them out.
   encoding: null  # Of the dataset's lists, such as shift_jis. null tells UTF-8, UTF-16 and Windows-1252 apart.

@@ -6,7 +6,7 @@ import pytest
 from batchlab.builders.auto import auto_batch_size, auto_group_size
 from batchlab.data import image_folder, in_memory
 from batchlab.data.corpus import TEST, TRAIN, Corpus
-from batchlab.data.splits import split_corpus
+from batchlab.data.splits import ValidationDraw, split_corpus
 from tests.support import write_images
 
 
@@ -43,6 +43,42 @@ def test_the_test_items_depend_on_the_split_seed_and_not_on_validation(kind):
     assert bare.validation is None
     assert usual.test.rows.tolist() == bare.test.rows.tolist() != other.test.rows.tolist()
     assert len({usual.fingerprint, other.fingerprint, bare.fingerprint}) == 3
+
+
+@pytest.mark.parametrize("kind", ["classes", "items"])
+def test_a_validation_seed_draws_that_part_anew_and_leaves_the_test_part(kind):
+    data = corpus([10] * 40)
+    usual, *drawn = (split_corpus(data, kind, draw=ValidationDraw(seed)) for seed in (None, 0, 1))
+    assert len({tuple(splits.validation.rows) for splits in (usual, *drawn)}) == 3
+    assert len({splits.fingerprint for splits in (usual, *drawn)}) == 3
+    for splits in drawn:
+        assert splits.test.rows.tolist() == usual.test.rows.tolist()
+        assert sorted(np.concatenate([part.rows for part in parts(splits)])) == list(range(400))
+        assert splits.shared_fingerprint == usual.fingerprint
+
+
+def test_folds_share_no_class_and_validate_on_each_once():
+    data = corpus([5] * 40 + [1] * 3)
+    usual = split_corpus(data)
+    folds = [split_corpus(data, draw=ValidationDraw(None, 3, fold)) for fold in range(3)]
+    validated = np.concatenate([splits.validation.classes for splits in folds])
+    assert sorted([*validated, *usual.test.classes]) == list(range(40))
+    assert [len(splits.validation.classes) for splits in folds] == [11, 11, 10]
+    assert not any(set(splits.train.classes) & set(splits.validation.classes) for splits in folds)
+    (shared,) = {splits.shared_fingerprint for splits in folds}
+    assert shared not in (usual.fingerprint, split_corpus(data, draw=ValidationDraw(None, 4, 0)).shared_fingerprint)
+
+
+def test_a_draw_that_cannot_be_made_is_named():
+    data = corpus([10] * 40)
+    with pytest.raises(ValueError, match="split=classes"):
+        split_corpus(data, "items", draw=ValidationDraw(folds=3))
+    with pytest.raises(ValueError, match="needs 34 training classes"):
+        split_corpus(data, draw=ValidationDraw(folds=17))
+    with pytest.raises(ValueError, match="cv_folds=null"):
+        split_corpus(data, validation=0, draw=ValidationDraw(folds=3))
+    with pytest.warns(UserWarning, match="changes nothing"):
+        assert split_corpus(data, validation=0, draw=ValidationDraw(1)).shared_fingerprint is None
 
 
 def test_a_given_test_set_is_kept_and_decides_the_kind():

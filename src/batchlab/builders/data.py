@@ -14,7 +14,7 @@ from batchlab.data.corpus import VALIDATION, Corpus
 from batchlab.data.encoded import EncodedSource
 from batchlab.data.loader import Loader, auto_workers, seed_globals
 from batchlab.data.source import Kind, Source
-from batchlab.data.splits import Splits, split_corpus
+from batchlab.data.splits import Splits, ValidationDraw, split_corpus
 from batchlab.errors import UserError
 from batchlab.options.wording import reworded
 from batchlab.seeding import Purpose, derived_seed
@@ -72,7 +72,8 @@ def build_splits(config: Config, data: Corpus | None = None) -> Splits:
 def split_as_configured(config: Config, corpus: Corpus) -> Splits:
     settings = config.data
     with reworded("dataset", asdict(settings)):
-        return split_corpus(corpus, settings.split, settings.split_seed, settings.validation_share, settings.test)
+        draw = ValidationDraw(settings.validation_seed, settings.cv_folds, settings.cv_fold)
+        return split_corpus(corpus, settings.split, settings.split_seed, settings.validation_share, settings.test, draw)
 
 
 def build_data(config: Config, splits: Splits, device: torch.device) -> Data:

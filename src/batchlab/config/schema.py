@@ -26,13 +26,19 @@ class DataSettings:
     split: Literal["auto", "classes", "items"]
     split_seed: int
     validation: float | str | None
+    validation_seed: int | None
+    cv_folds: int | None
+    cv_fold: int
     test: float
     on_error: Literal["stop", "skip"]
     transform: Mapping[str, Any] | None
     train_transform: Mapping[str, Any] | None
 
     def __post_init__(self) -> None:
-        whole_number("split_seed", self.split_seed, minimum=0)
+        whole_numbers(0, split_seed=self.split_seed, validation_seed=self.validation_seed, cv_fold=self.cv_fold)
+        whole_numbers(2, cv_folds=self.cv_folds)
+        if self.cv_fold >= (self.cv_folds or 1):
+            raise UserError(f"cv_fold={self.cv_fold} counts from 0, so it needs at least cv_folds={self.cv_fold + 1}.")
         number_in("validation", self.validation_share, 0, 0.95, example=0.15)
         number_in("test", self.test, 0.001, 0.95, example=0.2)
         for name in ("transform", "train_transform"):

@@ -5,9 +5,10 @@ import json
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,11 @@ FEW_CLASSES = 20
 
 @dataclass(frozen=True)
 class Splits:
-    """`test` is the dataset's own test data, and `test_sets` are any further ones."""
+    """`test` is the dataset's own test data, and `test_sets` are any further ones.
+
+    Args:
+        shared_fingerprint: Where the validation part was drawn from the training data, one that all draws share.
+    """
 
     by: SplitKind
     train: Items | None
@@ -33,6 +38,7 @@ class Splits:
     fingerprint: str
     skipped: Mapping[str, str] = field(default_factory=dict)
     test_sets: Sequence[EvaluationSet] = ()
+    shared_fingerprint: str | None = None
 
     @property
     def kind(self) -> Kind:
@@ -45,7 +51,8 @@ class Splits:
     def describe(self) -> dict[str, Any]:
         parts = {"train": self.train, "validation": self.validation, "test": self.test}
         sizes = {name: {"items": len(part), "classes": len(part.classes)} for name, part in parts.items() if part}
-        return {"fingerprint": self.fingerprint, "split": self.by, "sizes": sizes, "skipped": len(self.skipped)}
+        fingerprints = {"fingerprint": self.fingerprint, "shared_fingerprint": self.shared_fingerprint}
+        return fingerprints | {"split": self.by, "sizes": sizes, "skipped": len(self.skipped)}
 
     def read_from(self, sources: Mapping[Source, Source]) -> "Splits":
         """With each of these sources replaced."""
@@ -57,12 +64,21 @@ class Splits:
         return replace(self, test_sets=list(map(moved, self.test_sets)), **parts)
 
 
+class ValidationDraw(NamedTuple):
+    """Another validation part than the one that `split_seed` gives: drawn with `seed`, or one `fold` of `folds`."""
+
+    seed: int | None = None
+    folds: int | None = None
+    fold: int = 0
+
+
 def split_corpus(
     corpus: Corpus,
     split: SplitKind | Literal["auto"] = "auto",
     split_seed: int = 0,
     validation: float = 0.15,
     test: float = 0.2,
+    draw: ValidationDraw = ValidationDraw(),  # noqa: B008
 ) -> Splits:
     """Hold out whatever the corpus does not bring itself.
 
@@ -78,11 +94,29 @@ def split_corpus(
         parts[:] = TRAIN
 
     hold_out = _hold_out_classes if by == "classes" else _hold_out_items
-    for part, option, share in ((TEST, "test", test), (VALIDATION, "validation", validation)):
-        pool = np.flatnonzero(parts == TRAIN)
-        if share > 0 and len(pool) and part not in parts:
-            rng = stream(split_seed, Purpose.SPLIT, part)
-            parts[pool[hold_out(items.labels[pool], share, option, rng)]] = part
+
+    def with_part(part: int, choose: Callable[..., np.ndarray], *seed: int) -> np.ndarray:
+        pool, drawn = np.flatnonzero(parts == TRAIN), parts.copy()
+        drawn[pool[choose(items.labels[pool], rng=stream(split_seed, Purpose.SPLIT, part, *seed))]] = part
+        return drawn
+
+    if test > 0 and TRAIN in parts and TEST not in parts:
+        parts = with_part(TEST, partial(hold_out, share=test, option="test"))
+    shared = None
+    if validation > 0 and TRAIN in parts and VALIDATION not in parts:
+        choose = partial(hold_out, share=validation, option="validation")
+        # The usual draw stands for all, so that runs from before `validation_seed` are compared with the others.
+        shared = with_part(VALIDATION, choose) if draw.folds is None else np.where(parts == TRAIN, -draw.folds, parts)
+        if draw.folds is not None:
+            choose = partial(_fold_of_classes, by=by, folds=draw.folds, fold=draw.fold)
+        parts = with_part(VALIDATION, choose, *([] if draw.seed is None else [draw.seed]))
+    elif draw.folds is not None:
+        raise UserError(
+            f"cv_folds={draw.folds} takes the validation data from the training data, and here that is given, or "
+            "there is none. Use cv_folds=null, or validation=0.15 on data without a validation part."
+        )
+    elif draw.seed is not None:
+        warnings.warn("dataset.validation_seed changes nothing: no validation part is drawn here.", stacklevel=2)
 
     if TEST not in parts:
         raise UserError(
@@ -102,26 +136,28 @@ def split_corpus(
     if train is not None:
         for scored in (*given, *corpus.test_sets):
             warn_of_overlap(scored, train.classes.tolist(), corpus.known_as)
-    fingerprint = _fingerprint(corpus, parts)
-    return Splits(by, train, held_out.get(VALIDATION), held_out[TEST], fingerprint, corpus.skipped, corpus.test_sets)
+    of_parts = _fingerprints(corpus)
+    held = held_out.get(VALIDATION), held_out[TEST]
+    shared_fingerprint = None if shared is None else of_parts(shared)
+    return Splits(by, train, *held, of_parts(parts), corpus.skipped, corpus.test_sets, shared_fingerprint)
 
 
-def _fingerprint(corpus: Corpus, parts: np.ndarray) -> str:
-    digest = hashlib.sha256()
+def _fingerprints(corpus: Corpus) -> Callable[[np.ndarray], str]:
+    """From each item's part to the fingerprint of the corpus, so divided. The data is read only once."""
 
-    def add(items: Items, trials: Iterable[Trials], *columns: np.ndarray) -> None:
-        digest.update(items.source.fingerprint(items.rows))
-        digest.update(json.dumps(list(map(str, items.classes.tolist()))).encode())
-        for column in (*columns, items.labels, items.superclasses, items.recordings, items.roles):
-            if column is not None:
-                digest.update(column.astype("<i4").tobytes())
-        digest.update(b"".join(listed.digest for listed in trials))
+    def contents(items: Items) -> bytes:
+        return items.source.fingerprint(items.rows) + json.dumps(list(map(str, items.classes.tolist()))).encode()
 
-    add(corpus.items, (corpus.trials[part] for part in sorted(corpus.trials)), parts)
+    def labelling(items: Items, trials: Iterable[Trials]) -> bytes:
+        columns = (items.labels, items.superclasses, items.recordings, items.roles)
+        numbers = [column.astype("<i4").tobytes() for column in columns if column is not None]
+        return b"".join([*numbers, *(listed.digest for listed in trials)])
+
+    head = contents(corpus.items)
+    tail = labelling(corpus.items, (corpus.trials[part] for part in sorted(corpus.trials)))
     for scored in corpus.test_sets:
-        digest.update(scored.name.encode())
-        add(scored, filter(None, [scored.trials]))
-    return digest.hexdigest()[:16]
+        tail += scored.name.encode() + contents(scored) + labelling(scored, filter(None, [scored.trials]))
+    return lambda parts: hashlib.sha256(head + parts.astype("<i4").tobytes() + tail).hexdigest()[:16]
 
 
 def pick_per_class(labels: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -156,6 +192,20 @@ def _hold_out_classes(labels: np.ndarray, share: float, option: str, rng: np.ran
             f"Use split=items{none}, or add data."
         )
     return np.isin(labels, rng.choice(candidates, count, replace=False))
+
+
+def _fold_of_classes(labels: np.ndarray, by: SplitKind, folds: int, fold: int, rng: np.random.Generator) -> np.ndarray:
+    if by != "classes":
+        raise UserError(
+            f"cv_folds={folds} holds out whole classes. Use split=classes, or vary validation_seed=0 instead."
+        )
+    candidates = np.flatnonzero(np.bincount(labels) >= 2)
+    if len(candidates) < 2 * folds:
+        raise UserError(
+            f"cv_folds={folds} needs {2 * folds} training classes of 2 items or more, and there are {len(candidates)}. "
+            "Use fewer folds, or add data."
+        )
+    return np.isin(labels, np.array_split(rng.permutation(candidates), folds)[fold])
 
 
 def _hold_out_items(labels: np.ndarray, share: float, option: str, rng: np.random.Generator) -> np.ndarray:

@@ -16,7 +16,7 @@ from batchlab.runs.identity import is_location, with_added_settings
 from batchlab.runs.request import Request
 
 PREPROCESSING = (*(field.name for field in fields(Framing)), "channels", "crop_frames", "speeds", "transform")
-SPLITTING = ("split", "split_seed", "test", "validation")
+SPLITTING = ("split", "split_seed", "test", "validation", "validation_seed", "cv_folds", "cv_fold")
 LAYOUT = {"class_depth": "auto", "label_regex": None}
 TABLES, FOLDERS = {"path", "test_path"}, {"root", "test_root"}
 

@@ -6,12 +6,19 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-ADDED_SETTINGS: dict[str, Any] = {"dataset.encoding": None}
+ADDED_SETTINGS: dict[str, Any] = {
+    "dataset.encoding": None,
+    "dataset.validation_seed": None,
+    "dataset.cv_folds": None,
+    "dataset.cv_fold": 0,
+}
 """Each key that the first release lacked, with the value that does what was done without it.
 
 At that value a key is no part of an identity or a name, so runs from before it are still found, resumed and compared.
 Never change a value here, not even with the key's default.
 """
+REPLICATE_KEYS = ("seed", "dataset.validation_seed", "dataset.cv_fold")
+"""Runs that differ only in these repeat one experiment."""
 MACHINE_KEYS = (
     "loader.workers",
     "loader.cache",
