@@ -1,0 +1,120 @@
+"""How often `select_best` and `race` are right, on made-up scores: python scripts/simulate_selection.py
+
+Row 0 is always a best row, and every replicate moves all rows together. Exits with 1 if a case with a target misses it.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from batchlab.report.statistics import Differences
+from batchlab.selection import race, select_best
+
+OMNIGLOT = (0.815, 0.811, 0.803, 0.803, 0.802, 0.800, 0.798, 0.784)
+MOST_REPLICATES = 3000
+Noise = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]
+NOISES: dict[str, Noise] = {  # Each has mean 0 and variance 1.
+    "normal": lambda rng, shape: rng.normal(size=shape),
+    "skewed": lambda rng, shape: (2 - rng.gamma(2, size=shape)) / np.sqrt(2),
+    "collapsing": lambda rng, shape: (
+        rng.normal(0, 0.3, shape) + (0.1 - (rng.random(shape) < 0.1)) * np.sqrt(0.91) / 0.3
+    ),
+}
+
+
+class Case(NamedTuple):
+    """`target` is a test of the figures. `step` rounds the scores, as a metric over few items does."""
+
+    name: str
+    means: Sequence[float]
+    spreads: float | Sequence[float] = 0.01
+    replicates: int = 3
+    noise: str = "normal"
+    step: float = 0
+    margin: float = 0.01
+    target: Callable[[dict[str, float]], bool] | None = None
+
+    def table(self, rng: np.random.Generator, replicates: int) -> np.ndarray:
+        noise = np.reshape(self.spreads, (-1, 1)) * NOISES[self.noise](rng, (len(self.means), replicates))
+        scores = np.reshape(self.means, (-1, 1)) + noise + rng.normal(0, 0.02, replicates)
+        return np.round(scores / self.step) * self.step if self.step else scores
+
+
+def ahead(rows: int, lead: float) -> list[float]:
+    return [lead] + [0] * (rows - 1)
+
+
+def seldom_out(figures: dict[str, float]) -> bool:
+    return figures["ruled out"] <= 0.06  # 5%, and the simulation's error.
+
+
+def seldom_wrong(figures: dict[str, float]) -> bool:
+    return figures["wrong pick"] <= 0.05
+
+
+SWEEPS = [
+    Case("6 x 3, one 5 sd ahead", ahead(6, 0.05), target=lambda figures: figures["named alone"] >= 0.95),
+    Case("8 x 5, one 3 sd ahead", ahead(8, 0.03), replicates=5, target=lambda figures: figures["named alone"] >= 0.8),
+    Case("6 x 3, 5 sd ahead, a bad row 50 x as noisy", [0.05, 0, 0, 0, 0, -5], [0.01] * 5 + [0.5]),
+    Case("2 x 3, all equal", [0] * 2, target=seldom_out),
+    Case("3 x 3, all equal", [0] * 3, target=seldom_out),
+    Case("6 x 3, all equal", [0] * 6, target=seldom_out),
+    Case("8 x 5, all equal", [0] * 8, replicates=5, target=seldom_out),
+    Case("6 x 3, equal, skewed", [0] * 6, noise="skewed"),
+    Case("6 x 3, equal, 1 run in 10 collapses", [0] * 6, noise="collapsing"),
+    Case("6 x 3, equal, in steps of 2 sd", [0] * 6, step=0.02),
+    Case("6 x 3, equal, the best 3 x as noisy", [0] * 6, [0.03] + [0.01] * 5),
+    Case("6 x 3, equal, the best 10 x as noisy", [0] * 6, [0.1] + [0.01] * 5),
+]
+RACES = [
+    Case("Omniglot's means, sd 0.005", OMNIGLOT, 0.005, target=lambda figures: figures["runs"] <= 35),
+    Case("The same at margin 0.005", OMNIGLOT, 0.005, margin=0.005),
+    Case("8 equal rows", [0] * 8),
+    Case("2 rows, one just over the margin", ahead(2, 0.0101), target=seldom_wrong),
+    Case("8 rows, one just over the margin", ahead(8, 0.0101), target=seldom_wrong),
+    Case("The same, sd 0.005", ahead(8, 0.0101), 0.005, target=seldom_wrong),
+    Case("3 rows, sd 0.03", ahead(3, 0.0101), 0.03, target=seldom_wrong),
+    Case("8 rows, evenly spaced by 0.4 margins", np.arange(8) * -0.004, target=seldom_wrong),
+    Case("8 rows, the best 3 x as noisy", ahead(8, 0.0101), [0.015] + [0.005] * 7),
+    Case("8 rows, skewed", ahead(8, 0.0101), noise="skewed"),
+    Case("8 rows, 1 run in 10 collapses", ahead(8, 0.0101), noise="collapsing"),
+    Case("8 rows, in steps of 2 sd", ahead(8, 0.0101), step=0.02),
+]
+
+
+def one_sweep(case: Case, rng: np.random.Generator) -> dict[str, float]:
+    table = case.table(rng, case.replicates)
+    result, pairs = select_best(table), Differences.of(table)
+    by_holm = (pairs.significant & (pairs.means.mean > 0))[0, 1:].all()
+    return {"named alone": result.candidates == [0], "by Holm": by_holm, "ruled out": 0 not in result.candidates}
+
+
+def one_race(case: Case, rng: np.random.Generator) -> dict[str, float]:
+    table = case.table(rng, MOST_REPLICATES)
+    result = race(table.item, len(table), case.margin, max_runs=MOST_REPLICATES)
+    lost = case.means[0] - case.means[result.pick]
+    return {"wrong pick": lost > case.margin, "past the shortfall": lost > result.shortfall, "runs": result.runs}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sweeps", type=int, default=10_000)
+    parser.add_argument("--races", type=int, default=2_000)
+    arguments, missed = parser.parse_args(), False
+    for cases, simulate, count in ((SWEEPS, one_sweep, arguments.sweeps), (RACES, one_race, arguments.races)):
+        for case in cases:
+            rng = np.random.default_rng(1)
+            trials = [simulate(case, rng) for _ in range(count)]
+            figures = {name: float(np.mean([trial[name] for trial in trials])) for name in trials[0]}
+            shown = [f"{name} {value:{'6.1f' if name == 'runs' else '6.1%'}}" for name, value in figures.items()]
+            misses = case.target is not None and not case.target(figures)
+            print(f"{case.name:44}", *shown, "MISSED" * misses, sep="   ", flush=True)
+            missed |= misses
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
