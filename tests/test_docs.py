@@ -70,12 +70,14 @@ def shortened(words):
     """The same command with a few small steps, one seed, and a small stand-in for the default data."""
     words = [re.sub(r"^(trainer.steps=\d|seed=\d)[\d,]+", r"\1", word) for word in words]
     keys = {word.partition("=")[0] for word in words}
-    if words[0] in ("train", "inspect"):
+    if words[0] in ("train", "race", "inspect"):
         small = {"trainer.steps": 2, "batch_size": 16, "group_size": 2}
         if "dataset" not in keys:
             small |= {"dataset": "tensor", "dataset.path": "default.npz"}
         if "experiment=compare_samplers" in words:
             small |= {"seed": 0}
+        if words[0] == "race":
+            words += ["--margin", "1"]
         start = 3 if words[1:2] == ["--config-dir"] else 1
         words[start:start] = [f"{key}={value}" for key, value in small.items() if key not in keys]
     return words
@@ -91,7 +93,9 @@ def test_the_examples_work(page, examples, tmp_path, monkeypatch):
         words = shlex.split(line, comments=True)[1:]
         if ELSEWHERE.search(line):
             overrides = [
-                word.partition(",")[0] if "-m" in words else word for word in words if re.match(r"\w.*=", word)
+                word.partition(",")[0] if {"-m", "race"} & set(words) else word
+                for word in words
+                if re.match(r"\w.*=", word)
             ]
             assert Config(plain_values(compose(overrides)), {}, overrides).component("sampler").takes("batch_size")
         else:

@@ -1,5 +1,6 @@
 """Metric-learning experiments: train embeddings and find out which batch sampler suits your data."""
 
+from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from batchlab.data.corpus import Corpus
     from batchlab.inference import TrainedModel
 
-__all__ = ["UserError", "__version__", "load", "train"]
+__all__ = ["UserError", "__version__", "compare", "load", "race", "train"]
 
 
 def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | None = None) -> dict[str, Any]:
@@ -36,6 +37,58 @@ def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | No
         names = (f"{config.hydra.run.dir}{f'-{number}' if number > 1 else ''}" for number in count(1))
         folder = next(name for name in names if not Path(name, "metrics.json").exists())
     return run(request_of(config, config.hydra, data_from_python=data is not None), Path(folder).absolute(), data)
+
+
+def race(
+    *overrides: str,
+    margin: float | None = None,
+    confidence: float | None = None,
+    max_runs: int | None = None,
+    best_over: str | None = None,
+    folder: str | Path | None = None,
+) -> dict[str, Any]:
+    """`batchlab race`, from Python. Returns what its verdict.json holds, which a notebook shows as the report.
+
+    Args:
+        overrides: As on the command line, such as "sampler=random,meta".
+        folder: By default one in `outputs/sweeps/races/` that is named from the overrides.
+    """
+    from batchlab.config.overrides import quoted
+    from batchlab.sweeps.launching import launch, race_arguments
+    from batchlab.sweeps.reporting import with_a_report
+
+    words = [*overrides, *([] if folder is None else [f"hydra.sweep.dir={quoted(Path(folder).expanduser())}"])]
+    arguments = race_arguments(words, margin=margin, confidence=confidence, max_runs=max_runs, best_over=best_over)
+    return with_a_report(lambda: launch(arguments))
+
+
+def compare(
+    *folders: str | Path,
+    metric: str | None = None,
+    baseline: str | None = None,
+    margin: float | None = None,
+    confidence: float | None = None,
+    best_over: str | None = None,
+    rename: Mapping[str, str] | None = None,
+    formats: Sequence[str] = (),
+    out: str | Path | None = None,
+) -> dict[str, Any]:
+    """`batchlab compare`, from Python. Returns what verdict.json holds, which a notebook shows as the report.
+
+    Args:
+        formats: Any of "pdf", "svg" and "tex".
+        out: Where to write the report. Without it, nothing is written or printed.
+    """
+    from batchlab.report.options import Options
+    from batchlab.report.writing import Report, write_report
+
+    if not folders or (formats and out is None):
+        raise UserError("Name the folders to compare, and for any formats, the folder to write to: out='report'.")
+    renames = [f"{old}={new}" for old, new in (rename or {}).items()]
+    kinds = formats.split(",") if isinstance(formats, str) else formats
+    options = Options(metric, baseline, margin, confidence, best_over, renames, kinds)
+    paths = [Path(folder).expanduser() for folder in folders]
+    return Report(paths, options) if out is None else write_report(paths, Path(out).expanduser(), options)
 
 
 def load(run: str | Path, *, device: str = "auto", trust: bool = False) -> "TrainedModel":

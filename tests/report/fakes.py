@@ -13,6 +13,13 @@ class Sweep:
         self.metrics = json.loads((template / "metrics.json").read_text())
         self.config = yaml.safe_load((template / "config.yaml").read_text())
 
+    def add_splits(self, sampler, scores, settings=None, seed=None, **records):
+        """A run on each of so many validation splits, each with a seed of its own unless one is given."""
+        for split, score in enumerate(scores):
+            data = self.metrics["data"] | {"fingerprint": f"split{split}"}
+            drawn = (settings or {}) | {"dataset.validation_seed": split}
+            self.add(sampler, [score], drawn, seeds=[split if seed is None else seed], data=data, **records)
+
     def add(self, sampler, scores, settings=None, metric="map_at_r", seeds=None, **records):
         """A run for each score. On the test data it has 1 less that, so a ranking by test would show."""
         paths = []

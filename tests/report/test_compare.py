@@ -1,16 +1,21 @@
 """`batchlab compare`, and the files that it writes."""
 
 import csv
+import itertools
 import json
 import re
 import shutil
+import string
+import subprocess
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
 
+import batchlab
 from batchlab.cli import main
 from batchlab.report.records import Run, read_run
 from tests.support import python
@@ -54,11 +59,13 @@ def test_the_report_in_every_form_without_torch(sweep):
     assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
 
     html, markdown = pages(sweep.folder)
-    assert markdown.texts[1].startswith("meta is the best")
+    assert markdown.texts[1].startswith("Use meta: ")
     assert [" ".join(text.split()) for text in html.texts[2:]] == [" ".join(text.split()) for text in markdown.texts]
     assert {"Learning curves", "DET curves", "What the samplers drew", "Throughput"} <= set(html.texts)
     assert "batchlab train -m sampler=random,meta seed=0,1,2" in html.texts
-    assert [source[:22] for source in html.sources] == ["data:image/png;base64,"] * 3
+    assert html.texts[2] == "map_at_r on vectors.npz (720 items, 60 classes): higher is better"
+    assert json.loads((sweep.folder / "verdict.json").read_text()) == batchlab.compare(sweep.folder, baseline="random")
+    assert [source[:22] for source in html.sources] == ["data:image/png;base64,"] * 4
     assert all((sweep.folder / source).is_file() for source in markdown.sources)
 
     best, baseline = summary(sweep.folder)
@@ -78,6 +85,59 @@ def test_a_sweep_over_two_things_shows_a_grid(sweep, capsys):
     assert re.search(grid, capsys.readouterr().out)
     assert main(["compare", str(sweep.folder), "--baseline", "meta"]) == 2
     assert "--baseline 'meta optimizer.lr=0.02'" in capsys.readouterr().err
+
+
+def test_three_things_get_a_grid_short_rates_and_names_of_the_users(sweep, capsys):
+    for sampler, size, rate in itertools.product(["meta", "m_per_class"], [32, 64], [0.0012345678901234567, 0.01]):
+        sweep.add(sampler, [size / 100], {"batch_size": size, "optimizer.lr": rate})
+    renames = [
+        "m_per_class=M=4",
+        "optimizer.lr=rate",
+        "batch_size=32=small",
+        "meta batch_size=64 optimizer.lr=0.00123=mine",
+    ]
+    assert main(["compare", str(sweep.folder), *(f"--rename={each}" for each in renames)]) == 0
+    assert re.search(r"rate=0.00123 +rate=0.01\s.*\sM=4 +small +0.3200 +0.3200", capsys.readouterr().out)
+    lines = {line["label"]: line for line in summary(sweep.folder)}
+    assert {"mine", "M=4 small rate=0.00123", "meta batch_size=64 rate=0.01"} < lines.keys()
+    assert lines["mine"]["optimizer.lr"] == "0.0012345678901234567"
+    assert main(["compare", str(sweep.folder), "--rename", "meta=m_per_class"]) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="It needs pdflatex")
+def test_the_files_for_a_paper_take_any_label(sweep, tmp_path):
+    labels = [
+        string.punctuation,
+        "[x] *y* --z !`",
+        "\\input{secret} \\end{document}",
+        "é ß τ 日本語 🙂 \x1b\n\n",
+        "long_" * 40,
+    ]
+    for label in labels:
+        sweep.add(label, HIGH)
+    batchlab.compare(sweep.folder, formats=["pdf", "svg", "tex"], out=tmp_path)
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
+    )
+    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "-interaction=nonstopmode", "paper"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120)
+    assert done.returncode == 0, done.stdout
+    assert r"\textbackslash{}input\{secret\}" in (tmp_path / "table.tex").read_text()
+    for picture in tmp_path.glob("figures/*.png"):
+        assert b"/Type3" not in picture.with_suffix(".pdf").read_bytes()
+        assert ElementTree.parse(picture.with_suffix(".svg")).getroot().tag.endswith("svg")
+
+
+def test_a_notebook_shows_the_report_and_short_runs_show_their_loss(sweep):
+    for path in [*sweep.add("<b>", LOW), *sweep.add("meta", HIGH)]:
+        (path / "history.csv").write_text("step,loss,val_map_at_r\n1,2.0,\n2,1.0,0.5\n")
+    report = batchlab.compare(sweep.folder)
+    page = Page(report._repr_html_())
+    assert (report["format"], len(page.sources), {"html", "body", "b"} & page.tags) == (1, 4, set())
+    assert any("This is the training loss" in text for text in page.texts)
+    assert all(rule.lstrip().startswith((".batchlab", "@media")) for rule in re.findall(r"([^{}]+)\{", page.texts[0]))
+    assert not (sweep.folder / "report.html").exists()
 
 
 @pytest.mark.parametrize("text", ["<script>x</script>", "a|b\\|c", "=1+1", "@SUM(A1)", "[b]*x*_y_ `z` $^$ &lt; [a](b)"])
@@ -144,6 +204,10 @@ def test_a_run_with_any_entry_corrupt_is_used_or_named(sweep):
         (["sweep", "--metric", "err"], "--metric 'eer'"),
         (["sweep", "--baseline", "mta"], "--baseline 'meta'"),
         (["sweep", "--out", "sweep/run000/config.yaml"], "--out FOLDER"),
+        (["sweep", "--best-over", "optimizer.lr"], "These runs differ in nothing"),
+        (["sweep", "--rename", "mta=Meta"], "--rename 'meta=NEW'"),
+        (["sweep", "--format", "eps"], "one of pdf, svg, tex"),
+        (["sweep", "--margin", "nan"], "margin=0.01"),
         (["nowhere"], "nowhere is not a folder"),
         (["empty"], "There is no run in empty"),
     ],

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from batchlab.report.statistics import Differences, Means, holm, seeds_needed
+from batchlab.report.statistics import Differences, Means, holm
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -59,18 +59,3 @@ def test_equal_samplers_get_a_false_finding_at_most_one_time_in_twenty(rows, see
     rate = np.mean([Differences.of(table).significant.any() for table in tables])
     assert rate <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / trials)
     assert noise != "normal" or rate > 0.025
-
-
-@pytest.mark.parametrize(("effect", "tests"), [(0.5, 1), (1, 15), (3, 15)])
-def test_the_seeds_needed_give_four_chances_in_five(effect, tests):
-    def power(seeds):
-        samples = np.random.default_rng(0).normal(effect, 1, (20_000, seeds))
-        return (stats.ttest_1samp(samples, 0, axis=1).pvalue < 0.05 / tests).mean()
-
-    needed = seeds_needed(-0.01 * effect, 0.01, tests)
-    assert power(needed - 1) - 0.01 < 0.8 < power(needed) + 0.01
-
-
-def test_the_seeds_needed_at_the_extremes():
-    assert [seeds_needed(0, 1, 1), seeds_needed(1e-3, 1, 1), seeds_needed(1, 0, 1)] == [None, None, 6]
-    assert seeds_needed(1, 1e-9, 1) == 2

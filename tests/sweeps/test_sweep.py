@@ -31,8 +31,9 @@ def test_compare_samplers_is_a_fair_sweep_that_ends_with_a_verdict_and_can_be_re
     assert set(jobs) == {f"tensor-{sampler}-default-seed{seed}" for sampler in samplers for seed in range(3)}
     assert len({(metrics(job)["seed"], metrics(job)["initial_weights"]) for job in jobs.values()}) == 3
     assert len({metrics(job)["initial_weights"] for job in jobs.values()}) == 3
-    assert "initial weights for each seed, loss (default), steps (8), batch size (32), group size (4, wh" in printed
-    assert "with 3 seeds" in printed
+    assert "each seed, loss (default), learning rate (0.003), steps (8), batch size (32), group size (4, wh" in printed
+    assert re.search(r"^Run 17 of 18, sampler=meta seed=1: validation 0\.\d+\. About \d+ s left", printed, re.MULTILINE)
+    assert re.search("^Use ", printed, re.MULTILINE)
     assert "differ in" not in printed
 
     last = jobs["tensor-meta-default-seed2"]
@@ -45,6 +46,21 @@ def test_compare_samplers_is_a_fair_sweep_that_ends_with_a_verdict_and_can_be_re
     assert {name: losses(job) for name, job in jobs_of(tmp_path / "again").items()} == {
         name: losses(job) for name, job in jobs.items() if name.endswith("seed2")
     }
+
+
+def test_compare_samplers_leaves_out_what_the_data_cannot_serve(pictures, tmp_path, capsys):
+    flat = [*pictures, "dataset.class_depth=1", "trainer.steps=2", "batch_size=8", "group_size=2", "seed=0"]
+    assert main(["train", "experiment=compare_samplers", *flat, f"hydra.sweep.dir={tmp_path}"]) == 0
+    assert "Left out hierarchical: sampler=hierarchical needs superclasses" in capsys.readouterr().out
+    assert len(jobs_of(tmp_path)) == 5
+
+
+def test_folds_are_replicates_of_one_comparison(vectors, tmp_path):
+    swept = ["-m", "sampler=random,meta", "dataset.cv_folds=3", "dataset.cv_fold=0,1,2", f"hydra.sweep.dir={tmp_path}"]
+    assert main(["train", *vectors, "trainer.steps=2", *swept]) == 0
+    (found,) = batchlab.compare(tmp_path)["comparisons"]
+    assert (found["runs"], sorted(found["candidates"] + found["ruled_out"])) == (6, ["meta", "random"])
+    assert found["text"].endswith("over 3 validation splits.")
 
 
 def test_failed_jobs_are_reported_cost_the_others_nothing_and_leave_nothing_in_memory(vectors, tmp_path):

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from batchlab.cli.compare import reporting_a_sweep
+from batchlab.sweeps.reporting import with_a_report
 from batchlab.sweeps.resuming import resume
 
 
@@ -24,5 +24,4 @@ def add_parser(commands: Any) -> None:
 
 
 def _resume(arguments: argparse.Namespace) -> None:
-    with reporting_a_sweep():
-        resume(arguments.folder.expanduser().absolute(), arguments.words, arguments.trust)
+    with_a_report(lambda: resume(arguments.folder.expanduser().absolute(), arguments.words, arguments.trust))

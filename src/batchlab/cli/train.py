@@ -3,9 +3,9 @@
 import argparse
 from typing import Any
 
-from batchlab.cli.compare import reporting_a_sweep
 from batchlab.config.compose import config_groups
 from batchlab.sweeps.launching import launch
+from batchlab.sweeps.reporting import with_a_report
 
 EXAMPLES = """\
 examples:
@@ -32,5 +32,4 @@ def add_parser(commands: Any) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    with reporting_a_sweep():
-        launch(arguments.words)
+    with_a_report(lambda: launch(arguments.words))

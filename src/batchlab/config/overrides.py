@@ -49,6 +49,11 @@ def overridden(words: Sequence[str], overrides: Sequence[str]) -> list[str]:
     return [*kept[:end], *overrides, *kept[end:]]
 
 
+def quoted(path: Path) -> str:
+    """As the value of an override."""
+    return "'" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + (m[2] and "\\'"), str(path)) + "'"
+
+
 @contextmanager
 def explained(arguments: Sequence[str]) -> Iterator[None]:
     try:

@@ -18,7 +18,12 @@ KNOWN_TARGET = re.compile(
     r"|pytorch_metric_learning\.(distances|losses|miners|reducers|regularizers)\.[A-Z]\w*"
 )
 PLAIN_WORD = re.compile(
-    r"-m|--multirun|hydra/launcher=\w+|\+*hydra\.launcher\.\w+=-?\d+|hydra\.(run|sweep)\.dir=.*|[+~]*(?!hydra)[a-z][\w.]*(=.*)?"
+    r"-m|--multirun"
+    r"|hydra/(launcher|sweeper|sweeper/sampler)=\w+"
+    r"|\+*hydra\.launcher\.\w+=-?\d+"
+    r"|hydra\.sweeper\.(margin|confidence|max_runs|best_over|n_trials|n_jobs|direction|sampler\.seed)=[\w.+-]+"
+    r"|hydra\.(run|sweep)\.dir=.*"
+    r"|[+~]*(?!hydra)[a-z][\w.]*(=.*)?"
 )
 
 

@@ -3,8 +3,9 @@
 import base64
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import rich.box
@@ -12,19 +13,31 @@ import rich.table
 from rich.console import Console
 
 CSS = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1d2329; background: #fff; max-width: 64rem; margin: 2rem auto;
-       padding: 0 1rem; overflow-wrap: break-word }
-h1 { font-size: 1.6rem } h2 { font-size: 1.2rem; margin: 2.2rem 0 .4rem }
-.verdict { font-size: 1.15rem; background: #eef4fb; border-left: 4px solid #2f6fb3; padding: .8rem 1rem }
-.warning { background: #fdf3e4; border-left: 4px solid #c77700; padding: .6rem 1rem }
-.note { color: #55606b; font-size: .92rem }
-.table { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: .92rem }
-th, td { padding: .3rem .7rem; border-bottom: 1px solid #e1e5e9; text-align: right; white-space: nowrap;
-         vertical-align: top }
-th { border-bottom: 2px solid #9aa5b0; white-space: normal; vertical-align: bottom }
-.words { text-align: left; white-space: pre-wrap }
-img { max-width: 100%; zoom: .77 } pre { background: #f4f6f8; padding: .8rem 1rem; white-space: pre-wrap }
+.batchlab { font: 16px/1.5 system-ui, sans-serif; color: #1d2329; background: #fff; max-width: 64rem; margin: 0 auto;
+            padding: 1rem; overflow-wrap: break-word }
+.batchlab h1 { font-size: 1.6rem; line-height: 1.25 }
+.batchlab h2 { font-size: 1.2rem; margin: 2.2rem 0 .4rem; break-after: avoid }
+.batchlab .verdict { font-size: 1.15rem; background: #eef4fb; border-left: 4px solid #2f6fb3; padding: .8rem 1rem }
+.batchlab .warning { background: #fdf3e4; border-left: 4px solid #c77700; padding: .6rem 1rem }
+.batchlab .note { color: #55606b; font-size: .92rem }
+.batchlab .table { overflow-x: auto }
+.batchlab table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: .92rem; color: inherit }
+.batchlab tr { background: none; break-inside: avoid }
+.batchlab :is(th, td) { padding: .3rem .7rem; border-bottom: 1px solid #e1e5e9; text-align: right; white-space: nowrap;
+                        vertical-align: top }
+.batchlab th { border-bottom: 2px solid #9aa5b0; white-space: normal; vertical-align: bottom }
+.batchlab .words { text-align: left; white-space: pre-wrap }
+.batchlab img { max-width: 100%; zoom: .77 }
+.batchlab pre { background: #f4f6f8; color: inherit; padding: .8rem 1rem; white-space: pre-wrap }
+@media print {
+  .batchlab { font-size: 10pt; padding: 0 } .batchlab :is(.verdict, .note) { font-size: inherit }
+  .batchlab h2 + .note { break-after: avoid } .batchlab .table { overflow-x: visible }
+  .batchlab table { font-size: 7.5pt } .batchlab :is(th, td) { padding: .15rem .3rem; white-space: normal }
+}
 """
+"""It applies only within the report, which may be part of a notebook."""
+Render = Callable[[str], bytes]
+"""Gives a picture in a format such as "png"."""
 
 
 @dataclass(frozen=True)
@@ -44,11 +57,15 @@ class Table:
 
 @dataclass(frozen=True)
 class Picture:
-    """`file` is where the Markdown form looks for it."""
+    """`stem` is the path of its files, without their suffix."""
 
-    file: str
+    stem: str
     description: str
-    png: bytes
+    render: Render
+
+    @cached_property
+    def png(self) -> bytes:
+        return self.render("png")
 
 
 Block = Text | Table | Picture
@@ -60,12 +77,15 @@ def printable(text: str) -> str:
 
 
 def as_html(blocks: Sequence[Block]) -> str:
-    head = (
+    return printable("\n".join([f'<style>{CSS}</style>\n<div class="batchlab">', *map(_html, blocks), "</div>"]))
+
+
+def as_page(blocks: Sequence[Block]) -> str:
+    return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>batchlab report</title>\n<style>{CSS}</style>"
+        f"<title>batchlab report</title>\n{as_html(blocks)}\n</html>\n"
     )
-    return printable("\n".join([head, *map(_html, blocks), "</html>\n"]))
 
 
 def as_markdown(blocks: Sequence[Block]) -> str:
@@ -115,7 +135,7 @@ def _html(block: Block) -> str:
 
 def _markdown(block: Block) -> str:
     if isinstance(block, Picture):
-        return f"![{_escaped(block.description)}]({block.file})"
+        return f"![{_escaped(block.description)}]({block.stem}.png)"
     if isinstance(block, Table):
         rule = ["---" if column < block.word_columns else "--:" for column in range(len(block.header))]
         rows = [map(_escaped, block.header), rule, *(map(_escaped, row) for row in block.rows)]

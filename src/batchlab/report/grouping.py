@@ -1,52 +1,58 @@
-"""Which runs can be compared, and which are seeds of one setting."""
+"""Which runs can be compared, and which repeat one setting."""
 
 import json
-import math
-import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from batchlab.report.records import LeftOut, Run
+from batchlab.report.records import LeftOut, Repeat, Run, without_replicate
 
 GROUPS = ("sampler", "loss", "model", "optimizer", "schedule", "augment", "dataset")
 
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """The runs of one setting, by seed. `values` has what sets it apart from the other rows."""
+    """The runs of one setting. `values` has what sets it apart from the other rows."""
 
     values: Mapping[str, str]
-    runs: Mapping[int, Run]
+    runs: Mapping[Repeat, Run]
+    failures: Sequence[LeftOut]
 
     @property
     def first(self) -> Run:
         return next(iter(self.runs.values()))
 
-    @property
-    def label(self) -> str:
-        several = sum(key in GROUPS for key in self.values) > 1
-        words = [value if key in GROUPS and not several else f"{key}={value}" for key, value in self.values.items()]
-        return " ".join(words) or self.first.settings["sampler"]
 
-
-def group_runs(runs: Sequence[Run]) -> tuple[list[list[Row]], list[LeftOut]]:
+def group_runs(runs: Sequence[Run], failed: Sequence[LeftOut] = ()) -> tuple[list[list[Row]], list[LeftOut]]:
     """The rows of each set of runs that were scored on the same data in the same way, and runs that repeat others."""
     comparable = defaultdict(list)
     for run in runs:
-        data = run.metrics.get("data", {}).get("fingerprint")
-        comparable[json.dumps([data, run.metrics.get("protocol")], sort_keys=True)].append(run)
+        data = run.metrics.get("data", {})
+        # That of validation has the split's own sizes, and otherwise follows from the same settings as the test's.
+        protocol = run.metrics.get("protocol", {}) | {"validation": None}
+        scored_on = [data.get("shared_fingerprint") or data.get("fingerprint"), protocol]
+        comparable[json.dumps(scored_on, sort_keys=True)].append(run)
 
     sections, repeats = [], []
     for section in comparable.values():
         factors = _factors(section)
-        rows: dict[tuple[tuple[str, str], ...], dict[int, Run]] = defaultdict(dict)
-        for run in sorted(section, key=lambda run: run.seed):
+        rows: dict[tuple[tuple[str, str], ...], dict[Repeat, Run]] = defaultdict(dict)
+        for run in sorted(section, key=lambda run: run.repeat):
             values = tuple((key, run.settings[key]) for key in factors if key in run.settings)
-            if (kept := rows[values].setdefault(run.seed, run)) is not run:
+            if (kept := rows[values].setdefault(run.repeat, run)) is not run:
                 repeats.append(LeftOut(run.path, "repeat", f"It has the settings and seed of {kept.path}."))
-        sections.append([Row(dict(values), seeds) for values, seeds in rows.items()])
+        sections.append([Row(dict(values), own, _failures(own, failed)) for values, own in rows.items()])
     return sections, repeats
+
+
+def _failures(runs: Mapping[Repeat, Run], failed: Sequence[LeftOut]) -> list[LeftOut]:
+    """A run can fail before its settings are resolved, so it is matched by what was typed for it in its sweep."""
+
+    def row_of(run: Run | LeftOut) -> tuple[object, ...]:
+        return run.path.parent, frozenset(without_replicate(run.overrides))
+
+    own = set(map(row_of, runs.values()))
+    return [run for run in failed if row_of(run) in own]
 
 
 def _factors(runs: Sequence[Run]) -> list[str]:
@@ -63,34 +69,3 @@ def _factors(runs: Sequence[Run]) -> list[str]:
         if any(len(values) > 1 for values in seen.values()):
             factors.append(key)
     return factors
-
-
-def reproducing_commands(runs: Iterable[Run]) -> list[str]:
-    """One sweep if the runs are every combination of their overrides, and otherwise one for each setting."""
-    jobs = defaultdict(list)
-    for run in runs:
-        typed = dict(word.partition("=")[::2] for word in run.metrics.get("overrides", []))
-        typed.setdefault("sampler", run.settings["sampler"])
-        typed["seed"] = str(run.seed)
-        folders = tuple(path.removeprefix("file://") for path in run.metrics.get("config_dirs", []))
-        jobs[folders, frozenset(typed)].append(typed)
-
-    commands = []
-    for (folders, _), alike in jobs.items():
-        sweeps = {"": alike}
-        if math.prod(map(len, _values(alike).values())) != len({frozenset(job.items()) for job in alike}):
-            sweeps = defaultdict(list)
-            for job in alike:
-                sweeps[json.dumps(job | {"seed": ""}, sort_keys=True)].append(job)
-        for sweep in sweeps.values():
-            words = [
-                f"{key}={','.join(values)}".removesuffix("=" * key.startswith("~"))
-                for key, values in _values(sweep).items()
-            ]
-            flags = [word for folder in folders for word in ("--config-dir", folder)]
-            commands.append(shlex.join(["batchlab", "train", "-m", *flags, *words]))
-    return commands
-
-
-def _values(jobs: Sequence[Mapping[str, str]]) -> dict[str, list[str]]:
-    return {key: list(dict.fromkeys(job[key] for job in jobs)) for key in jobs[0]}

@@ -22,7 +22,7 @@ def mistakes_picture(impostors: Sequence[NamedPair], targets: Sequence[NamedPair
     pictures = pictures[..., :3] if pictures.shape[3] >= 3 else pictures[..., :1].repeat(3, axis=3)
     remaining, side = iter(pictures), (CELL_WIDTH - 0.4) / 2
     heights = [TITLE_HEIGHT + CELL_HEIGHT * -(-len(pairs) // COLUMNS) for pairs in (impostors, targets)]
-    with drawing(COLUMNS * CELL_WIDTH, sum(heights), layout=None) as (figure, png):
+    with drawing(COLUMNS * CELL_WIDTH, sum(heights), layout=None) as (figure, render):
         # One set of axes, in inches from the top left. One for each picture would take seconds to lay out.
         page = figure.add_axes((0, 0, 1, 1))
         for title, pairs, top in zip(TITLES, (impostors, targets), (0, heights[0]), strict=True):
@@ -37,4 +37,4 @@ def mistakes_picture(impostors: Sequence[NamedPair], targets: Sequence[NamedPair
                 page.text(x, y + side + 0.04, caption, fontsize=7, verticalalignment="top")
         page.set(xlim=(0, COLUMNS * CELL_WIDTH), ylim=(sum(heights), 0))
         page.set_axis_off()
-        return png()
+        return render("png")

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from batchlab.report import plots, tables
+import numpy as np
+
+from batchlab.report import plots, row_plots, tables
 from batchlab.report.comparison import Comparison
 from batchlab.report.diagnostics import DIAGNOSTICS
-from batchlab.report.document import Block, Picture, Table, Text
-from batchlab.report.grouping import reproducing_commands
+from batchlab.report.document import Block, Picture, Render, Table, Text
+from batchlab.report.fairness import fairness
 from batchlab.report.records import LeftOut
-from batchlab.report.verdict import fairness, verdict
+from batchlab.report.reproducing import race_command, sweep_commands
+from batchlab.report.tuning import edge_warnings
+from batchlab.report.verdict import verdict
 
 PICTURE_FOLDER = "figures"
 
@@ -17,15 +21,16 @@ def brief(comparisons: Sequence[Comparison], left_out: Sequence[LeftOut]) -> lis
     """For the terminal, where the last lines are read first."""
     blocks = [*_left_out(left_out, as_table=False), *_apart(comparisons)]
     for comparison in comparisons:
-        blocks += [_title(comparison), *_scores(comparison), Text(fairness(comparison))]
-        blocks.append(Text(verdict(comparison), "verdict"))
+        blocks += [Text(_title(comparison, comparisons), "title"), *_scores(comparison), Text(fairness(comparison))]
+        blocks += [*_warnings(comparison), Text(verdict(comparison), "verdict")]
     return blocks
 
 
 def full(comparisons: Sequence[Comparison], left_out: Sequence[LeftOut]) -> list[Block]:
     blocks = _apart(comparisons)
     for number, comparison in enumerate(comparisons, 1):
-        blocks += [_title(comparison), Text(verdict(comparison), "verdict")]
+        blocks += [Text(_title(comparison, comparisons), "title"), Text(verdict(comparison), "verdict")]
+        blocks += _warnings(comparison)
         if left_out and number == 1:
             blocks.append(Text(f"Not counted: {len(left_out)} of the runs. The reasons are at the end.", "warning"))
         blocks += [Text(fairness(comparison)), *_scores(comparison)]
@@ -33,6 +38,16 @@ def full(comparisons: Sequence[Comparison], left_out: Sequence[LeftOut]) -> list
             if present := [content for content in contents if content is not None]:
                 blocks += [Text(heading, "heading"), Text(note, "note"), *present]
     return [*blocks, *_left_out(left_out, as_table=True)]
+
+
+def for_a_paper(comparisons: Sequence[Comparison]) -> Iterator[tuple[str, Table]]:
+    """Each table with its caption."""
+    for comparison in comparisons:
+        title, confidence = _title(comparison, comparisons), f"{100 * comparison.goal.confidence:g}%"
+        standing = f" Rows are ruled out by comparison with the best, at {confidence}." * comparison.ranked
+        yield f"{title}. {_ranking_note(comparison)}{standing}", tables.for_a_paper(comparison)
+        if table := tables.at_their_best(comparison):
+            yield f"{title}. {_tuning_note(comparison)}", table
 
 
 def _apart(comparisons: Sequence[Comparison]) -> list[Block]:
@@ -45,49 +60,81 @@ def _apart(comparisons: Sequence[Comparison]) -> list[Block]:
     return [Text(warning, "warning")] if len(comparisons) > 1 else []
 
 
-def _title(comparison: Comparison) -> Text:
+def _title(comparison: Comparison, among: Sequence[Comparison]) -> str:
     run = comparison.runs[0]
-    data = run.settings.get("dataset", "the data")
-    if fingerprint := run.metrics.get("data", {}).get("fingerprint"):
-        data += f" (split {str(fingerprint)[:8]})"
-    better = "higher" if comparison.sign > 0 else "lower"
-    return Text(f"{comparison.metric} on {data}: {better} is better", "title")
+    data, facts = run.metrics.get("data", {}), []
+    if sizes := list(data.get("sizes", {}).values()):
+        classes = [size["classes"] for size in sizes]
+        facts.append(f"{sum(size['items'] for size in sizes):,} items")
+        facts.append(f"{max(classes) if data.get('split') == 'items' else sum(classes):,} classes")
+    if len(among) > 1 and (fingerprint := data.get("shared_fingerprint") or data.get("fingerprint")):
+        facts.append(f"split {str(fingerprint)[:8]}")
+    described = f"{run.data_name} ({', '.join(facts)})" if facts else run.data_name
+    return f"{comparison.metric} on {described}: {'higher' if comparison.sign > 0 else 'lower'} is better"
+
+
+def _warnings(comparison: Comparison) -> list[Block]:
+    return [Text(text, "warning") for text in edge_warnings(comparison)]
 
 
 def _scores(comparison: Comparison) -> list[Block]:
-    order = "Ranked by validation" if comparison.ranked else "Not ranked"
-    note = (
-        f"{order}; ± is the 95% interval of the mean over seeds. Seeds measure training noise on this one split, "
-        "and not what other data would show."
+    blocks: list[Block] = [tables.ranking(comparison), Text(_ranking_note(comparison), "note")]
+    if grid := tables.grid(comparison):
+        blocks += [Text(f"Validation {comparison.metric} by setting", "heading"), grid]
+    if table := tables.at_their_best(comparison):
+        blocks += [Text(f"Each at its best {comparison.best_over}", "heading"), table]
+        blocks.append(Text(_tuning_note(comparison), "note"))
+    return blocks
+
+
+def _ranking_note(comparison: Comparison) -> str:
+    noun = comparison.replicates.noun
+    note = f"{'Ranked by validation' if comparison.ranked else 'Not ranked'}; ± is the 95% interval over {noun}s."
+    if comparison.replicates.averaged:
+        note += " The seeds on one split are averaged."
+    if comparison.ranked and np.isnan(comparison.scores["validation"]).any():
+        note += f" Validation means are adjusted for the {noun}s that a row lacks."
+    return note
+
+
+def _tuning_note(comparison: Comparison) -> str:
+    return (
+        f"The best of several noisy means is too high. The cross-validated score is free of that: each "
+        f"{comparison.replicates.noun} scores the {comparison.best_over} that the others would have chosen."
     )
-    grid = tables.grid(comparison)
-    by_both: list[Block] = (
-        [] if grid is None else [Text(f"Validation by {' and '.join(comparison.factors)}", "heading"), grid]
-    )
-    return [tables.ranking(comparison), Text(note, "note"), *by_both]
 
 
 def _details(comparison: Comparison, prefix: str) -> Iterator[tuple[str, str, Block | None, Block | None]]:
     """A heading, a note, and what goes under them. One with nothing to show is passed over."""
 
-    def picture(name: str, description: str, png: bytes | None) -> Picture | None:
-        return None if png is None else Picture(f"{prefix}-{name}.png", description, png)
+    def picture(name: str, description: str, render: Render | None) -> Picture | None:
+        return None if render is None else Picture(f"{prefix}-{name}", description, render)
 
     def first(limit: int) -> str:
         return f" Only the first {limit} rows are drawn." if len(comparison.rows) > limit else ""
 
     several, part = len(comparison.rows) > 1, "validation" if comparison.ranked else "test"
+    noun, race = comparison.replicates.noun, comparison.race
     yield (
-        "The score of each seed",
-        f"A dot is a seed, the mark their mean, and the band its 95% interval.{first(plots.MOST_DOT_ROWS)} "
-        f"The table has the {part} scores.",
-        picture("seeds", "The score of each seed", plots.seed_scores(comparison)),
-        tables.seeds(comparison),
+        "The race" if race else "Against the pick",
+        f"A dot is a row's difference from the pick, on the {noun}s that both have. Its line goes as far as the row "
+        f"could be better. Hollow dots are ruled out, and the dashed line is the margin.{first(row_plots.MOST_ROWS)}",
+        picture("race" if race else "bounds", "Each row against the pick", row_plots.standings(comparison)),
+        Table(["left out", "reason"], list(race.unsuitable.items()), 2) if race and race.unsuitable else None,
     )
     yield (
+        f"The score of each {noun}",
+        f"A dot is a {noun}, the mark their mean, and the band its 95% interval.{first(row_plots.MOST_ROWS)} "
+        f"The table has the {part} scores.",
+        picture("seeds", f"The score of each {noun}", row_plots.replicate_scores(comparison)),
+        tables.replicates(comparison),
+    )
+    curves = plots.validation_curves(comparison)
+    instead = " This is the training loss: a lower trainer.eval_every gives validation scores more than once."
+    yield (
         "Learning curves",
-        f"The mean over seeds, and their range.{first(plots.MOST_LINES)}",
-        picture("curves", "Validation score against steps and against seconds", plots.learning_curves(comparison)),
+        f"The mean over runs, and their range.{first(plots.MOST_LINES)}{'' if curves else instead}",
+        picture("curves", "Progress against steps and against seconds", curves or plots.loss_curves(comparison)),
         None,
     )
     det = plots.det_curves([list(row.runs.values()) for row in comparison.rows], comparison.labels)
@@ -107,28 +154,30 @@ def _details(comparison: Comparison, prefix: str) -> Iterator[tuple[str, str, Bl
     tests = comparison.differences["validation"].tests
     yield (
         "Differences in validation score",
-        f"Paired by seed, with Student's t-test. Holm's correction is over all {tests} pairs, and a difference counts "
-        "when Holm p is below 0.05, which is when its Holm interval leaves out 0.",
+        f"Paired by {noun}, with Student's t-test. Holm's correction is over all {tests} pairs, which asks more than "
+        "the verdict needs. A Holm interval leaves out 0 when Holm p is below 0.05."
+        + " The race chose when to stop, which these figures do not allow for."
+        * bool(race),
         tables.pairs(comparison) if tests else None,
         None,
     )
     yield (
         "Differences on the test data",
-        "Two sources of doubt, side by side and not corrected for the number of rows: other seeds on these test "
-        "classes, and these seeds on other test classes, by a paired bootstrap (which needs at least 10 classes).",
+        "Two sources of doubt, side by side and not corrected for the number of rows: other runs on these test "
+        "classes, and these runs on other test classes, by a paired bootstrap (which needs at least 10 classes).",
         tables.test_differences(comparison) if several else None,
         None,
     )
-    yield "All test metrics", "The mean over seeds.", tables.test_metrics(comparison), None
+    yield "All test metrics", "The mean over runs.", tables.test_metrics(comparison), None
     yield (
         "Test recall by class",
-        f"The mean over seeds, for up to {tables.MOST_CLASSES} classes, worst first.",
+        f"The mean over runs, for up to {tables.MOST_CLASSES} classes, worst first.",
         tables.recall_per_class(comparison),
         None,
     )
     yield "Throughput", "Loading and training, without validation.", tables.throughput(comparison), None
-    commands = Text("\n".join(reproducing_commands(comparison.runs)), "code")
-    yield "To reproduce", "Relative paths are as they were typed.", commands, None
+    commands = [race_command(race, comparison.runs[0])] if race else sweep_commands(comparison.runs)
+    yield "To reproduce", "Relative paths are as they were typed.", Text("\n".join(commands), "code"), None
 
 
 def _left_out(left_out: Sequence[LeftOut], as_table: bool) -> list[Block]:

@@ -1,4 +1,4 @@
-"""The pictures of a comparison, and of a single run, as PNG."""
+"""Curves: those of a comparison's first rows, and those of a single run."""
 
 from collections.abc import Sequence
 
@@ -9,94 +9,86 @@ from matplotlib.lines import Line2D
 from scipy.special import ndtri
 
 from batchlab.report.comparison import Comparison
-from batchlab.report.drawing import drawing, shortened
+from batchlab.report.document import Render
+from batchlab.report.drawing import COLOURS, drawing, line_style, wrapped
 from batchlab.report.records import Run
 
-MOST_LINES = 10
-MOST_DOT_ROWS = 30
+MOST_LINES = 9
+MOST_POINTS = 60
 DET_TICKS = np.array([0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80, 95]) / 100
+Curve = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Steps, the mean seconds at those, and the [runs, steps] values."""
 
 
-def seed_scores(comparison: Comparison) -> bytes:
-    labels = comparison.labels[:MOST_DOT_ROWS]
-    parts = ["validation", "test"] if comparison.ranked else ["test"]
-    with drawing(10, 0.9 + 0.36 * len(labels)) as (figure, png):
-        for axes, part in zip(figure.subplots(1, len(parts), sharey=True, squeeze=False)[0], parts, strict=True):
-            means, margins = comparison.means[part].mean, comparison.means[part].margin()
-            for place, scores in enumerate(comparison.scores[part][: len(labels)]):
-                colour = f"C{place}" if place < MOST_LINES else "grey"
-                span = means[place] + margins[place] * np.array([-1, 1])
-                axes.plot(span, [place, place], color=colour, alpha=0.25, linewidth=11, solid_capstyle="butt")
-                axes.plot(scores, np.full(len(scores), place), "o", color=colour, markersize=4.5)
-            axes.plot(means[: len(labels)], range(len(labels)), "|", color="black", markersize=15)
-            axes.set(xlabel=f"{part} {comparison.metric}", ylim=(len(labels) - 0.5, -0.5))
-            axes.locator_params(axis="x", nbins=6)
-            axes.set_yticks(range(len(labels)), map(shortened, labels))
-        return png()
+def validation_curves(comparison: Comparison) -> Render | None:
+    return _curves(comparison, f"val_{comparison.metric}", f"validation {comparison.metric}")
 
 
-def learning_curves(comparison: Comparison) -> bytes | None:
-    column = f"val_{comparison.metric}"
+def loss_curves(comparison: Comparison) -> Render | None:
+    return _curves(comparison, "loss", "training loss")
+
+
+def _curves(comparison: Comparison, column: str, title: str) -> Render | None:
+    """None unless some row has two points."""
     curves = [_mean_curve(list(row.runs.values()), column) for row in comparison.rows[:MOST_LINES]]
-    if all(curve is None for curve in curves):
+    if all(curve is None or len(curve[0]) < 2 for curve in curves):
         return None
-    with drawing(10, 3.8) as (figure, png):
+    with drawing(9, 3.3 + _legend_height(comparison.labels)) as (figure, render):
         by_step, by_second = figure.subplots(1, 2, sharey=True)
         for place, curve in enumerate(curves):
             if curve is not None:
-                steps, seconds, scores = curve
+                steps, seconds, scores = map(_binned, curve)
+                style = line_style(place) | {"markevery": max(1, len(steps) // 8)}
                 for axes, x in ((by_step, steps), (by_second, seconds)):
-                    axes.fill_between(x, scores.min(axis=0), scores.max(axis=0), color=f"C{place}", alpha=0.12, lw=0)
-                    axes.plot(x, scores.mean(axis=0), ".-", color=f"C{place}")
-        by_step.set(xlabel="steps", ylabel=f"validation {comparison.metric}")
+                    axes.fill_between(x, scores.min(axis=0), scores.max(axis=0), color=COLOURS[place], alpha=0.1, lw=0)
+                    axes.plot(x, scores.mean(axis=0), **style)
+        by_step.set(xlabel="steps", ylabel=title)
         by_second.set(xlabel="seconds of training")
         _legend(figure, comparison.labels)
-        return png()
+        return render
 
 
-def det_curves(rows: Sequence[Sequence[Run]], labels: Sequence[str] = ()) -> bytes | None:
+def det_curves(rows: Sequence[Sequence[Run]], labels: Sequence[str] = ()) -> Render | None:
     """For each row, the test miss rate at each false accept rate, averaged over its runs."""
     curves = [[run.det for run in runs if run.det is not None] for runs in rows[:MOST_LINES]]
     if not any(curves):
         return None
     rates = np.geomspace(DET_TICKS[0], DET_TICKS[-1], 400)
-    with drawing(7 if labels else 5.2, 4.6) as (figure, png):
+    with drawing(9 if labels else 5.2, 4.6 + _legend_height(labels)) as (figure, render):
         axes, highest = figure.subplots(), 0.05
         for place, dets in enumerate(curves):
             if dets:
                 misses = np.mean([np.interp(rates, *det) for det in dets], axis=0).clip(1e-6, 1 - 1e-6)
-                axes.plot(ndtri(rates), ndtri(misses), color=f"C{place}")
+                axes.plot(ndtri(rates), ndtri(misses), **line_style(place), markevery=(5 * place, 50) if labels else [])
                 highest = max(highest, misses.max())
         _det_axes(axes, highest)
         if labels:
             _legend(figure, labels)
-        return png()
+        return render
 
 
-def run_curves(run: Run) -> bytes | None:
+def run_curves(run: Run) -> Render | None:
     """One run's loss, and its validation scores."""
     steps, loss = run.history["step"], run.history["loss"]
     if len(steps) == 0:
         return None
     names = dict.fromkeys([run.metrics.get("monitor"), "precision_at_1", "eer"])
     scored = {name: curve for name in names if (curve := _mean_curve([run], f"val_{name}")) is not None}
-    with drawing(10 if scored else 5.2, 3.6) as (figure, png):
+    with drawing(10 if scored else 5.2, 3.6) as (figure, render):
         left, *right = figure.subplots(1, 1 + bool(scored), squeeze=False)[0]
-        starts = np.arange(0, len(steps), max(1, len(steps) // 60))
-        counts = np.diff(starts, append=len(steps))
         left.plot(steps, loss, color="C0", alpha=0.25, linewidth=0.8)
-        left.plot(np.add.reduceat(steps, starts) / counts, np.add.reduceat(loss, starts) / counts, color="C0")
+        left.plot(_binned(steps), _binned(loss), color="C0")
         left.set(xlabel="steps", ylabel="training loss")
         for axes in right:
             for name, (at, _, scores) in scored.items():
                 axes.plot(at, scores[0], ".-", label=name)
             axes.set(xlabel="steps", ylabel="validation", ylim=(0, 1.02))
             axes.legend()
-        return png()
+        return render
 
 
-def _mean_curve(runs: Sequence[Run], column: str) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """The steps at which all runs were scored, the mean seconds at those, and the [runs, steps] scores."""
+def _mean_curve(runs: Sequence[Run], column: str) -> Curve | None:
+    """At the steps where all runs have a value."""
     if any(column not in run.history for run in runs):
         return None
     scored = [run.history["step"][np.isfinite(run.history[column])] for run in runs]
@@ -106,6 +98,12 @@ def _mean_curve(runs: Sequence[Run], column: str) -> tuple[np.ndarray, np.ndarra
     rows = [(run.history, run.history["step"].searchsorted(steps)) for run in runs]
     seconds = [history["seconds"][at] if "seconds" in history else steps * np.nan for history, at in rows]
     return steps, np.mean(seconds, axis=0), np.array([history[column][at] for history, at in rows])
+
+
+def _binned(values: np.ndarray) -> np.ndarray:
+    """Means over stretches of the last axis, where it has too many points to read."""
+    starts = np.arange(0, values.shape[-1], max(1, values.shape[-1] // MOST_POINTS))
+    return np.add.reduceat(values, starts, axis=-1) / np.diff(starts, append=values.shape[-1])
 
 
 def _det_axes(axes: Axes, highest: float) -> None:
@@ -118,5 +116,16 @@ def _det_axes(axes: Axes, highest: float) -> None:
 
 
 def _legend(figure: Figure, labels: Sequence[str]) -> None:
-    shown = [shortened(label) for label in labels[:MOST_LINES]]
-    figure.legend([Line2D([], [], color=f"C{place}") for place in range(len(shown))], shown, loc="outside right upper")
+    shown = [wrapped(label) for label in labels[:MOST_LINES]]
+    lines = [Line2D([], [], **line_style(place)) for place in range(len(shown))]
+    figure.legend(lines, shown, loc="outside lower center", ncols=_legend_columns(labels), handlelength=3)
+
+
+def _legend_columns(labels: Sequence[str]) -> int:
+    return 2 if any(len(label) > 16 for label in labels[:MOST_LINES]) else 5
+
+
+def _legend_height(labels: Sequence[str]) -> float:
+    """In inches."""
+    lines = sum(wrapped(label).count("\n") + 1 for label in labels[:MOST_LINES])
+    return 0.22 * -(-lines // _legend_columns(labels))

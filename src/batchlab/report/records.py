@@ -6,17 +6,31 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
 
 from batchlab.errors import UserError
 from batchlab.options.wording import as_typed
-from batchlab.runs.folder import RunFolder, read_json
-from batchlab.runs.identity import result_settings
+from batchlab.runs.folder import RunFolder, failed_by_itself, read_json
+from batchlab.runs.identity import REPLICATE_KEYS, result_settings
 
 YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+OWN_DATA = ("folder", "audio_folder", "table", "tensor")
+
+
+class Repeat(NamedTuple):
+    """What sets a run apart from the others of its row. -1 stands for a key that is not in use."""
+
+    validation_seed: int
+    fold: int
+    seed: int
+
+    @property
+    def split(self) -> str:
+        words = [f"{name} {value}" for name, value in zip(("split", "fold"), self, strict=False) if value >= 0]
+        return ", ".join(words) or "default split"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +39,9 @@ class Run:
 
     Args:
         metrics: Its metrics.json.
-        settings: What affects its results but the seed, by config key and as it would be typed. A group's key,
+        settings: What affects its results but its `repeat`, by config key and as it would be typed. A group's key,
             such as "sampler", holds the choice.
+        data_name: The file or folder that it was trained on, or the preset.
         history: The columns of history.csv, with NaN for empty cells.
         det: False accept and miss rates on the test data.
         resamples: Names the resamplings of the test classes, under which each metric has its `changes`.
@@ -35,22 +50,42 @@ class Run:
     path: Path
     metrics: Mapping[str, Any]
     settings: Mapping[str, str]
-    seed: int
+    repeat: Repeat
+    data_name: str
     scores: Mapping[str, Mapping[str, float]]
     history: Mapping[str, np.ndarray]
     det: np.ndarray | None
     resamples: str | None
     changes: Mapping[str, np.ndarray]
 
+    @property
+    def overrides(self) -> tuple[str, ...]:
+        return tuple(self.metrics.get("overrides", ()))
+
 
 @dataclass(frozen=True)
 class LeftOut:
-    """A run folder that gives no scores. `status` is the run's own, or "damaged", "unlabelled" or "repeat"."""
+    """A run folder that gives no scores.
+
+    Args:
+        status: The run's own, or "damaged", "unlabelled", "repeat" or "dropped".
+        failed_by_itself: It failed, and through no fault of the machine.
+    """
 
     path: Path
     status: str
     reason: str
-    job: str = ""
+    overrides: tuple[str, ...] = ()
+    failed_by_itself: bool = False
+
+    @property
+    def job(self) -> str:
+        return " ".join(self.overrides)
+
+
+def without_replicate(overrides: Iterable[str]) -> list[str]:
+    """What was typed for a run's whole row."""
+    return [word for word in overrides if word.lstrip("+").partition("=")[0] not in REPLICATE_KEYS]
 
 
 def read_runs(folders: Iterable[Path]) -> tuple[list[Run], list[LeftOut]]:
@@ -74,7 +109,8 @@ def read_run(path: Path, finishing: bool = False) -> Run | LeftOut:
         if metrics["status"] != "finished" and not finishing:
             unfinished = {"running": "It is still running, or was killed.", "interrupted": "It was stopped."}
             reason = metrics.get("error") or unfinished[metrics["status"]]
-            return LeftOut(path, metrics["status"], str(reason), " ".join(metrics.get("overrides", [])))
+            overrides = tuple(map(str, metrics.get("overrides", [])))
+            return LeftOut(path, metrics["status"], str(reason), overrides, failed_by_itself(metrics))
         _check_shapes(metrics)
         seed = int(metrics["seed"])
         scores = {part: _numbers(metrics[part]) for part in ("validation", "test")}
@@ -84,7 +120,9 @@ def read_run(path: Path, finishing: bool = False) -> Run | LeftOut:
             raise ValueError("it has no test scores")
 
         reading = folder.config
-        settings = _settings(yaml.load(reading.read_text(encoding="utf-8"), YAML_LOADER), metrics)
+        config = yaml.load(reading.read_text(encoding="utf-8"), YAML_LOADER)
+        settings, repeat = _settings(config, metrics), _repeat(seed, config["dataset"], metrics.get("data", {}))
+        name = _data_name(settings.get("dataset", "the data"), config["dataset"])
         reading = folder.history
         history = _read_history(reading)
         reading = folder.test_detail
@@ -92,7 +130,7 @@ def read_run(path: Path, finishing: bool = False) -> Run | LeftOut:
         det = np.array([detail["det"]["false_accepts"], detail["det"]["misses"]], float) if "det" in detail else None
         bootstrap = detail.get("bootstrap", {"resamples": None, "changes": {}})
         changes = dict(zip(bootstrap["changes"], np.array([*bootstrap["changes"].values()], float), strict=True))
-        return Run(path, metrics, settings, seed, scores, history, det, bootstrap["resamples"], changes)
+        return Run(path, metrics, settings, repeat, name, scores, history, det, bootstrap["resamples"], changes)
     except (
         OSError,
         ValueError,
@@ -133,6 +171,9 @@ def _check_shapes(metrics: Mapping[str, Any]) -> None:
         isinstance(text, str) for text in [*texts, *metrics.get("overrides", []), *metrics.get("config_dirs", [])]
     ):
         raise ValueError("an entry that should be text is not")
+    for size in metrics.get("data", {}).get("sizes", {}).values():
+        if not all(isinstance(size[key], int) for key in ("items", "classes")):
+            raise ValueError("its sizes are not whole numbers")
     _numbers(metrics["test"].get("recall_per_class", {}))
     _numbers({key: value for key, value in metrics.get("diagnostics", {}).items() if value is not None})
 
@@ -151,9 +192,21 @@ def _settings(config: Mapping[str, Any], metrics: Mapping[str, Any]) -> dict[str
     if values.get("trainer.epochs") is None:
         values["trainer.steps"] = metrics["steps"]
     # An experiment is only a name for other settings.
-    values.pop("experiment", None)
-    values.pop("seed", None)
+    for key in ("experiment", *REPLICATE_KEYS):
+        values.pop(key, None)
     return {key: as_typed(int(v) if isinstance(v, float) and v.is_integer() else v) for key, v in values.items()}
+
+
+def _repeat(seed: int, dataset: Mapping[str, Any], data: Mapping[str, Any]) -> Repeat:
+    """A `validation_seed` with nothing to draw does not make another run."""
+    drawn = dataset.get("validation_seed") is not None and data.get("shared_fingerprint") is not None
+    fold = int(dataset["cv_fold"]) if dataset.get("cv_folds") else -1
+    return Repeat(int(dataset["validation_seed"]) if drawn else -1, fold, seed)
+
+
+def _data_name(choice: str, dataset: Mapping[str, Any]) -> str:
+    place = next(filter(None, map(dataset.get, ("path", "root", "test_path", "test_root"))), None)
+    return (Path(str(place)).name or choice) if place and choice in OWN_DATA else choice
 
 
 def _read_history(path: Path) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Intervals and tests over seeds. Scores are a [rows, seeds] table, with NaN where a row lacks a seed."""
+"""Intervals and tests over replicates. Scores are a [rows, replicates] table, with NaN where a row lacks one."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,6 @@ import numpy as np
 from scipy import special
 
 ALPHA = 0.05
-POWER = 0.8
-MOST_SEEDS = 1000
 NO_SPREAD = 1e-12
 
 
@@ -34,7 +32,7 @@ class Means:
 
 @dataclass(frozen=True, eq=False)
 class Differences:
-    """Row i less row j on the seeds that both have, at [i, j] of each table. NaN where they share under two.
+    """Row i less row j on the replicates that both have, at [i, j] of each table. NaN where they share under two.
 
     Args:
         p: From the paired t-test. Differences that are all the same, as a coarse metric's can be by chance, give
@@ -82,21 +80,3 @@ def holm(p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     level = ALPHA / np.maximum(remaining, (corrected >= ALPHA).sum())
     back = np.argsort(order)
     return corrected[back], level[back]
-
-
-def seeds_needed(difference: float, spread: float, tests: int) -> int | None:
-    """The seeds with which a true difference of this size passes Holm's strictest step 4 times out of 5.
-
-    None where that is more than `MOST_SEEDS`.
-    """
-    if abs(difference) <= NO_SPREAD:
-        return None
-    seeds, level = np.arange(2, MOST_SEEDS + 1), ALPHA / tests
-    if spread <= NO_SPREAD:
-        enough = 2.0 ** (1 - seeds) < level
-    else:
-        critical = special.stdtrit(seeds - 1, 1 - level / 2)
-        # Far out in the tail, where the power is 1, SciPy may give NaN.
-        missed = np.nan_to_num(special.nctdtr(seeds - 1, abs(difference) / spread * np.sqrt(seeds), critical))
-        enough = missed <= 1 - POWER
-    return int(seeds[enough][0]) if enough.any() else None

@@ -36,7 +36,11 @@ def _lines(number: int, comparison: Comparison) -> Iterator[Line]:
         for metric in comparison.metrics
     }
     for place, row in enumerate(comparison.rows):
-        line: Line = {"comparison": number, "rank": place + 1 if comparison.ranked else None, "label": row.label}
+        line: Line = {
+            "comparison": number,
+            "rank": place + 1 if comparison.ranked else None,
+            "label": comparison.labels[place],
+        }
         line |= {"sampler": row.first.settings["sampler"], **row.values}
         line |= {"status": "finished", "seeds": len(row.runs), "metric": comparison.metric}
         for part, means in comparison.means.items():
@@ -46,7 +50,10 @@ def _lines(number: int, comparison: Comparison) -> Iterator[Line]:
         line |= _estimate("difference", "difference", differences.means.mean[pair], differences.margin[pair])
         line |= {"p": differences.p[pair], "p_holm": differences.p_holm[pair]}
         line |= {name: means[place] for name, means in every_metric.items()}
-        yield line | {key: mean_of(row, key) for key in ("steps", "train_seconds", "items_per_second")}
+        line |= {key: mean_of(row, key) for key in ("steps", "train_seconds", "items_per_second")}
+        if decision := comparison.decision:
+            line |= {"standing": decision.standing(place), "validation_adjusted": comparison.adjusted[place]}
+        yield line
 
 
 def _estimate(name: str, prefix: str, mean: float, margin: float) -> Line:

@@ -6,43 +6,81 @@ from itertools import combinations
 from statistics import fmean
 
 from batchlab.report.comparison import Comparison
+from batchlab.report.decision import rounded_up
 from batchlab.report.diagnostics import DIAGNOSTICS, diagnostic_cell
 from batchlab.report.document import Table
 from batchlab.report.grouping import Row
 from batchlab.report.records import Run
 from batchlab.report.statistics import Means
+from batchlab.report.tuning import tuned
 
 ALL_PAIRS_UP_TO = 10
 MOST_CLASSES = 30
+MOST_FACTORS = 4
 MISSING = "-"
 
 
 def ranking(comparison: Comparison) -> Table:
-    differences, reference = comparison.differences["validation"], comparison.reference
-    header = [_row_title(comparison), "seeds", "validation", "test"]
-    rows = [
-        [row.label, str(len(row.runs)), *(_mean(comparison.means[part], place) for part in ("validation", "test"))]
-        for place, row in enumerate(comparison.rows)
-    ]
-    if comparison.ranked and len(rows) > 1:
-        header += ["vs best" if comparison.baseline is None else "vs baseline", "Holm p"]
-        for place, row in enumerate(rows):
-            cells = [_signed(differences.means.mean[place, reference]), _p(differences.p_holm[place, reference])]
-            row += ["", ""] if place == reference else cells
-    return Table(header, rows)
+    differences, reference, decision = comparison.differences["validation"], comparison.reference, comparison.decision
+    header = [_row_title(comparison), "runs", "validation", "test"]
+    rows = [[label, *_scores(comparison, place)] for place, label in enumerate(comparison.labels)]
+    if decision is None or len(rows) == 1:
+        return Table(header, rows)
+    header += ["vs best"] if comparison.baseline is None else ["vs baseline", "Holm p"]
+    for place, row in enumerate(rows):
+        cells = [_signed(differences.means.mean[place, reference]), _p(differences.p_holm[place, reference])]
+        row += (["", ""] if place == reference else cells)[: len(header) - len(row)]
+        bound = decision.bounds.upper[place, decision.pick]
+        could_lead = decision.standing(place) == "candidate" and math.isfinite(bound)
+        row += [rounded_up(bound) if could_lead else "", decision.standing(place)]
+    return Table([*header, "could lead by", "standing"], rows)
+
+
+def for_a_paper(comparison: Comparison) -> Table:
+    """The ranking, with a column for each thing that varied, unless a row has a name of the user's."""
+    names, factors, decision = comparison.names, comparison.factors, comparison.decision
+    header, rows = [_row_title(comparison)], [[label] for label in comparison.labels]
+    if comparison.labels == [names.words(row.values) for row in comparison.rows] and len(factors) <= MOST_FACTORS:
+        header = list(map(names.key, factors))
+        rows = [[names.value(key, row.values.get(key, MISSING)) for key in factors] for row in comparison.rows]
+    for place, row in enumerate(rows):
+        row += [*_scores(comparison, place), *([decision.standing(place)] if decision else [])]
+    return Table([*header, "runs", "validation", "test", *(["standing"] if decision else [])], rows, len(header))
 
 
 def grid(comparison: Comparison) -> Table | None:
-    """Validation scores, for a sweep over exactly two things."""
-    if len(comparison.factors) != 2 or not comparison.ranked:
+    """Validation scores, with one thing that varied across and the others down. None where most cells are empty."""
+    if len(comparison.factors) < 2 or not comparison.ranked:
         return None
+    names, across = comparison.names, comparison.best_over or comparison.factors[-1]
+    keys = [*(key for key in comparison.factors if key != across), across]
     cells = {
-        tuple(row.values.get(key, MISSING) for key in comparison.factors): _mean(comparison.means["validation"], place)
+        tuple(row.values.get(key, MISSING) for key in keys): _validation(comparison, place)
         for place, row in enumerate(comparison.rows)
     }
-    downs, acrosses = (sorted(set(values), key=_natural) for values in zip(*cells, strict=True))
-    header = [comparison.factors[0], *(f"{comparison.factors[1]}={value}" for value in acrosses)]
-    return Table(header, [[down, *(cells.get((down, across), MISSING) for across in acrosses)] for down in downs])
+    downs = sorted({values[:-1] for values in cells}, key=lambda values: list(map(_natural, values)))
+    columns = sorted({values[-1] for values in cells}, key=_natural)
+    if 2 * len(cells) <= len(downs) * len(columns):
+        return None
+    header = [*map(names.key, keys[:-1]), *(f"{names.key(across)}={names.value(across, value)}" for value in columns)]
+    rows = [
+        [*map(names.value, keys, down), *(cells.get((*down, value), MISSING) for value in columns)] for down in downs
+    ]
+    return Table(header, rows, len(keys) - 1)
+
+
+def at_their_best(comparison: Comparison) -> Table | None:
+    if (key := comparison.best_over) is None:
+        return None
+    rows = [
+        [
+            method,
+            comparison.names.value(key, comparison.rows[best].values.get(key, MISSING)),
+            *map(_score, (cross_validated, comparison.adjusted[best], comparison.means["test"].mean[best])),
+        ]
+        for method, best, _, cross_validated in tuned(comparison)
+    ]
+    return Table(["setting", f"best {comparison.names.key(key)}", "cross-validated", "validation", "test"], rows)
 
 
 def pairs(comparison: Comparison) -> Table:
@@ -57,7 +95,11 @@ def pairs(comparison: Comparison) -> Table:
             rows.append(
                 [*(labels[place] for place in pair), *figures, _p(differences.p[pair]), _p(differences.p_holm[pair])]
             )
-    return Table(["A", "B", "seeds", "A - B", "95% interval", "Holm interval", "p", "Holm p"], rows, word_columns=2)
+    return Table(
+        ["A", "B", f"{comparison.replicates.noun}s", "A - B", "95% interval", "Holm interval", "p", "Holm p"],
+        rows,
+        word_columns=2,
+    )
 
 
 def test_differences(comparison: Comparison) -> Table:
@@ -68,11 +110,13 @@ def test_differences(comparison: Comparison) -> Table:
             over_classes = MISSING if classes is None else _interval(*classes)
             rows.append([label, _signed(gap), _around(gap, differences.margin[place, reference]), over_classes])
     against = f"test {comparison.metric} vs {comparison.labels[reference]}"
-    return Table([_row_title(comparison), against, "95% over seeds", "95% over test classes"], rows)
+    return Table(
+        [_row_title(comparison), against, f"95% over {comparison.replicates.noun}s", "95% over test classes"], rows
+    )
 
 
-def seeds(comparison: Comparison) -> Table:
-    header = [_row_title(comparison), *(f"seed {seed}" for seed in comparison.seeds)]
+def replicates(comparison: Comparison) -> Table:
+    header = [_row_title(comparison), *comparison.replicates.names]
     table = comparison.scores["validation" if comparison.ranked else "test"]
     return Table(header, [[label, *map(_score, row)] for label, row in zip(comparison.labels, table, strict=True)])
 
@@ -111,7 +155,8 @@ def diagnostics(comparison: Comparison) -> Table | None:
 
     if not any(run.metrics.get("diagnostics") for run in comparison.runs):
         return None
-    return Table([_row_title(comparison), *DIAGNOSTICS], [[row.label, *cells(row)] for row in comparison.rows])
+    rows = [[label, *cells(row)] for label, row in zip(comparison.labels, comparison.rows, strict=True)]
+    return Table([_row_title(comparison), *DIAGNOSTICS], rows)
 
 
 def throughput(comparison: Comparison) -> Table:
@@ -120,13 +165,13 @@ def throughput(comparison: Comparison) -> Table:
 
     rows = [
         [
-            row.label,
+            label,
             each(row, lambda run: run.metrics.get("hardware", {}).get("name")),
             each(row, lambda run: run.metrics.get("precision")),
             *(f"{mean_of(row, key):,.0f}" for key in ("steps", "items_per_second")),
             f"{mean_of(row, 'train_seconds'):,.1f}",
         ]
-        for row in comparison.rows
+        for label, row in zip(comparison.labels, comparison.rows, strict=True)
     ]
     return Table([_row_title(comparison), "hardware", "precision", "steps", "items a second", "seconds"], rows, 3)
 
@@ -136,7 +181,7 @@ def mean_of(row: Row, key: str) -> float:
 
 
 def _row_title(comparison: Comparison) -> str:
-    return comparison.factors[0] if len(comparison.factors) == 1 else "setting"
+    return comparison.names.key(comparison.factors[0]) if len(comparison.factors) == 1 else "setting"
 
 
 def _natural(value: str) -> tuple[float, str]:
@@ -154,9 +199,18 @@ def _signed(value: float) -> str:
     return MISSING if math.isnan(value) else f"{value:+.4f}"
 
 
-def _mean(means: Means, place: int) -> str:
-    margin = means.margin()[place]
-    return _score(means.mean[place]) + ("" if math.isnan(margin) else f" ± {margin:.4f}")
+def _scores(comparison: Comparison, place: int) -> list[str]:
+    test = comparison.means["test"]
+    runs = len(comparison.rows[place].runs)
+    return [str(runs), _validation(comparison, place), _mean(test.mean[place], test.margin()[place])]
+
+
+def _validation(comparison: Comparison, place: int) -> str:
+    return _mean(comparison.adjusted[place], comparison.means["validation"].margin()[place])
+
+
+def _mean(mean: float, margin: float) -> str:
+    return _score(mean) + ("" if math.isnan(margin) else f" ± {margin:.4f}")
 
 
 def _interval(low: float, high: float) -> str:

@@ -1,121 +1,117 @@
-"""What a comparison shows, in plain words."""
+"""What a comparison shows: in plain words, and as verdict.json holds it."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from batchlab.report.comparison import Comparison
-from batchlab.report.records import Run
-from batchlab.report.statistics import MOST_SEEDS, seeds_needed
+from batchlab.report.decision import Decision, rounded_up
+from batchlab.report.naming import listed
 
-MOST_NAMED = 7
+VERDICT_FORMAT = 1
 
 
 def verdict(comparison: Comparison) -> str:
-    labels, metric = comparison.labels, f"validation {comparison.metric}"
-    differences = comparison.differences["validation"]
-    if not comparison.ranked:
+    labels, decision = comparison.labels, comparison.decision
+    if decision is None:
         return "No verdict: these runs have no validation scores, and test scores must not pick a winner."
+    if len(labels) == 1 and comparison.dropped:
+        return " ".join([f"Use {labels[0]}: it is the only row that did not fail.", *_failures(comparison)])
     if len(labels) == 1:
         return f"No verdict: every run is {labels[0]}, so there is nothing to compare it with."
-    lead = f"{labels[0]} has the best {metric} ({comparison.means['validation'].mean[0]:.4f})"
-    untested = [place for place in range(1, len(labels)) if np.isnan(differences.p[0, place])]
-    if len(untested) == len(labels) - 1:
+    if np.isinf(np.delete(decision.bounds.upper[:, decision.pick], decision.pick)).all():
         return (
-            f"No verdict: {lead}, but one seed can't tell a difference from training noise. "
-            "Run every row with the same three seeds or more, such as seed=0,1,2."
+            f"No verdict: {labels[decision.pick]} has {_its_score(comparison, decision)}, but one "
+            f"{comparison.replicates.noun} can't tell a difference from noise. batchlab race adds as many as it takes."
         )
-
-    beaten = _ahead_of(comparison, 0)
-    if len(beaten) == len(labels) - 1:
-        seeds = _seeds(comparison, beaten)
-        sentences = [f"{labels[0]} is the best: its {metric} beats every other row's, with {seeds}."]
-    else:
-        sentences = [f"No clear winner. {lead}."]
-        if close := [place for place in range(1, len(labels)) if place not in beaten and place not in untested]:
-            sentences.append(
-                f"It can't be told apart with {_seeds(comparison, close)} from {_names(labels, close)}; "
-                f"{_what_it_would_take(comparison, close[0])}."
-            )
-        if beaten:
-            sentences.append(f"It does beat {_names(labels, beaten)}.")
-        if untested:
-            sentences.append(f"It shares too few seeds with {_names(labels, untested)} for a test.")
-    if (baseline := comparison.baseline) is not None:
-        better = [place for place in range(len(labels)) if baseline in _ahead_of(comparison, place)]
-        sentences.append(f"Shown to beat the baseline, {labels[baseline]}: {_names(labels, better) or 'none'}.")
-    return " ".join(sentences)
+    sentences = [*_advice(comparison, decision), *_failures(comparison), *_against_baseline(comparison)]
+    return " ".join([*sentences, _scope(comparison)])
 
 
-def fairness(comparison: Comparison) -> str:
-    """What the rows had in common, and what not, by the runs' own records."""
-    runs = comparison.runs
-    same, different = ["split"], []
-    weights = {(run.seed, run.metrics.get("initial_weights")) for run in runs}
-    if len(weights) > len(comparison.seeds):
-        different.append("initial weights")
-    elif all(digest for _, digest in weights):
-        same.append("initial weights for each seed")
-
-    conditions: dict[str, Callable[[Run], object]] = {
-        "loss": lambda run: run.settings.get("loss"),
-        "steps": lambda run: run.metrics["steps"],
-        "batch size": lambda run: run.settings.get("batch_size"),
-        "group size": _group_size,
-        "precision": lambda run: run.metrics.get("precision"),
+def stored_verdict(comparison: Comparison) -> dict[str, Any]:
+    """A shortfall that has no bound is null, as JSON has no infinity."""
+    labels, decision, goal = comparison.labels, comparison.decision, comparison.goal
+    stored: dict[str, Any] = {
+        "metric": comparison.metric,
+        "pick": None,
+        "candidates": labels,
+        "shortfall": None,
+        "decided": False,
     }
-    for name, read in conditions.items():
-        values = list(dict.fromkeys(str(read(run)) for run in runs if read(run) is not None))
-        partly = ", where the sampler has one" if name == "group size" and None in map(read, runs) else ""
-        if len(values) > 1:
-            different.append(f"{name} ({_join(values)})")
-        elif name == "loss" and any(key.startswith("loss.") for key in comparison.factors):
-            different.append("the loss's options")
-        elif values:
-            same.append(f"{name} ({values[0]}{partly})")
-
-    text = f"Every row had the same {_join(same)}."
-    if different:
-        text += f" They differ in {_join(different)}, which may account for a difference in score."
-    for kind in ("hardware", "versions"):
-        if any(run.metrics.get(kind) != runs[0].metrics.get(kind) for run in runs):
-            text += f" Not all ran with the same {kind}."
-    return text
+    if decision is not None:
+        found = decision.selection
+        stored["pick"], stored["candidates"] = labels[found.pick], [labels[row] for row in found.candidates]
+        stored["shortfall"] = found.shortfall if math.isfinite(found.shortfall) else None
+        stored["decided"] = found.decided and (len(labels) > 1 or bool(comparison.dropped))
+    return stored | {
+        "runs": len(comparison.runs),
+        "margin": goal.margin,
+        "confidence": goal.confidence,
+        "best_over": comparison.best_over,
+        "ruled_out": [labels[row] for row in decision.ruled_out] if decision else [],
+        "dropped": comparison.dropped,
+        "splits_vary": comparison.replicates.splits_vary,
+        "text": verdict(comparison),
+    }
 
 
-def _ahead_of(comparison: Comparison, place: int) -> list[int]:
-    differences = comparison.differences["validation"]
-    wins = differences.significant[place] & (comparison.sign * differences.means.mean[place] > 0)
-    return np.flatnonzero(wins).tolist()
+def _advice(comparison: Comparison, decision: Decision) -> Iterator[str]:
+    def names(rows: Iterable[int]) -> str:
+        return listed(comparison.methods[row] for row in rows)
+
+    found, goal, label = decision.selection, decision.goal, comparison.labels[decision.pick]
+    yield f"Use {label}{'' if found.decided else ' for now'}: it has {_its_score(comparison, decision)}."
+    sure, margin = f"At {100 * goal.confidence:g}% confidence", f"the margin of {goal.margin:g}"
+    rival = "no row" if comparison.best_over is None else f"no other, at its own best {comparison.best_over},"
+    if found.shortfall == 0:
+        yield f"{sure}, {rival} is better at all, let alone by {margin}."
+    elif math.isinf(found.shortfall):
+        unbounded = [row for row in decision.open if np.isinf(decision.bounds.upper[row, decision.pick])]
+        yield f"It shares too few runs with {names(unbounded or decision.open)} to say what could be lost by it."
+    else:
+        within = "within" if found.decided else "more than"
+        yield f"{sure}, {rival} is better by more than {rounded_up(found.shortfall)}, which is {within} {margin}."
+    if len(decision.as_good) > 1:
+        loss = rounded_up(decision.bounds.shortfalls[decision.as_good].max())
+        either = "either" if len(decision.as_good) == 2 else "any"
+        yield f"{names(decision.as_good)} are each within {loss} of the best: take {either}."
+    if others := [row for row in found.candidates[1:] if row not in (*decision.as_good, *decision.open)]:
+        yield f"Not ruled out, but with no more than the margin to gain: {names(others)}."
+    if decision.ruled_out:
+        yield f"Ruled out: {names(decision.ruled_out)}."
+    if decision.open:
+        more = "The same race with a higher --max-runs" if goal.sequential else "batchlab race"
+        yield f"Still open: {names(decision.open)}. {more} adds runs until that is settled."
 
 
-def _what_it_would_take(comparison: Comparison, rival: int) -> str:
-    differences = comparison.differences["validation"]
-    gap, spread = differences.means.mean[0, rival], differences.means.spread[0, rival]
-    size = f"a difference of this size ({abs(gap):.4f}, to {comparison.labels[rival]})"
-    needed = seeds_needed(gap, spread, differences.tests)
-    if needed is None:
-        return f"not even {MOST_SEEDS:,} seeds would show {size}"
-    return f"a fresh sweep of about {max(needed, differences.means.count[0, rival] + 1)} seeds would show {size}"
+def _its_score(comparison: Comparison, decision: Decision) -> str:
+    best = "the best" if decision.pick == 0 else "the candidates' best"
+    return f"{best} validation {comparison.metric} ({comparison.adjusted[decision.pick]:.4f})"
 
 
-def _seeds(comparison: Comparison, rivals: Sequence[int]) -> str:
-    counts = comparison.differences["validation"].means.count[0, rivals]
-    return f"{counts.min()} seeds" if counts.min() == counts.max() else f"{counts.min()} to {counts.max()} seeds"
+def _failures(comparison: Comparison) -> Iterator[str]:
+    if comparison.dropped:
+        yield f"Dropped, as a run failed: {listed(comparison.dropped)}."
+    if failing := [label for label, row in zip(comparison.labels, comparison.rows, strict=True) if row.failures]:
+        yield f"Some runs of {listed(failing)} failed, and only the others are counted, which may favour them."
 
 
-def _group_size(run: Run) -> str | None:
-    classes, batch = (run.settings.get(key, "") for key in ("sampler.classes_per_batch", "batch_size"))
-    if classes.isdigit() and batch.isdigit():
-        return str(int(batch) // max(int(classes), 1))
-    return run.settings.get("sampler.samples_per_class")
+def _against_baseline(comparison: Comparison) -> Iterator[str]:
+    if (baseline := comparison.baseline) is not None and not comparison.goal.sequential:
+        differences = comparison.differences["validation"]
+        wins = differences.significant[:, baseline] & (comparison.sign * differences.means.mean[:, baseline] > 0)
+        better = listed(comparison.labels[row] for row in np.flatnonzero(wins))
+        yield f"Shown to beat the baseline, {comparison.labels[baseline]}, by Holm's test: {better or 'none'}."
 
 
-def _names(labels: Sequence[str], places: Iterable[int]) -> str:
-    return _join([labels[place] for place in places])
-
-
-def _join(words: Sequence[str]) -> str:
-    if len(words) > MOST_NAMED:
-        words = [*words[: MOST_NAMED - 1], f"{len(words) - MOST_NAMED + 1} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+def _scope(comparison: Comparison) -> str:
+    if comparison.replicates.splits_vary:
+        return f"This holds for these data, over {len(comparison.replicates.names)} validation splits."
+    if all(run.metrics.get("data", {}).get("shared_fingerprint", "unknown") is None for run in comparison.runs):
+        return "This is conditional on the one validation set that was given, which is fixed: only the seed varied."
+    return (
+        "This is conditional on one validation split, whose luck can reverse a ranking: only the seed varied. "
+        "batchlab race varies both."
+    )

@@ -1,37 +1,61 @@
-"""From run folders to the files of a report."""
+"""A report, and its files."""
 
+import json
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from batchlab.errors import UserError, closest, first_few
+from batchlab.errors import UserError
 from batchlab.report import outline, plots
-from batchlab.report.comparison import Comparison
-from batchlab.report.document import Picture, as_html, as_markdown, print_blocks
-from batchlab.report.grouping import group_runs
-from batchlab.report.records import Run, read_run, read_runs
+from batchlab.report.document import Block, Picture, as_html, as_markdown, as_page, print_blocks
+from batchlab.report.latex import as_latex
+from batchlab.report.options import Options
+from batchlab.report.reading import read_comparisons
+from batchlab.report.records import Run, read_run
 from batchlab.report.summary import summary_csv
+from batchlab.report.verdict import VERDICT_FORMAT, stored_verdict
 from batchlab.system.files import write_atomically
 
 
-def write_report(folders: Sequence[Path], out: Path, metric: str | None = None, baseline: str | None = None) -> None:
-    """Print the table and the verdict, and write report.html, report.md and summary.csv into `out`."""
-    runs, left_out = read_runs(folders)
-    if not runs and not left_out:
-        raise UserError(
-            f"There is no run in {first_few(folders)}. Name a folder that has a metrics.json in or below it."
-        )
-    sections, repeats = group_runs(runs)
-    left_out += repeats
-    comparisons = [Comparison(rows, metric, baseline) for rows in sections]
-    if comparisons:
-        _check_found("--metric", metric, [c.metric == metric for c in comparisons], comparisons[0].metrics)
-        _check_found("--baseline", baseline, [c.baseline is not None for c in comparisons], comparisons[0].labels)
-    print_blocks(outline.brief(comparisons, left_out))
+class Report(dict[str, Any]):
+    """What verdict.json holds. A notebook shows the whole report."""
 
-    blocks = outline.full(comparisons, left_out)
-    files = {block.file: block.png for block in blocks if isinstance(block, Picture)}
-    files["report.html"], files["report.md"] = as_html(blocks).encode(), as_markdown(blocks).encode()
-    files["summary.csv"] = summary_csv(comparisons, left_out).encode()
+    def __init__(self, folders: Sequence[Path], options: Options) -> None:
+        self._formats = options.formats
+        self._comparisons, self._left_out = read_comparisons(folders, options)
+        super().__init__(format=VERDICT_FORMAT, comparisons=list(map(stored_verdict, self._comparisons)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+    def _repr_html_(self) -> str:
+        return as_html(self._blocks)
+
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        return outline.full(self._comparisons, self._left_out)
+
+    def _files(self) -> dict[str, str | bytes]:
+        files: dict[str, str | bytes] = {
+            "verdict.json": json.dumps(self, indent=2) + "\n",
+            "summary.csv": summary_csv(self._comparisons, self._left_out).encode(),
+            "report.html": as_page(self._blocks).encode(),
+            "report.md": as_markdown(self._blocks).encode(),
+        }
+        if "tex" in self._formats:
+            files["table.tex"] = as_latex(outline.for_a_paper(self._comparisons)).encode()
+        for picture in (block for block in self._blocks if isinstance(block, Picture)):
+            files[f"{picture.stem}.png"] = picture.png
+            files |= {f"{picture.stem}.{kind}": picture.render(kind) for kind in self._formats if kind != "tex"}
+        return files
+
+
+def write_report(folders: Sequence[Path], out: Path, options: Options) -> Report:
+    """Print the table and the verdict, and write the files into `out`."""
+    report = Report(folders, options)
+    print_blocks(outline.brief(report._comparisons, report._left_out))
+    files = report._files()
     try:
         for name, content in files.items():
             (out / name).parent.mkdir(parents=True, exist_ok=True)
@@ -40,18 +64,14 @@ def write_report(folders: Sequence[Path], out: Path, metric: str | None = None, 
         raise UserError(
             f"The report can't be written to {out} ({error.strerror}). Use batchlab compare with --out FOLDER."
         ) from error
-    print(f"\nReport: {out / 'report.html'}, with report.md and summary.csv beside it")
+    others = dict.fromkeys("".join(name.partition("/")[:2]) for name in files if name != "report.html")
+    print(f"\nReport: {out / 'report.html'}. Beside it: {', '.join(others)}")
+    return report
 
 
 def write_run_plots(folder: Path) -> None:
     run = read_run(folder, finishing=True)
     if isinstance(run, Run):
-        for name, png in {"curves.png": plots.run_curves(run), "det.png": plots.det_curves([[run]])}.items():
-            if png is not None:
-                write_atomically(folder / name, png)
-
-
-def _check_found(flag: str, asked: str | None, found: Sequence[bool], known: Sequence[str]) -> None:
-    if asked is not None and not any(found):
-        example = closest(asked, known) or known[0]
-        raise UserError(f"{flag} {asked} is not among these runs' {first_few(known, 12)}. Try {flag} '{example}'.")
+        for name, render in {"curves.png": plots.run_curves(run), "det.png": plots.det_curves([[run]])}.items():
+            if render is not None:
+                write_atomically(folder / name, render("png"))

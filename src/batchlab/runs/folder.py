@@ -83,6 +83,11 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
+def failed_by_itself(metrics: Mapping[str, Any]) -> bool:
+    """As opposed to a full disk, say, after which the same run may well finish."""
+    return metrics.get("status") == "failed" and not metrics.get("machine_fault")
+
+
 def _write_table(path: Path, columns: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
     with (
         atomic_path(path) as temporary,

@@ -12,7 +12,7 @@ from batchlab.errors import UserError
 from batchlab.runs.folder import RunFolder, headline, read_json
 from batchlab.runs.log import LogFile, Terminal, logging_to
 from batchlab.runs.request import BUDGETS, Request, corrupt_file
-from batchlab.system.faults import explained_faults, resume_command
+from batchlab.system.faults import MachineFault, explained_faults, resume_command
 from batchlab.system.files import remove_temporary_files
 from batchlab.system.locks import InUseError, exclusively
 
@@ -49,7 +49,8 @@ class Attempt:
             except Exception as error:
                 log.debug("The run failed", exc_info=True)
                 cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-                self._leave(status="failed", error=cause)
+                fault = {"machine_fault": True} if isinstance(error, MachineFault) else {}
+                self._leave(status="failed", error=cause, **fault)
                 raise
 
     def is_finished(self, data: Mapping[str, Any]) -> bool:
@@ -82,7 +83,8 @@ class Attempt:
             finished = {key: metrics.pop(key, None) for key in ("steps", "best_step", "validation", "test")}
             finished |= {"test_sets": metrics.pop("test_sets")} if "test_sets" in metrics else {}
             entries["extended_from"] = [*metrics.get("extended_from", []), finished]
-        metrics.pop("error", None)
+        for key in ("error", "machine_fault"):
+            metrics.pop(key, None)
         asked = {"choices": request.choices, "overrides": request.overrides, "config_dirs": request.config_dirs}
         first = {"status": "running", "sampler": request.choices.get("sampler"), "seed": request.config.get("seed")}
         # In this order, a kill never leaves a larger budget beside the status `finished`.

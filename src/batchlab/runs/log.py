@@ -1,11 +1,13 @@
 """Where a run's messages go: to the terminal, and to its log once it may write there."""
 
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import ClassVar
 
 log = logging.getLogger("batchlab")
 
@@ -36,16 +38,36 @@ class LogFile(logging.Handler):
 
 
 class Terminal(logging.Handler):
+    """While `quiet`, it shows only warnings, and none that an earlier run in this process has shown."""
+
+    quiet: ClassVar[bool] = False
+    _shown: ClassVar[set[str]] = set()
+
     def __init__(self) -> None:
         super().__init__(logging.INFO)
 
     def emit(self, record: logging.LogRecord) -> None:
+        if self.quiet:
+            wording = re.sub(r"\d+", "", record.getMessage())  # The figures in it change with the split.
+            if record.levelno < logging.WARNING or wording in self._shown:
+                return
+            self._shown.add(wording)
         # The streams are looked up each time, because a progress bar swaps them to keep itself last.
         with suppress(BrokenPipeError):  # Ctrl-C also ends the `tee` behind a run, which still has to save.
             if record.levelno >= logging.WARNING:
                 print(f"warning: {record.getMessage()}", file=sys.stderr, flush=True)
             else:
                 print(record.getMessage(), flush=True)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For one of a race's many runs, whose log still has everything."""
+    Terminal.quiet = True
+    try:
+        yield
+    finally:
+        Terminal.quiet = False
 
 
 @contextmanager

@@ -82,6 +82,21 @@ class Race:
             wanted.insert(0, (leader, counts[leader]))
         return wanted[:room]
 
+    def runs_to_come(self) -> int:
+        """A guess: what it would take if every mean stayed as it is, and the bounds went on narrowing."""
+        counts = np.array([len(self.scores[row]) for row in self.alive])
+        needed = np.maximum(counts, FIRST_REPLICATES)
+        if counts.min() >= FIRST_REPLICATES:
+            bounds = self._bounds()
+            leader, *rivals = map(self.alive.index, self.still_in())
+            for rival in rivals:
+                gap = bounds.means[rival] - bounds.means[leader]
+                narrowing = (bounds.upper[rival, leader] - gap) / max(self.margin - gap, 1e-6)
+                needed[rival] = math.ceil(counts[[rival, leader]].min() * narrowing**2)
+            needed[leader] = needed[[leader, *rivals]].max()
+        runs = max(int(np.maximum(needed - counts, 0).sum()), len(self.next_round()))
+        return runs if self.max_runs is None else min(runs, self.max_runs - self.runs)
+
     def still_in(self) -> list[int]:
         """The leader, and then whoever could be better by more than the margin, the likeliest first."""
         bounds = self._bounds()

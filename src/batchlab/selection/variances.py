@@ -1,6 +1,6 @@
 """How noisy each pair's difference is. Three replicates say little of that, so the pairs borrow from each other."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -12,7 +12,8 @@ OUTLIER_RISK = 0.02
 """The most often that equally noisy rows are taken for unequal."""
 
 
-class Pairs(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Pairs:
     """Row i less row j on the `count` replicates that both have, at [i, j]. Under 2, `variance` is infinite."""
 
     count: np.ndarray
@@ -40,7 +41,7 @@ def paired(scores: np.ndarray) -> Pairs:
 
 
 def _shrunk_freedom(own: np.ndarray, rest: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """The prior includes the pair's own variance, so their degrees of freedom don't just add. This is Satterthwaite's."""
+    """The prior includes the pair's own variance, so their freedoms don't just add. This is Satterthwaite's rule."""
     with np.errstate(invalid="ignore"):
         weight = (own + prior * own / (own + rest)) / (own + prior)
         effective = np.floor(1 / (weight**2 / own + (1 - weight) ** 2 / rest) + 1e-9)
@@ -52,7 +53,7 @@ def _alike_in_noise(squares: np.ndarray, freedom: np.ndarray) -> np.ndarray:
 
     The noisiest row is set aside, again and again, down to half of them. Each is tested against those that are left.
     """
-    left = freedom.any(axis=1)
+    left: np.ndarray = freedom.sum(axis=1) > 0
     alike, rows = left.copy(), int(left.sum())
     for others in range(rows - 1, max(2, rows // 2) - 1, -1):
         own_freedom = freedom @ left

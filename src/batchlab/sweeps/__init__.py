@@ -1,5 +1,5 @@
-"""Jobs under Hydra: launching them, the sweep folder, resuming, and inspecting every sampler."""
+"""Jobs under Hydra: launching them, the sweep folder, races, resuming, and inspecting every sampler."""
 
-from batchlab.sweeps.folder import SweepWatcher
+from batchlab.sweeps.watcher import SweepWatcher
 
 __all__ = ["SweepWatcher"]

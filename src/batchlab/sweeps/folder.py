@@ -1,16 +1,14 @@
 """The sweep folder, and its record of the commands that ran in it."""
 
+import hashlib
 import json
-import os
-import sys
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple
 
-from hydra.experimental.callback import Callback
-from omegaconf import DictConfig
-
-from batchlab.errors import UserError
 from batchlab.runs.folder import RUN_FORMAT, read_json
+from batchlab.runs.identity import MACHINE_KEYS
 from batchlab.runs.request import corrupt_file
 from batchlab.system.files import write_atomically
 
@@ -32,28 +30,16 @@ def read_commands(folder: Path) -> list[Command]:
         raise corrupt_file(path, error) from error
 
 
-class SweepWatcher(Callback):
-    """Notes a sweep's folder. Hydra calls nothing at the end of a sweep in which a job failed, so it can't report.
+def add_command(folder: Path, command: Command) -> None:
+    commands = [*(other for other in read_commands(folder) if other != command), command]
+    stored = {"format": RUN_FORMAT, "commands": [entry._asdict() for entry in commands]}
+    write_atomically(folder / SWEEP_FILE, json.dumps(stored, indent=2) + "\n")
 
-    Attributes:
-        arguments: The command to add to the folder's record.
-    """
 
-    folder: ClassVar[Path | None] = None
-    arguments: ClassVar[list[str] | None] = None
-
-    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
-        try:
-            if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-                raise UserError(
-                    "torchrun takes one run, not a sweep. Run jobs side by side with hydra/launcher=joblib."
-                )
-            SweepWatcher.folder = folder = Path(config.hydra.sweep.dir).absolute()
-            commands = read_commands(folder)
-        except UserError as error:  # Hydra would make a warning of it, and go on.
-            print(f"error: {error}", file=sys.stderr)
-            sys.exit(2)
-        if self.arguments is not None and (command := Command(self.arguments, str(Path.cwd()))) not in commands:
-            folder.mkdir(parents=True, exist_ok=True)
-            stored = {"format": RUN_FORMAT, "commands": [entry._asdict() for entry in (*commands, command)]}
-            write_atomically(folder / SWEEP_FILE, json.dumps(stored, indent=2) + "\n")
+def race_folder(dataset: str | None, grid: Mapping[str, Sequence[str]]) -> str:
+    """It is named from what all rows share, so that a race with a further row finds the runs of the others."""
+    shared = sorted(
+        words[0] for key, words in grid.items() if len(words) == 1 and key not in ("sampler", *MACHINE_KEYS)
+    )
+    readable = re.sub(r"\W", "_", str(dataset), flags=re.ASCII)
+    return f"outputs/sweeps/races/{readable}-{hashlib.sha256(json.dumps(shared).encode()).hexdigest()[:8]}"

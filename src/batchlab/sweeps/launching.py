@@ -5,7 +5,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import hydra
@@ -15,10 +15,14 @@ from omegaconf import DictConfig, OmegaConf
 
 from batchlab.config.compose import conf_folder, plain_values, request_of
 from batchlab.config.overrides import explained, overridden
+from batchlab.errors import UserError
 from batchlab.runs.identity import job_name
-from batchlab.sweeps.folder import SweepWatcher
+from batchlab.runs.log import quietly
 from batchlab.sweeps.pool import as_a_pool_job, stopping_with_the_pool
+from batchlab.sweeps.watcher import Refusal, SweepWatcher, sweeper_of
 from batchlab.system.machine import import_quickly
+
+RACE = "hydra/sweeper=race"
 
 
 def launch(arguments: Sequence[str], recorded: bool = True) -> None:
@@ -29,21 +33,34 @@ def launch(arguments: Sequence[str], recorded: bool = True) -> None:
         # Hydra would make each rank a folder by its own clock, and only the first rank's is used.
         arguments = overridden(arguments, ["hydra.run.dir=."])
     with explained(arguments), _command_line(arguments), stopping_with_the_pool():
-        hydra.main(str(conf_folder()), "config", version_base="1.3")(task)()
+        try:
+            hydra.main(str(conf_folder()), "config", version_base="1.3")(task)()
+        except Refusal as refusal:
+            raise refusal.__cause__ or refusal from None
+
+
+def race_arguments(overrides: Sequence[str], **settings: float | str | None) -> list[str]:
+    """The command for `launch`. Those of the sweeper's `settings` that are None are left as they are."""
+    given = [f"hydra.sweeper.{name}={value}" for name, value in settings.items() if value is not None]
+    return ["-m", RACE, *overrides, *given]
 
 
 def task(config: DictConfig) -> float | None:
     """One job. It returns the validation score that `trainer.monitor` names, for Hydra's sweepers."""
     job = HydraConfig.get()
+    racing = sweeper_of(job) == "RaceSweeper"
+    if racing and job.mode != RunMode.MULTIRUN:
+        raise UserError(f"{RACE} is for a sweep. Add -m, or use batchlab race.")
     try:
-        with as_a_pool_job():
+        with as_a_pool_job(), quietly() if racing else nullcontext():
             import_quickly("batchlab.experiment")
             from batchlab.experiment import run
 
             metrics = run(request_of(config, job), Path(job.runtime.output_dir))
     except Exception as error:
         if job.mode == RunMode.MULTIRUN:  # The sweep goes on, and Hydra raises only its first error at the end.
-            print(f"This job failed: {error}", file=sys.stderr, flush=True)
+            if not racing:  # A race says it when it drops the row.
+                print(f"This job failed: {error}", file=sys.stderr, flush=True)
             _release_frames(error)
         raise
     finally:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.runs.folder import RunFolder
-from batchlab.sweeps.folder import SweepWatcher
+from batchlab.sweeps.watcher import SweepWatcher
 from batchlab.system.faults import resume_command
 from batchlab.system.locks import is_held_elsewhere
 from batchlab.system.signals import STOP_SIGNALS, Interrupted, handling

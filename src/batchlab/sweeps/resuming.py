@@ -1,18 +1,20 @@
 """`batchlab resume`: asking again for what a folder was asked for."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from batchlab.config.overrides import overridden, parsed, with_values
+from batchlab.config.overrides import overridden, parsed, quoted, with_values
 from batchlab.config.trust import foreign_targets, foreign_words, require_trust, working_in
 from batchlab.errors import UserError
+from batchlab.report.records import read_runs
 from batchlab.runs.folder import RunFolder
 from batchlab.runs.identity import MACHINE_KEYS
 from batchlab.runs.request import Request
 from batchlab.sweeps.folder import SWEEP_FILE, read_commands
-from batchlab.sweeps.launching import launch
+from batchlab.sweeps.launching import RACE, launch
+from batchlab.sweeps.searching import CannotReplay
+from batchlab.sweeps.watcher import SweepWatcher
 from batchlab.system.machine import import_quickly
 
 
@@ -40,8 +42,10 @@ def _resume_run(folder: Path, overrides: Sequence[str], trust: bool) -> None:
 
 
 def _resume_sweep(folder: Path, overrides: Sequence[str], trust: bool) -> None:
-    """Every command is run again, and its finished jobs are passed over."""
+    """Every command is run again, and its finished jobs are passed over. A race takes the place of earlier ones."""
     commands, errors = read_commands(folder), []
+    superseded = [command for command in commands if RACE in command.arguments][:-1]
+    commands = [command for command in commands if command not in superseded]
     for word in overrides:
         if word.partition("=")[0] not in MACHINE_KEYS and not word.lstrip("+").startswith("hydra"):
             raise UserError(
@@ -49,15 +53,25 @@ def _resume_sweep(folder: Path, overrides: Sequence[str], trust: bool) -> None:
             )
     if not trust:
         require_trust([word for command in commands for word in foreign_words(command.arguments)], folder)
-    moved = "hydra.sweep.dir='" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + (m[2] and "\\'"), str(folder)) + "'"
+    moved = f"hydra.sweep.dir={quoted(folder)}"
     for arguments, working_folder in commands:
         with working_in(working_folder, trust):
             try:
                 launch(overridden(arguments, [*overrides, moved]), recorded=False)
+            except CannotReplay as reason:
+                print(f"{reason} The report names the best of those that there are.", flush=True)
+                _resume_stopped_jobs(folder, [word for word in overrides if "hydra" not in word], trust)
             except Exception as error:  # As within one command, a failed job costs the others nothing.
                 errors.append(error)
     if errors:
         raise errors[0]
+
+
+def _resume_stopped_jobs(folder: Path, overrides: Sequence[str], trust: bool) -> None:
+    SweepWatcher.folder = folder
+    for run in read_runs([folder])[1]:
+        if run.status in ("running", "interrupted", "failed") and not run.failed_by_itself:
+            _resume_run(run.path, overrides, trust)
 
 
 def _changed(request: Request, overrides: Sequence[str]) -> Request:

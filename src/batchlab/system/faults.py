@@ -12,6 +12,10 @@ from batchlab.errors import UserError
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+class MachineFault(UserError):
+    """It says nothing against the run's settings."""
+
+
 def resume_command(folder: Path) -> str:
     return shlex.join(["batchlab", "resume", str(folder)])
 
@@ -25,13 +29,13 @@ def explained_faults(folder: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno not in NO_ROOM:
             raise
-        raise UserError(f"{folder} can't be written ({error.strerror}). Make room. {resume}") from error
+        raise MachineFault(f"{folder} can't be written ({error.strerror}). Make room. {resume}") from error
     except RuntimeError as error:
         if found := re.search(r"^DataLoader worker \(.*?\) (.*?)(?:\.|$)", str(error), re.MULTILINE):
-            raise UserError(
+            raise MachineFault(
                 f"A loader worker {found[1]}. It may have run out of memory, or of shared memory: try fewer, with "
                 f"loader.workers=1. {resume}"
             ) from error
         if re.search(r"gloo.*(Connection (closed|reset)|Broken pipe)", str(error), re.IGNORECASE | re.DOTALL):
-            raise UserError("Another rank has stopped, so this one does too. Its output says why.") from error
+            raise MachineFault("Another rank has stopped, so this one does too. Its output says why.") from error
         raise

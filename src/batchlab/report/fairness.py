@@ -1,0 +1,63 @@
+"""What the rows had in common, and what not, by the runs' own records."""
+
+from collections.abc import Callable
+
+from batchlab.report.comparison import Comparison
+from batchlab.report.naming import listed
+from batchlab.report.records import Run
+
+RATE = "optimizer.lr"
+SETTINGS = {"loss": "loss", "learning rate": RATE, "steps": "trainer.steps", "batch size": "batch_size"}
+
+
+def fairness(comparison: Comparison) -> str:
+    runs = comparison.runs
+    same, different = ["splits" if comparison.replicates.splits_vary else "split"], []
+    weights = {(run.repeat.seed, run.metrics.get("initial_weights")) for run in runs}
+    if len(weights) > len(comparison.replicates.seeds):
+        different.append("initial weights")
+    elif all(digest for _, digest in weights):
+        same.append("initial weights for each seed")
+
+    conditions: dict[str, Callable[[Run], object]] = {
+        "loss": lambda run: run.settings.get("loss"),
+        "learning rate": lambda run: comparison.names.value(RATE, run.settings.get(RATE, "")) or None,
+        "steps": lambda run: run.metrics["steps"],
+        "batch size": lambda run: run.settings.get("batch_size"),
+        "group size": _group_size,
+        "precision": lambda run: run.metrics.get("precision"),
+    }
+    for name, read in conditions.items():
+        values = list(dict.fromkeys(str(read(run)) for run in runs if read(run) is not None))
+        partly = ", where the sampler has one" if name == "group size" and None in map(read, runs) else ""
+        if comparison.best_over and SETTINGS.get(name) == comparison.best_over:
+            continue
+        if len(values) > 1:
+            different.append(f"{name} ({listed(values)})")
+        elif name == "loss" and any(key.startswith("loss.") for key in comparison.factors):
+            different.append("the loss's options")
+        elif values:
+            same.append(f"{name} ({values[0]}{partly})")
+
+    text = f"Every row had the same {listed(same)}."
+    if different:
+        text += f" They differ in {listed(different)}, which may account for a difference in score."
+    if key := comparison.best_over:
+        name = next((name for name in SETTINGS if SETTINGS[name] == key), key)
+        tried = dict.fromkeys(
+            comparison.names.value(key, row.values[key]) for row in comparison.rows if key in row.values
+        )
+        text += f" Each is taken at its own best {name} of {listed(tried)}."
+    elif RATE not in comparison.factors and len(comparison.rows) > 1:
+        text += f" One learning rate may suit some rows better than others: sweep it, with --best-over {RATE}."
+    for kind in ("hardware", "versions"):
+        if any(run.metrics.get(kind) != runs[0].metrics.get(kind) for run in runs):
+            text += f" Not all ran with the same {kind}."
+    return text
+
+
+def _group_size(run: Run) -> str | None:
+    classes, batch = (run.settings.get(key, "") for key in ("sampler.classes_per_batch", "batch_size"))
+    if classes.isdigit() and batch.isdigit():
+        return str(int(batch) // max(int(classes), 1))
+    return run.settings.get("sampler.samples_per_class")

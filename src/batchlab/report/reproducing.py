@@ -1,0 +1,50 @@
+"""The commands that make a comparison's runs."""
+
+import json
+import math
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from batchlab.report.records import Run
+from batchlab.runs.race import RaceRecord
+
+
+def race_command(race: RaceRecord, run: Run) -> str:
+    flags = ["--margin", f"{race.margin:g}", "--confidence", f"{race.confidence:g}", "--max-runs", str(race.max_runs)]
+    flags += ["--best-over", race.best_over] if race.best_over else []
+    return shlex.join(["batchlab", "race", *_config_flags(run), *race.overrides, *flags])
+
+
+def sweep_commands(runs: Iterable[Run]) -> list[str]:
+    """One sweep if the runs are every combination of their overrides, and otherwise one for each setting."""
+    jobs = defaultdict(list)
+    for run in runs:
+        typed = dict(word.partition("=")[::2] for word in run.overrides)
+        typed.setdefault("sampler", run.settings["sampler"])
+        typed["seed"] = str(run.repeat.seed)
+        jobs[_config_flags(run), frozenset(typed)].append(typed)
+
+    commands = []
+    for (flags, _), alike in jobs.items():
+        sweeps = {"": alike}
+        if math.prod(map(len, _values(alike).values())) != len({frozenset(job.items()) for job in alike}):
+            sweeps = defaultdict(list)
+            for job in alike:
+                sweeps[json.dumps(job | {"seed": ""}, sort_keys=True)].append(job)
+        for sweep in sweeps.values():
+            words = [
+                f"{key}={','.join(values)}".removesuffix("=" * key.startswith("~"))
+                for key, values in _values(sweep).items()
+            ]
+            commands.append(shlex.join(["batchlab", "train", "-m", *flags, *words]))
+    return commands
+
+
+def _config_flags(run: Run) -> tuple[str, ...]:
+    folders = [path.removeprefix("file://") for path in run.metrics.get("config_dirs", [])]
+    return tuple(word for folder in folders for word in ("--config-dir", folder))
+
+
+def _values(jobs: Sequence[Mapping[str, str]]) -> dict[str, list[str]]:
+    return {key: list(dict.fromkeys(job[key] for job in jobs)) for key in jobs[0]}

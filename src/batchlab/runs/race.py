@@ -1,0 +1,45 @@
+"""race.json: what the latest race in a sweep folder was asked to decide."""
+
+import json
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from batchlab.runs.folder import RUN_FORMAT, read_json
+from batchlab.runs.request import corrupt_file
+from batchlab.system.files import write_atomically
+
+RACE_FILE = "race.json"
+
+
+@dataclass(frozen=True)
+class RaceRecord:
+    """The settings of the sweeper, with their defaults filled in.
+
+    Args:
+        overrides: Those that make the rows.
+        unsuitable: Where the race chose the samplers, why it left out each of the others.
+    """
+
+    overrides: list[str]
+    metric: str
+    margin: float
+    confidence: float
+    max_runs: int
+    best_over: str | None
+    unsuitable: dict[str, str]
+
+    @classmethod
+    def read(cls, folder: Path) -> "RaceRecord | None":
+        path = folder / RACE_FILE
+        if not path.exists():
+            return None
+        try:
+            stored = read_json(path)
+            return TypeAdapter(cls).validate_python({field.name: stored[field.name] for field in fields(cls)})
+        except (OSError, ValueError, KeyError) as error:
+            raise corrupt_file(path, error) from error
+
+    def write(self, folder: Path) -> None:
+        write_atomically(folder / RACE_FILE, json.dumps({"format": RUN_FORMAT, **asdict(self)}, indent=2) + "\n")

@@ -1,0 +1,56 @@
+"""The jobs that a sweep's overrides stand for."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from omegaconf import DictConfig, OmegaConf
+
+from batchlab.errors import UserError
+
+Grid = dict[str, list[str]]
+"""For each key, the overrides that set it: one for each of its values."""
+
+
+def typed_overrides(config: DictConfig) -> list[str]:
+    return [str(word) for word in OmegaConf.to_container(config.hydra.overrides.task) or ()]
+
+
+def sweep_overrides(config: DictConfig) -> list[str]:
+    """Those of the sweeper's config, and then those that were typed, which win."""
+    params = config.hydra.sweeper.get("params") or {}
+    return [*(f"{key}={values}" for key, values in params.items()), *typed_overrides(config)]
+
+
+def grid_of(overrides: Sequence[str], skip_intervals: bool = False) -> Grid:
+    grid = {}
+    for override in OverridesParser.create(GlobalHydra.instance().config_loader()).parse_overrides(list(overrides)):
+        key, element = override.key_or_group, override.get_key_element()
+        if not override.is_sweep_override():
+            grid[key] = [str(override.input_line)]
+        elif override.is_discrete_sweep():
+            grid[key] = [f"{element}={value}" for value in override.sweep_string_iterator()]
+        elif not skip_intervals:
+            raise UserError(f"{override.input_line} has no end of values. List some: {element}=A,B,C.")
+    return grid
+
+
+def jobs_of(grid: Grid) -> Iterator[dict[str, str]]:
+    """Every combination, as an override for each key."""
+    return (dict(zip(grid, words, strict=True)) for words in itertools.product(*grid.values()))
+
+
+def swept_keys(grid: Grid) -> list[str]:
+    return [key for key, words in grid.items() if len(words) > 1]
+
+
+def job_config(sweep: DictConfig, job: Mapping[str, str]) -> DictConfig:
+    return GlobalHydra.instance().config_loader().load_sweep_config(sweep, list(job.values()))
+
+
+def job_folder(config: DictConfig) -> Path:
+    if OmegaConf.to_container(config.hydra.sweep)["subdir"] != "${job_name:}":  # type: ignore[index, call-overload]
+        raise UserError("A race finds its runs by their settings, so it needs hydra.sweep.subdir='${job_name:}'.")
+    return Path(config.hydra.sweep.dir, config.hydra.sweep.subdir).absolute()

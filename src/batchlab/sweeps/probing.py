@@ -1,0 +1,95 @@
+"""What a sweep's jobs would make of their data, found before any of them trains."""
+
+import json
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from omegaconf import DictConfig
+
+from batchlab.builders.auto import resolve_auto
+from batchlab.builders.data import build_splits
+from batchlab.builders.sampler import build_sampler
+from batchlab.config.compose import choices_of, plain_values
+from batchlab.config.overrides import explained
+from batchlab.config.validate import Config
+from batchlab.data.splits import Splits
+from batchlab.errors import UserError
+from batchlab.losses.needs import Needs
+from batchlab.runs.identity import REPLICATE_KEYS
+from batchlab.samplers.steps import batches_between
+from batchlab.sweeps.grid import job_config
+
+PROBED_BATCHES = 50
+
+
+class Probe:
+    """It reads each dataset once. Warnings are left for the jobs to give."""
+
+    def __init__(self, sweep: DictConfig) -> None:
+        self._sweep = sweep
+        self._splits: dict[str, Splits] = {}
+
+    def resolved(self, job: Mapping[str, str]) -> tuple[Config, Splits]:
+        """The job's config with every `auto` decided, and its data."""
+        words = list(job.values())
+        with explained(words), _silently():
+            composed = job_config(self._sweep, job)
+            config = Config(plain_values(composed), choices_of(composed.hydra), words)
+            data = json.dumps(config.values["dataset"], default=str)
+            if data not in self._splits:
+                self._splits[data] = build_splits(config)
+            return resolve_auto(config, self._splits[data]), self._splits[data]
+
+    def usable(self, jobs: Iterable[Mapping[str, str]]) -> list[tuple[Config, Splits]]:
+        """Those of `resolved` for the jobs that get so far. Each of the others will fail with its own reason."""
+        found, errors = [], []
+        for job in jobs:
+            try:
+                found.append(self.resolved(job))
+            except UserError as error:
+                errors.append(error)
+        if not found:
+            raise errors[0]
+        return found
+
+    def objection(self, job: Mapping[str, str]) -> str | None:
+        """Why the job's sampler does not suit its data and its loss."""
+        if job["sampler"] == "sampler=sequential":
+            return "It keeps the data's order, which is for debugging."
+        try:
+            config, splits = self.resolved({key: job[key] for key in job if key not in REPLICATE_KEYS})
+            if splits.train is None or not config.trainer.trains:
+                raise UserError("Nothing is trained.")
+            items = splits.train.with_variants()
+            with _silently():
+                sampler = build_sampler(config, items)
+                loss = config.component("loss").build(embedding_dim=2, embedding_size=2, num_classes=len(items.classes))
+        except UserError as error:
+            return re.split(r"(?<=\.)\s", str(error).removeprefix(f"{job['sampler']}: "))[0]
+        needs = getattr(loss, "needs", Needs())
+        met = sum(needs.met_by(items.labels[list(batch)]) for batch in batches_between(sampler, 0, PROBED_BATCHES))
+        if 2 * met < PROBED_BATCHES:
+            return (
+                f"{met} of its first {PROBED_BATCHES} batches have the pairs that loss={config.choices['loss']} needs."
+            )
+        return None
+
+
+def monitored_metrics(jobs: Iterable[tuple[Config, Splits]], needed_by: str) -> list[str]:
+    metrics = []
+    for config, splits in jobs:
+        if splits.validation is None:
+            raise UserError(
+                f"{needed_by} needs validation data, since test scores must not choose. Use dataset.validation=0.15."
+            )
+        metrics.append(config.trainer.monitor)
+    return list(dict.fromkeys(metrics))
+
+
+@contextmanager
+def _silently() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield

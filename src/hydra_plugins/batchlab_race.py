@@ -1,0 +1,40 @@
+"""`hydra/sweeper=race`. Every Hydra program on the machine imports this file, so it imports batchlab only to race."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from hydra.core.plugins import Plugins
+from hydra.plugins.sweeper import Sweeper
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig
+
+
+@dataclass
+class RaceConf:
+    _target_: str = "hydra_plugins.batchlab_race.RaceSweeper"
+    margin: float | None = None  # By default it depends on the metric.
+    confidence: float = 0.95
+    max_runs: int | None = None  # By default it depends on the number of rows.
+    best_over: str | None = None
+    params: dict[str, str] | None = None
+
+
+class RaceSweeper(Sweeper):
+    def __init__(self, **settings: Any) -> None:
+        """They are read from the config, where a callback may have changed them."""
+
+    def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
+        self.hydra_context, self.config = hydra_context, config
+        self.launcher = Plugins.instance().instantiate_launcher(hydra_context, task_function, config)
+
+    def sweep(self, arguments: list[str]) -> None:
+        from batchlab.sweeps.racing import run_race
+
+        assert self.config is not None
+        assert self.hydra_context is not None
+        assert self.launcher is not None
+        run_race(self.config, self.hydra_context, self.launcher)
+
+
+ConfigStore.instance().store(group="hydra/sweeper", name="race", node=RaceConf, provider="batchlab")

@@ -1,0 +1,136 @@
+"""Races that really train."""
+
+import json
+import re
+import shlex
+import signal
+
+import numpy as np
+import pytest
+
+import batchlab
+from batchlab.cli import main
+from batchlab.runs.request import Request
+from tests.support import contents, metrics, python, running, wait_for, write_images
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def small(vectors, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return [*vectors, "trainer.steps=4", "batch_size=32", "trainer.precision=fp32"]
+
+
+def verdict(folder):
+    (comparison,) = json.loads((folder / "verdict.json").read_text())["comparisons"]
+    return comparison
+
+
+def jobs(folder):
+    return {path.parent: contents(path.parent) | {".lock": None} for path in folder.glob("*/metrics.json")}
+
+
+def test_a_race_decides_trains_nothing_twice_and_takes_a_further_sampler(small, tmp_path, capsys):
+    command = ["race", *small, "--margin", "0.2"]
+    assert main([*command, "sampler=random,meta"]) == 0
+    printed, (folder,) = capsys.readouterr().out, tmp_path.glob("outputs/sweeps/races/*")
+    assert re.search(r"margin of 0\.2.*About \d+ s left.*After 2 runs, still in: \w+ \(leading\)", printed, re.DOTALL)
+    first, found = jobs(folder), verdict(folder)
+    assert (found["decided"], found["runs"], found["splits_vary"]) == (True, len(first), True)
+    records = [metrics(job) for job in first]
+    splits = {(record["seed"], record["data"]["fingerprint"], record["initial_weights"]) for record in records}
+    assert len(splits) == len({split for _, split, _ in splits}) == len(first) / 2
+    assert len({json.loads((job / "test_detail.json").read_text())["bootstrap"]["resamples"] for job in first}) == 1
+
+    again = shlex.split(re.search("^batchlab (race .*)", (folder / "report.md").read_text(), re.MULTILINE)[1])
+    assert main(again) == main(["resume", str(folder)]) == main(["compare", str(folder)]) == 0
+    assert (jobs(folder), verdict(folder)) == (first, found)
+
+    assert main([*command, "sampler=random,meta,hard"]) == 0
+    assert jobs(folder).items() > first.items()
+    assert sorted(verdict(folder)["candidates"] + verdict(folder)["ruled_out"]) == ["hard", "meta", "random"]
+
+
+def test_killed_it_ends_as_it_would_have_and_so_does_the_sweeper_under_joblib(small, tmp_path):
+    rows, goal = [*small, "sampler=m_per_class,meta"], {"margin": 0.0001, "max_runs": 8}
+    (whole,) = batchlab.race(*rows, **goal, folder="whole")["comparisons"]
+    assert (whole["decided"], whole["runs"], "Still open" in whole["text"]) == (False, 8, True)
+
+    sweeper = ["-m", "batchlab", "train", "-m", "hydra/sweeper=race", *rows, "hydra.sweep.dir=cut"]
+    sweeper += [f"hydra.sweeper.{key}={value}" for key, value in goal.items()]
+    with running(*sweeper, cwd=tmp_path) as process:
+        wait_for(lambda: len(list(tmp_path.glob("cut/*/history.csv"))) >= 3, process)
+        process.send_signal(signal.SIGKILL)
+    done = python("-m", "batchlab", "resume", "cut", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert {job.name for job in jobs(tmp_path / "cut")} == {job.name for job in jobs(tmp_path / "whole")}
+    cut = verdict(tmp_path / "cut")
+    assert (cut["candidates"], cut["shortfall"]) == (whole["candidates"], pytest.approx(whole["shortfall"], abs=1e-3))
+
+
+def test_a_row_that_diverges_is_dropped_and_is_not_tried_again(small, tmp_path, capsys):
+    rows = [*small, "sampler=meta", "optimizer=sgd", "optimizer.lr=0.01,0.1,1e30", "trainer.monitor=eer"]
+    (found,) = batchlab.race(*rows, margin=0.5, folder="race")["comparisons"]
+    assert re.search("Dropped optimizer.lr=1e.?30: The loss is nan", capsys.readouterr().out)
+    before = jobs(tmp_path / "race")
+    scores = {rate: [] for rate in (0.01, 0.1, 1e30)}
+    for job in before:
+        scores[Request.read(job / "request.json").config["optimizer"]["lr"]].append(metrics(job).get("validation"))
+    assert (scores.pop(1e30), len(found["dropped"])) == ([None], 1)
+    assert found["pick"] == f"optimizer.lr={min(scores, key=lambda rate: np.mean([s['eer'] for s in scores[rate]]))}"
+    batchlab.race(*rows, margin=0.5, folder="race")
+    assert jobs(tmp_path / "race") == before
+
+
+def test_with_no_sampler_named_it_takes_those_that_suit(small, tmp_path, capsys):
+    np.savez("flat.npz", x=np.random.default_rng(0).normal(size=(400, 4)), y=np.arange(400) % 100)
+    settings = [*small, "dataset.path=flat.npz", "loss=angleproto", "batch_size=8", "group_size=2"]
+    assert main(["race", *settings, "--max-runs", "4", "hydra.sweep.dir=race"]) == 0
+    reasons = dict(re.findall(r"Left out (\w+): (.*)", capsys.readouterr().out))
+    assert reasons.keys() == {"balanced", "hierarchical", "imbalanced", "random", "sequential"}
+    assert ("superclasses" in reasons["hierarchical"], "loss=angleproto" in reasons["random"]) == (True, True)
+    assert sorted(verdict(tmp_path / "race")["candidates"]) == ["hard", "m_per_class", "meta", "perfect"]
+
+
+def test_it_goes_through_the_folds_and_then_cuts_new_ones(small, tmp_path):
+    batchlab.race(*small, "sampler=random,meta", "dataset.cv_folds=2", "seed=7", margin=9, folder="race")
+    configs = [Request.read(job / "request.json").config for job in jobs(tmp_path / "race")]
+    drawn = {(each["seed"], each["dataset"]["validation_seed"], each["dataset"]["cv_fold"]) for each in configs}
+    assert drawn == {(7, 0, 0), (8, 0, 1), (9, 1, 0)}
+
+
+def test_on_a_given_validation_set_only_the_seed_varies_and_changed_data_stops_it(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for folder, names in (("train", range(20)), ("held", range(20, 24))):
+        write_images(tmp_path / folder, [f"{name}/{n}.png" for name in names for n in range(4)])
+    command = ["race", "dataset=folder", "dataset.root=train", "dataset.validation=held", "dataset.image_size=12"]
+    command += ["trainer.steps=1", "sampler=random,meta", "hydra.sweep.dir=race", "--margin", "9"]
+    assert main(command) == 0
+    assert "conditional on the one validation set that was given" in verdict(tmp_path / "race")["text"]
+    write_images(tmp_path / "train", ["0/new.png"])
+    assert main(command) == 2
+    assert "holds another run" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("sampler=meta", "two things to compare"),
+        ("sampler=meta,meta", "two things to compare"),
+        ("sampler=meta,mta", "Did you mean sampler=meta"),
+        ("sampler=meta,hard seed=0,1", "adds replicates itself"),
+        ("sampler=meta,hard dataset.validation=none", "needs validation data"),
+        ("sampler=meta dataset.split_seed=0,1", "different data"),
+        ("sampler=meta trainer.monitor=eer,map_at_r", "different ways"),
+        ("sampler=meta,hard --best-over optimizer.lr", "optimizer.lr=A,B,C"),
+        ("sampler=meta,hard --max-runs 1", "hydra.sweeper.max_runs=2"),
+        ("sampler=meta,hard --confidence 95", "hydra.sweeper.confidence=0.95"),
+        ("sampler=meta optimizer.lr=interval(0,1)", "List some"),
+        ("dataset.path=nowhere.npz", "nowhere.npz"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_written(small, tmp_path, capsys, words, message):
+    assert main(["race", *small, *words.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
