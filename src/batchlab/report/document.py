@@ -32,7 +32,7 @@ CSS = """
 @media print {
   .batchlab { font-size: 10pt; padding: 0 } .batchlab :is(.verdict, .note) { font-size: inherit }
   .batchlab h2 + .note { break-after: avoid } .batchlab .table { overflow-x: visible }
-  .batchlab table { font-size: 7.5pt } .batchlab :is(th, td) { padding: .15rem .3rem; white-space: normal }
+  .batchlab table { font-size: 7.5pt } .batchlab :is(th, td) { padding: .15rem .3rem }
 }
 """
 """It applies only within the report, which may be part of a notebook."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from batchlab.report.comparison import Comparison
-from batchlab.report.naming import listed
+from batchlab.report.naming import listed, natural
 from batchlab.report.records import Run
 
 RATE = "optimizer.lr"
@@ -47,7 +47,7 @@ def fairness(comparison: Comparison) -> str:
         tried = dict.fromkeys(
             comparison.names.value(key, row.values[key]) for row in comparison.rows if key in row.values
         )
-        text += f" Each is taken at its own best {name} of {listed(tried)}."
+        text += f" Each is taken at its own best {name}, out of {listed(sorted(tried, key=natural))}."
     elif RATE not in comparison.factors and len(comparison.rows) > 1:
         text += f" One learning rate may suit some rows better than others: sweep it, with --best-over {RATE}."
     for kind in ("hardware", "versions"):

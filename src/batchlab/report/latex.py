@@ -44,12 +44,12 @@ def escaped(text: str) -> str:
 
 def _float(caption: str, table: Table) -> str:
     lines = [table.header, *table.rows]
-    wraps = [
-        column < table.word_columns and max(len(cell) for cell in cells) > WIDEST_CELL
-        for column, cells in enumerate(zip(*lines, strict=True))
-    ]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    wraps = [place < table.word_columns and width > WIDEST_CELL for place, width in enumerate(widths)]
     wide = f"p{{{0.35 / max(sum(wraps), 1):.2f}\\linewidth}}"
     columns = "".join(wide if wrap else "l" if place < table.word_columns else "r" for place, wrap in enumerate(wraps))
+    characters = sum(min(width, WIDEST_CELL) for width in widths)
+    size = "small" if characters <= 60 else "footnotesize" if characters <= 75 else "scriptsize"
 
     def cell(text: str, column: int) -> str:
         if wraps[column]:
@@ -57,7 +57,12 @@ def _float(caption: str, table: Table) -> str:
         return escaped(text) if column < table.word_columns else re.sub(r"\{-\}(?=\d)", "$-$", escaped(text))
 
     header, *rows = (" & ".join(map(cell, cells, range(len(cells)))) + r" \tabularnewline" for cells in lines)
-    start = [r"\begin{table}[htbp]", r"\centering\small", f"\\caption[]{{{escaped(caption)}}}", r"\smallskip"]
+    start = [
+        r"\begin{table}[htbp]",
+        f"\\centering\\{size}\\setlength{{\\tabcolsep}}{{4pt}}",
+        f"\\caption[]{{{escaped(caption)}}}",
+        r"\smallskip",
+    ]
     tabular = [f"\\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
     return "\n".join([*start, *tabular, r"\end{tabular}", r"\end{table}", ""])
 

@@ -1,5 +1,6 @@
 """What rows are called."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -53,6 +54,14 @@ def listed(words: Iterable[str], most: int = 8) -> str:
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def natural(value: str) -> tuple[float, str]:
+    """A key that sorts numbers by size."""
+    try:
+        return float(value), ""
+    except ValueError:
+        return math.inf, value
 
 
 def _shortened(values: Iterable[str]) -> dict[str, str]:

@@ -118,7 +118,8 @@ def _details(comparison: Comparison, prefix: str) -> Iterator[tuple[str, str, Bl
     yield (
         "The race" if race else "Against the pick",
         f"A dot is a row's difference from the pick, on the {noun}s that both have. Its line goes as far as the row "
-        f"could be better. Hollow dots are ruled out, and the dashed line is the margin.{first(row_plots.MOST_ROWS)}",
+        f"could be better. The dashed line is the margin. A hollow dot is ruled out, by the pick or another row."
+        f"{first(row_plots.MOST_ROWS)}",
         picture("race" if race else "bounds", "Each row against the pick", row_plots.standings(comparison)),
         Table(["left out", "reason"], list(race.unsuitable.items()), 2) if race and race.unsuitable else None,
     )

@@ -10,13 +10,14 @@ from batchlab.report.decision import rounded_up
 from batchlab.report.diagnostics import DIAGNOSTICS, diagnostic_cell
 from batchlab.report.document import Table
 from batchlab.report.grouping import Row
+from batchlab.report.naming import natural
 from batchlab.report.records import Run
 from batchlab.report.statistics import Means
 from batchlab.report.tuning import tuned
 
 ALL_PAIRS_UP_TO = 10
 MOST_CLASSES = 30
-MOST_FACTORS = 4
+MOST_FACTORS, MOST_COLUMNS = 4, 8
 MISSING = "-"
 
 
@@ -58,8 +59,8 @@ def grid(comparison: Comparison) -> Table | None:
         tuple(row.values.get(key, MISSING) for key in keys): _validation(comparison, place)
         for place, row in enumerate(comparison.rows)
     }
-    downs = sorted({values[:-1] for values in cells}, key=lambda values: list(map(_natural, values)))
-    columns = sorted({values[-1] for values in cells}, key=_natural)
+    downs = sorted({values[:-1] for values in cells}, key=lambda values: list(map(natural, values)))
+    columns = sorted({values[-1] for values in cells}, key=natural)
     if 2 * len(cells) <= len(downs) * len(columns):
         return None
     header = [*map(names.key, keys[:-1]), *(f"{names.key(across)}={names.value(across, value)}" for value in columns)]
@@ -116,9 +117,12 @@ def test_differences(comparison: Comparison) -> Table:
 
 
 def replicates(comparison: Comparison) -> Table:
-    header = [_row_title(comparison), *comparison.replicates.names]
+    """With the longer side down the page."""
+    corner, downs, acrosses = _row_title(comparison), comparison.labels, comparison.replicates.names
     table = comparison.scores["validation" if comparison.ranked else "test"]
-    return Table(header, [[label, *map(_score, row)] for label, row in zip(comparison.labels, table, strict=True)])
+    if len(acrosses) > max(len(downs), MOST_COLUMNS):
+        corner, downs, acrosses, table = "replicate", acrosses, downs, table.T
+    return Table([corner, *acrosses], [[name, *map(_score, row)] for name, row in zip(downs, table, strict=True)])
 
 
 def test_metrics(comparison: Comparison) -> Table:
@@ -182,13 +186,6 @@ def mean_of(row: Row, key: str) -> float:
 
 def _row_title(comparison: Comparison) -> str:
     return comparison.names.key(comparison.factors[0]) if len(comparison.factors) == 1 else "setting"
-
-
-def _natural(value: str) -> tuple[float, str]:
-    try:
-        return float(value), ""
-    except ValueError:
-        return math.inf, value
 
 
 def _score(value: float) -> str:

@@ -64,7 +64,7 @@ def _advice(comparison: Comparison, decision: Decision) -> Iterator[str]:
     found, goal, label = decision.selection, decision.goal, comparison.labels[decision.pick]
     yield f"Use {label}{'' if found.decided else ' for now'}: it has {_its_score(comparison, decision)}."
     sure, margin = f"At {100 * goal.confidence:g}% confidence", f"the margin of {goal.margin:g}"
-    rival = "no row" if comparison.best_over is None else f"no other, at its own best {comparison.best_over},"
+    rival = "no row" if comparison.best_over is None else f"with each at its best {comparison.best_over}, no other"
     if found.shortfall == 0:
         yield f"{sure}, {rival} is better at all, let alone by {margin}."
     elif math.isinf(found.shortfall):

@@ -85,7 +85,8 @@ def _failure(folder: Path) -> LeftOut | None:
 
 def _announce(entries: Entries, record: RaceRecord, folder: Path) -> None:
     labels = [entries.label(row) for row in range(len(entries.rows))]
-    _say(f"Racing {len(labels)} rows by validation {record.metric}: {listed(labels, MOST_NAMED)}.")
+    which = listed(labels, MOST_NAMED) if len(entries.keys) == 1 else " x ".join(entries.keys)
+    _say(f"Racing {len(labels)} rows by validation {record.metric}: {which}.")
     for label, reason in entries.unsuitable.items():
         _say(f"  Left out {label}: {reason}")
     _say(
@@ -100,7 +101,7 @@ def _announce(entries: Entries, record: RaceRecord, folder: Path) -> None:
 
 def _still_in(race: Race, entries: Entries) -> str:
     leader, *rivals = map(entries.label, race.still_in())
-    return listed([f"{leader} (leading)", *rivals], MOST_NAMED)
+    return listed([f"{leader} (leading)", *rivals], max(MOST_NAMED // len(entries.keys), 2))
 
 
 def _say(text: str) -> None:
