@@ -104,6 +104,8 @@ def test_the_wheel_is_whole_and_runs_outside_the_checkout(tmp_path):
             p.relative_to(there) for p in there.rglob(pattern)
         }
 
+    assert [path.name for path in tmp_path.glob("site/hydra_plugins/*")] == ["batchlab_race.py"]  # A namespace package.
+
     (tmp_path / "empty").mkdir()
     options = {"cwd": tmp_path / "empty", "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
     write_vectors(tmp_path / "empty/vectors.npz")
