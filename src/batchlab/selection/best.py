@@ -89,6 +89,7 @@ class Bounds:
                     rows - 1, freedom, risk
                 )
         self.upper = upper = pairs.mean + quantiles * np.sqrt(pairs.variance / np.maximum(pairs.count, 1))
+        self.variances = pairs.variance
 
         self.means = adjusted_means(scores)
         self.runs = int(np.isfinite(scores).sum())

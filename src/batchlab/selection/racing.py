@@ -9,6 +9,9 @@ import numpy as np
 from batchlab.errors import UserError, whole_number
 from batchlab.selection.best import FIRST_REPLICATES, Bounds, Selection, check_goal
 
+USUAL_QUANTILE = 3
+"""About where the bounds of a long race end up, in standard errors."""
+
 
 def race(
     score: Callable[[int, int], float],
@@ -83,16 +86,15 @@ class Race:
         return wanted[:room]
 
     def runs_to_come(self) -> int:
-        """A guess: what it would take if every mean stayed as it is, and the bounds went on narrowing."""
+        """A guess: what it would take if every mean and variance stayed as it is."""
         counts = np.array([len(self.scores[row]) for row in self.alive])
         needed = np.maximum(counts, FIRST_REPLICATES)
         if counts.min() >= FIRST_REPLICATES:
             bounds = self._bounds()
             leader, *rivals = map(self.alive.index, self.still_in())
             for rival in rivals:
-                gap = bounds.means[rival] - bounds.means[leader]
-                narrowing = (bounds.upper[rival, leader] - gap) / max(self.margin - gap, 1e-6)
-                needed[rival] = math.ceil(counts[[rival, leader]].min() * narrowing**2)
+                room = max(self.margin + bounds.means[leader] - bounds.means[rival], 1e-6)
+                needed[rival] = math.ceil(bounds.variances[rival, leader] * (USUAL_QUANTILE / room) ** 2)
             needed[leader] = needed[[leader, *rivals]].max()
         runs = max(int(np.maximum(needed - counts, 0).sum()), len(self.next_round()))
         return runs if self.max_runs is None else min(runs, self.max_runs - self.runs)
