@@ -3,7 +3,7 @@ BIN := .venv/bin
 ARGS ?=
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=logical --maxprocesses=8 --dist=loadfile
 
-.PHONY: help install train test test-quick lint format
+.PHONY: help install train test test-quick test-gpu lint format
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -18,6 +18,10 @@ test: install ## Run all the tests: make test ARGS="-k samplers"
 
 test-quick: install ## Run those that are not marked slow
 	$(PYTEST) -m "not slow" $(ARGS)
+
+test-gpu: install ## Run the tests of CUDA or MPS, and a short benchmark
+	$(BIN)/python -m pytest tests/compute tests/training $(ARGS)
+	$(BIN)/python scripts/bench_device.py
 
 lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -17,7 +17,8 @@ folder=${1:?Give the run folder, and then the settings}
 shift
 head=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 
-srun --kill-on-bad-exit torchrun \
+# From Slurm 22.05, srun may not inherit the CPUs, and the loader would get one.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit torchrun \
     --nnodes="$SLURM_NNODES" --nproc-per-node=gpu \
     --rdzv-backend=c10d --rdzv-id="$SLURM_JOB_ID" --rdzv-endpoint="$head:29500" \
     -m batchlab train "hydra.run.dir=$folder" "$@"

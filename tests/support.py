@@ -12,12 +12,24 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import pytest
+import torch
 from PIL import Image
 
 from batchlab.config.compose import common_defaults
 from batchlab.evaluation.settings import EvaluationSettings
 
 REPOSITORY = Path(__file__).parents[1]
+GPUS = [
+    pytest.param(
+        name,
+        marks=[
+            pytest.mark.gpu,
+            pytest.mark.skipif(not getattr(torch, name).is_available(), reason=f"no {name} device"),
+        ],
+    )
+    for name in ("cuda", "mps")
+]
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""}
 
 

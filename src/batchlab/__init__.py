@@ -21,10 +21,10 @@ def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | No
     Args:
         overrides: As on the command line, such as "sampler=meta".
         data: From `batchlab.data.in_memory`, in place of a dataset on disk.
-        folder: The run folder. By default `outputs/<date>/<time>`. If it holds this run, unfinished, it resumes.
+        folder: The run folder. By default `hydra.run.dir`. If it holds this run, unfinished, it resumes.
     """
     # Imported here, so that `batchlab.samplers` loads neither torch nor Hydra.
-    from batchlab.config.compose import compose, request_of
+    from batchlab.config.compose import as_written, compose, request_of
     from batchlab.config.overrides import explained
     from batchlab.experiment import run
 
@@ -33,10 +33,14 @@ def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | No
         config = compose(arguments)
     if config.hydra.sweeper.get("params"):
         raise UserError(f"These settings make a sweep. Run it as a command: batchlab train {' '.join(overrides)}")
-    if folder is None:  # A loop of small runs can start two in one second.
+    if folder is None and "${now:" not in as_written(config.hydra.run)["dir"]:
+        folder = config.hydra.run.dir
+    elif folder is None:  # A loop of small runs can start two in one second.
         names = (f"{config.hydra.run.dir}{f'-{number}' if number > 1 else ''}" for number in count(1))
         folder = next(name for name in names if not Path(name, "metrics.json").exists())
-    return run(request_of(config, config.hydra, data_from_python=data is not None), Path(folder).absolute(), data)
+    return run(
+        request_of(config, config.hydra, data_from_python=data is not None), Path(folder).expanduser().absolute(), data
+    )
 
 
 def race(

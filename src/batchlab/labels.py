@@ -1,5 +1,6 @@
 """Users' labels, in whatever form, as dense class numbers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from batchlab.errors import UserError
 
 Labels = Any
 """A list, array or tensor of ints, whole floats or strings."""
+WIDEST_PADDING = 128
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -18,8 +20,17 @@ def as_array(values: Any) -> np.ndarray:
     return np.asarray(values)
 
 
+def text_array(texts: Sequence[str] | Sequence[bytes]) -> np.ndarray:
+    """NumPy pads every entry to the longest. Where one is far longer than the rest, they are kept as objects."""
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    wasteful = lengths.max(initial=0) > max(WIDEST_PADDING, 4 * lengths.sum() / max(len(texts), 1))
+    return np.array(texts, dtype=object if wasteful else None)
+
+
 def label_array(labels: Labels, name: str = "labels") -> np.ndarray:
     """One integer or one string an item."""
+    if isinstance(labels, list | tuple) and labels and isinstance(labels[0], str):
+        return _from_objects(list(labels), name)
     try:
         array = as_array(labels)
     except ValueError:
@@ -56,6 +67,11 @@ def encode(labels: Labels, name: str = "labels") -> tuple[np.ndarray, np.ndarray
         if present.all():
             return np.arange(len(present)), array.astype(np.int32)
         return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[array]
+    if array.dtype.kind == "O":  # Sorting them all would compare each pair in Python.
+        places = {value: place for place, value in enumerate(sorted(set(array.tolist())))}
+        return np.array(list(places), object), np.fromiter(
+            map(places.__getitem__, array.tolist()), np.int32, len(array)
+        )
     values = np.unique(array)
     return values, np.searchsorted(values, array).astype(np.int32)
 
@@ -63,7 +79,7 @@ def encode(labels: Labels, name: str = "labels") -> tuple[np.ndarray, np.ndarray
 def _from_objects(entries: list[Any], name: str) -> np.ndarray:
     kinds = set(map(type, entries))
     if all(issubclass(kind, str) for kind in kinds):
-        return np.array(entries, dtype=str)
+        return text_array(entries)
     if kinds == {int}:
         too_wide = max(map(abs, entries)) >= 2**63
         return np.array(entries, dtype=object if too_wide else np.int64)

@@ -1,4 +1,7 @@
-from batchlab.builders.auto import resolve_auto
+import numpy as np
+import pytest
+
+from batchlab.builders.auto import auto_group_size, resolve_auto
 from batchlab.builders.data import build_splits
 from batchlab.config.compose import compose, plain_values
 from batchlab.config.validate import Config
@@ -20,3 +23,19 @@ def test_each_auto_is_resolved_into_a_new_config(pictures):
         "model._target_": "batchlab.models.ConvNet",
         "augment._target_": "batchlab.data.ImageAugment",
     }
+
+
+@pytest.mark.parametrize(
+    ("classes", "size", "batch_size", "expected"),
+    [
+        (6, 100, None, 32),
+        (6, 100, 64, 32),
+        (6, 100, 16, 4),
+        (6, 100, 100, 20),
+        (6, 100, 4, 2),
+        (99, 9, 30, 5),
+        (99, 3, 9, 3),
+    ],
+)
+def test_the_group_size_makes_the_batch_that_was_asked_for(classes, size, batch_size, expected):
+    assert auto_group_size(np.full(classes, size), batch_size) == expected

@@ -214,3 +214,35 @@ def test_a_folder_that_names_other_code_is_not_loaded_without_trust(vector_run, 
     with pytest.raises(batchlab.UserError, match=r"os\.mkdir.*--trust"):
         batchlab.load(path.parent)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("level", [0, 3000])
+def test_silence_is_never_judged(run_of, files, tmp_path, level):
+    model = batchlab.load(run_of("voices"))
+    soundfile.write(tmp_path / "quiet.wav", np.int16(level + np.arange(8000) % 3), 16000)
+    with pytest.raises(batchlab.UserError, match=r"only silence in .*quiet\.wav"):
+        model.verify(files / "p0/0.wav", tmp_path / "quiet.wav")
+    with pytest.raises(batchlab.UserError, match=r"only silence in .*quiet\.wav"):
+        model.identify(files / "p0/0.wav", {"anna": tmp_path / "quiet.wav"})
+    with pytest.warns(UserWarning, match=r"only silence in .*quiet\.wav"):
+        assert len(model.embed([files / "p0/0.wav", tmp_path / "quiet.wav"])) == 2
+
+
+def test_a_long_clip_is_embedded_in_pieces(run_of, monkeypatch):
+    model, lengths = batchlab.load(run_of("voices")), []
+    wave = np.random.default_rng(0).uniform(-0.3, 0.3, 200 * 16000).astype(np.float32) * np.linspace(0, 1, 200 * 16000)
+    with torch.no_grad():
+        mean = model._network(torch.from_numpy(wave).float().view(4, -1)).mean(dim=0)
+    model._network.register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1]))
+    assert model.embed(wave)[0] == pytest.approx((mean / mean.norm()).numpy(), abs=1e-3)
+    assert set(lengths) == {50 * 16000}
+
+
+@pytest.mark.parametrize("value", [float("nan"), 1e30])
+def test_embeddings_that_would_give_nan_scores_are_an_error(vector_run, value):
+    model = batchlab.load(vector_run)
+    model._network.layers[-1].bias.data.fill_(value)
+    with pytest.raises(batchlab.UserError, match="scores would be NaN"):
+        model.verify(np.zeros(24), np.ones(24))
+    with pytest.raises(batchlab.UserError, match="scores would be NaN"):
+        model.evaluate()

@@ -51,3 +51,14 @@ def test_weights_that_do_not_fit_are_refused_and_change_nothing(hidden, message,
     with pytest.raises(ValueError, match=message):
         load_weights(model, tmp_path / "weights.safetensors")
     torch.testing.assert_close(copy_weights(model), before)
+
+
+@pytest.mark.parametrize("key", [None, "state_dict", "model_state"])
+@pytest.mark.parametrize("prefix", ["module.", "_orig_mod.", "module._orig_mod.", "_orig_mod.module."])
+@pytest.mark.parametrize("inner", ["module", "body"])
+def test_weights_are_found_as_other_loops_save_them(key, prefix, inner, tmp_path):
+    saved, model = (nn.ModuleDict({inner: nn.Linear(3, 2)}) for _ in range(2))
+    weights = {prefix + name: tensor for name, tensor in saved.state_dict().items()}
+    torch.save({key: weights, "epoch": 3} if key else weights, tmp_path / "weights.pt")
+    load_weights(model, tmp_path / "weights.pt")
+    torch.testing.assert_close(model.state_dict(), saved.state_dict())

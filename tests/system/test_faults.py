@@ -2,14 +2,17 @@
 
 import os
 import resource
+import shutil
 import signal
+import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
 import batchlab
-from tests.support import REPOSITORY, contents, history, metrics, processes_of, python, running, wait_for
+from tests.support import REPOSITORY, contents, history, losses, metrics, processes_of, python, running, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="It finds processes in /proc")]
 TRAIN = REPOSITORY / "train.py"
@@ -75,3 +78,26 @@ def test_the_fault_drill_in_short():
     done = python("scripts/fault_drill.py", "--kills=3", "--samplers", "hard")
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count("1 of 1 runs") == 3
+
+
+@pytest.mark.parametrize("size", ["4k", "1200k"])
+def test_full_shared_memory_slows_a_run_and_changes_nothing(tmp_path, size):
+    private = [
+        "unshare",
+        "--mount",
+        "--map-root-user",
+        "sh",
+        "-c",
+        f'mount -t tmpfs -o size={size} none /dev/shm && exec "$@"',
+        "-",
+    ]
+    if not shutil.which("unshare") or subprocess.run([*private, "true"], capture_output=True).returncode:
+        pytest.skip("It needs a mount namespace of its own")
+    x = np.random.default_rng(0).normal(size=(300, 4000)).astype(np.float32)
+    np.savez(tmp_path / "wide.npz", x=x, y=np.arange(300) % 50)
+    settings = ["dataset=tensor", f"dataset.path={tmp_path}/wide.npz", "trainer.steps=4", "batch_size=128"]
+    command = [*private, sys.executable, TRAIN, *settings, "loader.workers=2", f"hydra.run.dir={tmp_path}/full"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert (done.returncode, "--shm-size" in done.stderr) == (0, True), done.stderr
+    batchlab.train(*settings, folder=tmp_path / "usual")
+    assert losses(tmp_path / "full") == losses(tmp_path / "usual")

@@ -1,15 +1,19 @@
+import copy
+import re
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from pytorch_metric_learning import losses as pml
 from torch import nn
 
+from batchlab import UserError
 from batchlab.compute.devices import Compute
 from batchlab.data import ImageAugment, NoAugment, in_memory
 from batchlab.data.loader import Batch, Loader
-from batchlab.losses import AAMSoftmaxLoss, DefaultLoss, GE2ELoss, ProtoLoss, SoftmaxProtoLoss, TripletLoss
+from batchlab.losses import AAMSoftmaxLoss, DefaultLoss, GE2ELoss, PMLLoss, ProtoLoss, SoftmaxProtoLoss, TripletLoss
 from batchlab.models import MLP, ConvNet
 from batchlab.runs.folder import RunFolder
 from batchlab.samplers import HardClassSampler, MetaSampler
@@ -20,7 +24,7 @@ from batchlab.training.loggers import HistoryLogger, Logger
 from batchlab.training.loop import Trainer
 from batchlab.training.state import TrainState
 from batchlab.training.validation import Validation
-from tests.support import history, losses
+from tests.support import GPUS, history, losses
 
 ITEMS = in_memory(np.random.default_rng(0).normal(size=(48, 5)), np.arange(48) % 6).items
 
@@ -144,10 +148,8 @@ def test_compiling_serves_training_and_leaves_the_weights_their_names(tmp_path, 
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
-@pytest.mark.parametrize("device", ["cpu", "cuda", "mps"])
+@pytest.mark.parametrize("device", ["cpu", *GPUS])
 def test_it_learns_on_each_device_in_each_precision(device, precision, tmp_path):
-    if not getattr(torch, device).is_available():
-        pytest.skip(f"no {device} device")
     running, seen = trainer(60, device, precision), set()
     running.schedule = CosineSchedule(60)
     running.state.model.register_forward_hook(lambda _, __, output: seen.add(output.dtype))
@@ -191,3 +193,49 @@ def test_a_sampler_that_breaks_its_word_is_named():
         list(batches_between(Boastful([[0], [1]]), 0, 9))
     with pytest.raises(ValueError, match="single indices"):
         list(batches_between([0, 1], 0, 9))
+
+
+def pml_loss(name):
+    inner = {"loss": pml.ContrastiveLoss()}
+    options = {
+        "CrossBatchMemory": inner | {"memory_size": 20},
+        "MultipleLosses": {"losses": [pml.CrossBatchMemory(inner["loss"], 8, 20)]},
+        "P2SGradLoss": {"descriptors_dim": 8},
+        "RankedListLoss": {"margin": 0.4, "Tn": 1},
+    }
+    return PMLLoss(name, 8, 6, options.get(name))
+
+
+@pytest.mark.parametrize("name", [name for name in dir(pml) if re.fullmatch("(?!Generic).*(Loss|Losses|Memory)", name)])
+def test_each_loss_of_pml_resumes_exactly_or_is_refused_by_name(name, tmp_path):
+    def with_it(steps):
+        running = trainer(steps)
+        running.state.loss = pml_loss(name)
+        return running
+
+    if name in ("VICRegLoss", "SelfSupervisedLoss", "ManifoldLoss"):
+        with pytest.raises(UserError, match=name):
+            pml_loss(name)
+        return
+    fit(with_it(7), tmp_path / "whole"), fit(with_it(3), tmp_path / "start")
+    resumed = with_it(7)
+    resumed.state.load_state_dict(read_checkpoint(RunFolder(tmp_path / "start"))[0])
+    fit(resumed, tmp_path / "rest")
+    assert losses(tmp_path / "start") + losses(tmp_path / "rest") == losses(tmp_path / "whole")
+
+
+def test_fused_adam_resumes_from_moments_in_another_memory_layout():
+    def stepped(layout, stored=None):
+        model = nn.Conv2d(3, 4, 3, bias=False).to(memory_format=layout)
+        state = TrainState(
+            model, nn.Identity(), torch.optim.Adam(model.parameters(), fused=True), Compute.choose("cpu").scaler(), []
+        )
+        if stored is not None:
+            state.load_state_dict(copy.deepcopy(stored))
+        model.weight.grad = torch.empty_like(model.weight).copy_(torch.linspace(-1, 2, 108).view(4, 3, 3, 3))
+        state.optimizer.step()
+        return state.state_dict()
+
+    stored = stepped(torch.contiguous_format)
+    same, other = (stepped(layout, stored)["model"] for layout in (torch.contiguous_format, torch.channels_last))
+    torch.testing.assert_close(other, same)

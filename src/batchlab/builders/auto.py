@@ -35,7 +35,7 @@ def resolve_sizes(config: Config, items: Items) -> Config:
     """A batch size and a group size that these training items can fill, whichever sampler is used."""
     group_size, batch_size = config.run.group_size, config.run.batch_size
     if group_size == "auto":
-        group_size = auto_group_size(items.class_sizes)
+        group_size = auto_group_size(items.class_sizes, None if batch_size == "auto" else batch_size)
     if batch_size == "auto":
         batch_size = auto_batch_size(items.class_sizes, group_size)
     sampler = config.component("sampler").filled(sampler_arguments(batch_size, group_size, config.run.seed, items))
@@ -44,12 +44,20 @@ def resolve_sizes(config: Config, items: Items) -> Config:
     )
 
 
-def auto_group_size(class_sizes: np.ndarray) -> int:
-    """4. Pairs where most classes are smaller than that, and more where classes are too few to fill a batch."""
-    if np.median(class_sizes) < GROUP_SIZE:
-        return 2
+def auto_group_size(class_sizes: np.ndarray, batch_size: int | None = None) -> int:
+    """4. Pairs where most classes are smaller than that, and more where classes are too few to fill a batch.
+
+    Where that does not make a given batch of two classes or more, it is the smallest size that does.
+    """
+    typical = np.median(class_sizes)
     to_fill = BATCH_SIZE // _power_of_two(len(class_sizes))
-    return max(GROUP_SIZE, min(to_fill, _power_of_two(int(class_sizes.min()))))
+    usual = 2 if typical < GROUP_SIZE else max(GROUP_SIZE, min(to_fill, _power_of_two(int(class_sizes.min()))))
+    if batch_size is None:
+        return usual
+    sizes = [usual, *range(GROUP_SIZE, min(int(typical), batch_size) + 1), 3, 2]
+    return next(
+        (size for size in sizes if batch_size % size == 0 and 2 <= batch_size // size <= len(class_sizes)), usual
+    )
 
 
 def auto_batch_size(class_sizes: np.ndarray, group_size: int) -> int:

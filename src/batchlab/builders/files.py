@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from batchlab.config.validate import Config
 from batchlab.data.cache.checking import Checked, check_files
 from batchlab.data.cache.decoding import decode_once
+from batchlab.data.cache.room import make_room
 from batchlab.data.corpus import Corpus, EvaluationSet, Items
 from batchlab.data.encoded import EncodedSource
 from batchlab.data.source import Source
@@ -49,22 +51,36 @@ def without_unreadable(config: Config, corpus: Corpus) -> Corpus:
 
 def check_splits(config: Config, splits: Splits) -> Splits:
     """The splits, with every file that the run will read checked and decoded."""
-    uses_train = config.trainer.trains or splits.by == "items" or config.evaluation.needs_reference
-    train, checks = splits.train if uses_train else None, dict[Source, Checked]()
+    train, checks = splits.train if splits.train in used_parts(config, splits) else None, dict[Source, Checked]()
     for source in dict.fromkeys(items.source for items in splits.held_out):
         if isinstance(source, EncodedSource):
-            used = cached = _rows_of(source, [train, *splits.held_out])
+            used = cached = rows_of(source, [train, *splits.held_out])
             if config.loader.cache and _is_read_at_full_size(config, source):
                 log.info(
                     "A transform gets each image at full size, so those images are decoded whenever they are read."
                 )
-                cached = used[:0] if config.data.transform else _rows_of(source, splits.held_out)
+                cached = used[:0] if config.data.transform else rows_of(source, splits.held_out)
             checks[source] = _check(config, source, used, cached)
             checks[source].require_readable(", or skip it: dataset.on_error=skip" * (source is splits.test.source))
+            if silent := checks[source].silent:
+                warnings.warn(
+                    f"{len(silent):,} of the {len(used):,} files are silent: {first_few(silent)}. "
+                    "They tell nothing of a speaker, and all match each other. Remove them.",
+                    stacklevel=2,
+                )
     for items in splits.held_out:
         if train and items.source in checks and train.source in checks:
             _warn_of_leaks(items, checks[items.source].copies(items.rows, checks[train.source], train.rows))
     return splits.read_from({source: checked.source for source, checked in checks.items()})
+
+
+def used_parts(config: Config, splits: Splits) -> list[Items]:
+    uses_train = config.trainer.trains or splits.by == "items" or config.evaluation.needs_reference
+    return [*([splits.train] if uses_train and splits.train else []), *splits.held_out]
+
+
+def workers_for_files(config: Config) -> int:
+    return usable_cores() if config.loader.workers == "auto" else config.loader.workers
 
 
 def check_source(config: Config, source: EncodedSource) -> EncodedSource:
@@ -75,8 +91,9 @@ def check_source(config: Config, source: EncodedSource) -> EncodedSource:
 
 
 def _check(config: Config, source: EncodedSource, rows: np.ndarray, cached: np.ndarray) -> Checked:
-    settings = config.loader
-    workers = usable_cores() if settings.workers == "auto" else settings.workers
+    settings, workers = config.loader, workers_for_files(config)
+    with suppress(OSError):  # An archive may just have been unpacked.
+        make_room(source, 0, settings.cache_gb)
     if settings.cache and len(cached):
         source = decode_once(source, cached, settings.cache_gb, workers)
     return check_files(source, rows, workers)
@@ -86,7 +103,7 @@ def _is_read_at_full_size(config: Config, source: EncodedSource) -> bool:
     return source.kind.transform_skips_cache and bool(config.data.transform or config.data.train_transform)
 
 
-def _rows_of(source: Source, parts: Sequence[Items | None]) -> np.ndarray:
+def rows_of(source: Source, parts: Sequence[Items | None]) -> np.ndarray:
     return np.unique(np.concatenate([items.rows for items in parts if items and items.source is source]))
 
 

@@ -1,6 +1,7 @@
 """The `batchlab` command, with a file for each subcommand. torch is imported only once there is work to do."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -15,6 +16,8 @@ __all__ = ["main"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A Windows console or pipe may have only cp1252.
     arguments = _parse(list(sys.argv[1:] if argv is None else argv))
     find_modules_here()
     try:

@@ -33,7 +33,7 @@ class Compute:
         chosen = _device(device) if ranks.size == 1 else _device_of_rank(device)
         if precision == "auto":
             precision = "bf16" if all(ranks.from_all(_fast_at_bf16(chosen))) else "fp32"
-        elif precision == "bf16" and chosen.type == "cuda" and not torch.cuda.is_bf16_supported():
+        elif precision == "bf16" and chosen.type == "cuda" and not _fast_at_bf16(chosen):
             raise UserError(f"precision=bf16 is beyond {torch.cuda.get_device_name(chosen)}. Use precision=fp16.")
         return cls(chosen, precision, compile, ranks)
 
@@ -50,9 +50,27 @@ class Compute:
             if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > usable_cores():
                 undo.callback(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(usable_cores())
-            if self.device.type == "cuda" and not torch.backends.cudnn.deterministic:
-                undo.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
-                torch.backends.cudnn.benchmark = True
+            if self.device.type == "cuda":
+                undo.enter_context(torch.cuda.device(self.device))  # Or pinned memory opens the first GPU too.
+                if not torch.backends.cudnn.deterministic:
+                    undo.enter_context(_setting(torch.backends.cudnn, "benchmark", True))
+            yield
+
+    @contextmanager
+    def scoring(self) -> Iterator[None]:
+        """True fp32, where CUDA would round to TF32. cuDNN is not tuned, which it would do again for each length."""
+        with ExitStack() as undo:
+            if self.device.type == "cuda":
+                cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+                undo.enter_context(torch.cuda.device(self.device))
+                undo.enter_context(_setting(cudnn, "benchmark", False))
+                flags: list[tuple[object, str, object]]
+                if hasattr(cudnn, "conv"):  # From torch 2.9, which refuses the older flags once these were set.
+                    flags = [(each, "fp32_precision", "ieee") for each in (cudnn.conv, cudnn.rnn, matmul)]
+                else:
+                    flags = [(each, "allow_tf32", False) for each in (cudnn, matmul)]
+                for flag in flags:
+                    undo.enter_context(_setting(*flag))
             yield
 
     def training_pass(self, model: torch.nn.Module) -> Callable[..., torch.Tensor]:
@@ -61,8 +79,8 @@ class Compute:
 
     def send(self, tensor: torch.Tensor) -> torch.Tensor:
         """On CUDA the copy has a stream of its own, so that it arrives while the step before is still running."""
-        if self.device.type != "cuda":
-            return tensor.to(self.device)
+        if self.device.type != "cuda":  # Several of MPS's kernels misread other strides.
+            return (tensor.contiguous() if self.device.type == "mps" else tensor).to(self.device)
         with torch.cuda.stream(self._copy_stream):
             sent = tensor.to(self.device, non_blocking=True)
         working = torch.cuda.current_stream(self.device)
@@ -112,6 +130,16 @@ class Compute:
     @cached_property
     def _copy_stream(self) -> torch.cuda.Stream:
         return torch.cuda.Stream(self.device)
+
+
+@contextmanager
+def _setting(holder: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(holder, name)
+    setattr(holder, name, value)
+    try:
+        yield
+    finally:
+        setattr(holder, name, before)
 
 
 def _device(name: str) -> torch.device:

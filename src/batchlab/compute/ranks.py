@@ -60,6 +60,10 @@ class Ranks:
             distributed.all_gather_object(values, own, group=self.control_group)
         return values
 
+    def wait_for_all(self) -> None:
+        """After work that takes some ranks far longer. A process group of the caller's may have a short timeout."""
+        self.highest(0)
+
     def highest(self, own: int) -> int:
         if self.size == 1:
             return own
@@ -117,7 +121,7 @@ def with_synchronised_norms(model: nn.Module) -> nn.Module:
 def _start_process_group() -> None:
     with_gpus = torch.cuda.is_available() and distributed.is_nccl_available()
     try:
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if with_gpus else "gloo")
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if with_gpus else "gloo", timeout=TIMEOUT)
     except ValueError as error:
         raise UserError(f"WORLD_SIZE is set, but the ranks can't meet ({error}). Start them with torchrun.") from error
     atexit.register(_end_process_group)

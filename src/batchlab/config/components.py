@@ -55,7 +55,7 @@ class Component:
         }
         if "_target_" not in options:
             raise UserError(f"{key}._target_ is missing. Name a class, such as {key}._target_=my_module.MyClass.")
-        target = _locate(key, options.pop("_target_"))
+        target = locate(key, options.pop("_target_"))
         choice, (known, takes_others) = choice or target.__name__, parameters(target)
         for name, default in common_defaults().get(key, {}).items():
             if name in options and name not in known and not takes_others:
@@ -97,7 +97,7 @@ def instantiate(key: str, value: Any) -> Any:
         return value
     if "_target_" not in value:
         return {name: instantiate(f"{key}.{name}", entry) for name, entry in value.items()}
-    _locate(key, value["_target_"])
+    locate(key, value["_target_"])
     try:
         return hydra.utils.instantiate(value, _convert_="all")
     except InstantiationException as error:
@@ -107,7 +107,7 @@ def instantiate(key: str, value: Any) -> Any:
         raise UserError(f"{key} could not build {value['_target_']}: {cause}. Check its arguments.") from error
 
 
-def _locate(key: str, path: Any) -> Callable[..., Any]:
+def locate(key: str, path: Any) -> Callable[..., Any]:
     try:
         # Hydra logs the failure as well as raising it.
         hydra.utils.log.disabled = True

@@ -1,12 +1,18 @@
 """Composing the config with Hydra."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import hydra
 import yaml
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobRuntime
+from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -33,9 +39,27 @@ def choice_values(group: str, name: str) -> dict[str, Any]:
     return values.get(group, values)
 
 
+@contextmanager
+def own_hydra() -> Iterator[None]:
+    """Hydra keeps its state in singletons, and can't be initialised twice. The caller's own app is set aside."""
+    kinds: list[type] = [GlobalHydra, HydraConfig, JobRuntime, VersionBase]
+    theirs = {kind: Singleton._instances.pop(kind) for kind in kinds if kind in Singleton._instances}
+    try:
+        yield
+    finally:
+        for kind in kinds:
+            Singleton._instances.pop(kind, None)
+        Singleton._instances.update(theirs)
+
+
+def as_written(node: Any) -> Any:
+    """For what Hydra has put into its config itself, such as a path with `${` in it, which is no interpolation."""
+    return OmegaConf.to_container(node)
+
+
 def compose(overrides: Sequence[str]) -> DictConfig:
     """The config that `batchlab train` would get, with its `hydra` node."""
-    with hydra.initialize_config_dir(str(conf_folder()), version_base="1.3"):
+    with own_hydra(), hydra.initialize_config_dir(str(conf_folder()), version_base="1.3"):
         return hydra.compose("config", list(overrides), return_hydra_config=True)
 
 
@@ -56,8 +80,8 @@ def choices_of(hydra_node: Any) -> dict[str, str]:
 
 
 def request_of(hydra_config: DictConfig, hydra_node: Any, data_from_python: bool = False) -> Request:
-    overrides: Any = OmegaConf.to_container(hydra_node.overrides.task)  # As typed, with nothing interpolated.
-    config_dirs = [source.path for source in hydra_node.runtime.config_sources if source.provider == "command-line"]
+    overrides, sources = as_written(hydra_node.overrides.task), as_written(hydra_node.runtime.config_sources)
+    config_dirs = [source["path"] for source in sources if source["provider"] == "command-line"]
     return Request(
         plain_values(hydra_config), choices_of(hydra_node), overrides, config_dirs, str(Path.cwd()), data_from_python
     )

@@ -50,8 +50,9 @@ def overridden(words: Sequence[str], overrides: Sequence[str]) -> list[str]:
 
 
 def quoted(path: Path) -> str:
-    """As the value of an override."""
-    return "'" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + (m[2] and "\\'"), str(path)) + "'"
+    """As the value of an override. Hydra's parser reads it first, and then OmegaConf looks for interpolations."""
+    text = re.sub(r"(\\*)\$\{", lambda found: 2 * found[1] + "\\${", str(path))
+    return "'" + re.sub(r"(\\*)('|$)", lambda found: 2 * found[1] + (found[2] and "\\'"), text) + "'"
 
 
 @contextmanager
@@ -68,6 +69,10 @@ def _explain(error: HydraException, arguments: Sequence[str]) -> str:
         guess = closest(name, error.options)
         hint = f" Did you mean {group}={guess}?" if guess else ""
         return f"{group}={name} does not exist.{hint} The choices are: {', '.join(error.options)}."
+    if getattr(error.__cause__, "full_key", None) == "hydra.runtime.cwd":
+        return (
+            f"Hydra takes the ${{ in {Path.cwd()} for a broken interpolation. Rename that folder, or work in another."
+        )
     if isinstance(error, OverrideParseException):
         key, equals, value = error.override.partition("=")
         if not equals:

@@ -2,6 +2,8 @@
 
 import copy
 import hashlib
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +17,7 @@ from batchlab.data.source import Clips, Kind, KindName, Source, spread_rows
 from batchlab.errors import UserError, first_few
 
 CHANNELS = (1, 2, 3, 4)
+BLOCK_VALUES = 1 << 20
 SCALAR = int | float | np.number
 
 
@@ -54,30 +57,39 @@ class _InMemory(Source):
 
 
 class ArraySource(_InMemory):
+    """It keeps `x` as it is, and converts what is read. As float32, the whole may be four times as large."""
+
     slow = False
 
     def __init__(self, x: np.ndarray | torch.Tensor) -> None:
-        self._x = _standard_form(x)
-        self.kind = Arrays.like(self._x[0])
-        if self._x.is_floating_point():
-            bad = (~self._x.flatten(1).isfinite().all(dim=1)).nonzero()[:, 0]
-            if len(bad):
-                raise UserError(
-                    f"{len(bad):,} items of x hold NaN or infinity: rows {first_few(bad.tolist())}. "
-                    "Fill those values in, or remove the rows."
-                )
+        _check_shape(x)
+        self._x = x if isinstance(x, np.ndarray) else x.detach().cpu()
+        self.kind = Arrays.like(self.load(0))
+        blocks = self._blocks(np.arange(len(x)))
+        if bad := [row for rows, items in blocks for row in rows[~items.flatten(1).isfinite().all(dim=1).numpy()]]:
+            raise UserError(
+                f"{len(bad):,} items of x hold NaN or infinity: rows {first_few(bad)}. "
+                "Fill those values in, or remove the rows."
+            )
 
     def __len__(self) -> int:
         return len(self._x)
 
     def load(self, row: int) -> torch.Tensor:
-        return self._x[row].clone()
+        return self.read(np.array([row]))[0]
 
     def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor:
-        return self._x[torch.from_numpy(rows)]
+        return _standard_form(self._x[rows] if isinstance(self._x, np.ndarray) else self._x[torch.from_numpy(rows)])
 
     def fingerprint(self, rows: np.ndarray) -> bytes:
-        return hashlib.sha256((self._x if len(rows) == len(self) else self.read(rows)).numpy().data).digest()
+        digest = hashlib.sha256()
+        for _, items in self._blocks(np.arange(len(self)) if len(rows) == len(self) else rows):
+            digest.update(items.numpy().data)
+        return digest.digest()
+
+    def _blocks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
+        size = max(1, BLOCK_VALUES // math.prod(self._x.shape[1:]))
+        return ((block, self.read(block)) for block in np.split(rows, range(size, len(rows), size)))
 
 
 class DatasetSource(_InMemory):
@@ -109,15 +121,21 @@ def item_tensor(item: Any) -> torch.Tensor:
     return _standard_form((item if isinstance(item, torch.Tensor) else np.asarray(item))[None])[0]
 
 
+def _check_shape(x: np.ndarray | torch.Tensor) -> None:
+    if not 1 <= x.ndim <= 4 or 0 in x.shape:
+        raise UserError(
+            f"x has the shape {tuple(x.shape)}. Give [items, features] or [items, channels, height, width]."
+        )
+
+
 def _standard_form(x: np.ndarray | torch.Tensor) -> torch.Tensor:
     """float32 [items, features], or uint8 or float32 [items, channels, height, width]."""
     if isinstance(x, np.ndarray):
         if x.dtype.kind not in "biuf":
             raise UserError(f"x holds {x.dtype} values. Give numbers, as an array of vectors or of images.")
         x = torch.from_numpy(np.require(x, np.uint8 if x.dtype == np.uint8 else np.float32, ["C", "W"]))
-    shape = tuple(x.shape)
-    if not 1 <= x.ndim <= 4 or x.numel() == 0:
-        raise UserError(f"x has the shape {shape}. Give [items, features] or [items, channels, height, width].")
+    _check_shape(x)
+    shape = x.shape
     if x.ndim in (1, 3):
         x = x.unsqueeze(1)
     elif x.ndim == 4 and shape[3] in CHANNELS and shape[1] not in CHANNELS:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from batchlab.speech import FULL_SCALE
+from batchlab.system.tensors import sent_to
 
 ModelInputs = torch.Tensor | tuple[torch.Tensor, ...]
 """The model's argument, or its several. Each has a row an item."""
@@ -29,4 +30,4 @@ class NoAugment:
 
 def to_device_of(inputs: torch.Tensor, values: np.ndarray) -> torch.Tensor:
     """On the inputs' device, without waiting for it."""
-    return torch.from_numpy(values).float().to(inputs.device, non_blocking=True)
+    return sent_to(inputs.device, torch.from_numpy(values).float().contiguous())

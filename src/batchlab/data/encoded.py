@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -76,8 +76,9 @@ class Media(Kind):
     ) -> torch.Tensor | Clips:
         """The batch that `load`, `to_tensor` and `collate` would give, but from the cache where it has the rows."""
 
-    def check_decoders(self, root: Path, names: Iterable[str]) -> None:
-        """Refuse files that need a program which is not installed."""
+    def is_silent(self, decoded: np.ndarray) -> bool:
+        """Given what `decode` made, or the bytes of that."""
+        return False
 
 
 class EncodedSource(Source):

@@ -15,6 +15,7 @@ from batchlab.data.encoded import KEY_BYTES, EncodedSource, Media
 from batchlab.data.listing import list_files, nfc
 from batchlab.data.source import spread_rows
 from batchlab.errors import first_few
+from batchlab.labels import text_array
 
 Listing = Sequence[tuple[Path, Sequence[str]]]
 """For each root folder, the paths below it."""
@@ -23,12 +24,10 @@ STAMP = np.dtype([("key", f"S{KEY_BYTES}"), ("size", "<i8")])
 
 class FileSource(EncodedSource):
     def __init__(self, files: Listing, kind: Media) -> None:
-        for root, names in files:
-            kind.check_decoders(root, names)
         self.kind, self.roots = kind, [root for root, _ in files]
-        self._root_ends = np.cumsum([len(names) for _, names in files])
+        self._root_ends = np.cumsum([len(names) for _, names in files], dtype=np.int64)
         # One array rather than a list of strings, whose reference counts would copy it into every worker.
-        self._names = np.array([os.fsencode(name) for _, names in files for name in names])
+        self._names = text_array([os.fsencode(name) for _, names in files for name in names])
 
     def __len__(self) -> int:
         return len(self._names)

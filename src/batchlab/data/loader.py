@@ -17,7 +17,7 @@ from batchlab.errors import UserError
 from batchlab.samplers.ranks import share_of
 from batchlab.seeding import Purpose, derived_seed, stream
 from batchlab.system.machine import usable_cores
-from batchlab.system.workers import received, worker_options
+from batchlab.system.workers import handed_over, received, worker_options
 
 Transform = Callable[[Any], Any]
 StepIndices = tuple[int, Sequence[int]]
@@ -110,14 +110,15 @@ class Loader:
         return self._read(_Reader(items, 0, (0, 1), self.transform), _Steps(steps), workers)
 
     def _read(self, reader: "_Reader", steps: "_Steps", workers: int) -> Generator[Batch, None, None]:
+        options = worker_options(workers)
         loader = DataLoader(
             reader,
             sampler=steps,
             batch_size=None,
             generator=torch.Generator().manual_seed(derived_seed(self.seed, Purpose.WORKERS)),
             pin_memory=self.pin_memory,
-            persistent_workers=workers > 0,
-            **worker_options(workers),
+            persistent_workers=bool(options) and steps.pause_after is not None,
+            **options,
         )
         while not steps.finished:
             yield from received(loader)
@@ -152,7 +153,9 @@ class _Reader(Dataset[Batch | UserError]):
             inputs = self._inputs(step, self._items.rows[indices[own]], own.start)
         except UserError as error:
             return error
-        return Batch(torch.from_numpy(indices), inputs, torch.from_numpy(self._items.labels[indices]).long(), own.start)
+        labels = torch.from_numpy(self._items.labels[indices]).long()
+        inputs = Clips(*map(handed_over, inputs)) if isinstance(inputs, Clips) else handed_over(inputs)
+        return Batch(handed_over(torch.from_numpy(indices)), inputs, handed_over(labels), own.start)
 
     def _inputs(self, step: int, rows: np.ndarray, offset: int) -> torch.Tensor | Clips:
         """Training steps count from 1. At step 0, which is scoring, the item alone decides."""

@@ -18,7 +18,8 @@ class Clips(NamedTuple):
 
     @classmethod
     def of(cls, clips: Sequence[np.ndarray]) -> "Clips":
-        return cls(torch.from_numpy(np.concatenate(clips)), torch.tensor([len(clip) for clip in clips]))
+        samples = clips[0] if len(clips) == 1 and clips[0].flags.writeable else np.concatenate(clips)
+        return cls(torch.from_numpy(samples), torch.tensor([len(clip) for clip in clips]))
 
     def apart(self) -> list[np.ndarray]:
         return np.split(self.samples.numpy(), self.lengths.cumsum(0)[:-1].tolist())

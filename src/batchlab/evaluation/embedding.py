@@ -6,23 +6,27 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 import torch
 from torch import nn
 
 from batchlab.compute.devices import Compute
+from batchlab.data.audio.decoding import is_silent
 from batchlab.data.augment import as_float
 from batchlab.data.corpus import Items
 from batchlab.data.loader import Loader
 from batchlab.data.source import Clips
+from batchlab.errors import UserError, first_few
 from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.evaluation.views import View, embed_views
 from batchlab.speech import FEWEST_FRAMES, RATE, samples_in
 
 SAMPLES_AN_ITEM = RATE // 4
 """A pass of the model takes at most `batch_size` times so much audio, unless one clip is longer."""
+LONGEST_PASS, PIECE = 180 * RATE, 60 * RATE
+"""A longer clip gets the mean embedding of its equal pieces, none longer than `PIECE`."""
 
 
 @dataclass(frozen=True)
@@ -35,28 +39,35 @@ class Embedder:
     settings: EvaluationSettings
 
     @torch.no_grad()
-    def __call__(self, items: Items, between: Callable[[], None] = lambda: None) -> torch.Tensor:
+    def __call__(
+        self, items: Items, between: Callable[[], None] = lambda: None, silent: list[int] | None = None
+    ) -> torch.Tensor:
         """[items, dimensions], or [items, crops, dimensions], on the CPU.
 
         The ranks take the batches of one process in turn, so none is padded and each gives the same result.
 
         Args:
             between: Called between batches, equally often on every rank.
+            silent: Gets the place of each silent clip that this rank embeds.
         """
         ranks, kind, size = self.compute.ranks, items.source.kind, self.settings.batch_size
         ranks.share_buffers(self.model.eval())
         count, orientations = math.ceil(len(items) / size), kind.orientations if self.settings.all_orientations else ()
         embed = self._of_clips if kind.name == "audio" else partial(self._of, orientations=orientations)
         embedded: list[torch.Tensor] = []
-        with closing(self.loader.in_order(items, size, ranks.place)) as batches:
+        with self.compute.scoring(), closing(self.loader.in_order(items, size, ranks.place)) as batches:
             for _ in range(0, count, ranks.size):
                 between()
-                for _, inputs, *_ in islice(batches, 1):
+                for places, inputs, *_ in islice(batches, 1):
+                    if silent is not None and isinstance(inputs, Clips):
+                        silent += compress(places.tolist(), map(is_silent, inputs.apart()))
                     embedded.append(embed(inputs))
                 if len(embedded) % (ahead := self.compute.steps_ahead) == 0:
                     embedded[-ahead:] = [batch.cpu() for batch in embedded[-ahead:]]
         by_rank = ranks.from_all([batch.cpu() for batch in embedded])
-        return torch.cat([by_rank[number % ranks.size][number // ranks.size] for number in range(count)])
+        embeddings = torch.cat([by_rank[number % ranks.size][number // ranks.size] for number in range(count)])
+        _check_finite(embeddings, items)
+        return embeddings
 
     def _of(self, inputs: torch.Tensor, orientations: Sequence[View] = ()) -> torch.Tensor:
         return embed_views(self.model, as_float(self.compute.send(inputs)), self.settings.flip, orientations)
@@ -64,10 +75,10 @@ class Embedder:
     def _of_clips(self, clips: Clips) -> torch.Tensor:
         """Only waves of one length share a pass. Padding would change what a model makes of them."""
         waves: list[np.ndarray] = []
-        picks: list[int] = []
+        picks: list[list[int]] = []
         for clip in clips.apart():
             crops = self._crops(clip)
-            picks += [len(waves) + crop % len(crops) for crop in range(self.settings.crops or 1)]
+            picks.append([len(waves) + crop % len(crops) for crop in range(self.settings.crops or len(crops))])
             waves += crops
         by_length = defaultdict(list)
         for number, wave in enumerate(waves):
@@ -78,8 +89,8 @@ class Embedder:
             for together in (numbers[first : first + size] for first in range(0, len(numbers), size)):
                 batch = torch.from_numpy(np.stack([waves[number] for number in together]))
                 embedded.update(zip(together, self._of(batch), strict=True))
-        embeddings = torch.stack([embedded[number] for number in picks])
-        return embeddings if self.settings.crops is None else embeddings.unflatten(0, (-1, self.settings.crops))
+        by_clip = [torch.stack([embedded[number] for number in numbers]) for numbers in picks]
+        return torch.stack([pieces.mean(dim=0) for pieces in by_clip] if self.settings.crops is None else by_clip)
 
     def _crops(self, clip: np.ndarray) -> list[np.ndarray]:
         """A clip that is no longer than a crop is repeated to fill one, which then stands for all of them."""
@@ -87,6 +98,16 @@ class Embedder:
         if len(clip) <= length:
             return [np.resize(clip, length)]
         if self.settings.crops is None:
-            return [clip]
+            return np.array_split(clip, -(-len(clip) // PIECE)) if len(clip) > LONGEST_PASS else [clip]
         starts = np.linspace(0, len(clip) - length, self.settings.crops).astype(int)
         return [clip[start : start + length] for start in starts]
+
+
+def _check_finite(embeddings: torch.Tensor, items: Items) -> None:
+    """Values can be finite and their length not, which makes NaN of a cosine."""
+    if (bad := ~embeddings.flatten(1).norm(dim=1).isfinite().numpy()).any():
+        names = first_few(items.source.name(row) for row in items.rows[bad].tolist())
+        raise UserError(
+            f"The embeddings of {bad.sum():,} of the {len(bad):,} items hold NaN or infinity, or overflow, so their "
+            f"scores would be NaN: {names}. Check the weights and those inputs, or train with a lower optimizer.lr."
+        )

@@ -13,6 +13,8 @@ def unit_vectors(embeddings: Any, count: int) -> torch.Tensor:
     vectors = torch.as_tensor(embeddings).detach().cpu().float()
     if vectors.ndim != 2 or len(vectors) != count:
         raise UserError(f"Embeddings of shape {list(vectors.shape)} for {count} labels. Give one row a label.")
-    if vectors.numel() and not torch.stack(vectors.aminmax()).isfinite().all():
-        raise UserError("The embeddings hold NaN or infinity. Check the inputs, or lower the learning rate.")
+    if not vectors.norm(dim=1).isfinite().all():
+        raise UserError(
+            "The embeddings hold NaN or infinity, or overflow. Check the inputs, or lower the learning rate."
+        )
     return F.normalize(vectors)

@@ -13,7 +13,7 @@ from batchlab.config.components import Component, instantiate
 from batchlab.config.trust import foreign_targets, require_trust
 from batchlab.data.corpus import Corpus, Items
 from batchlab.data.loader import Loader, globals_kept
-from batchlab.errors import UserError, whole_number
+from batchlab.errors import UserError, first_few, whole_number
 from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.scoring import cross_scores, one_vector_each
 from batchlab.evaluation.vectors import unit_vectors
@@ -67,7 +67,7 @@ class TrainedModel:
         sides = [self._card.inputs.collect(side) for side in (a, b)]
         if many := next((side for side in sides if len(side) > 1), None):
             raise UserError(f"verify takes one item on each side, and got {len(many):,}, from {many[0].name} on.")
-        score = float(self._scores(*self._embedded([*sides[0], *sides[1]]).split(1))[0, 0])
+        score = float(self._scores(*self._embedded([*sides[0], *sides[1]], judged=True).split(1))[0, 0])
         if threshold is None:
             return Verification(score, None, None, None, None)
         rates = (None, None) if calibration is None else calibration.rates(threshold)
@@ -86,8 +86,8 @@ class TrainedModel:
         whole_number("top", top)
         asked, (names, known) = self._card.inputs.collect(items), read_gallery(gallery, self._card.inputs)
         threshold = self._threshold(far, threshold, chances=len(known))
-        embeddings, found = self._embedded(known), []
-        tiles = self._embedded(asked).split(max(1, PAIRS_AT_A_TIME // len(known)))
+        embeddings, found = self._embedded(known, judged=True), []
+        tiles = self._embedded(asked, judged=True).split(max(1, PAIRS_AT_A_TIME // len(known)))
         rows = (row for tile in tiles for row in self._scores(tile, embeddings))
         for item, scores in zip(asked, rows, strict=True):
             best: dict[str, Match] = {}
@@ -119,11 +119,19 @@ class TrainedModel:
         with globals_kept():
             return export_onnx(self._network, self._card, Path(path).expanduser())
 
-    def _embedded(self, given: list[NamedItem]) -> torch.Tensor:
-        card, rows = self._card, np.arange(len(given))
+    def _embedded(self, given: list[NamedItem], judged: bool = False) -> torch.Tensor:
+        """A silent clip would match any other silence, so it is an error where it is to be `judged`."""
+        card, rows, silent = self._card, np.arange(len(given)), list[int]()
         items = Items(card.inputs.source(given), rows, np.zeros_like(rows), np.zeros(1))
         with globals_kept():
-            embeddings = Embedder(self._network, self._loader, self._compute, card.evaluation)(items)
+            embeddings = Embedder(self._network, self._loader, self._compute, card.evaluation)(items, silent=silent)
+        if silent:
+            message = (
+                f"There is only silence in {first_few(given[row].name for row in silent)}, which tells of no speaker."
+            )
+            if judged:
+                raise UserError(f"{message} Check the recording, or leave it out.")
+            warnings.warn(message, stacklevel=3)
         return embeddings if card.reference is None else embeddings - card.reference.centre
 
     def _scores(self, asked: torch.Tensor, known: torch.Tensor) -> np.ndarray:

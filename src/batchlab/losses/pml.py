@@ -13,6 +13,9 @@ from batchlab.losses.needs import Needs
 from batchlab.options.checking import check_options, rejects_options
 from batchlab.options.signatures import parameters
 
+UNREGISTERED = ("queue_idx", "has_been_filled", "hist_")
+WITHOUT_LABELS = ("ManifoldLoss", "SelfSupervisedLoss", "VICRegLoss")
+
 
 class PMLLoss(nn.Module):
     """A class of `pytorch_metric_learning.losses` by name, optionally fed by one of its `miners`.
@@ -36,6 +39,10 @@ class PMLLoss(nn.Module):
 
         if miner is None and miner_options:
             raise UserError("miner_options has no miner to go to. Name one, such as miner=MultiSimilarityMiner.")
+        if name in WITHOUT_LABELS:
+            raise UserError(
+                f"name={name} learns without labels, and batchlab gives a loss labelled batches. Try name=NTXentLoss."
+            )
         sizes = {"num_classes": num_classes, "embedding_size": embedding_dim}
         self.loss = _build(_find(losses, "name", name), "loss.options", options or {}, sizes)
         self.miner = None
@@ -45,9 +52,27 @@ class PMLLoss(nn.Module):
         self.needs = Needs() if has_proxies else Needs(classes=2, paired_classes=1)
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        if hasattr(self.loss, "hist_"):  # DynamicSoftMarginLoss keeps the last step's graph in it.
+            self.loss.hist_ = self.loss.hist_.detach()
         if self.miner is None:
             return self.loss(embeddings, labels)
         return self.loss(embeddings, labels, self.miner(embeddings, labels))
+
+
+def unregistered_state(loss: nn.Module) -> dict[str, dict[str, Any]]:
+    """What PML's modules in it keep outside `state_dict`, such as the place in `CrossBatchMemory`'s queue."""
+    return {
+        name: {key: getattr(module, key) for key in UNREGISTERED if hasattr(module, key)}
+        for name, module in loss.named_modules()
+        if any(kind.__module__.startswith("pytorch_metric_learning.") for kind in type(module).__mro__)
+        and any(hasattr(module, key) for key in UNREGISTERED)
+    }
+
+
+def load_unregistered_state(loss: nn.Module, stored: Mapping[str, Mapping[str, Any]]) -> None:
+    for name, values in stored.items():
+        for key, value in values.items():
+            setattr(loss.get_submodule(name), key, value)
 
 
 def _find(module: ModuleType, option: str, name: str) -> type:

@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from batchlab.errors import number_in, whole_number
 from batchlab.losses.groups import Groups, masked_mean
 from batchlab.losses.needs import Needs
+from batchlab.system.tensors import sent_to
 
 
 class TripletLoss(nn.Module):
@@ -31,7 +32,7 @@ class TripletLoss(nn.Module):
         itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
         nearest_first = distances.detach().masked_fill(itself | ~groups.leaders, torch.inf).argsort(dim=1, stable=True)
         # Drawn on the CPU, so that a seed picks the same ranks on every device.
-        coin, draw = torch.rand(2, len(labels)).to(labels.device, non_blocking=True)
+        coin, draw = sent_to(labels.device, torch.rand(2, len(labels)))
         others = (groups.leaders.sum() - 1).clamp(min=0)
         ranks = (draw * torch.where(coin < self.hard_prob, others.clamp(max=self.hard_rank), others)).long()
         to_negative = distances.gather(1, nearest_first.gather(1, ranks[:, None]))[:, 0]

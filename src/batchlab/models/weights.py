@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import safetensors.torch
@@ -15,6 +15,7 @@ from batchlab.system.files import write_atomically
 from batchlab.system.tensors import read_tensors
 
 WEIGHTS_FORMAT = 1
+WRAPPING_KEYS = ("model_state_dict", "model_state", "model", "state_dict")
 
 
 def copy_weights(model: nn.Module) -> dict[str, torch.Tensor]:
@@ -38,8 +39,8 @@ def load_weights(model: nn.Module, path: str | Path) -> None:
 
     A tensor that is missing, left over or of another shape is an error, and the model is then unchanged.
     """
-    found = _state_dict(Path(path).expanduser())
     wanted = model.state_dict()
+    found = _state_dict(Path(path).expanduser(), wanted)
     # Batch norm's counters affect no embedding, and older files lack them.
     found = {name: tensor for name, tensor in wanted.items() if name.endswith("num_batches_tracked")} | found
     if isinstance(model, SpeakerModel):
@@ -68,13 +69,20 @@ def load_weights(model: nn.Module, path: str | Path) -> None:
     model.load_state_dict(found)
 
 
-def _state_dict(path: Path) -> dict[str, torch.Tensor]:
+def _state_dict(path: Path, wanted: Collection[str]) -> dict[str, torch.Tensor]:
     found = read_tensors(path)
-    for key in ("model_state_dict", "model"):
+    for key in WRAPPING_KEYS:
         if isinstance(found, Mapping) and isinstance(found.get(key), Mapping):
             found = found[key]
     if not isinstance(found, Mapping) or not all(isinstance(value, torch.Tensor) for value in found.values()):
         raise UserError(f"{path} is not a model's weights. Use the weights.safetensors of a run's folder.")
-    # voxceleb_trainer and face_trainer put the model under __S__ and the loss under __L__.
-    named = {re.sub(r"^(module\.)?(?=__[SL]__\.)", "", str(name)): tensor for name, tensor in found.items()}
-    return {name.removeprefix("__S__."): tensor for name, tensor in named.items() if not name.startswith("__L__.")}
+    named = {str(name): tensor for name, tensor in found.items() if not _unwrapped(str(name)).startswith("__L__.")}
+    own_names = {_unwrapped(name): name for name in wanted}
+    return {
+        name if name in wanted else own_names.get(_unwrapped(name), _unwrapped(name)): named[name] for name in named
+    }
+
+
+def _unwrapped(name: str) -> str:
+    """Without what DataParallel and torch.compile add. voxceleb_trainer has the model as __S__, the loss as __L__."""
+    return re.sub(r"^(module\.|__S__\.)+", "", re.sub(r"(?<![^.])_orig_mod\.", "", name))

@@ -34,7 +34,7 @@ def group_runs(runs: Sequence[Run], failed: Sequence[LeftOut] = ()) -> tuple[lis
         comparable[json.dumps(scored_on, sort_keys=True)].append(run)
 
     sections, repeats = [], []
-    for section in comparable.values():
+    for section in (version for alike in comparable.values() for version in _by_version(alike)):
         factors = _factors(section)
         rows: dict[tuple[tuple[str, str], ...], dict[Repeat, Run]] = defaultdict(dict)
         for run in sorted(section, key=lambda run: run.repeat):
@@ -43,6 +43,23 @@ def group_runs(runs: Sequence[Run], failed: Sequence[LeftOut] = ()) -> tuple[lis
                 repeats.append(LeftOut(run.path, "repeat", f"It has the settings and seed of {kept.path}."))
         sections.append([Row(dict(values), own, _failures(own, failed)) for values, own in rows.items()])
     return sections, repeats
+
+
+def in_several_versions(runs: Sequence[Run]) -> dict[str, str]:
+    """The path of each source, such as a module of the user's, that was not the same for all of these runs."""
+    digests, paths = defaultdict(set), {}
+    for run in runs:
+        for name, source in run.sources.items():
+            digests[name].add(source["digest"])
+            paths[name] = source["path"]
+    return {name: path for name, path in paths.items() if len(digests[name]) > 1}
+
+
+def _by_version(runs: Sequence[Run]) -> list[list[Run]]:
+    changed, versions = in_several_versions(runs), defaultdict(list)
+    for run in runs:
+        versions[tuple(run.sources[name]["digest"] if name in run.sources else None for name in changed)].append(run)
+    return list(versions.values())
 
 
 def _failures(runs: Mapping[Repeat, Run], failed: Sequence[LeftOut]) -> list[LeftOut]:

@@ -9,6 +9,8 @@ from batchlab.report.comparison import Comparison
 from batchlab.report.diagnostics import DIAGNOSTICS
 from batchlab.report.document import Block, Picture, Render, Table, Text
 from batchlab.report.fairness import fairness
+from batchlab.report.grouping import in_several_versions
+from batchlab.report.naming import listed
 from batchlab.report.records import LeftOut
 from batchlab.report.reproducing import race_command, sweep_commands
 from batchlab.report.tuning import edge_warnings
@@ -54,9 +56,11 @@ def _apart(comparisons: Sequence[Comparison]) -> list[Block]:
     if not comparisons:
         return [Text("No verdict: no run finished.", "verdict")]
     warning = (
-        f"These runs were scored on different data, splits or protocols, so they make {len(comparisons)} separate "
+        f"These runs differ in their data, splits, protocols or code, so they make {len(comparisons)} separate "
         "comparisons. Scores from one can't be set against scores from another."
     )
+    if changed := in_several_versions([run for comparison in comparisons for run in comparison.runs]):
+        warning += f" They were made from different contents of {listed(dict.fromkeys(changed.values()))}."
     return [Text(warning, "warning")] if len(comparisons) > 1 else []
 
 
@@ -69,6 +73,8 @@ def _title(comparison: Comparison, among: Sequence[Comparison]) -> str:
         facts.append(f"{max(classes) if data.get('split') == 'items' else sum(classes):,} classes")
     if len(among) > 1 and (fingerprint := data.get("shared_fingerprint") or data.get("fingerprint")):
         facts.append(f"split {str(fingerprint)[:8]}")
+    changed = in_several_versions([each for other in among for each in other.runs])
+    facts += [f"{name} at {run.sources[name]['digest'][:8]}" for name in changed if name in run.sources]
     described = f"{run.data_name} ({', '.join(facts)})" if facts else run.data_name
     return f"{comparison.metric} on {described}: {'higher' if comparison.sign > 0 else 'lower'} is better"
 

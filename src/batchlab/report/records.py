@@ -15,6 +15,7 @@ from batchlab.errors import UserError
 from batchlab.options.wording import as_typed
 from batchlab.runs.folder import RunFolder, failed_by_itself, read_json
 from batchlab.runs.identity import REPLICATE_KEYS, result_settings
+from batchlab.runs.sources import Sources
 
 YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 OWN_DATA = ("folder", "audio_folder", "table", "tensor")
@@ -57,6 +58,10 @@ class Run:
     det: np.ndarray | None
     resamples: str | None
     changes: Mapping[str, np.ndarray]
+
+    @property
+    def sources(self) -> Sources:
+        return self.metrics.get("sources", {})
 
     @property
     def overrides(self) -> tuple[str, ...]:
@@ -167,6 +172,7 @@ def _check_shapes(metrics: Mapping[str, Any]) -> None:
         if not isinstance(metrics.get(key, {}), dict):
             raise ValueError(f"its {key} is not a mapping")
     texts = [metrics.get(key) or "" for key in ("sampler", "monitor", "precision", "initial_weights")]
+    texts += [source[key] for source in metrics.get("sources", {}).values() for key in ("path", "digest")]
     if not all(
         isinstance(text, str) for text in [*texts, *metrics.get("overrides", []), *metrics.get("config_dirs", [])]
     ):

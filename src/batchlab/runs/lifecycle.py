@@ -1,17 +1,19 @@
 """One process's turn at a run folder: whether it may train there, and the status that it leaves."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import yaml
 from omegaconf import OmegaConf
 
-from batchlab.errors import UserError
+from batchlab.errors import UserError, first_few
 from batchlab.runs.folder import RunFolder, headline, read_json
 from batchlab.runs.log import LogFile, Terminal, logging_to
 from batchlab.runs.request import BUDGETS, Request, corrupt_file
+from batchlab.runs.sources import Sources, changed_sources
 from batchlab.system.faults import MachineFault, explained_faults, resume_command
 from batchlab.system.files import remove_temporary_files
 from batchlab.system.locks import InUseError, exclusively
@@ -53,8 +55,14 @@ class Attempt:
                 self._leave(status="failed", error=cause, **fault)
                 raise
 
-    def is_finished(self, data: Mapping[str, Any]) -> bool:
-        """Whether the folder holds this very run, finished. Another run is refused."""
+    def is_finished(
+        self, data: Mapping[str, Any], sources: Sources, culprits: Callable[[str, float], list[str]]
+    ) -> bool:
+        """Whether the folder holds this very run, finished. Another run is refused.
+
+        Args:
+            culprits: The files of a source that were changed after a time, where it has many.
+        """
         if self.earlier is None:
             return False
         stored = self.folder.metrics.get("data", {})
@@ -66,6 +74,7 @@ class Attempt:
                 if sizes.get(part) != data["sizes"].get(part)
             ]
             self._refuse(changes or ["the data has the same sizes, but other contents, file names, labels or trials"])
+        self._check_sources(sources, culprits)
         if self.folder.metrics.get("status") != "finished" or self._request.extends(self.earlier):
             return False
         log.info(
@@ -92,18 +101,44 @@ class Attempt:
         request.write(folder.request)
         folder.write_config(OmegaConf.to_yaml(dict(config)))
 
+    def _check_sources(self, sources: Sources, culprits: Callable[[str, float], list[str]]) -> None:
+        """Without a checkpoint a run starts again, so nothing old is mixed in."""
+        folder = self.folder
+        if not (
+            folder.metrics.get("status") == "finished"
+            or folder.checkpoint.exists()
+            or folder.previous_checkpoint.exists()
+        ):
+            return
+        began = folder.request.stat().st_mtime
+        if changed := changed_sources(folder.metrics.get("sources", {}), sources):
+            files = [first_few(culprits(name, began)) or sources[name]["path"] for name in changed]
+            changes = [
+                f"its {name} had other contents: {file} has changed since"
+                for name, file in zip(changed, files, strict=True)
+            ]
+            self._refuse(
+                [*changes, f"If that can't affect the results, delete `sources` from {folder.metrics_file.name}."]
+            )
+        if "sources" not in folder.metrics:
+            paths = [Path(source["path"]) for source in sources.values()]
+            if newer := [path for path in paths if path.is_file() and path.stat().st_mtime > began]:
+                log.warning(f"{first_few(newer)} is newer than {folder.path}, which has no digest of it to go by.")
+
     @property
     def _has_trained(self) -> bool:
         folder = self.folder
-        return any(
-            path.exists() for path in (folder.history, folder.weights, folder.checkpoint, folder.previous_checkpoint)
-        )
+        if folder.history.exists():
+            with folder.history.open("rb") as file:
+                if file.readline() and file.readline():
+                    return True
+        return any(path.exists() for path in (folder.weights, folder.checkpoint, folder.previous_checkpoint))
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
         folder = self.folder
         if not folder.request.exists() and (
-            self._has_trained or folder.config.exists() or folder.metrics_file.exists()
+            self._has_trained or folder.history.exists() or folder.config.exists() or folder.metrics_file.exists()
         ):
             raise UserError(
                 f"{folder.path} holds files of a run, but no {folder.request.name} that says of which. "

@@ -57,7 +57,8 @@ class Terminal(logging.Handler):
             if record.levelno >= logging.WARNING:
                 print(f"warning: {record.getMessage()}", file=sys.stderr, flush=True)
             else:
-                print(record.getMessage(), flush=True)
+                encoding = sys.stdout.encoding or "utf-8"
+                print(record.getMessage().encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 @contextmanager

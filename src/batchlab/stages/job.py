@@ -3,12 +3,15 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from batchlab.builders.sources import build_sources, files_changed_since
 from batchlab.compute.ranks import Ranks
 from batchlab.config.validate import Config
+from batchlab.data.cache.folder import release_folders
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
 from batchlab.runs.folder import RunFolder
@@ -16,6 +19,7 @@ from batchlab.runs.identity import run_identity
 from batchlab.runs.lifecycle import Attempt
 from batchlab.runs.log import logging_to
 from batchlab.runs.request import Request
+from batchlab.runs.sources import Sources
 from batchlab.system.faults import explained_faults
 from batchlab.system.signals import Signals
 from batchlab.training.checkpoints import read_checkpoint
@@ -30,6 +34,7 @@ class Job:
     signals: Signals
     checkpoint: dict[str, Any] | None = None
     corrupt_checkpoint: Path | None = None
+    sources: Sources = field(default_factory=dict)
 
     @classmethod
     @contextmanager
@@ -37,7 +42,10 @@ class Job:
         """Lock the folder and catch signals for the length of the block."""
         job = cls(Attempt(RunFolder(path), request), Ranks.join(), Signals())
         with job.signals.caught(), job.attempt.claimed() if job.ranks.is_main else _silenced(path):
-            yield job
+            try:
+                yield job
+            finally:
+                release_folders()
 
     @property
     def folder(self) -> RunFolder:
@@ -48,9 +56,12 @@ class Job:
 
     def is_finished(self, config: Config, splits: Splits) -> bool:
         """Whether the folder holds this very run, finished. Another run is refused."""
-        if len(set(self.ranks.from_all(run_identity(config.values, splits.fingerprint)))) > 1:
+        self.sources = build_sources(config, splits)
+        digests = [source["digest"] for name, source in sorted(self.sources.items()) if "model.weights" not in name]
+        if len(set(self.ranks.from_all((run_identity(config.values, splits.fingerprint), *digests)))) > 1:
             raise UserError("The ranks have different settings or data. Give each node the same command and files.")
-        return self.ranks.from_main(lambda: self.attempt.is_finished(splits.describe()))
+        culprits = partial(files_changed_since, config, splits)
+        return self.ranks.from_main(lambda: self.attempt.is_finished(splits.describe(), self.sources, culprits))
 
     def read_checkpoint(self) -> bool:
         """Whether there is one."""

@@ -31,6 +31,7 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
     compute, validation = evaluation.embed.compute, evaluation.validation
     setup = {
         "identity": run_identity(config.values, data.splits.fingerprint),
+        "sources": job.folder.metrics.get("sources", {}) | job.sources,
         "choices": dict(config.choices),
         "data": data.splits.describe() | {"input_shape": list(data.input_shape)},
         "protocol": evaluation.describe(),
@@ -54,6 +55,7 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
             job.folder.write_skipped(data.splits.skipped)
         if job.corrupt_checkpoint is not None:
             set_aside(job.corrupt_checkpoint)
+    job.ranks.wait_for_all()
 
 
 def train(

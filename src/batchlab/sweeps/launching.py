@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -13,8 +14,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from batchlab.config.compose import conf_folder, plain_values, request_of
-from batchlab.config.overrides import explained, overridden
+from batchlab.config.compose import as_written, conf_folder, own_hydra, plain_values, request_of
+from batchlab.config.overrides import explained, overridden, quoted
 from batchlab.errors import UserError
 from batchlab.runs.identity import job_name
 from batchlab.runs.log import quietly
@@ -28,11 +29,12 @@ RACE = "hydra/sweeper=race"
 def launch(arguments: Sequence[str], recorded: bool = True) -> None:
     """A run or a sweep, from the words after `batchlab train`. A `recorded` sweep can be resumed."""
     OmegaConf.register_new_resolver("job_name", _job_name, replace=True)
+    arguments = [_with_home(word) for word in arguments]
     SweepWatcher.arguments = list(arguments) if recorded else None
     if int(os.environ.get("WORLD_SIZE", "1")) > 1 and os.environ.get("RANK", "0") != "0":
         # Hydra would make each rank a folder by its own clock, and only the first rank's is used.
         arguments = overridden(arguments, ["hydra.run.dir=."])
-    with explained(arguments), _command_line(arguments), stopping_with_the_pool():
+    with explained(arguments), own_hydra(), _command_line(arguments), stopping_with_the_pool():
         try:
             hydra.main(str(conf_folder()), "config", version_base="1.3")(task)()
         except Refusal as refusal:
@@ -56,7 +58,7 @@ def task(config: DictConfig) -> float | None:
             import_quickly("batchlab.experiment")
             from batchlab.experiment import run
 
-            metrics = run(request_of(config, job), Path(job.runtime.output_dir))
+            metrics = run(request_of(config, job), Path(as_written(job.runtime)["output_dir"]))
     except Exception as error:
         if job.mode == RunMode.MULTIRUN:  # The sweep goes on, and Hydra raises only its first error at the end.
             if not racing:  # A race says it when it drops the row.
@@ -66,6 +68,12 @@ def task(config: DictConfig) -> float | None:
     finally:
         gc.collect()  # A sweep's jobs share a process, and a model sits in reference cycles.
     return metrics["validation"].get(metrics["monitor"])
+
+
+def _with_home(word: str) -> str:
+    """A shell leaves the ~ in KEY=~/x as it is, and Hydra would make a folder of that name."""
+    found = re.fullmatch(r"""(hydra\.(?:run|sweep)\.dir)=(['"]?)~(/.*|)\2""", word)
+    return f"{found[1]}={quoted(Path.home())[:-1]}{found[3]}'" if found else word
 
 
 def _release_frames(error: BaseException | None) -> None:
@@ -84,7 +92,8 @@ def _command_line(arguments: Sequence[str]) -> Iterator[None]:
     """Hydra reads sys.argv, and prints errors and exits unless this variable tells it to raise them."""
     argv, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR")
     # Hydra's parser takes the overrides only as one unbroken run, so -m goes first wherever it was typed.
-    sys.argv = ["batchlab train", *sorted(arguments, key=lambda word: word not in ("-m", "--multirun"))]
+    program = argv[0] if argv[0].endswith("train.py") else "batchlab train"  # Tab completion goes by it.
+    sys.argv = [program, *sorted(arguments, key=lambda word: word not in ("-m", "--multirun"))]
     os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
         yield

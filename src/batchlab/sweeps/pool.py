@@ -29,7 +29,8 @@ def stopping_with_the_pool() -> Iterator[None]:
         workers = [child.pid for child in multiprocessing.active_children() if child.pid and _in_a_pool(child)]
         if workers and SweepWatcher.folder is not None and not stopping:
             stopping, deadline = True, time.monotonic() + SAVING_SECONDS
-            for worker in workers:
+            # On Windows this would end them at once, and the console has told them already.
+            for worker in workers if sys.platform != "win32" else ():
                 with suppress(ProcessLookupError):
                     os.kill(worker, number)
             locks = list(SweepWatcher.folder.rglob(RunFolder(Path()).lock.name))

@@ -13,8 +13,9 @@ from batchlab.report.document import printable
 from batchlab.report.naming import listed
 from batchlab.report.options import default_margin
 from batchlab.report.records import LeftOut, read_run
-from batchlab.runs.folder import LOWER_IS_BETTER, RunFolder
+from batchlab.runs.folder import LOWER_IS_BETTER, RunFolder, read_json
 from batchlab.runs.race import RaceRecord
+from batchlab.runs.sources import code_has_changed
 from batchlab.selection.racing import Race
 from batchlab.sweeps.entries import Entries, enter
 from batchlab.sweeps.grid import job_config, job_folder, sweep_overrides
@@ -68,7 +69,7 @@ def run_race(sweep: DictConfig, context: HydraContext, launcher: Launcher) -> No
 def _run(launcher: Launcher, jobs: list[dict[str, str]], folders: list[Path], done: int) -> list[float | LeftOut]:
     """Each job's score, or its failure. One that failed in training would only fail again, so it is not launched."""
     results: dict[Path, float | LeftOut] = {
-        folder: failure for folder in folders if RunFolder(folder).history.exists() and (failure := _failure(folder))
+        folder: failure for folder in folders if (failure := _failure(folder)) and _would_fail_again(RunFolder(folder))
     }
     fresh = {folder: list(job.values()) for job, folder in zip(jobs, folders, strict=True) if folder not in results}
     returned = launcher.launch(list(fresh.values()), done + len(results)) if fresh else []
@@ -81,6 +82,10 @@ def _run(launcher: Launcher, jobs: list[dict[str, str]], folders: list[Path], do
 def _failure(folder: Path) -> LeftOut | None:
     run = read_run(folder)
     return run if isinstance(run, LeftOut) and run.failed_by_itself else None
+
+
+def _would_fail_again(folder: RunFolder) -> bool:
+    return folder.history.exists() and not code_has_changed(read_json(folder.metrics_file).get("sources", {}))
 
 
 def _announce(entries: Entries, record: RaceRecord, folder: Path) -> None:

@@ -31,6 +31,12 @@ def explained_faults(folder: Path) -> Iterator[None]:
             raise
         raise MachineFault(f"{folder} can't be written ({error.strerror}). Make room. {resume}") from error
     except RuntimeError as error:
+        if re.search("(CUDA|HIP|MPS backend|CUDA error:) out of memory|can't allocate memory", str(error)):
+            raise UserError(
+                f"The device ran out of memory ({str(error).partition('. ')[0]}). In training, have the model take "
+                "fewer items at once, such as trainer.micro_batch_size=32: the loss still sees the whole batch. In "
+                "scoring, lower evaluation.batch_size."
+            ) from error
         if found := re.search(r"^DataLoader worker \(.*?\) (.*?)(?:\.|$)", str(error), re.MULTILINE):
             raise MachineFault(
                 f"A loader worker {found[1]}. It may have run out of memory, or of shared memory: try fewer, with "

@@ -1,5 +1,6 @@
 """Writing files atomically, so that a kill never leaves half of one."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -47,6 +48,14 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     """Text is written as UTF-8."""
     with atomic_path(path) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def file_digest(path: Path, algorithm: str = "sha256") -> bytes:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.digest()
 
 
 def check_destination(path: Path, suffix: str) -> None:

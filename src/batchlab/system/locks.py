@@ -44,6 +44,14 @@ def is_held_elsewhere(path: Path) -> bool:
         return path.resolve() not in _held
 
 
+def lock_open_file(file: BinaryIO, shared: bool) -> None:
+    """Until it is closed, here and in any fork. Raises OSError where that conflicts, even with this process's own."""
+    if sys.platform != "win32":  # Windows itself refuses to delete an open file.
+        import fcntl
+
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+
+
 def _lock(file: BinaryIO) -> None:
     if sys.platform == "win32":
         import msvcrt

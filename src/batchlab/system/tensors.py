@@ -1,4 +1,4 @@
-"""Reading a file of tensors without running its code."""
+"""Tensors from files, without running their code, and onto devices."""
 
 import pickle
 from pathlib import Path
@@ -9,6 +9,11 @@ import safetensors.torch
 import torch
 
 from batchlab.errors import UserError
+
+
+def sent_to(device: torch.device, tensor: torch.Tensor) -> torch.Tensor:
+    """Without waiting, on CUDA, which first copies it aside. MPS would read it later, when it may have been freed."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
 
 
 def read_tensors(path: Path) -> Any:

@@ -1,28 +1,78 @@
 """Worker processes that leave it to their parent when to stop."""
 
+import math
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from torch.utils.data import DataLoader
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, get_worker_info
 
 from batchlab.errors import UserError
 from batchlab.system.signals import NOTICES
 
+SHARED_MEMORY = Path("/dev/shm")
+SPARE_SHARED_BYTES = 1 << 20
+"""For the workers' locks."""
+SMALL_BYTES = 1 << 14
+MORE_SHARED_MEMORY = "Docker gives it 64 MB unless it is told otherwise: docker run --shm-size=8g."
+
 
 def worker_options(count: int) -> dict[str, Any]:
     """A DataLoader's arguments for so many workers."""
+    if count and _free_shared_memory() < SPARE_SHARED_BYTES:
+        warnings.warn(f"{SHARED_MEMORY} is full, so the loader has no workers. {MORE_SHARED_MEMORY}", stacklevel=2)
+        count = 0
     if count == 0:
         return {}
     method = multiprocessing.get_start_method()
     if method not in ("fork", "spawn"):  # joblib's own can't carry tensors, and a fork server is the wrong parent.
         method = "fork" if sys.platform == "linux" else "spawn"
     return {"num_workers": count, "multiprocessing_context": method, "worker_init_fn": _stop_only_with_the_parent}
+
+
+def handed_over(tensor: torch.Tensor) -> Any:
+    """For a worker to return. Left to itself, torch drops a tensor that shared memory has no room for, and waits."""
+    if get_worker_info() is None:
+        return tensor
+    if tensor.nbytes < SMALL_BYTES:
+        return _ThroughThePipe(tensor)
+    if _free_shared_memory() > SPARE_SHARED_BYTES + 2 * tensor.nbytes:
+        with suppress(RuntimeError):  # Another worker was quicker.
+            return tensor.share_memory_()
+    warnings.warn(
+        f"{SHARED_MEMORY} has no room for a batch, which slows the loader. {MORE_SHARED_MEMORY}", stacklevel=2
+    )
+    return _ThroughThePipe(tensor)
+
+
+class _ThroughThePipe:
+    """It arrives as the tensor, with the same strides."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self._order = sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
+        self._values = tensor.permute(self._order).numpy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _as_tensor, (self._values, np.argsort(self._order).tolist())
+
+
+def _as_tensor(values: np.ndarray, order: list[int]) -> torch.Tensor:
+    return torch.from_numpy(values).permute(order)
+
+
+def _free_shared_memory() -> float:
+    return shutil.disk_usage(SHARED_MEMORY).free if sys.platform == "linux" and SHARED_MEMORY.is_dir() else math.inf
 
 
 def received(loader: DataLoader[Any]) -> Iterator[Any]:

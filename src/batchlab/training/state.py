@@ -7,6 +7,7 @@ from typing import Any, cast
 import torch
 from torch import nn
 
+from batchlab.losses.pml import load_unregistered_state, unregistered_state
 from batchlab.samplers.steps import Sampler
 
 
@@ -52,6 +53,8 @@ class TrainState:
             "best": None if self.best is None else vars(self.best),
             **{name: component.state_dict() for name, component in self._components().items()},
         }
+        if unregistered := unregistered_state(self.loss):
+            stored["loss_attributes"] = unregistered
         if self.saves_sampler:
             # The loader never prefetches past such a sampler's epoch, so its pass is the last step's.
             began = max(self.restored_at, (self.step - 1) // len(self.sampler) * len(self.sampler))
@@ -64,12 +67,21 @@ class TrainState:
             group.update(own)  # That goes with the device, which may be another now.
         for name, component in self._components().items():
             component.load_state_dict(stored[name])
+        load_unregistered_state(self.loss, stored.get("loss_attributes", {}))
+        self._match_strides()
         self.unscored = stored["unscored"]
         self.step, self.items_seen, self.seconds = stored["step"], stored["items_seen"], stored["seconds"]
         if self.saves_sampler:
             cast(Any, self.sampler).load_state_dict(stored["sampler"])
         self.restored_at = self.step
         self.best = None if stored["best"] is None else Best(**stored["best"])
+
+    def _match_strides(self) -> None:
+        """Fused Adam walks a parameter and its moments in memory order. Another kind of device has another layout."""
+        for parameter, state in self.optimizer.state.items():
+            for name, value in state.items():
+                if isinstance(value, torch.Tensor) and value.ndim > 1 and value.shape == parameter.shape:
+                    state[name] = torch.empty_like(parameter, dtype=value.dtype).copy_(value)
 
     def _components(self) -> dict[str, Any]:
         return {"model": self.model, "loss": self.loss, "optimizer": self.optimizer, "scaler": self.scaler}

@@ -4,6 +4,7 @@ import subprocess
 import numpy as np
 import pytest
 import soundfile
+import soxr
 import torch
 from scipy.io import wavfile
 
@@ -96,19 +97,19 @@ def test_m4a_is_read_through_ffmpeg_and_a_playlist_in_disguise_is_not_followed(t
     wav = write_tone(tmp_path / "a.wav", 44100, 2)
     subprocess.run(["ffmpeg", "-v", "error", "-i", wav, tmp_path / "a.m4a"], check=True)
     assert_is_the_tone(read_audio((tmp_path / "a.m4a").rename(tmp_path / "-odd: name.m4a")))
+    subprocess.run(["ffmpeg", "-v", "error", "-i", wav, "-movflags", "faststart", tmp_path / "a.m4a"], check=True)
+    (tmp_path / "a.m4a").write_bytes((tmp_path / "a.m4a").read_bytes()[:-4000])
+    with pytest.raises(ValueError, match="cut short"):
+        read_audio(tmp_path / "a.m4a")
     (tmp_path / "list.m4a").write_text("ffconcat version 1.0\nfile a.wav\n")
     with pytest.raises(ValueError, match="can't be read as audio"):
         read_audio(tmp_path / "list.m4a")
 
 
-def test_without_ffmpeg_m4a_is_refused_at_once_unless_it_was_converted_in_place(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", "")
+def test_an_m4a_that_was_converted_in_place_counts_once(tmp_path):
     write_tone(tmp_path / "anna/1.wav")
     (tmp_path / "anna/1.m4a").touch()
     assert len(audio_folder(tmp_path).items) == 1
-    (tmp_path / "anna/2.m4a").touch()
-    with pytest.raises(ValueError, match=r"(?s)2\.m4a is M4A.*ffmpeg -nostdin -i"):
-        audio_folder(tmp_path)
 
 
 def test_crops_lie_anywhere_in_a_clip_and_are_keyed_by_seed_step_and_position(tmp_path):
@@ -157,11 +158,72 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, name, rate, channels, sub
         read_audio(path)
 
 
-@pytest.mark.parametrize("size", [0xFFFFFFFF, 0x7FFFF000, 32044])
-def test_a_wav_whose_writer_did_not_know_its_size_is_read(tmp_path, size):
-    content = write_tone(tmp_path / "a.wav").read_bytes()
-    (tmp_path / "a.wav").write_bytes(content[:40] + size.to_bytes(4, "little") + content[44:])
-    assert_is_the_tone(read_audio(tmp_path / "a.wav"))
+@pytest.mark.parametrize(
+    "size", [0xFFFFFFFF, 0xFFFFFFDB, 0x80000000, 0x7FFFFFFF, 0x7FFFF000, 0x3FFFFFFF, 2 * 10**9, None, 8000, 0]
+)
+@pytest.mark.parametrize("riff_too", [False, True])
+@pytest.mark.parametrize(("channels", "subtype"), [(1, "PCM_16"), (1, "PCM_U8"), (2, "PCM_24"), (2, "FLOAT")])
+def test_a_wav_whose_writer_did_not_know_its_size_is_read(tmp_path, size, riff_too, channels, subtype):
+    path = write_tone(tmp_path / "a.wav", channels=channels, subtype=subtype)
+    whole, content = read_audio(path), bytearray(path.read_bytes())
+    for place in [content.index(b"data") + 4, *[4] * riff_too]:
+        content[place : place + 4] = (len(content) if size is None else size).to_bytes(4, "little")
+    path.write_bytes(content)
+    assert len(found := read_audio(path)) == len(whole)
+    assert np.array_equal(found, whole)
+    assert np.array_equal(read_segment(path, 1000, 1 - 1e-9), whole[-1000:])
+
+
+@pytest.mark.parametrize("tag", [b"LIST\xe8\3\0\0", b"id3 \xe8\3\0\0", b"ID3\3\0\0\0\0"])
+def test_tags_after_the_samples_are_not_played(tmp_path, tag):
+    path = write_tone(tmp_path / "a.wav")
+    path.write_bytes(path.read_bytes() + tag + b"x" * 1000)
+    assert len(read_audio(path)) == 16000
+
+
+@pytest.mark.parametrize(("name", "rate", "channels", "subtype"), FORMS[6:])
+def test_joined_files_are_read_to_the_end(tmp_path, name, rate, channels, subtype):
+    first, second = (write_tone(tmp_path / f"{hertz}{name}", rate, channels, subtype, 2, hertz) for hertz in (440, 880))
+    (tmp_path / name).write_bytes(first.read_bytes() + second.read_bytes())
+    wave = read_audio(tmp_path / name)
+    assert (len(wave), pitch(wave[4000:]), pitch(wave[-20000:])) == (pytest.approx(64000, abs=2000), 440, 880)
+
+
+@pytest.mark.parametrize(("name", "subtype"), [("a.mp3", "MPEG_LAYER_III"), ("a.ogg", "VORBIS"), ("a.flac", "PCM_16")])
+def test_joined_files_of_two_rates_are_read_rightly_or_refused(tmp_path, name, subtype):
+    first, second = (write_tone(tmp_path / f"{rate}{name}", rate, 1, subtype, 2) for rate in (44100, 32000))
+    (tmp_path / name).write_bytes(first.read_bytes() + second.read_bytes())
+    if name == "a.mp3":
+        wave = read_audio(tmp_path / name)
+        assert (len(wave), pitch(wave[-20000:])) == (pytest.approx(64000, abs=2000), 440)
+    else:
+        with pytest.raises(ValueError, match="encoded again as one"):
+            read_audio(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds"),
+    {
+        **dict.fromkeys(["streamed.flac", "vbr_piped.mp3", "length_0.wav", "length_too_short.wav"], 10),
+        **dict.fromkeys(["joined_20s.mp3", "chained_20s.ogg"], 20),
+    }.items(),
+)
+def test_real_files_whose_headers_mislead(real_data, name, seconds):
+    assert len(read_audio(real_data / "cases" / name)) / 16000 == pytest.approx(seconds, abs=0.1)
+
+
+def test_a_long_clip_is_resampled_in_pieces_as_it_would_be_whole(tmp_path):
+    wave = np.random.default_rng(0).uniform(-0.5, 0.5, 2_500_000).astype(np.float32)
+    wavfile.write(tmp_path / "a.wav", 44100, wave)
+    assert np.array_equal(read_audio(tmp_path / "a.wav"), (soxr.resample(wave, 44100, 16000) * 32768).round())
+
+
+@pytest.mark.parametrize("gain", [-1, -0.9])
+def test_channels_that_cancel_are_not_mixed(tmp_path, gain):
+    tone = read_audio(write_tone(tmp_path / "a.wav"))
+    wavfile.write(tmp_path / "a.wav", 16000, np.c_[tone, gain * tone].astype(np.int16))
+    with pytest.warns(UserWarning, match=r"a\.wav are out of phase"):
+        assert np.array_equal(read_segment(tmp_path / "a.wav", 16000, 0), tone)
 
 
 def test_a_clip_beyond_the_limit_is_refused(tmp_path):

@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,7 +21,7 @@ from batchlab.data.files import FileSource
 from tests.support import losses, write_images
 
 NAMES = [f"class{number % 5}/{number}.bmp" for number in range(150)]
-STORE_GB = len(NAMES) * (8 * 8 * 3 + 24) / 1e9
+STORE_GB = len(NAMES) * (8 * 8 * 3 + 28) / 1e9
 
 
 @pytest.fixture(autouse=True)
@@ -210,3 +211,36 @@ def test_a_run_is_the_same_with_the_cache_and_without(pictures, tmp_path, cache,
     decoded.clear()
     assert run("cold") == run("warm", "loader.workers=2") == without
     assert len(decoded) == 192
+
+
+@pytest.mark.parametrize("name", ["values", "index"])
+def test_a_store_that_was_overwritten_in_part_is_repaired(root, cache, name):
+    opened(root)
+    rng, path = np.random.default_rng(0), stores(cache)[0] / name
+    for _ in range(10):
+        status, content = path.stat(), bytearray(path.read_bytes())
+        start = rng.integers(len(content) - 30)
+        content[start : start + 30] = rng.bytes(30)
+        time.sleep(0.01)  # A file's times are no finer.
+        path.write_bytes(content)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+        assert_right(opened(root), root)
+
+
+def test_unpacked_archives_are_evicted_unless_in_use_and_unpacked_again_if_changed(root, cache, tmp_path):
+    archives = []
+    for name in "abc":
+        write_images(root, [f"class0/{name}.bmp"])
+        archives.append(shutil.make_archive(tmp_path / name, "zip", root))
+
+    def train(archive, *more):
+        settings = ["dataset=folder", f"dataset.root={archive}", "dataset.image_size=8", "trainer.steps=0", *more]
+        batchlab.train(*settings, folder=tempfile.mkdtemp(dir=tmp_path))
+        return sorted(path.name[0] for path in cache.parent.glob("unpacked/*") if path.is_dir())
+
+    assert (train(archives[0]), train(archives[1])) == (["a"], ["a", "b"])
+    (picture,) = cache.parent.glob("unpacked/b-*/class0/b.bmp")
+    picture.write_bytes(bytes(picture.stat().st_size))
+    image_folder(archives[1])
+    assert picture.read_bytes() == (root / "class0/b.bmp").read_bytes()
+    assert train(archives[2], "loader.cache_gb=0.00001") == ["b", "c"]

@@ -136,7 +136,7 @@ def test_what_is_ambiguous_is_named(tmp_path, names, options, message):
 
 def test_pictures_in_a_format_that_is_not_read_draw_a_warning_unless_they_were_converted(tmp_path):
     write_images(tmp_path, ["a/1.jpg"])
-    for name in ("1.HEIC", "2.HEIC"):
+    for name in ("1.HEIC", "1.DNG", "2.DNG"):
         (tmp_path / "a" / name).touch()
-    with pytest.warns(UserWarning, match=r"not read: a/2\.HEIC\. Convert"):
+    with pytest.warns(UserWarning, match=r"not read: a/2\.DNG\. Convert"):
         assert labels(image_folder(tmp_path)) == ["a"]

@@ -89,7 +89,7 @@ def test_a_cache_entry_is_whole_even_if_a_builder_dies_or_loses_a_race(published
     with pytest.raises(KeyboardInterrupt):
         cached("entry", dies)
     assert [path.name for path in cached("entry", loses).iterdir()] == ["winner"]
-    assert [path.name for path in (published / "cache").iterdir()] == ["entry"]
+    assert {path.name for path in (published / "cache").iterdir()} == {"entry", "entry.manifest"}
 
 
 @pytest.mark.slow

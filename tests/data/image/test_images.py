@@ -1,10 +1,11 @@
 import numpy as np
+import pillow_heif
 import pytest
 import torch
 from PIL import Image, ImageOps
 
 from batchlab.data.files import FileSource
-from batchlab.data.image.decoding import IMAGE_SUFFIXES
+from batchlab.data.image.decoding import IMAGE_SUFFIXES, as_shown, open_image
 from batchlab.data.image.framing import Framing
 from batchlab.data.image.kind import Images
 
@@ -82,3 +83,43 @@ def test_a_file_that_is_cut_short_anywhere_is_refused(tmp_path, suffix):
         path.write_bytes(content[:size])
         with pytest.raises(ValueError, match="can't be read as an image"):
             read(path)
+
+
+@pytest.mark.parametrize("name", ["odd_resolution.jpg", "large_profile.png"])
+def test_real_pictures_with_odd_metadata(real_data, name, monkeypatch):
+    found = open_image(real_data / "cases" / name, "RGB")
+    monkeypatch.setattr("PIL.PngImagePlugin.MAX_TEXT_CHUNK", 10**8)
+    with Image.open(real_data / "cases" / name) as stored:
+        turns = {1: 0, 3: 2, 6: -1, 8: 1}[stored.getexif().get(274, 1)]
+        assert np.array_equal(found, np.rot90(np.array(stored.convert("RGB")), turns))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["a.png", "a.HEIC"])
+def test_each_orientation_is_undone_once(tmp_path, name, orientation):
+    pillow_heif.register_heif_opener()
+    image = Image.fromarray(np.uint8([[0, 50, 100], [150, 200, 250]]).repeat(32, 0).repeat(32, 1)).convert("RGB")
+    (exif := image.getexif())[274] = orientation
+    image.save(tmp_path / name, exif=exif.tobytes(), quality=95)
+    shown = np.array(open_image(tmp_path / name, "RGB"), int)
+    assert np.abs(shown - np.array(ImageOps.exif_transpose(image))).mean() < 3
+
+
+@pytest.mark.parametrize("mode", ["I;16", "F", "RGBA", "P", "RGB"])
+def test_a_large_picture_is_converted_in_strips_to_the_same_and_a_huge_one_reduced(mode, monkeypatch):
+    values = np.random.default_rng(0).integers(256, size=(50, 40, 4), dtype=np.uint8)
+    deep = {"I;16": values[..., 0].astype(np.uint16) * 257, "F": values[..., 0] * np.float32(3)}
+    image = Image.fromarray(deep[mode]) if mode in deep else Image.fromarray(values).convert(mode)
+    whole = as_shown(image, "RGB")
+    monkeypatch.setattr("batchlab.data.image.decoding.STRIP_PIXELS", 300)
+    assert np.array_equal(as_shown(image, "RGB", smallest=3), whole)
+    monkeypatch.setattr("batchlab.data.image.decoding.HUGE_PIXELS", 300)
+    assert np.array_equal(as_shown(image, "RGB", smallest=3), whole.reduce(3))
+
+
+def test_a_long_thin_drawing_is_framed_as_it_would_be_at_full_size(monkeypatch):
+    kind, strip = Images(Framing(16, fit_ink=True), 1), Image.new("L", (901, 61), "black")
+    exact = kind.decode(strip).astype(int)
+    monkeypatch.setattr("batchlab.data.image.framing.LARGEST_SQUARE", 256)
+    assert max(kind.framing.around_ink(strip).size) <= 256
+    assert np.abs(kind.decode(strip) - exact).max() < 16

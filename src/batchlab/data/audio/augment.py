@@ -17,6 +17,7 @@ from batchlab.data.listing import existing_folder, list_files
 from batchlab.errors import UserError, number_in, whole_number
 from batchlab.seeding import Purpose, stream
 from batchlab.speech import FULL_SCALE
+from batchlab.system.tensors import sent_to
 
 MUSAN_FOLDERS = {"music": "music", "babble": "speech", "noise": "noise"}
 POWER_FLOOR = 1e-4
@@ -99,7 +100,7 @@ class AudioAugment:
         power = waves.square().mean(dim=1, keepdim=True) + POWER_FLOOR
         waves = waves + power.sqrt() * to_device_of(waves, added)
         if rooms:
-            places = torch.tensor(list(rooms)).to(waves.device, non_blocking=True)
+            places = sent_to(waves.device, torch.tensor(list(rooms)))
             waves[places] = _reverberated(waves[places], list(rooms.values()))
         return waves
 

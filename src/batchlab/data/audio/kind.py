@@ -1,7 +1,7 @@
 """Audio as int16 waveforms: whole for scoring, and as crops of one length for training."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,8 @@ import torch
 from batchlab.data.audio.decoding import (
     AUDIO_SUFFIXES,
     DECODERS,
-    FFMPEG_SUFFIXES,
     OTHER_AUDIO_SUFFIXES,
-    find_ffmpeg,
-    needs_ffmpeg,
+    is_silent,
     quantised,
     read_audio,
     read_segment,
@@ -38,7 +36,7 @@ class Audio(Media):
 
     name, noun = "audio", "clip"
     suffixes, unread_suffixes, usual_suffix = AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES, "wav"
-    slow_suffixes = FFMPEG_SUFFIXES
+    slow_suffixes = (".m4a",)
 
     def __init__(self, crop_frames: int = 200, speeds: Sequence[float] = (1,)) -> None:
         self._crop_frames = whole_number("crop_frames", crop_frames, FEWEST_FRAMES)
@@ -57,9 +55,8 @@ class Audio(Media):
     def preprocessing(self) -> dict[str, Any]:
         return {"crop_frames": self._crop_frames}
 
-    def check_decoders(self, root: Path, names: Iterable[str]) -> None:
-        if name := next(filter(needs_ffmpeg, names), None):
-            find_ffmpeg(root / name)
+    def is_silent(self, decoded: np.ndarray) -> bool:
+        return is_silent(decoded.view(np.int16))
 
     def decode(self, content: Path | np.ndarray) -> np.ndarray:
         return read_audio(content) if isinstance(content, Path) else content

@@ -7,13 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchlab.data.cache.decoding import each_file, store_of, waited_for
-from batchlab.data.encoded import EncodedSource
+from batchlab.data.cache.decoding import Work, each_file
+from batchlab.data.cache.room import store_of, waited_for
+from batchlab.data.cache.store import Store
+from batchlab.data.encoded import EncodedSource, UnreadableError
 from batchlab.errors import UserError
+from batchlab.system.files import file_digest
 
 log = logging.getLogger(__name__)
 
 DIGEST_BYTES = 16
+SILENT = b"silent".ljust(DIGEST_BYTES, b".")
+"""In place of the digest of any silent clip."""
 
 
 class Checked(NamedTuple):
@@ -27,6 +32,10 @@ class Checked(NamedTuple):
     def causes(self) -> dict[str, str]:
         return {self.source.location(row): cause for row, cause in sorted(self.faults.items())}
 
+    @property
+    def silent(self) -> list[str]:
+        return [self.source.location(row) for row in np.flatnonzero(self.digests == SILENT).tolist()]
+
     def require_readable(self, way_out: str = "") -> None:
         if self.faults:
             listed = "".join(f"\n  {path}: {cause}" for path, cause in self.causes.items())
@@ -35,7 +44,7 @@ class Checked(NamedTuple):
 
     def copies(self, rows: np.ndarray, others: "Checked", originals: np.ndarray) -> list[str]:
         """For each of `rows` that has the contents of one of the `originals` among `others`, both of them."""
-        copied = rows[np.isin(self.digests[rows], others.digests[originals])]
+        copied = rows[np.isin(self.digests[rows], others.digests[originals]) & (self.digests[rows] != SILENT)]
         matched = originals[np.isin(others.digests[originals], self.digests[copied])]
         original = dict(zip(others.digests[matched].tolist(), matched.tolist(), strict=True))
         return [
@@ -47,24 +56,51 @@ class Checked(NamedTuple):
 def check_files(source: EncodedSource, rows: np.ndarray, workers: int) -> Checked:
     """The cache remembers a readable file until it changes. The others are tried again, as a fault may pass."""
     checked = Checked(source, np.zeros(len(source), f"S{DIGEST_BYTES}"), {})
-    store, keys = store_of(source, "checked"), source.keys(rows)
-    with suppress(OSError), waited_for(store):
-        if len(unknown := rows[store.fixed(keys, DIGEST_BYTES) == b""]):
-            undecoded = len(unknown) if source.stored is None else int((source.stored.spans[unknown, 0] < 0).sum())
-            if undecoded:
-                log.info(f"Checking {undecoded:,} files")
-            store.append(each_file(source, unknown, _digest, min(workers, undecoded), checked.faults))
-        checked.digests[rows] = store.fixed(keys, DIGEST_BYTES)
-        return checked
-
-    # There is no cache to write to.
-    made: dict[bytes, bytes] = {}
-    for block_keys, digests in each_file(source, rows, _digest, workers, checked.faults):
-        made.update(zip(block_keys.tolist(), digests, strict=True))
-    checked.digests[rows] = [made.get(key, b"") for key in keys.tolist()]
+    undecoded = np.ones(len(source), bool) if source.stored is None else source.stored.spans[:, 0] < 0
+    store = store_of(source, "checked")
+    checked.digests[rows] = _remembered(store, source, rows, _digest, workers, checked.faults, undecoded, "Checking")
     return checked
 
 
+def content_digests(source: EncodedSource, rows: np.ndarray, workers: int) -> np.ndarray:
+    """For a source of files: of their own bytes, which are the same on every machine. An unreadable one's is empty."""
+    store, every = store_of(source, "hashed", recipe="sha256"), np.ones(len(source), bool)
+    return _remembered(store, source, rows, _content_digest, workers, {}, every, "Reading")
+
+
+def _remembered(
+    store: Store,
+    source: EncodedSource,
+    rows: np.ndarray,
+    work: Work,
+    workers: int,
+    faults: dict[int, str],
+    on_disk: np.ndarray,
+    doing: str,
+) -> np.ndarray:
+    """The digest that `work` gives for each row. `on_disk` marks the rows for which it has to open a file."""
+    keys = source.keys(rows)
+    with suppress(OSError), waited_for(store):
+        if len(unknown := rows[store.fixed(keys, DIGEST_BYTES) == b""]):
+            if files := int(on_disk[unknown].sum()):
+                log.info(f"{doing} {files:,} files")
+            store.append(each_file(source, unknown, work, min(workers, files), faults))
+        return store.fixed(keys, DIGEST_BYTES)
+
+    # There is no cache to write to.
+    made: dict[bytes, bytes] = {}
+    for block_keys, digests in each_file(source, rows, work, workers, faults):
+        made.update(zip(block_keys.tolist(), digests, strict=True))
+    return np.array([made.get(key, b"") for key in keys.tolist()], f"S{DIGEST_BYTES}")
+
+
 def _digest(source: EncodedSource, row: int) -> bytes:
-    cached = source.cached_bytes(row)
-    return hashlib.sha256(source.decode(row).tobytes() if cached is None else cached.data).digest()[:DIGEST_BYTES]
+    decoded = np.ascontiguousarray(source.decode(row) if (cached := source.cached_bytes(row)) is None else cached)
+    return SILENT if source.kind.is_silent(decoded) else hashlib.sha256(decoded.data).digest()[:DIGEST_BYTES]
+
+
+def _content_digest(source: EncodedSource, row: int) -> bytes:
+    try:
+        return file_digest(source.content(row))[:DIGEST_BYTES]
+    except OSError as error:
+        raise UnreadableError(str(error)) from error

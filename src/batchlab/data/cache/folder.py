@@ -1,12 +1,23 @@
 """The folder where batchlab keeps what it can make again. It never writes beside the data."""
 
+import hashlib
+import json
+import logging
 import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from batchlab.errors import UserError
+from batchlab.system.files import write_atomically
+from batchlab.system.locks import lock_open_file
+
+log = logging.getLogger(__name__)
+
+_in_use: dict[Path, BinaryIO] = {}
 
 
 def cache_folder() -> Path:
@@ -16,16 +27,89 @@ def cache_folder() -> Path:
 
 
 def cached(name: str, build: Callable[[Path], None]) -> Path:
-    """The cache's folder `name`, which `build` fills on first use.
+    """The cache's folder `name`, which `build` fills on first use, and again if its files have changed.
 
-    It appears by one rename, so neither a kill nor a second builder can leave it half made.
+    It appears by one rename, so neither a kill nor a second builder can leave it half made. It is safe from eviction
+    until `release_folders`.
     """
-    folder = cache_folder() / name
-    if folder.is_dir():
-        return folder
-    temporary = None
+    entry = CachedFolder(cache_folder() / name)
+    if entry.folder.is_dir() and not entry.is_intact():
+        log.warning(f"{entry.folder} has been changed in the cache, and is made again.")
+        shutil.rmtree(entry.folder, ignore_errors=True)
+    if not entry.folder.is_dir():
+        _build(entry, build)
+    with suppress(OSError):  # A cache may be another user's.
+        entry.hold()
+    return entry.folder
+
+
+def release_folders() -> None:
+    while _in_use:
+        _in_use.popitem()[1].close()
+
+
+class CachedFolder:
+    """Its `manifest` has its size and a digest of its listing, and was last touched when it was last used."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.manifest = folder, folder.with_name(f"{folder.name}.manifest")
+
+    @property
+    def size(self) -> int:
+        return int((self._recorded() or self._survey())["bytes"]) if self.folder.is_dir() else 0
+
+    @property
+    def last_used(self) -> float:
+        return self.manifest.stat().st_mtime if self.manifest.exists() else 0.0
+
+    def is_intact(self) -> bool:
+        return (recorded := self._recorded()) is None or recorded == self._survey()
+
+    def hold(self) -> None:
+        if self._recorded() is None:
+            write_atomically(self.manifest, json.dumps(self._survey()))
+        if (earlier := _in_use.pop(self.folder, None)) is not None:
+            earlier.close()
+        _in_use[self.folder] = file = self.manifest.open("rb")
+        lock_open_file(file, shared=True)
+        self.manifest.touch()
+
+    def remove(self) -> bool:
+        """Delete it, unless a process is using it."""
+        try:
+            with self.manifest.open("ab") as file:
+                lock_open_file(file, shared=False)
+            self.manifest.unlink()
+            doomed = Path(tempfile.mkdtemp(prefix=".removed.", dir=self.folder.parent))
+            self.folder.rename(doomed / "old")  # Or a kill would leave a part of it under its name.
+        except OSError:
+            return False
+        shutil.rmtree(doomed, ignore_errors=True)
+        return True
+
+    def _recorded(self) -> dict[str, int | str] | None:
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            recorded = json.loads(self.manifest.read_bytes())
+            return {"bytes": int(recorded["bytes"]), "listing": recorded["listing"]}
+        return None
+
+    def _survey(self) -> dict[str, int | str]:
+        """Hidden files are left out, as a file manager adds some to any folder that it shows."""
+        digest, size, top = hashlib.sha256(), 0, os.fsencode(self.folder)
+        for place, folders, files in os.walk(top):
+            folders.sort()
+            for name in sorted(name for name in files if not name.startswith(b".")):
+                status = os.lstat(path := place + os.fsencode(os.sep) + name)
+                digest.update(b"%s\0%d %d\0" % (path[len(top) :], status.st_size, status.st_mtime_ns))
+                size += status.st_size
+        return {"bytes": size, "listing": digest.hexdigest()}
+
+
+def _build(entry: CachedFolder, build: Callable[[Path], None]) -> None:
+    folder, temporary = entry.folder, None
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
+        entry.manifest.unlink(missing_ok=True)
         temporary = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
         (temporary / "new").mkdir()  # mkdtemp's own folder is private to its user, and a cache may be shared.
         build(temporary / "new")
@@ -39,4 +123,3 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
     finally:
         if temporary is not None:
             shutil.rmtree(temporary, ignore_errors=True)
-    return folder

@@ -1,24 +1,29 @@
 """Arrays on disk, found by key. The files only grow, so what a reader has mapped never changes under it.
 
-A store is a folder of two files. `values` holds the arrays' bytes end to end, and `index` a key and an end for each.
+A store is a folder. `values` holds the arrays' bytes end to end, and `index` a key, an end and a checksum for each.
+`verified` has the size and times of those two as batchlab left them. If they differ, every checksum is checked.
 An array enters the index only once its bytes are on the disk, so a kill loses the last moments' work and no more.
 """
 
 import mmap
 import os
 import shutil
-import sys
 import time
+import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from batchlab.data.encoded import KEY_BYTES
 from batchlab.errors import UserError
+from batchlab.system.locks import lock_open_file
 
-RECORD = np.dtype([("key", f"S{KEY_BYTES}"), ("end", "<i8")])
+RECORD = np.dtype([("key", f"S{KEY_BYTES}"), ("end", "<i8"), ("checksum", "<u4")])
+CORRUPT = b"\xff" * KEY_BYTES
+"""Replaces the key of a corrupt array, which then can't be found."""
 COMMIT_SECONDS = 2.0
 
 
@@ -27,7 +32,7 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._values, self._index = folder / "values", folder / "index"
+        self._values, self._index, self._verified = folder / "values", folder / "index", folder / "verified"
 
     @property
     def size(self) -> int:
@@ -35,12 +40,27 @@ class Store:
 
     @property
     def last_used(self) -> float:
-        return self._index.stat().st_mtime if self._index.exists() else 0.0
+        return self._verified.stat().st_mtime if self._verified.exists() else 0.0
+
+    def verify(self) -> int:
+        """Forget the arrays that are corrupt, and return their number."""
+        if not self._index.exists() or (self._verified.exists() and self._verified.read_bytes() == self._stamp()):
+            return 0
+        records, corrupt = self._records().copy(), 0
+        if len(records):
+            values, start = np.memmap(self._values, np.uint8, "r").data, 0
+            for place, (key, end, checksum) in enumerate(records.tolist()):
+                if key != CORRUPT and _checksum(key, values[start:end]) != checksum:
+                    records["key"][place], corrupt = CORRUPT, corrupt + 1
+                start = end
+        self._index.write_bytes(records.tobytes())
+        self._verified.write_bytes(self._stamp())
+        return corrupt
 
     def spans(self, keys: np.ndarray) -> np.ndarray:
         """[keys, 2]: where each array starts and ends among the values, or -1 if it is not there."""
         records = self._records()
-        spans = np.full((len(keys), 2), -1)
+        spans = np.full((len(keys), 2), -1, np.int64)
         if len(records):
             order = records["key"].argsort()
             nearest = order[records["key"][order].searchsorted(keys).clip(max=len(order) - 1)]
@@ -56,28 +76,30 @@ class Store:
         with self._values.open("ab") as values, self._index.open("ab") as index:
             index.truncate(records.nbytes)
             values.truncate(end)
-            waiting: list[tuple[bytes, int]] = []
+            waiting: list[tuple[bytes, int, int]] = []
             committed = time.monotonic()
             try:
                 for keys, arrays in blocks:
                     for key, array in zip(keys.tolist(), arrays, strict=True):
                         end += values.write(array)
-                        waiting.append((key, end))
+                        waiting.append((key, end, _checksum(key, array)))
                     if time.monotonic() - committed >= COMMIT_SECONDS:
                         _commit(values, index, waiting)
                         committed = time.monotonic()
             finally:
                 _commit(values, index, waiting)
+                self._verified.write_bytes(self._stamp())
 
     def fixed(self, keys: np.ndarray, size: int) -> np.ndarray:
         """For a store of short arrays of one size: each as a byte string, which is empty if it is not there."""
         found, starts = np.zeros(len(keys), f"S{size}"), self.spans(keys)[:, 0]
         if (there := starts >= 0).any():
-            found[there] = np.fromfile(self._values, found.dtype)[starts[there] // size]
+            values = sliding_window_view(np.fromfile(self._values, np.uint8), size)
+            found[there] = values[starts[there]].view(found.dtype)[:, 0]
         return found
 
     def open(self, spans: np.ndarray) -> "Stored":
-        self._index.touch()
+        self._verified.touch()
         return Stored(self._values, spans)
 
     def remove(self) -> bool:
@@ -85,12 +107,16 @@ class Store:
         try:
             if self._values.exists():
                 with self._values.open("r+b") as values:
-                    _lock(values, shared=False)
+                    lock_open_file(values, shared=False)
                     self._index.unlink(missing_ok=True)
             shutil.rmtree(self.folder)
         except OSError:
             return False
         return True
+
+    def _stamp(self) -> bytes:
+        found = [path.stat() for path in (self._values, self._index) if path.exists()]
+        return ascii([(status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in found]).encode()
 
     def _records(self) -> np.ndarray:
         """The index, up to the first record that a crash or a careless copy has left without its values."""
@@ -106,7 +132,7 @@ class Stored:
     def __init__(self, path: Path, spans: np.ndarray, inode: int | None = None) -> None:
         self._path, self.spans = path, spans
         with path.open("rb") as file:
-            _lock(file, shared=True)  # It lasts as long as the mapping, which keeps the file open.
+            lock_open_file(file, shared=True)  # It lasts as long as the mapping, which keeps the file open.
             self._inode = os.fstat(file.fileno()).st_ino
             self.values = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
         if inode not in (None, self._inode):
@@ -117,20 +143,17 @@ class Stored:
         return Stored, (self._path, self.spans, self._inode)
 
 
-def _commit(values: BinaryIO, index: BinaryIO, waiting: list[tuple[bytes, int]]) -> None:
+def _checksum(key: bytes, array: bytes | memoryview) -> int:
+    return zlib.crc32(array, zlib.crc32(key))
+
+
+def _commit(values: BinaryIO, index: BinaryIO, waiting: list[tuple[bytes, int, int]]) -> None:
     values.flush()
     os.fsync(values.fileno())
     records = np.array(waiting, RECORD)
     waiting.clear()
     index.write(records.tobytes())
     index.flush()
-
-
-def _lock(file: BinaryIO, shared: bool) -> None:
-    if sys.platform != "win32":  # Windows itself refuses to delete a mapped file.
-        import fcntl
-
-        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
 
 
 def _size(path: Path) -> int:

@@ -10,8 +10,9 @@ from batchlab.data.corpus import TEST, Corpus, Items, Trials
 from batchlab.data.datasets.labelling import Labeller
 from batchlab.data.encoded import Media
 from batchlab.data.files import FileSource
+from batchlab.data.formats.paths import warn_of_loose_matches
 from batchlab.data.formats.superclasses import read_superclasses
-from batchlab.data.formats.trials import match_files, one_file_each, read_trials
+from batchlab.data.formats.trials import match_files, one_file_each, read_trials, with_another_suffix
 from batchlab.data.listing import nfc
 from batchlab.errors import UserError, first_few
 from batchlab.labels import encode
@@ -70,6 +71,7 @@ def _with_trials(
         searched = ((root, match_files(wanted, root, names)) for root, names in homes)
         root, found = max(searched, key=lambda result: sum(map(bool, result[1])))
         listed[part] = root, one_file_each(trials[part], found, path, root)
+        warn_of_loose_matches(with_another_suffix(wanted, listed[part][1]), len(wanted), path)
     paths = [{root / name for name in names} for root, names in listed.values()]
     if len(paths) == 2 and (shared := sorted(paths[0] & paths[1])):
         raise UserError(

@@ -1,6 +1,7 @@
 """Datasets with a folder for each class, or with the class in each file's name."""
 
 import logging
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 Depth = int | Literal["auto"]
 OPTIONS = {TRAIN: "root", VALIDATION: "validation", TEST: "test_root"}
+ROLE_FOLDER = re.compile(r"(?i)(image_|test_)?(query|queries|probes?|gallery)|bounding_box_(train|test)")
 
 
 def image_folder(
@@ -222,6 +224,7 @@ def _folders(
 def _parts_in(root: Path, media: Media) -> dict[int, Path]:
     """Its folders with the names of splits. One such among other folders is a class: a train is also a vehicle."""
     names = sorted(contents_of(root)[0])
+    _check_has_no_gallery(root, names)
     parts = {PART_NAMES[name.lower()]: root / name for name in names if name.lower() in PART_NAMES}
     others = (name for name in names if root / name not in parts.values() and holds_any(root / name, media.suffixes))
     if not parts or (other := next(others, None)) is None:
@@ -235,9 +238,22 @@ def _parts_in(root: Path, media: Media) -> dict[int, Path]:
     )
 
 
+def _check_has_no_gallery(root: Path, names: list[str]) -> None:
+    """Among many other folders, one called gallery is a class."""
+    roles = [name for name in names if ROLE_FOLDER.fullmatch(name)]
+    splits = [name for name in names if name in roles or name.lower() in PART_NAMES]
+    if roles and len(splits) > 1 and (len(roles) > 1 or 2 * len(splits) >= len(names)):
+        raise UserError(
+            f"{root} holds {first_few(splits, 5)}, which are not classes, and folders of queries and a gallery are not "
+            "read. List the files for dataset=table, with a split column of train, query and gallery."
+        )
+
+
 def _check_are_classes(root: Path, folders: set[tuple[str, ...]]) -> None:
     for parent, inside in groupby(sorted(folders), key=lambda levels: levels[:-1]):
-        if are_splits(names := [levels[-1] for levels in inside]):
+        names = [levels[-1] for levels in inside]
+        _check_has_no_gallery(root.joinpath(*parent), names)
+        if are_splits(names):
             raise UserError(
                 f"{first_few(names)} in {root.joinpath(*parent)} are splits and not classes. Name the folder that "
                 "holds them as root=FOLDER. If each class has its own, list the files for dataset=table, with a split "

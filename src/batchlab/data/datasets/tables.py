@@ -19,7 +19,7 @@ from batchlab.data.encoded import Media
 from batchlab.data.files import FileSource
 from batchlab.data.formats.archives import data_folder, is_archive
 from batchlab.data.formats.kaldi import is_kaldi, read_kaldi
-from batchlab.data.formats.paths import Finder, best_root, plain_path
+from batchlab.data.formats.paths import Finder, best_root, is_exact, plain_path, warn_of_loose_matches
 from batchlab.data.formats.table_rows import SUFFIXES, Entry, read_table
 from batchlab.data.formats.text import warn_of_near_twins
 from batchlab.data.image.framing import Framing, ImageSize
@@ -114,6 +114,8 @@ def _read(given: str | Path, option: str, root: str | Path | None, root_option: 
             f"{len(missing):,} of the {len(found):,} files that {path} names are not in {home}: {first_few(missing)}. "
             f"Set {root_option}=FOLDER to the folder that its paths start from."
         )
+    matches = [(entry.path, file) for entry, file in zip(entries, found, strict=True) if file]
+    warn_of_loose_matches([match for match in matches if not is_exact(home, *match)], len(entries), path)
     # A few missing files are listed later, with those that are unreadable.
     files = [file or (home / plain_path(entry.path)).as_posix() for entry, file in zip(entries, found, strict=True)]
     return _by_part(entries, files, path)

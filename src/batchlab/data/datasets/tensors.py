@@ -11,7 +11,7 @@ from torch.utils.data import TensorDataset
 from batchlab.data.arrays import SCALAR, ArraySource, DatasetSource
 from batchlab.data.corpus import Corpus, Items
 from batchlab.errors import UserError, first_few
-from batchlab.labels import Labels, as_array, encode
+from batchlab.labels import Labels, as_array, encode, text_array
 from batchlab.system.tensors import read_tensors
 
 
@@ -55,7 +55,7 @@ def in_memory(x: Any, y: Labels = None, superclass: Labels = None) -> Corpus:
         pairs, nested = encode(parents.astype(np.int64) * len(classes) + labels)
         if len(pairs) > len(classes):  # Labels count within their superclass.
             names = [f"{parent_names[pair // len(classes)]}/{classes[pair % len(classes)]}" for pair in pairs]
-            classes, labels = np.array(names), nested
+            classes, labels = text_array(names), nested
     return Corpus(Items(source, np.arange(len(labels)), labels, classes, parents))
 
 

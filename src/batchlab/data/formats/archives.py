@@ -1,7 +1,6 @@
 """Downloading and unpacking datasets, into the cache."""
 
 import gzip
-import hashlib
 import http.client
 import logging
 import lzma
@@ -21,6 +20,7 @@ from batchlab.data.cache.folder import cached
 from batchlab.data.image.decoding import IMAGE_SUFFIXES
 from batchlab.data.listing import CLUTTER, contents_of, existing_folder, locate, lone_folder
 from batchlab.errors import UserError
+from batchlab.system.files import file_digest
 
 if sys.version_info >= (3, 11, 4):
     import tarfile
@@ -184,8 +184,4 @@ def _check_size(archive: Path, unpacked: int) -> None:
 
 
 def _md5(path: Path) -> str:
-    digest = hashlib.md5(usedforsecurity=False)
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+    return file_digest(path, "md5").hex()

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from batchlab.data.formats.table_rows import Entry
-from batchlab.data.formats.text import read_lines
+from batchlab.data.formats.text import read_lines, unquoted
 from batchlab.errors import UserError, first_few
 
 
@@ -37,7 +37,8 @@ def _by_id(path: Path, option: str, encoding: str | None) -> dict[str, tuple[int
     for number, line in read_lines(path, option, "a folder with both wav.scp and utt2spk", encoding):
         if len(cells := line.split(maxsplit=1)) != 2:
             raise UserError(f"Line {number} of {path} is not an id and its value: {line[:200]!r}. Add the value.")
-        name, value = cells[0], cells[1].strip("\"'")
+        name, value = cells
         if found.setdefault(name, (number, value))[1] != value:
             raise UserError(f"Lines {found[name][0]} and {number} of {path} both have the id {name}. Keep one.")
-    return found
+    values = {value for _, value in found.values()}
+    return {name: (number, unquoted(value, values)) for name, (number, value) in found.items()}

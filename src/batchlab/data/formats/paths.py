@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import warnings
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -70,6 +71,22 @@ class Finder:
 def plain_path(written: str) -> str:
     path = written.replace("\\", "/")
     return f"{Path.home().as_posix()}{path[1:]}" if path.startswith("~/") else path
+
+
+def is_exact(root: Path, written: str, found: str) -> bool:
+    """But for slashes and the form of accents, which go with the system."""
+    path = posixpath.join(root.as_posix(), plain_path(written))
+    return nfc(posixpath.normpath(path)) == nfc(found) or Path(path).exists()
+
+
+def warn_of_loose_matches(matches: Sequence[tuple[str, str]], total: int, path: Path) -> None:
+    """`matches` has each path as it is written, and the file that stands in for it."""
+    if matches:
+        warnings.warn(
+            f"{len(matches):,} of the {total:,} paths in {path} name no file as they are written, and were matched "
+            f"loosely: {matches[0][0]} is read as {matches[0][1]}, for one.",
+            stacklevel=2,
+        )
 
 
 def best_root(finder: Finder, roots: Sequence[Path], sample: Sequence[str]) -> Path:

@@ -9,17 +9,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from batchlab.data.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
-from batchlab.data.corpus import PART_NAMES, TEST
-from batchlab.data.formats.text import Row, find_delimiter, heading, is_comment, read_text, rows_of
+from batchlab.data.corpus import PART_NAMES, TEST, TRAIN, VALIDATION
+from batchlab.data.formats.structured import JSON, PARQUET
+from batchlab.data.formats.text import ANY_SUFFIX, Row, find_delimiter, heading, is_comment, read_text, rows_of
+from batchlab.data.formats.unread_columns import check_unread_columns
 from batchlab.data.image.decoding import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES
-from batchlab.errors import UserError
+from batchlab.errors import UserError, first_few
 
 log = logging.getLogger(__name__)
 
 SUFFIXES = IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES + AUDIO_SUFFIXES + OTHER_AUDIO_SUFFIXES
-ANY_SUFFIX = re.compile(r"\w\.[A-Za-z]\w{1,3}$")
 HEADERS = {
-    "path": "path filepath imagepath imgpath audiopath wavpath file filename image imagename imageid img audio wav",
+    "path": "path filepath imagepath imgpath audiopath wavpath file filename image imagename imageid img audio wav "
+    "audiofilepath",
     "label": "label class classname classid labelid speaker speakerid spkid spk identity person personid itemid",
     "superclass": "superclass superclassname superclassid superlabel category",
     "split": "split subset partition set evaluationstatus",
@@ -28,7 +30,7 @@ HEADERS = {
     "gallery": "isgallery gallery",
 }
 """For each column, the names that it goes by. Where a table has several of them, the first counts."""
-UNUSED_HEADERS = ("x1", "x2", "y1", "y2", "starttime")
+IDENTIFICATION_PARTS = {"1": TRAIN, "2": VALIDATION, "3": TEST}
 ROLES = {"query": (True, False), "gallery": (False, True)}
 FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
 SNIFFED_CHARACTERS, MOST_TITLE_ROWS = 100_000, 10
@@ -57,6 +59,9 @@ def read_table(path: Path, option: str = "path", encoding: str | None = None) ->
     except csv.Error as error:
         raise UserError(f"{path} can't be read as a table ({error}). Check its quotation marks.") from error
     columns = _named(header)
+    rows = _without_comments(rows, columns, delimiter, path)
+    if path.suffix.lower() in JSON + PARQUET:  # Their header is no line of the file.
+        rows = [(number - 1, cells) for number, cells in rows]
     if delimiter == " ":
         rows = _with_whole_paths(rows, columns.get("path"))
     _check_quotes(rows, columns, delimiter, path)
@@ -68,11 +73,11 @@ def read_table(path: Path, option: str = "path", encoding: str | None = None) ->
     if header and heading(header[columns["label"]]) != "label":
         _check_has_no_rival(rows, header, columns, path)
         log.info(f"The labels are the column {header[columns['label']]} of {path}.")
-    for place, name in enumerate(header):
-        if heading(name) in UNUSED_HEADERS and any(_cell(cells, place) for _, cells in rows):
-            warnings.warn(f"{path} has boxes or start times ({name}), and whole files are used.", stacklevel=2)
-            break
-    return [_entry(row, columns, path) for row in rows]
+    entries = [_entry(row, columns, path) for row in rows]
+    audio = not entries[0].path.lower().endswith(IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES)
+    unread = ["" if place in columns.values() else name for place, name in enumerate(header)]
+    check_unread_columns(unread, [cells for _, cells in rows], path, audio)
+    return entries if "label" in _named(header) else _as_identification_split(entries, path)
 
 
 def _is_file(cell: str) -> bool:
@@ -97,8 +102,10 @@ def _suitability(rows: list[list[str]], delimiter: str) -> tuple[bool, int, bool
 
 def _header_and_body(rows: list[Row], path: Path) -> tuple[list[str], list[Row]]:
     """What stands above the first file is a title, but for the row that names the most columns."""
-    entries = (place for place, (_, cells) in enumerate(rows) if any(map(_is_file, cells)) and not is_comment(cells[0]))
-    above = next(entries, len(rows))
+    files = [place for place, (_, cells) in enumerate(rows) if any(map(_is_file, cells))]
+    above = next((place for place in files if not is_comment(rows[place][1][0])), max(files, default=len(rows)))
+    while 0 < above < len(rows) and _form(rows[above - 1][1]) == _form(rows[above][1]):
+        above -= 1  # Its label may start with #.
     headings = [cells[1:] if cells[0] == "#" else cells for _, cells in rows[: min(above, MOST_TITLE_ROWS)]]
     header = max(headings, key=lambda cells: len(_named(cells)), default=[])
     if {"path", "label"} <= _named(header).keys():
@@ -112,13 +119,61 @@ def _header_and_body(rows: list[Row], path: Path) -> tuple[list[str], list[Row]]
             header = []  # A title such as `Speaker list`.
     else:
         above = len(rows)
-    body = [(number, cells) for number, cells in rows[above:] if cells != header and not is_comment(cells[0])]
-    if not body:
+    body = [(number, cells) for number, cells in rows[above:] if cells != header]
+    return header, body
+
+
+def _form(cells: Sequence[str]) -> tuple[int, list[bool]]:
+    return _filled(cells), [_is_file(cell) for cell in cells[: _filled(cells)]]
+
+
+def _without_comments(rows: list[Row], columns: Columns, delimiter: str, path: Path) -> list[Row]:
+    """A label may start with # too. Such a row has the form of an entry, and starts with its label or its folder."""
+    forms = [_form(cells) for _, cells in rows if not is_comment(cells[0]) and _filled(cells) > 1]
+    usual = forms[0] if forms else next((_form(cells) for _, cells in rows if any(map(_is_file, cells[1:]))), None)
+
+    def is_entry(cells: list[str]) -> bool:
+        if not is_comment(cells[0]):
+            return True
+        if _is_file(cells[0]):
+            return any(cell.startswith("#") and cells[0].startswith(cell) for cell in cells[1:])
+        if columns.keys() >= {"path", "label"} and delimiter != " ":
+            return 0 in (columns["label"], columns.get("superclass")) and bool(_cell(cells, columns["path"]))
+        return _form(cells) == usual and any(map(_is_file, cells))
+
+    kept = [row for row in rows if is_entry(row[1])]
+    if skipped := [number for number, cells in rows if any(map(_is_file, cells)) and not is_entry(cells)]:
+        log.info(f"Taken for comments in {path}, though they name files: lines {first_few(skipped)}.")
+    if not kept:
         raise UserError(
             f"{path} lists no images or audio files. Write each line as `anna/1.jpg,anna`. "
             "Names without a suffix need a header, with columns called path and label."
         )
-    return header, body
+    return kept
+
+
+def _as_identification_split(entries: list[Entry], path: Path) -> list[Entry]:
+    """VoxCeleb's list has 1, 2 or 3 for the part, where another would have the label. The speaker is the folder."""
+    numbers = {entry.label for entry in entries}
+    if not numbers <= {"0", *IDENTIFICATION_PARTS} or any(entry.part is not None for entry in entries):
+        return entries
+    levels = [entry.path.replace("\\", "/").removeprefix("./").split("/") for entry in entries]
+    speakers = [names[-3] if len(names) > 2 else names[0] for names in levels]
+    named_so = re.search("split|partition", path.name, re.IGNORECASE)
+    recurring = len(set(zip(speakers, (entry.label for entry in entries), strict=True))) > len(set(speakers)) > 1
+    voxceleb = all(re.fullmatch(r"id\d{5}", speaker) for speaker in speakers)
+    clips = all(len(names) > 2 and names[-1].lower().endswith(AUDIO_SUFFIXES) for names in levels)
+    if "0" not in numbers and (voxceleb or (recurring and (named_so or clips))):
+        log.info(f"{path} is read as VoxCeleb's identification split: 1 is training, 2 validation and 3 test.")
+        parts = (IDENTIFICATION_PARTS[entry.label] for entry in entries)
+        return [e._replace(label=speaker, part=part) for e, speaker, part in zip(entries, speakers, parts, strict=True)]
+    if named_so:
+        warnings.warn(
+            f"The numbers in {path} are taken for its {len(numbers)} classes. If they are splits, give it the columns "
+            "path, label and split. If not, a header with path and label says so.",
+            stacklevel=2,
+        )
+    return entries
 
 
 def _named(header: Sequence[str]) -> Columns:

@@ -7,13 +7,15 @@ import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import charset_normalizer
 
+from batchlab.data.formats.structured import JSON, PARQUET, WORKBOOKS, binary_as_csv, json_as_csv
 from batchlab.data.listing import nfc
 from batchlab.errors import UserError, first_few
 
@@ -26,6 +28,7 @@ MOST_NOISE = 0.2
 """charset_normalizer's usual threshold."""
 NAME_THE_ENCODING = "Save it as CSV in UTF-8, or name its encoding, such as dataset.encoding=shift_jis."
 DELIMITERS = "\t;,| "
+ANY_SUFFIX = re.compile(r"\w\.[A-Za-z]\w{1,3}$")
 Line = tuple[int, str]
 """Its number, and its text."""
 Row = tuple[int, list[str]]
@@ -36,29 +39,39 @@ def read_lines(path: Path, option: str, wanted: str, encoding: str | None) -> li
     """Without blank rows and comments."""
     numbered = enumerate(read_text(path, option, wanted, encoding).split("\n"), 1)
     lines = [(number, line.strip()) for number, line in numbered if line.strip(",;\t ")]
-    return [(number, line) for number, line in lines if not is_comment(line)]
+    # A class called ##ing starts a path, and no comment.
+    return [(number, line) for number, line in lines if not is_comment(line) or re.match(r"#+[^#\s]+/", line)]
 
 
 def read_text(path: Path, option: str, wanted: str, encoding: str | None) -> str:
-    """With composed accents, and `\\n` at the end of each line."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(MOST_BYTES_A_LINE)
-            if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-                raise UserError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
-            if len(start) == MOST_BYTES_A_LINE and b"\n" not in start and b"\r" not in start:
-                raise _too_long(path, 1)
-            raw = start + file.read()
-    except OSError as error:
-        raise UserError(f"{option}={path} can't be read ({error.strerror}). Name {wanted}.") from error
-    text = _guess(raw, path) if encoding is None else _decode(raw, path, encoding)
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    """With composed accents, and `\\n` at the end of each line. A table of another format comes as CSV."""
+    suffix = path.suffix.lower()
+    text = binary_as_csv(path) if suffix in WORKBOOKS + PARQUET else _decoded(path, option, wanted, encoding)
+    text = json_as_csv(text, path) if suffix in JSON else text
     if "\0" in text:
         raise UserError(f"{path} is not text. {NAME_THE_ENCODING}")
     for number, line in enumerate(text.split("\n"), 1):
         if len(line) > LONGEST_LINE:
             raise _too_long(path, number)
     return nfc(text)
+
+
+def _decoded(path: Path, option: str, wanted: str, encoding: str | None) -> str:
+    try:
+        with path.open("rb") as file:
+            start = file.read(MOST_BYTES_A_LINE)
+            if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+                raise UserError(
+                    f"{path} is an archive, or a workbook that is not read. Save the sheet as CSV or .xlsx."
+                )
+            unbroken = len(start) == MOST_BYTES_A_LINE and b"\n" not in start and b"\r" not in start
+            if unbroken and path.suffix.lower() != ".json":
+                raise _too_long(path, 1)
+            raw = start + file.read()
+    except OSError as error:
+        raise UserError(f"{option}={path} can't be read ({error.strerror}). Name {wanted}.") from error
+    text = _guess(raw, path) if encoding is None else _decode(raw, path, encoding)
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def find_delimiter(text: str, score: Callable[[list[list[str]], str], Any]) -> str:
@@ -73,20 +86,28 @@ def find_delimiter(text: str, score: Callable[[list[list[str]], str], Any]) -> s
 def rows_of(text: str, delimiter: str) -> list[Row]:
     """Without blank rows. A quoted cell may have several lines. Raises `csv.Error`."""
     if delimiter == " " or '"' not in text:
-        rows = [(number, cells_of(line, delimiter)) for number, line in enumerate(text.split("\n"), 1)]
+        rows = [(number, _split(line, delimiter)) for number, line in enumerate(text.split("\n"), 1)]
     else:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        rows = [(reader.line_num, list(map(_unquoted, cells))) for cells in reader]
+        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    if "'" in text or '"' in text:
+        columns = [set(column) for column in zip_longest(*(cells for _, cells in rows))]
+        rows = [(number, list(map(unquoted, cells, columns))) for number, cells in rows]
     return [(number, cells) for number, cells in rows if any(cells)]
 
 
 def cells_of(line: str, delimiter: str) -> list[str]:
     """A space stands for any run of white space."""
-    if '"' not in line and "'" not in line:
-        return line.split() if delimiter == " " else [cell.strip() for cell in line.split(delimiter)]
-    if delimiter == " ":
-        return list(map(_unquoted, re.findall(r'"[^"]*"(?!\S)|\S+', line)))
-    return list(map(_unquoted, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))))
+    cells = _split(line, delimiter)
+    return list(map(unquoted, cells)) if "'" in line or '"' in line else cells
+
+
+def unquoted(cell: str, column: Container[str | None] = ()) -> str:
+    """Some programs put single quotes around text. They stay where they are all that tells two labels apart."""
+    if len(cell) < 2 or cell[0] != cell[-1] or cell[0] not in "'\"":
+        return cell
+    bare = cell[1:-1].strip()
+    return cell if bare and bare in column and not ANY_SUFFIX.search(bare) else bare
 
 
 def is_comment(line: str) -> bool:
@@ -102,16 +123,21 @@ def warn_of_near_twins(names: Iterable[str], path: Path, plural: str) -> None:
     spellings: dict[str, str] = {}
     twins = []
     for name in dict.fromkeys(names):
-        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+        plain = " ".join(
+            unicodedata.normalize("NFKC", name).casefold().strip("'\"").removeprefix("# ").rstrip(".").split()
+        )
         if (first := spellings.setdefault(plain, name)) != name:
             twins.append(f"both {first} and {name}")
     if twins:
         warnings.warn(f"{path} has {first_few(twins)}, which count as different {plural}.", stacklevel=2)
 
 
-def _unquoted(cell: str) -> str:
-    cell = cell.strip()
-    return cell[1:-1].strip() if len(cell) > 1 and cell[0] == cell[-1] and cell[0] in "'\"" else cell
+def _split(line: str, delimiter: str) -> list[str]:
+    if '"' not in line:
+        return line.split() if delimiter == " " else [cell.strip() for cell in line.split(delimiter)]
+    if delimiter == " ":
+        return [quoted.strip() or bare for quoted, bare in re.findall(r'"([^"]*)"(?!\S)|(\S+)', line)]
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
 
 def _guess(raw: bytes, path: Path) -> str:

@@ -8,9 +8,11 @@ import numpy as np
 
 from batchlab.data.corpus import Trials
 from batchlab.data.formats.lfw_lists import is_pair_list, read_pairs
+from batchlab.data.formats.table_rows import SUFFIXES
 from batchlab.data.formats.text import MOST_HEADING_LINES, Line, cells_of, find_delimiter, read_lines
 from batchlab.data.listing import nfc
 from batchlab.errors import UserError, first_few
+from batchlab.labels import text_array
 
 VERDICTS = {
     **dict.fromkeys(("1", "1.0", "target", "tgt", "true"), True),
@@ -43,7 +45,7 @@ def read_trials(path: Path, option: str = "trials", encoding: str | None = None)
     names = sorted({*columns[0], *columns[1]})
     numbers = {name: number for number, name in enumerate(names)}
     left, right = (np.array([numbers[name] for name in column]) for column in columns)
-    return Trials(np.array(names), left, right, targets, folds)
+    return Trials(text_array(names), left, right, targets, folds)
 
 
 def match_files(names: Sequence[str], root: Path, files: Sequence[str]) -> list[list[str]]:
@@ -90,6 +92,16 @@ def one_file_each(trials: Trials, found: Sequence[Sequence[str]], path: Path, ro
         if len(files) > 1:
             raise UserError(f"{name} in {path} could be any of {first_few(files)} in {root}. Write its whole path.")
     return [files[0] for files in found]
+
+
+def with_another_suffix(names: Sequence[str], files: Sequence[str]) -> list[tuple[str, str]]:
+    """Each name and its file, where the name has a suffix of its own that is not the file's."""
+    pairs = zip(names, files, strict=True)
+    return [
+        (name, file)
+        for name, file in pairs
+        if name.lower().endswith(SUFFIXES) and Path(name).suffix != Path(file).suffix
+    ]
 
 
 def _rows(lines: Sequence[Line], path: Path) -> tuple[list[list[str]], int | None]:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import PIL
+import pillow_heif
 import torch
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, PngImagePlugin
 
 from batchlab.data.encoded import unreadable
 from batchlab.errors import UserError
@@ -20,6 +21,7 @@ SUFFIXES = {
     "AVIF": (".avif",),
     "BMP": (".bmp",),
     "GIF": (".gif",),
+    "HEIF": (".heic", ".heif", ".hif"),
     "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
     "JPEG2000": (".jp2",),
     "PNG": (".png",),
@@ -28,16 +30,37 @@ SUFFIXES = {
     "WEBP": (".webp",),
 }
 IMAGE_SUFFIXES = tuple(suffix for suffixes in SUFFIXES.values() for suffix in suffixes)
-OTHER_IMAGE_SUFFIXES = (".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".dcm")
+OTHER_IMAGE_SUFFIXES = (".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".dcm")
 MOST_PIXELS = 250_000_000
 """Pillow's own limit is below what some phones take."""
+MOST_CHUNK_BYTES = 64 << 20
+"""Of a PNG's colour profile or text. Pillow's own limit is below what a printer's profile takes."""
+HUGE_PIXELS, STRIP_PIXELS = 50_000_000, 1 << 22
+TRANSPOSES = dict(
+    enumerate(
+        (
+            Image.Transpose[name]
+            for name in (
+                "FLIP_LEFT_RIGHT",
+                "ROTATE_180",
+                "FLIP_TOP_BOTTOM",
+                "TRANSPOSE",
+                "ROTATE_270",
+                "TRANSVERSE",
+                "ROTATE_90",
+            )
+        ),
+        2,
+    )
+)
+"""By EXIF orientation."""
 
 
 def open_image(path: Path, mode: str, smallest: int | None = None) -> Image.Image:
     """The picture as a viewer shows it.
 
     Args:
-        smallest: A JPEG may come at a half, a quarter or an eighth of its size, if both sides keep so many pixels.
+        smallest: A JPEG, or any huge picture, may come at a fraction of its size, if both sides keep so many pixels.
     """
     try:
         with without_pillows_limit(), Image.open(path, formats=_formats()) as file:
@@ -46,18 +69,27 @@ def open_image(path: Path, mode: str, smallest: int | None = None) -> Image.Imag
             if smallest is not None:
                 file.draft(None, (smallest, smallest))
             file.load()
-            return as_shown(file, mode)
+            return as_shown(file, mode, smallest)
     except PIL.UnidentifiedImageError as error:
         raise unreadable(path, "an image", "it is corrupt, or of a format that is not read") from error
     except (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, struct.error) as error:
         raise unreadable(path, "an image", str(error)) from error
 
 
-def as_shown(image: Image.Image, mode: str) -> Image.Image:
-    """Upright, in 8 bits, with transparent parts on white. `image` may be changed."""
-    ImageOps.exif_transpose(image, in_place=True)
-    image = _flatten(image)
-    return image if image.mode == mode else image.convert(mode)
+def as_shown(image: Image.Image, mode: str, smallest: int | None = None) -> Image.Image:
+    """Upright, in 8 bits, with transparent parts on white."""
+    transpose, white = _transpose_of(image), _white(image)
+    if image.width * image.height <= STRIP_PIXELS:
+        shown = _flattened(image, mode, white)
+    else:  # In strips, since each conversion takes several times the picture's memory.
+        huge = smallest is not None and image.width * image.height > HUGE_PIXELS
+        factor = max(1, min(image.size) // (4 * smallest)) if huge and smallest else 1
+        shown = Image.new(mode, (-(-image.width // factor), -(-image.height // factor)))
+        rows = factor * max(1, STRIP_PIXELS // (image.width * factor))
+        for top in range(0, image.height, rows):
+            strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+            shown.paste(_flattened(strip, mode, white).reduce(factor), (0, top // factor))
+    return shown if transpose is None else shown.transpose(transpose)
 
 
 def pixels(image: Image.Image) -> torch.Tensor:
@@ -68,28 +100,34 @@ def pixels(image: Image.Image) -> torch.Tensor:
 @cache
 def _formats() -> list[str]:
     Image.init()
+    pillow_heif.register_heif_opener()
     return [name for name in SUFFIXES if name in Image.OPEN]
 
 
-def _flatten(image: Image.Image) -> Image.Image:
-    if image.mode == "F" or image.mode.startswith("I"):
-        # Pillow's own conversion clips these at 255 instead of scaling them.
+def _transpose_of(image: Image.Image) -> Image.Transpose | None:
+    """Pillow's `exif_transpose` also writes the tags back, and fails on any that has an unexpected type."""
+    try:
+        return TRANSPOSES.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, struct.error):  # A viewer shows a picture with corrupt tags as it is.
+        return None
+
+
+def _flattened(image: Image.Image, mode: str, white: float | None) -> Image.Image:
+    if white is not None:  # Pillow's own conversion clips these at 255 instead of scaling them.
         values = np.asarray(image)
-        white = _white(image, values.max())
         values = np.where(values == image.info.get("transparency", -1), white, values)
-        return Image.fromarray((values.clip(0, white) * (255 / white)).round().astype(np.uint8))
-    if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
+        image = Image.fromarray((values.clip(0, white) * (255 / white)).round().astype(np.uint8))
+    elif image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)
 
 
-def _white(image: Image.Image, brightest: float) -> float:
-    """16 bits have a range of their own. That of floats and of 32 bits has to be told from the values."""
-    if image.mode == "F":
-        return 1 if brightest <= 1 else max(255, brightest)
-    if image.mode == "I" and image.format not in ("PNG", "PPM"):
-        return 255 if brightest <= 255 else max(65535, brightest)
-    return 65535
+def _white(image: Image.Image) -> float | None:
+    """None for 8 bits. 16 have a range of their own. That of floats and of 32 bits has to be told from the values."""
+    if image.mode == "F" or (image.mode == "I" and image.format not in ("PNG", "PPM")):
+        brightest, (low, high) = cast(float, image.getextrema()[1]), (1, 255) if image.mode == "F" else (255, 65535)
+        return low if brightest <= low else max(high, brightest)
+    return 65535 if image.mode.startswith("I") else None
 
 
 def as_image(item: Any, whose: str) -> Image.Image:
@@ -112,9 +150,10 @@ def as_image(item: Any, whose: str) -> Image.Image:
 
 @contextmanager
 def without_pillows_limit() -> Iterator[None]:
-    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    limits = Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK
+    Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK = None, MOST_CHUNK_BYTES
     try:
         yield
     finally:
-        if limit is not None:  # Or another thread has lifted it, and will put it back.
-            Image.MAX_IMAGE_PIXELS = limit
+        if limits != (None, MOST_CHUNK_BYTES):  # Or another thread has lifted them, and will put them back.
+            Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK = limits

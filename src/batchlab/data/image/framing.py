@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 from batchlab.errors import UserError, number_in, whole_number
 from batchlab.options.wording import as_typed
@@ -16,6 +16,7 @@ ImageSize = int | Sequence[int]
 """A side, or [height, width]."""
 INK_DEVIATIONS = 2.5
 """How far the frame reaches from the middle of the ink, in its standard deviations."""
+LARGEST_SQUARE = 4096
 
 
 @dataclass(frozen=True)
@@ -91,15 +92,19 @@ class Framing:
 
     def around_ink(self, image: Image.Image) -> Image.Image:
         """A square about the ink's centre of mass, which may reach beyond the picture."""
-        ink = 255.0 - np.asarray(image.convert("L"))
+        ink = ~np.asarray(image.convert("L"))
         if not ink.any():
             return image
         centre, variance = [], 0
-        for mass in (ink.sum(axis=0), ink.sum(axis=1)):
+        for mass in (ink.sum(axis=0, dtype=float), ink.sum(axis=1, dtype=float)):
             places = np.arange(len(mass)) + 0.5
             centre.append(np.average(places, weights=mass))
             variance += np.average((places - centre[-1]) ** 2, weights=mass) / 2
         side = max(1, round(2 * INK_DEVIATIONS * variance**0.5))
+        if (factor := -(-side // LARGEST_SQUARE)) > 1:  # Around a long thin drawing, it would be nearly all margin.
+            thin = -image.width % factor, -image.height % factor
+            image = ImageOps.expand(image, (0, 0, *thin), "white").reduce(factor)
+            side, centre = side // factor, [place / factor for place in centre]
         square = Image.new(image.mode, (side, side), "white")
         square.paste(image, (round(side / 2 - centre[0]), round(side / 2 - centre[1])))
         return square

@@ -16,6 +16,7 @@ from batchlab.data.encoded import EncodedSource, Media
 from batchlab.data.image.decoding import (
     IMAGE_SUFFIXES,
     OTHER_IMAGE_SUFFIXES,
+    SUFFIXES,
     as_image,
     as_shown,
     open_image,
@@ -31,6 +32,7 @@ class Images(Media):
 
     name, noun = "images", "image"
     suffixes, unread_suffixes, usual_suffix = IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES, "jpg"
+    slow_suffixes = SUFFIXES["HEIF"]
     transform_skips_cache = True
 
     def __init__(self, framing: Framing, channels: int) -> None:

@@ -1,0 +1,55 @@
+"""From a config to the digests of what its run is made from."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from batchlab.builders.files import rows_of, used_parts, workers_for_files
+from batchlab.config.components import locate
+from batchlab.config.trust import foreign_targets
+from batchlab.config.validate import Config
+from batchlab.data.audio.kind import Audio
+from batchlab.data.cache.checking import content_digests
+from batchlab.data.files import FileSource
+from batchlab.data.listing import list_files
+from batchlab.data.splits import Splits
+from batchlab.runs.sources import Sources, code_sources, file_source
+
+NOISE_FOLDERS = ("noise_root", "rir_root")
+Files = tuple[FileSource, np.ndarray]
+"""A source, and the rows of it that the run reads."""
+
+
+def build_sources(config: Config, splits: Splits) -> Sources:
+    """Data that is not in files of its own is left to its fingerprint, which for arrays covers every value."""
+    targets = [(key, target) for key, section in config.values.items() for target in foreign_targets(section)]
+    sources = code_sources(locate(key, target) for key, target in targets)
+    if (weights := config.model.weights) is not None and (path := Path(weights).expanduser()).is_file():
+        sources[f"model.weights={weights}"] = file_source(path)
+    for name, found in _files(config, splits):
+        digests = [content_digests(source, rows, workers_for_files(config)) for source, rows in found]
+        if found and all(
+            digest.size == np.count_nonzero(digest) for digest in digests
+        ):  # Or the check of files has more to say.
+            whole = hashlib.sha256(b"".join(digest.tobytes() for digest in digests)).hexdigest()[:16]
+            sources[name] = {"path": str(found[0][0].roots[0]), "digest": whole}
+    return sources
+
+
+def files_changed_since(config: Config, splits: Splits, name: str, time: float) -> list[str]:
+    """Those behind this source, to name in a message."""
+    found = dict(_files(config, splits)).get(name, [])
+    paths = (source.path(row) for source, rows in found for row in rows.tolist())
+    return [str(path) for path in paths if path.stat().st_ctime > time]
+
+
+def _files(config: Config, splits: Splits) -> Iterator[tuple[str, Sequence[Files]]]:
+    parts = used_parts(config, splits)
+    encoded = [source for source in dict.fromkeys(items.source for items in parts) if isinstance(source, FileSource)]
+    yield "data" if splits.train in parts else "held-out data", [(each, rows_of(each, parts)) for each in encoded]
+    for key in NOISE_FOLDERS if config.trainer.trains else ():
+        if isinstance(given := config.values["augment"].get(key), str) and (root := Path(given).expanduser()).is_dir():
+            source = FileSource([(root.absolute(), list_files(root, Audio.suffixes))], Audio())
+            yield f"augment.{key}", [(source, np.arange(len(source)))] if len(source) else []

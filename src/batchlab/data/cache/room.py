@@ -1,0 +1,75 @@
+"""Where each store is, who may use it, and what is deleted to keep the cache under its cap."""
+
+import hashlib
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from batchlab.data.cache.folder import CachedFolder, cache_folder
+from batchlab.data.cache.store import Store
+from batchlab.data.encoded import EncodedSource
+
+log = logging.getLogger(__name__)
+
+CACHE_FORMAT = 2
+NAME_LENGTH = 24
+SPARE_DISK_BYTES = 10**9
+"""Left free for the run's own checkpoints."""
+
+
+def store_of(source: EncodedSource, purpose: str, recipe: str | None = None) -> Store:
+    """`recipe` is all that its arrays depend on but the files. By default it is that of their decoding."""
+    name = ascii((CACHE_FORMAT, recipe or source.kind.recipe, list(map(str, source.roots))))
+    return Store(cache_folder() / purpose / hashlib.sha256(name.encode()).hexdigest()[:NAME_LENGTH])
+
+
+@contextmanager
+def waited_for(store: Store) -> Iterator[None]:
+    """The store is locked and verified for the length of the block."""
+    store.folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = _lock_of(store.folder)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        log.info("Waiting for another run, which is decoding the same files")
+        lock.acquire()
+    try:
+        if corrupt := store.verify():
+            log.warning(f"{corrupt:,} entries of the cache's {store.folder} are corrupt, and are made again.")
+        yield
+    finally:
+        lock.release()
+
+
+def make_room(source: EncodedSource, needed: int, cap_gb: float) -> bool:
+    """Delete the stores and unpacked archives that were used longest ago, until `needed` more bytes fit.
+
+    An archive that `source` reads has to stay, so it is not counted.
+    """
+    own, home = store_of(source, "decoded"), cache_folder()
+    # The patterns never match a folder of the user's.
+    entries: list[Store | CachedFolder] = [Store(path) for path in home.glob("decoded/" + "[0-9a-f]" * NAME_LENGTH)]
+    for path in home.glob("unpacked/*-" + "[0-9a-f]" * 12):
+        if not any(root.is_relative_to(path) for root in source.roots):
+            entries.append(CachedFolder(path))
+    sizes = {entry.folder: entry.size for entry in entries}
+    others = sorted((entry for entry in entries if entry.folder != own.folder), key=lambda entry: entry.last_used)
+
+    def lacking() -> float:
+        on_disk = needed - (shutil.disk_usage(home).free - SPARE_DISK_BYTES) if needed else 0
+        return max(needed + sum(sizes.values()) - cap_gb * 1e9, on_disk)
+
+    if not needed or lacking() <= sum(sizes[entry.folder] for entry in others):
+        for entry in others:
+            if lacking() > 0:
+                with suppress(Timeout), _lock_of(entry.folder).acquire(timeout=0):
+                    sizes[entry.folder] *= not entry.remove()
+    return lacking() <= 0
+
+
+def _lock_of(folder: object) -> BaseFileLock:
+    """The system lets go of it when its holder dies."""
+    return FileLock(f"{folder}.lock")

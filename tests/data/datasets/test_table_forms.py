@@ -1,0 +1,185 @@
+"""Tables that could be misread in silence, and those that are not text."""
+
+import json
+import shutil
+import tracemalloc
+
+import numpy as np
+import openpyxl
+import pyarrow
+import pytest
+from pyarrow import parquet
+
+import batchlab
+from batchlab import UserError
+from batchlab.data import image_folder, table
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION
+from batchlab.data.formats.kaldi import read_kaldi
+from batchlab.data.formats.table_rows import read_table
+from batchlab.data.formats.trials import read_trials
+from tests.support import write_images
+
+RECORDS = [
+    {"path": "a/1.png", "label": "007"},
+    {"path": "b, c/2.png", "label": "7"},
+    {"path": "é.png", "label": "# 山"},
+]
+
+
+@pytest.fixture
+def entries(tmp_path):
+    def read(text, name="list.csv"):
+        (tmp_path / name).write_text(text)
+        return read_table(tmp_path / name)
+
+    return read
+
+
+def pairs(entries):
+    return [(entry.path, entry.label) for entry in entries]
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("delimiter", ",;\t ")
+@pytest.mark.parametrize("form", ["{label}|{n}.png", "{n}.png|{label}", "{label}/{n}.png|{label}"])
+@pytest.mark.parametrize("labels", [["#", "##ing", "# 1 fan", "plain", "#1"], ["##a", "##b"], ["'p0'", "p0", "it's"]])
+def test_every_label_is_its_own_class(entries, labels, form, delimiter, header):
+    labels = [label.replace(" ", "_") for label in labels] if delimiter == " " else labels
+    lines = [form.format(label=label, n=n) for n, label in enumerate(labels)]
+    lines = ["label|path" if form.endswith("png") else "path|label"] * header + lines
+    found = entries("\n".join(["# made by hand", *lines, "# the end"]).replace("|", delimiter))
+    assert [entry.label for entry in found] == labels
+
+
+def test_entries_that_are_commented_out_stay_out_and_quotes_around_all_come_off(entries):
+    assert pairs(entries("'1.png','a'\n# '2.png','a'\n'3.png','b'")) == [("1.png", "a"), ("3.png", "b")]
+    assert pairs(entries("a 1.wav\n# a 2.wav\nb 3.wav")) == [("1.wav", "a"), ("3.wav", "b")]
+
+
+def test_the_same_holds_for_kaldi_and_for_trials(tmp_path):
+    (tmp_path / "wav.scp").write_text("a 'a.wav'\nb b.wav")
+    (tmp_path / "utt2spk").write_text("a 'p0'\nb p0")
+    assert pairs(read_kaldi(tmp_path)) == [("a.wav", "'p0'"), ("b.wav", "p0")]
+    (tmp_path / "trials").write_text("## pairs\n##a/1.png ##a/2.png target\n##a/1.png b/1.png nontarget")
+    assert read_trials(tmp_path / "trials").targets.tolist() == [True, False]
+
+
+def test_the_real_cases(real_data):
+    cases = real_data / "cases"
+    rows = (cases / "hash_labels.csv").read_text().splitlines()[1:]
+    assert [entry.label for entry in read_table(cases / "hash_labels.csv")] == [
+        r.split(",")[0].strip('"') for r in rows
+    ]
+    assert len({entry.label for entry in read_table(cases / "shift_jis.csv", encoding="shift_jis")}) == 2
+    with pytest.raises(UserError, match=r"dataset\.encoding=shift_jis"):
+        read_table(cases / "shift_jis.csv")
+    with pytest.raises(UserError, match=r"spans of recordings \(start and stop\)"):
+        read_table(cases / "segments.csv")
+    first = read_table(cases / "identification_split.txt")[:4]
+    assert [(entry.label, entry.part) for entry in first] == [("id00000", p) for p in (TRAIN, TRAIN, VALIDATION, TEST)]
+
+
+def test_numbers_are_parts_only_where_a_speaker_has_several(entries):
+    found = entries("1 anna/v/1.wav\n3 anna/w/1.wav\n2 ben/x/1.wav", "list.txt")
+    assert [(entry.label, entry.part) for entry in found] == [("anna", TRAIN), ("anna", TEST), ("ben", VALIDATION)]
+    assert [entry.label for entry in entries("1 anna/v/1.wav\n2 ben/x/1.wav", "list.txt")] == ["1", "2"]
+    with pytest.warns(UserWarning, match="If they are splits"):
+        entries("1.jpg 0\n2.jpg 1\n3.jpg 2", "list_eval_partition.txt")
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("wav,speaker,Start Time\na.wav,a,0\na.wav,b,3", "Start Time"),
+        ("wav,speaker,offset,duration\na.wav,a,1.5,3", "offset"),
+        ("wav,speaker,start,stop,duration\na.wav,a,0,48000,10.0", "start and stop"),
+        ("path,label,cam_id\n1.png,a,1\n2.png,a,2", "cam_id"),
+    ],
+)
+def test_columns_that_would_change_the_result_are_refused_by_name(entries, text, named):
+    with pytest.raises(UserError, match=rf"\({named}\)"):
+        entries(text)
+
+
+def test_a_span_of_the_whole_file_is_no_span(entries):
+    assert pairs(entries("ID,duration,wav,start,stop,spk_id\nu,3.0,a.wav,0,48000,anna")) == [("a.wav", "anna")]
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["train query gallery", "Query Gallery", "bounding_box_train bounding_box_test query gt_bbox", "train probe"],
+)
+@pytest.mark.parametrize(("inner", "depth"), [("1.png", "auto"), ("a/1.png", 1), ("a/1.png", 2)])
+def test_queries_and_galleries_are_not_classes(tmp_path, names, inner, depth):
+    write_images(tmp_path, [f"{name}/{inner}" for name in names.split()])
+    with pytest.raises(UserError, match="folders of queries and a gallery are not read"):
+        image_folder(tmp_path, class_depth=depth)
+
+
+def test_a_gallery_among_other_scenes_is_a_class(tmp_path):
+    write_images(tmp_path, [f"{name}/1.png" for name in ("gallery", "train", "beach", "forest", "street")])
+    assert len(image_folder(tmp_path).items.classes) == 5
+
+
+def test_paths_that_were_matched_loosely_are_counted(tmp_path):
+    write_images(tmp_path, ["a/1.jpg", "a/2.jpg", "b/1.jpg"])
+    (tmp_path / "list.csv").write_text("a/1.png,a\n.\\a\\2.jpg,a\nB/1.jpg,b")
+    with pytest.warns(UserWarning, match=r"2 of the 3 paths .* a/1\.png is read as .*a/1\.jpg"):
+        table(tmp_path / "list.csv")
+    (tmp_path / "trials.txt").write_text("1 a/1.png a/2.jpg\n0 a/2.jpg b/1.jpg")
+    with pytest.warns(UserWarning, match=r"1 of the 3 paths .* a/1\.png is read as a/1\.jpg"):
+        image_folder(test_root=tmp_path, trials=tmp_path / "trials.txt")
+
+
+def write_workbook(path, *sheets):
+    book = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "keyed.json", "a.parquet", "a.XLSX"])
+def test_tables_of_other_formats(tmp_path, name):
+    path, records = tmp_path / name, [record | {"vector": [0.5] * 3, "note": "two\nlines"} for record in RECORDS]
+    if name == "a.parquet":
+        parquet.write_table(pyarrow.Table.from_pylist(records), path)
+    elif name == "a.XLSX":
+        write_workbook(path, [["People"], [], list(RECORDS[0]), *(list(record.values()) for record in RECORDS)])
+    else:
+        whole = json.dumps(dict(enumerate(records)) if "keyed" in name else records, indent=1)
+        path.write_text("\n\n".join(map(json.dumps, records)) if name == "a.jsonl" else whole)
+    assert pairs(read_table(path)) == [tuple(record.values()) for record in RECORDS]
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(UserError, match="as CSV"):
+        read_table(path)
+
+
+def test_numbers_as_labels_lines_of_json_and_several_sheets(entries, tmp_path):
+    parquet.write_table(pyarrow.table({"path": ["1.png", "2.png"], "label": [3.0, 2.0**40]}), tmp_path / "a.parquet")
+    assert [entry.label for entry in read_table(tmp_path / "a.parquet")] == ["3", str(2**40)]
+    with pytest.raises(UserError, match=r"Line 2 of .* has no label"):
+        entries('{"audio_filepath": "1.wav", "label": 1}\n{"audio_filepath": "2.wav"}', "a.jsonl")
+    write_workbook(tmp_path / "a.xlsx", [["1.png", 1]], [["2.png", 2]])
+    with pytest.raises(UserError, match="has the sheets"):
+        read_table(tmp_path / "a.xlsx")
+
+
+def test_one_long_label_costs_its_own_length(tmp_path):
+    picture = write_images(tmp_path, ["0.png"]) / "0.png"
+    lines = ["path,label,superclass"]
+    for number in range(1, 601):
+        shutil.copy(picture, tmp_path / f"{number}.png")
+        label = number % 150
+        lines.append(f"{number}.png,{label or 'x' * 50_000},{label % 3 or 'y' * 20_000 * (label == 0) or 0}")
+    (tmp_path / "list.csv").write_text("\n".join(lines))
+    tracemalloc.start()
+    corpus = table(tmp_path / "list.csv", image_size=8)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6  # Padded, the labels alone take 120 MB.
+    assert np.array_equal(corpus.items.classes, sorted({line.split(",")[1] for line in lines[1:]}))
+    for split in ("classes", "items"):
+        settings = ["sampler=hierarchical", "batch_size=4", "group_size=2", "trainer.steps=1", f"dataset.split={split}"]
+        assert batchlab.train(*settings, data=corpus, folder=tmp_path / split)["status"] == "finished"
