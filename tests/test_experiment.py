@@ -145,7 +145,7 @@ def test_a_run_that_was_refused_may_be_written_over(train, vectors, tmp_path):
 
 def test_runs_from_python_that_start_together_get_a_folder_each(vectors, tmp_path):
     for _ in range(2):
-        batchlab.train(*vectors, "trainer.steps=0", f"hydra.run.dir={tmp_path}/noon")
+        batchlab.train(*vectors, "trainer.steps=0", f"hydra.run.dir={tmp_path}/${{now:noon}}")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["noon", "noon-2"]
 
 

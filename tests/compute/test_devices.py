@@ -1,6 +1,7 @@
 """What a GPU needs. Tests marked `gpu` use a real one, and the others go as far as a CPU can."""
 
 import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import numpy as np
@@ -79,7 +80,8 @@ def test_running_out_of_memory_names_the_way_out(device, tmp_path):
     if device == "mps":
         pytest.skip("MPS refuses a buffer of this size before it runs out")
     with pytest.raises(batchlab.UserError, match=r"trainer\.micro_batch_size"), explained_faults(tmp_path):
-        torch.empty(2**50, device=device)
+        # In a thread of its own, since glibc moves a thread to another arena for good once an allocation fails.
+        ThreadPoolExecutor(1).submit(torch.empty, 2**50, device=device).result()
 
 
 def test_scoring_on_cuda_is_in_true_fp32_and_untuned_and_leaves_the_settings_as_they_were(monkeypatch):

@@ -100,6 +100,14 @@ def test_splits_are_replicates_and_the_seeds_on_one_are_averaged(sweep):
     assert found["text"].endswith("over 3 validation splits.")
 
 
+def test_a_batch_size_that_follows_from_the_split_makes_no_row(sweep):
+    sweep.add_splits("meta", HIGH), sweep.add_splits("random", LOW)
+    for path in sweep.folder.glob("run00[03]/config.yaml"):
+        path.write_text(path.read_text().replace("batch_size: 128", "batch_size: 64"))
+    (comparison,) = comparisons(sweep)
+    assert (comparison.labels, "batch size on each split" in fairness(comparison)) == (["meta", "random"], True)
+
+
 def test_a_validation_seed_that_drew_nothing_is_no_replicate(sweep):
     fixed = sweep.metrics["data"] | {"shared_fingerprint": None}
     for sampler, scores in (("meta", HIGH), ("random", LOW)):

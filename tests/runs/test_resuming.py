@@ -258,4 +258,4 @@ def test_a_sweep_resumes_and_new_seeds_run_only_what_is_new(vectors, tmp_path):
     assert main([*command, "seed=0,1,2", f'hydra.sweep.dir="{sweep}"']) == 0
     assert {job: contents(job) for job in finished} == finished
     assert len(list(sweep.glob("tensor-*"))) == 6
-    assert "3 seeds" in (sweep / "report.md").read_text()
+    assert "| meta | 3 |" in (sweep / "report.md").read_text()

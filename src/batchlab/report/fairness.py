@@ -32,7 +32,10 @@ def fairness(comparison: Comparison) -> str:
         partly = ", where the sampler has one" if name == "group size" and None in map(read, runs) else ""
         if comparison.best_over and SETTINGS.get(name) == comparison.best_over:
             continue
-        if len(values) > 1:
+        by_split = {(run.repeat.split, read(run)) for run in runs if read(run) is not None}
+        if len(values) > 1 and len(by_split) == len(dict(by_split)):
+            same.append(f"{name} on each split")
+        elif len(values) > 1:
             different.append(f"{name} ({listed(values)})")
         elif name == "loss" and any(key.startswith("loss.") for key in comparison.factors):
             different.append("the loss's options")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from batchlab.report.records import LeftOut, Repeat, Run, without_replicate
 
 GROUPS = ("sampler", "loss", "model", "optimizer", "schedule", "augment", "dataset")
+SIZES = ("batch_size", "group_size", "sampler.samples_per_class", "sampler.classes_per_batch")
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +79,13 @@ def _factors(runs: Sequence[Run]) -> list[str]:
     for key in dict.fromkeys([*GROUPS, *(key for run in runs for key in run.settings)]):
         group = key.partition(".")[0]
         given = [group] if group in GROUPS and group != key else []
-        if key in ("sampler.samples_per_class", "sampler.classes_per_batch"):
+        if key in SIZES[2:]:
             given += ["group_size", "batch_size"]
+        # An `auto` follows from the training classes, which another validation split changes.
+        by_split = key in SIZES and not any(word.partition("=")[0] == key for run in runs for word in run.overrides)
         seen = defaultdict(set)
         for run in runs:
-            seen[tuple(run.settings.get(other) for other in given)].add(run.settings.get(key))
+            seen[(by_split and run.repeat.split, *map(run.settings.get, given))].add(run.settings.get(key))
         if any(len(values) > 1 for values in seen.values()):
             factors.append(key)
     return factors

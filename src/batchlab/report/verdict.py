@@ -24,7 +24,7 @@ def verdict(comparison: Comparison) -> str:
     if np.isinf(np.delete(decision.bounds.upper[:, decision.pick], decision.pick)).all():
         return (
             f"No verdict: {labels[decision.pick]} has {_its_score(comparison, decision)}, but one "
-            f"{comparison.replicates.noun} can't tell a difference from noise. batchlab race adds as many as it takes."
+            f"{comparison.replicates.noun} can't tell a difference from noise. {_way_on(decision)}"
         )
     sentences = [*_advice(comparison, decision), *_failures(comparison), *_against_baseline(comparison)]
     return " ".join([*sentences, _scope(comparison)])
@@ -82,8 +82,12 @@ def _advice(comparison: Comparison, decision: Decision) -> Iterator[str]:
     if decision.ruled_out:
         yield f"Ruled out: {names(decision.ruled_out)}."
     if decision.open:
-        more = "The same race with a higher --max-runs" if goal.sequential else "batchlab race"
-        yield f"Still open: {names(decision.open)}. {more} adds runs until that is settled."
+        yield f"Still open: {names(decision.open)}. {_way_on(decision)}"
+
+
+def _way_on(decision: Decision) -> str:
+    more = "The same race with a higher --max-runs" if decision.goal.sequential else "batchlab race"
+    return f"{more} adds runs until that is settled."
 
 
 def _its_score(comparison: Comparison, decision: Decision) -> str:

@@ -25,6 +25,8 @@ class Source(TypedDict):
 Sources = dict[str, Source]
 """By what each is to the run, such as "module my_loss"."""
 
+NOT_THE_USERS = {"__main__", "batchlab", "pytorch_metric_learning", "torch", "torchvision", *sys.stdlib_module_names}
+
 _imported: dict[str, tuple[object, str]] = {}
 """For each module, its spec and its digest when it was first seen. Reloading it makes a new spec."""
 
@@ -69,7 +71,7 @@ def code_sources(targets: Iterable[object]) -> Sources:
 
 def _file_of(name: str) -> Path | None:
     """Without importing it or its package."""
-    if name.partition(".")[0] in ("batchlab", "__main__", *sys.stdlib_module_names):
+    if name.partition(".")[0] in NOT_THE_USERS:
         return None
     module: ModuleType | None = sys.modules.get(name)
     file = getattr(module, "__file__", None)
