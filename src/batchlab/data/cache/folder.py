@@ -26,14 +26,17 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "batchlab"
 
 
-def cached(name: str, build: Callable[[Path], None]) -> Path:
+def cached(name: str, build: Callable[[Path], None], is_intact: Callable[[Path], bool] | None = None) -> Path:
     """The cache's folder `name`, which `build` fills on first use, and again if its files have changed.
 
     It appears by one rename, so neither a kill nor a second builder can leave it half made. It is safe from eviction
     until `release_folders`.
+
+    Args:
+        is_intact: Judges the folder, in place of its files' sizes and times.
     """
     entry = CachedFolder(cache_folder() / name)
-    if entry.folder.is_dir() and not entry.is_intact():
+    if entry.folder.is_dir() and not (is_intact(entry.folder) if is_intact else entry.is_intact()):
         log.warning(f"{entry.folder} has been changed in the cache, and is made again.")
         shutil.rmtree(entry.folder, ignore_errors=True)
     if not entry.folder.is_dir():
@@ -63,7 +66,7 @@ class CachedFolder:
         return self.manifest.stat().st_mtime if self.manifest.exists() else 0.0
 
     def is_intact(self) -> bool:
-        return (recorded := self._recorded()) is None or recorded == self._survey()
+        return not self.manifest.exists() or self._recorded() == self._survey()
 
     def hold(self) -> None:
         if self._recorded() is None:
@@ -100,7 +103,7 @@ class CachedFolder:
             folders.sort()
             for name in sorted(name for name in files if not name.startswith(b".")):
                 status = os.lstat(path := place + os.fsencode(os.sep) + name)
-                digest.update(b"%s\0%d %d\0" % (path[len(top) :], status.st_size, status.st_mtime_ns))
+                digest.update(b"%s\0%d %d\0" % (path[len(top) :], status.st_size, status.st_ctime_ns))
                 size += status.st_size
         return {"bytes": size, "listing": digest.hexdigest()}
 

@@ -18,9 +18,10 @@ from batchlab.data.datasets.labelling import Tags
 from batchlab.data.encoded import Media
 from batchlab.data.files import FileSource
 from batchlab.data.formats.archives import data_folder, is_archive
+from batchlab.data.formats.entry import Entry
 from batchlab.data.formats.kaldi import is_kaldi, read_kaldi
 from batchlab.data.formats.paths import Finder, best_root, is_exact, plain_path, warn_of_loose_matches
-from batchlab.data.formats.table_rows import SUFFIXES, Entry, read_table
+from batchlab.data.formats.table_rows import SUFFIXES, read_table
 from batchlab.data.formats.text import warn_of_near_twins
 from batchlab.data.image.framing import Framing, ImageSize
 from batchlab.data.image.kind import Images

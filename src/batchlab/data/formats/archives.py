@@ -79,7 +79,10 @@ def download(url: str, md5: str) -> Path:
         if (found := _md5(folder / name)) != md5:
             raise UserError(f"{url} arrived with the MD5 checksum {found}, not {md5}. {way_out}")
 
-    return cached(f"downloads/{md5}", fetch) / name
+    def is_intact(folder: Path) -> bool:
+        return (folder / name).is_file() and _md5(folder / name) == md5
+
+    return cached(f"downloads/{md5}", fetch, is_intact) / name
 
 
 def find_published(root: str | Path, marks: Sequence[str], archives: Sequence[str]) -> Path | None:

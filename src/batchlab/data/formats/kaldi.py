@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from batchlab.data.formats.table_rows import Entry
+from batchlab.data.formats.entry import Entry
 from batchlab.data.formats.text import read_lines, unquoted
 from batchlab.errors import UserError, first_few
 

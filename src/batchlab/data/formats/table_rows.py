@@ -2,14 +2,13 @@
 
 import csv
 import logging
-import re
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from batchlab.data.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
-from batchlab.data.corpus import PART_NAMES, TEST, TRAIN, VALIDATION
+from batchlab.data.corpus import PART_NAMES, TEST
+from batchlab.data.formats.entry import Entry
+from batchlab.data.formats.identification_split import as_identification_split
 from batchlab.data.formats.structured import JSON, PARQUET
 from batchlab.data.formats.text import ANY_SUFFIX, Row, find_delimiter, heading, is_comment, read_text, rows_of
 from batchlab.data.formats.unread_columns import check_unread_columns
@@ -30,25 +29,11 @@ HEADERS = {
     "gallery": "isgallery gallery",
 }
 """For each column, the names that it goes by. Where a table has several of them, the first counts."""
-IDENTIFICATION_PARTS = {"1": TRAIN, "2": VALIDATION, "3": TEST}
 ROLES = {"query": (True, False), "gallery": (False, True)}
 FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
 SNIFFED_CHARACTERS, MOST_TITLE_ROWS = 100_000, 10
 ADD_A_HEADER = "Give it a header in which those two columns are called path and label."
 Columns = dict[str, int]
-
-
-class Entry(NamedTuple):
-    """`roles` says whether it is a query and whether it is in the gallery, where the table has those."""
-
-    line: int
-    path: str
-    label: str
-    superclass: str | None = None
-    part: int | None = None
-    recording: str | None = None
-    roles: tuple[bool, bool] | None = None
-    id: str | None = None
 
 
 def read_table(path: Path, option: str = "path", encoding: str | None = None) -> list[Entry]:
@@ -77,7 +62,7 @@ def read_table(path: Path, option: str = "path", encoding: str | None = None) ->
     audio = not entries[0].path.lower().endswith(IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES)
     unread = ["" if place in columns.values() else name for place, name in enumerate(header)]
     check_unread_columns(unread, [cells for _, cells in rows], path, audio)
-    return entries if "label" in _named(header) else _as_identification_split(entries, path)
+    return entries if "label" in _named(header) else as_identification_split(entries, path)
 
 
 def _is_file(cell: str) -> bool:
@@ -150,30 +135,6 @@ def _without_comments(rows: list[Row], columns: Columns, delimiter: str, path: P
             "Names without a suffix need a header, with columns called path and label."
         )
     return kept
-
-
-def _as_identification_split(entries: list[Entry], path: Path) -> list[Entry]:
-    """VoxCeleb's list has 1, 2 or 3 for the part, where another would have the label. The speaker is the folder."""
-    numbers = {entry.label for entry in entries}
-    if not numbers <= {"0", *IDENTIFICATION_PARTS} or any(entry.part is not None for entry in entries):
-        return entries
-    levels = [entry.path.replace("\\", "/").removeprefix("./").split("/") for entry in entries]
-    speakers = [names[-3] if len(names) > 2 else names[0] for names in levels]
-    named_so = re.search("split|partition", path.name, re.IGNORECASE)
-    recurring = len(set(zip(speakers, (entry.label for entry in entries), strict=True))) > len(set(speakers)) > 1
-    voxceleb = all(re.fullmatch(r"id\d{5}", speaker) for speaker in speakers)
-    clips = all(len(names) > 2 and names[-1].lower().endswith(AUDIO_SUFFIXES) for names in levels)
-    if "0" not in numbers and (voxceleb or (recurring and (named_so or clips))):
-        log.info(f"{path} is read as VoxCeleb's identification split: 1 is training, 2 validation and 3 test.")
-        parts = (IDENTIFICATION_PARTS[entry.label] for entry in entries)
-        return [e._replace(label=speaker, part=part) for e, speaker, part in zip(entries, speakers, parts, strict=True)]
-    if named_so:
-        warnings.warn(
-            f"The numbers in {path} are taken for its {len(numbers)} classes. If they are splits, give it the columns "
-            "path, label and split. If not, a header with path and label says so.",
-            stacklevel=2,
-        )
-    return entries
 
 
 def _named(header: Sequence[str]) -> Columns:

@@ -1,0 +1,38 @@
+"""VoxCeleb's list for speaker identification, which looks like a list of three classes."""
+
+import logging
+import re
+import warnings
+from pathlib import Path
+
+from batchlab.data.audio.decoding import AUDIO_SUFFIXES
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION
+from batchlab.data.formats.entry import Entry
+
+log = logging.getLogger(__name__)
+
+PARTS = {"1": TRAIN, "2": VALIDATION, "3": TEST}
+
+
+def as_identification_split(entries: list[Entry], path: Path) -> list[Entry]:
+    """If the labels are its parts, the entries with their folders as speakers. Otherwise they stay as they are."""
+    numbers = {entry.label for entry in entries}
+    if not numbers <= {"0", *PARTS} or any(entry.part is not None for entry in entries):
+        return entries
+    levels = [entry.path.replace("\\", "/").removeprefix("./").split("/") for entry in entries]
+    speakers = [names[-3] if len(names) > 2 else names[0] for names in levels]
+    named_so = re.search("split|partition", path.name, re.IGNORECASE)
+    recurring = len(set(zip(speakers, (entry.label for entry in entries), strict=True))) > len(set(speakers)) > 1
+    voxceleb = all(re.fullmatch(r"id\d{5}", speaker) for speaker in speakers)
+    clips = all(len(names) > 2 and names[-1].lower().endswith(AUDIO_SUFFIXES) for names in levels)
+    if "0" not in numbers and (voxceleb or (recurring and (named_so or clips))):
+        log.info(f"{path} is read as VoxCeleb's identification split: 1 is training, 2 validation and 3 test.")
+        parts = (PARTS[entry.label] for entry in entries)
+        return [e._replace(label=speaker, part=part) for e, speaker, part in zip(entries, speakers, parts, strict=True)]
+    if named_so:
+        warnings.warn(
+            f"The numbers in {path} are taken for its {len(numbers)} classes. If they are splits, give it the columns "
+            "path, label and split. If not, a header with path and label says so.",
+            stacklevel=2,
+        )
+    return entries
