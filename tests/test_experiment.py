@@ -174,3 +174,11 @@ def test_real_faces_are_learnt(train, real_data):
     settings = ["dataset=orl", f"dataset.root={real_data}", "dataset.split=items", "batch_size=32"]
     before, after = (train(*settings, f"trainer.steps={steps}", name=f"steps{steps}")["test"] for steps in (0, 100))
     assert after["eer"] < before["eer"] / 2
+
+
+def test_a_run_says_when_most_positives_are_an_item_with_itself(tmp_path, capsys):
+    y = np.r_[np.arange(200), np.arange(200, 240).repeat(4)]
+    data = in_memory(np.random.default_rng(0).normal(size=(len(y), 4)), y)
+    for sampler, warns in (("m_per_class", True), ("meta", False)):
+        batchlab.train(f"sampler={sampler}", "trainer.steps=5", "batch_size=16", data=data, folder=tmp_path / sampler)
+        assert ("are an item with itself" in capsys.readouterr().err) == warns

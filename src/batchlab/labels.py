@@ -44,7 +44,7 @@ def label_array(labels: Labels, name: str = "labels") -> np.ndarray:
         raise UserError(f"{name} is empty: 0 items. Give one label an item.")
 
     # NumPy turns the NaN in ["a", nan] into the text "nan", so a list of strings is read entry by entry too.
-    if array.dtype.kind == "O" or (array.dtype.kind == "U" and isinstance(labels, list | tuple)):
+    if array.dtype.kind in "OT" or (array.dtype.kind == "U" and isinstance(labels, list | tuple)):
         array = _from_objects(list(labels), name)
     if array.dtype.kind == "f":
         return _from_floats(array, name)

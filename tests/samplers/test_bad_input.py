@@ -112,3 +112,11 @@ def test_small_classes_are_dropped_repeated_or_refused(build, default):
         assert counts == ({0} if policy == "drop" else {0, 2})
     with pytest.raises(ValueError, match=r"2 of 4 classes.*small_classes=drop"):
         build(labels, small_classes="error")
+
+
+@pytest.mark.skipif(not hasattr(np.dtypes, "StringDType"), reason="It came with NumPy 2")
+def test_numpys_strings_of_variable_width_are_labels():
+    names = np.array([[f"class {label % 8}", f"family {label % 2}"] for label in range(32)])
+    wide = names.astype(np.dtypes.StringDType())
+    assert list(MetaSampler(wide[:, 0], 8)) == list(MetaSampler(names[:, 0], 8))
+    assert list(HierarchicalSampler(wide, 8, 2)) == list(HierarchicalSampler(names, 8, 2))

@@ -22,6 +22,7 @@ def test_a_case_by_hand():
             "most_uses": 3,
             "class_balance": (8 / 5) ** (5 / 8) * (8 / 3) ** (3 / 8) / 4,
             "anchors_with_positive": 4 / 8,
+            "self_pairs": 0,
             "class_pairs_met": 1 / 6,
             "class_pairs_estimated": False,
             "classes_dropped": None,
@@ -38,12 +39,21 @@ def test_the_figures_agree_with_counting_the_batches(name, any_block_size):
         items = [[item for batch in epoch for item in batch] for epoch in epochs]
         draws = Counter(label for batch in batches for label in batch)
         met = {pair for batch in batches for pair in combinations(sorted(set(batch)), 2)}
+        positives = [
+            (
+                item,
+                [other for other in [*batch[:place], *batch[place + 1 :]] if case.labels[other] == case.labels[item]],
+            )
+            for batch in epochs[0] + epochs[1]
+            for place, item in enumerate(batch)
+        ]
         expected = {
             "items_seen": len({*items[0], *items[1]}) / len(case.labels),
             "classes_seen": len(draws) / classes,
             "repeats": sum(len(epoch) - len(set(epoch)) for epoch in items) / draws.total(),
             "class_balance": math.exp(entropy(list(draws.values()))) / classes,
-            "anchors_with_positive": np.mean([batch.count(label) > 1 for batch in batches for label in batch]),
+            "anchors_with_positive": np.mean([any(other != item for other in others) for item, others in positives]),
+            "self_pairs": np.mean(same) if (same := [a == b for a, others in positives for b in others]) else None,
             "class_pairs_met": len(met) / math.comb(classes, 2) if classes > 1 else None,
         }
         found = json.loads(json.dumps(diagnose(case.build(), steps=len(batches))))

@@ -9,7 +9,8 @@ DIAGNOSTICS = {
     "classes": ("classes_seen", "share of the classes seen"),
     "repeats": ("repeats", "draws of an item that already came in that epoch"),
     "balance": ("class_balance", "how evenly the classes are drawn (100% is equal)"),
-    "positive": ("anchors_with_positive", "draws with another of their class in the batch"),
+    "positive": ("anchors_with_positive", "draws with a different item of their class in the batch"),
+    "self": ("self_pairs", "positive pairs that are an item with itself"),
     "pairs": ("class_pairs_met", "pairs of classes that meet in a batch (~ marks an estimate)"),
     "dropped": ("classes_dropped", "classes that are never used"),
 }

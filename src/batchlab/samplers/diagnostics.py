@@ -33,7 +33,8 @@ def diagnose(sampler: Sampler, labels: Labels = None, steps: int | None = None) 
         repeats: The share of draws whose item had already come in the same epoch.
         most_uses: The most draws of one item.
         class_balance: exp(entropy of the classes' shares of the draws) / classes. 1 is perfectly even.
-        anchors_with_positive: The share of draws that have another of their class in the batch.
+        anchors_with_positive: The share of draws that have a different item of their class in the batch.
+        self_pairs: The share of positive pairs that are an item with itself. None without any.
         class_pairs_met: The share of pairs of classes that were in a batch together. None with one class.
         class_pairs_estimated: Whether that is from a sample of the classes.
         classes_dropped: How many classes can never be drawn. None for a sampler that is not batchlab's.
@@ -85,7 +86,7 @@ class Tally:
         self._sampler, self.index = sampler, index
         self._uses = np.zeros(len(index.codes), dtype=np.int64)
         self._last_epoch = np.full(len(index.codes), -1, dtype=np.int32)
-        self._steps = self._firsts = self._with_positive = 0
+        self._steps = self._firsts = self._with_positive = self._pairs = self._self_pairs = 0
 
         # Evenly spaced in order of size, since size decides most of how many others a class meets.
         classes = len(index.names)
@@ -103,10 +104,13 @@ class Tally:
         self._firsts += int((self._last_epoch[items] != epoch).sum())
         self._last_epoch[items] = epoch
 
-        classes = np.sort(self.index.codes[block], axis=1)
-        as_before = np.pad(classes[:, 1:] == classes[:, :-1], ((0, 0), (1, 1)))
-        self._with_positive += int((as_before[:, :-1] | as_before[:, 1:]).sum())
-        for slots in np.where(as_before[:, :-1], -1, self._slot[classes]):
+        draws = np.sort(self.index.codes[block].astype(np.int64) << 32 | block.astype(np.int64), axis=1)
+        classes = draws >> 32
+        (class_starts, of_class), (_, of_item) = _runs(classes), _runs(draws)
+        self._with_positive += int((of_class > of_item).sum())
+        self._pairs += int((of_class - 1).sum())
+        self._self_pairs += int((of_item - 1).sum())
+        for slots in np.where(class_starts, self._slot[classes], -1):
             present = slots[slots >= 0]
             self._met[present[:, None], present] = True
 
@@ -127,7 +131,15 @@ class Tally:
             "most_uses": int(self._uses.max()),
             "class_balance": min(float(np.exp(-(shares * np.log(shares)).sum())) / classes, 1.0),
             "anchors_with_positive": self._with_positive / draws,
+            "self_pairs": self._self_pairs / self._pairs if self._pairs else None,
             "class_pairs_met": (int(self._met.sum()) - tracked) / (tracked**2 - tracked) if tracked > 1 else None,
             "class_pairs_estimated": tracked < classes,
             "classes_dropped": sampler._dropped_classes() if isinstance(sampler, BatchSampler) else None,
         }
+
+
+def _runs(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each entry of these sorted rows: whether it is the first of its value, and how many have that value."""
+    starts = np.pad(rows[:, 1:] != rows[:, :-1], ((0, 0), (1, 0)), constant_values=True)
+    lengths = np.diff(np.flatnonzero(starts), append=rows.size)
+    return starts, np.repeat(lengths, lengths).reshape(rows.shape)

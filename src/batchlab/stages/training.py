@@ -23,6 +23,7 @@ from batchlab.training.validation import Validation
 log = logging.getLogger(__name__)
 
 DIAGNOSED_STEPS = 10_000
+MOST_SELF_PAIRS = 0.25
 RECORDED_PACKAGES = ("torch", "torchvision", "numpy", "pillow")
 
 
@@ -45,6 +46,7 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
     if trainer is not None:
         steps = min(trainer.steps, DIAGNOSED_STEPS)
         setup["diagnostics"] = diagnose(trainer.state.sampler, trainer.items.labels, steps)
+        _warn_of_self_pairs(config, setup["diagnostics"]["self_pairs"])
         if job.checkpoint is not None:
             trainer.state.load_state_dict(job.checkpoint)
             job.checkpoint = None  # It is as large as the model and the optimiser together.
@@ -76,6 +78,14 @@ def train(
         "items_per_second": round(state.items_seen / state.seconds, 1),
         "validation": state.best.validation if state.best else {},
     }
+
+
+def _warn_of_self_pairs(config: Config, share: float | None) -> None:
+    if share is not None and share > MOST_SELF_PAIRS:
+        log.warning(
+            f"{share:.0%} of the positive pairs of sampler={config.choices.get('sampler')} are an item with itself, "
+            "from which a model learns little. sampler=meta repeats no item, and is likely to do better on this data."
+        )
 
 
 def _announce(config: Config, trainer: Trainer, earlier: Mapping[str, Any]) -> None:
