@@ -12,7 +12,7 @@ from batchlab.report.reading import read_comparisons
 from batchlab.report.records import read_runs
 from batchlab.report.reproducing import sweep_commands
 from batchlab.report.tuning import edge_warnings, tuned
-from batchlab.report.verdict import verdict
+from batchlab.report.verdict import disagreement_on_test, verdict
 from batchlab.runs.race import RaceRecord
 from batchlab.selection import select_best
 
@@ -63,6 +63,13 @@ def test_close_rows_are_a_decision_or_still_open_by_the_margin(sweep):
     found = stored(sweep, margin=0.05)
     assert found["decided"]
     assert re.match(r"Use meta: .* meta and hard are each within 0\.0\d+ of the best: take either", found["text"])
+
+
+def test_test_scores_that_contradict_the_pick_draw_a_warning_and_decide_nothing(sweep):
+    sweep.add("random", LOW), sweep.add("meta", HIGH)
+    (warning,) = disagreement_on_test(comparisons(sweep)[0])
+    assert ("random leads meta by 0.2990" in warning, stored(sweep)["pick"]) == (True, "meta")
+    assert not list(disagreement_on_test(comparisons(sweep, margin=0.3)[0]))
 
 
 def test_a_row_with_one_run_cannot_be_ruled_out(sweep):

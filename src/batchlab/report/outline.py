@@ -14,7 +14,7 @@ from batchlab.report.naming import listed
 from batchlab.report.records import LeftOut
 from batchlab.report.reproducing import race_command, sweep_commands
 from batchlab.report.tuning import edge_warnings
-from batchlab.report.verdict import verdict
+from batchlab.report.verdict import disagreement_on_test, verdict
 
 PICTURE_FOLDER = "figures"
 
@@ -80,7 +80,7 @@ def _title(comparison: Comparison, among: Sequence[Comparison]) -> str:
 
 
 def _warnings(comparison: Comparison) -> list[Block]:
-    return [Text(text, "warning") for text in edge_warnings(comparison)]
+    return [Text(text, "warning") for text in (*edge_warnings(comparison), *disagreement_on_test(comparison))]
 
 
 def _scores(comparison: Comparison) -> list[Block]:

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -220,5 +221,7 @@ def _read_history(path: Path) -> dict[str, np.ndarray]:
         header, *rows = [row for row in csv.reader(file) if row] or [[]]
     if not {"step", "loss"} <= set(header) or any(len(row) != len(header) for row in rows):
         raise ValueError("it is not a whole table with the columns step and loss")
-    table = np.array([float(cell) if cell else math.nan for row in rows for cell in row]).reshape(-1, len(header))
+    table = np.full((len(rows), len(header)), np.nan)
+    cells = list(chain.from_iterable(rows))  # Most are empty, as few steps are validated.
+    table.flat[list(compress(range(len(cells)), cells))] = list(map(float, filter(None, cells)))
     return dict(zip(header, table.T, strict=True))

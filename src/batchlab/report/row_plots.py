@@ -12,6 +12,8 @@ from batchlab.report.document import Render
 from batchlab.report.drawing import COLOURS, drawing, wrapped
 
 MOST_ROWS = len(COLOURS)
+WIDTH, ABOVE, BELOW = 9, 0.1, 0.55
+"""In inches."""
 
 
 def standings(comparison: Comparison) -> Render | None:
@@ -62,10 +64,18 @@ def _panels(comparison: Comparison, widths: list[int]) -> Iterator[tuple[list[Ax
     """Side by side, with the rows' labels on the left."""
     labels = [wrapped(label) for label in comparison.labels[:MOST_ROWS]]
     lines = max(label.count("\n") + 1 for label in labels)
-    with drawing(9, 0.9 + (0.14 + 0.17 * lines) * len(labels)) as (figure, render):
-        panels = list(figure.subplots(1, len(widths), sharey=True, squeeze=False, width_ratios=widths)[0])
+    height = BELOW + ABOVE + (0.14 + 0.17 * lines) * len(labels)
+    # Laid out by hand, since matplotlib's own layout would draw all the labels twice more.
+    with drawing(WIDTH, height, layout=None) as (figure, render):
+        panels = list(figure.subplots(1, len(widths), squeeze=False, width_ratios=widths)[0])
         for axes in panels:
             axes.locator_params(axis="x", nbins=5)
-        panels[0].set_yticks(range(len(labels)), labels)
-        panels[0].set_ylim(len(labels) - 0.5, -0.5)
+            axes.set(ylim=(len(labels) - 0.5, -0.5), yticks=[])
+            axes.hlines(range(len(labels)), 0, 1, "#e6e6e6", lw=0.8, zorder=0, transform=axes.get_yaxis_transform())
+        style = {"ha": "right", "va": "center", "transform": panels[0].get_yaxis_transform()}
+        texts = [
+            panels[0].text(0, place, f"{label}  ".replace("\n", "  \n"), **style) for place, label in enumerate(labels)
+        ]
+        left = min(max(text.get_window_extent().width for text in texts) / figure.dpi + 0.15, 0.8 * WIDTH)
+        figure.subplots_adjust(left / WIDTH, BELOW / height, 0.97, 1 - ABOVE / height, wspace=0.12)
         yield panels, render

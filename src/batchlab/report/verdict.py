@@ -9,6 +9,7 @@ import numpy as np
 from batchlab.report.comparison import Comparison
 from batchlab.report.decision import Decision, rounded_up
 from batchlab.report.naming import listed
+from batchlab.selection.best import Bounds
 
 VERDICT_FORMAT = 1
 
@@ -28,6 +29,20 @@ def verdict(comparison: Comparison) -> str:
         )
     sentences = [*_advice(comparison, decision), *_failures(comparison), *_against_baseline(comparison)]
     return " ".join([*sentences, _scope(comparison)])
+
+
+def disagreement_on_test(comparison: Comparison) -> Iterator[str]:
+    """Where the test data shows another row ahead of the pick by more than the margin."""
+    if (decision := comparison.decision) is None:
+        return
+    bounds = Bounds(comparison.sign * comparison.scores["test"], comparison.goal.confidence)
+    if bounds.upper[decision.pick, rival := bounds.upper[decision.pick].argmin()] < -comparison.goal.margin:
+        lead = abs(comparison.differences["test"].means.mean[rival, decision.pick])
+        yield (
+            f"The ranking does not carry over to the test data, where {comparison.labels[rival]} leads "
+            f"{comparison.labels[decision.pick]} by {lead:.4f}. Test scores decide nothing, and to choose by them "
+            "would make them optimistic. If the test data is more like your real use, validate on data of that kind."
+        )
 
 
 def stored_verdict(comparison: Comparison) -> dict[str, Any]:

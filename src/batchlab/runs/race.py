@@ -4,8 +4,6 @@ import json
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from batchlab.runs.folder import RUN_FORMAT, read_json
 from batchlab.runs.request import corrupt_file
 from batchlab.system.files import write_atomically
@@ -35,6 +33,8 @@ class RaceRecord:
         path = folder / RACE_FILE
         if not path.exists():
             return None
+        from pydantic import TypeAdapter
+
         try:
             stored = read_json(path)
             return TypeAdapter(cls).validate_python({field.name: stored[field.name] for field in fields(cls)})

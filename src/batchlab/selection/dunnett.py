@@ -1,9 +1,12 @@
 """Dunnett's one-sided quantile, which SciPy has only inside a randomised test."""
 
+from bisect import bisect
 from functools import lru_cache
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
+
+STEPS = 1 << 16
 
 
 @lru_cache(maxsize=4096)
@@ -22,4 +25,6 @@ def dunnett_quantile(comparisons: int, freedom: int, risk: float) -> float:
         all_below = comparisons * special.log_ndtr(quantile * np.sqrt(2 * variance)[:, None] + control)
         return float(variance_weights @ -np.expm1(all_below) @ control_weights / control_weights.sum() - risk)
 
-    return float(optimize.brentq(excess, single - 0.1, bonferroni + 0.1, xtol=1e-6))
+    # It lies between these two. Importing SciPy's root finders would take longer than all of a report's statistics.
+    step = (bonferroni - single) / STEPS
+    return float(single + step * bisect(range(STEPS), 0.0, key=lambda place: -excess(single + step * place)))

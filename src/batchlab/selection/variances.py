@@ -64,7 +64,7 @@ def _alike_in_noise(squares: np.ndarray, freedom: np.ndarray) -> np.ndarray:
             break
         rest = left @ squares @ left / rest_freedom / 2  # The variance of one row.
         ways = rows * special.comb(rows - 1, others) * 2 ** (rows - others)  # Of choosing these rows, and this step.
-        critical = special.fdtri(own_freedom[noisiest] / others, rest_freedom / others, 1 - OUTLIER_RISK / ways)
+        critical = 1 / special.fdtri(rest_freedom / others, own_freedom[noisiest] / others, OUTLIER_RISK / ways)
         # On the left is the variance of the noisiest row less the mean of the rest.
         if noise[noisiest] - rest * (1 - 1 / others) > critical * rest * (1 + 1 / others):
             alike = left.copy()
