@@ -13,6 +13,7 @@ from batchlab.cli import main
 from tests.support import REPOSITORY, metrics, python
 
 
+@pytest.mark.slow
 def test_a_run_folder_is_found_by_either_name_and_below_the_home(vectors, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))

@@ -50,6 +50,7 @@ def test_a_device_trains_and_scores_as_the_cpu_does(device, kind, tmp_path, requ
 
 @pytest.mark.parametrize("first", [True, False])
 @pytest.mark.parametrize("device", ["cpu", *GPUS])
+@pytest.mark.slow
 def test_a_run_resumes_on_another_kind_of_device(device, first, pictures, tmp_path):
     batchlab.train(*pictures, *EXACT, "trainer.device=cpu", folder=tmp_path / "whole")
     for name, steps in zip([device, "cpu"] if first else ["cpu", device], (3, 6), strict=True):

@@ -8,6 +8,8 @@ from batchlab.data import in_memory
 from batchlab.evaluation import retrieval_metrics
 from tests.support import contents, metrics, write_images
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("kind", ["faces", "drawings", "cropped voices"])
 def test_with_no_keys_it_gives_the_runs_own_scores_and_changes_nothing(run_of, tmp_path, kind):

@@ -87,6 +87,7 @@ def test_a_sweep_over_two_things_shows_a_grid(sweep, capsys):
     assert "--baseline 'meta optimizer.lr=0.02'" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_three_things_get_a_grid_short_rates_and_names_of_the_users(sweep, capsys):
     for sampler, size, rate in itertools.product(["meta", "m_per_class"], [32, 64], [0.0012345678901234567, 0.01]):
         sweep.add(sampler, [size / 100], {"batch_size": size, "optimizer.lr": rate})
@@ -129,6 +130,7 @@ def test_the_files_for_a_paper_take_any_label(sweep, tmp_path):
         assert ElementTree.parse(picture.with_suffix(".svg")).getroot().tag.endswith("svg")
 
 
+@pytest.mark.slow
 def test_a_notebook_shows_the_report_and_short_runs_show_their_loss(sweep):
     for path in [*sweep.add("<b>", LOW), *sweep.add("meta", HIGH)]:
         (path / "history.csv").write_text("step,loss,val_map_at_r\n1,2.0,\n2,1.0,0.5\n")
@@ -141,6 +143,7 @@ def test_a_notebook_shows_the_report_and_short_runs_show_their_loss(sweep):
 
 
 @pytest.mark.parametrize("text", ["<script>x</script>", "a|b\\|c", "=1+1", "@SUM(A1)", "[b]*x*_y_ `z` $^$ &lt; [a](b)"])
+@pytest.mark.slow
 def test_users_text_stays_text(sweep, capsys, text):
     scores = sweep.metrics["test"] | {"recall_per_class": {text: 0.5}}
     sweep.add(text, HIGH, test=scores), sweep.add("meta", LOW, test=scores)
@@ -180,6 +183,7 @@ def test_failed_corrupt_and_repeated_runs_are_named_and_cost_the_others_nothing(
         assert all(line["reason"] in page.texts for page in pages(tmp_path / "out"))
 
 
+@pytest.mark.slow
 def test_a_run_with_any_entry_corrupt_is_used_or_named(sweep):
     sweep.add("random", LOW[:2])
     rng = np.random.default_rng(0)

@@ -45,6 +45,7 @@ def test_one_shared_seed_gives_no_test_and_no_spread_gives_no_certainty():
 
 @pytest.mark.parametrize(("rows", "seeds"), [(2, 2), (2, 3), (6, 3), (8, 5)])
 @pytest.mark.parametrize("noise", ["normal", "skewed", "coarse"])
+@pytest.mark.slow
 def test_equal_samplers_get_a_false_finding_at_most_one_time_in_twenty(rows, seeds, noise):
     rng, trials = np.random.default_rng(0), 2000
     shape = (trials, rows, seeds)

@@ -14,6 +14,7 @@ import batchlab
 from batchlab.cli import main
 from tests.support import contents, metrics, write_images
 
+pytestmark = pytest.mark.slow
 LOSS = """
 import torch
 from .helpers import scaled
@@ -48,7 +49,6 @@ def edit(tmp_path, monkeypatch):
     forget()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("name", "text"), [("loss.py", LOSS.replace("square", "abs")), ("helpers.py", "scaled = abs")])
 def test_runs_of_other_code_are_refused_and_never_ranked_together(edit, vectors, tmp_path, capsys, name, text):
     sweep = ["train", "--config-dir", "conf", "-m", *vectors, "trainer.steps=2", "loss=mine", "hydra.sweep.dir=sweep"]

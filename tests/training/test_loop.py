@@ -207,6 +207,7 @@ def pml_loss(name):
 
 
 @pytest.mark.parametrize("name", [name for name in dir(pml) if re.fullmatch("(?!Generic).*(Loss|Losses|Memory)", name)])
+@pytest.mark.slow
 def test_each_loss_of_pml_resumes_exactly_or_is_refused_by_name(name, tmp_path):
     def with_it(steps):
         running = trainer(steps)

@@ -201,6 +201,7 @@ def test_a_large_jpeg_that_is_decoded_at_a_smaller_scale_looks_the_same(tmp_path
     assert (source.read(np.arange(1))[0].float() - source.kind.to_tensor(source.load(0))).abs().max() <= 2
 
 
+@pytest.mark.slow
 def test_a_run_is_the_same_with_the_cache_and_without(pictures, tmp_path, cache, decoded):
     def run(name, *overrides):
         result = batchlab.train(*pictures, "trainer.steps=4", "augment=photo", *overrides, folder=tmp_path / name)
@@ -214,6 +215,7 @@ def test_a_run_is_the_same_with_the_cache_and_without(pictures, tmp_path, cache,
 
 
 @pytest.mark.parametrize("name", ["values", "index"])
+@pytest.mark.slow
 def test_a_store_that_was_overwritten_in_part_is_repaired(root, cache, name):
     opened(root)
     rng, path = np.random.default_rng(0), stores(cache)[0] / name
@@ -227,6 +229,7 @@ def test_a_store_that_was_overwritten_in_part_is_repaired(root, cache, name):
         assert_right(opened(root), root)
 
 
+@pytest.mark.slow
 def test_unpacked_archives_are_evicted_unless_in_use_and_unpacked_again_if_changed(root, cache, tmp_path):
     archives = []
     for name in "abc":

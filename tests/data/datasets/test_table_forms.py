@@ -166,6 +166,7 @@ def test_numbers_as_labels_lines_of_json_and_several_sheets(entries, tmp_path):
         read_table(tmp_path / "a.xlsx")
 
 
+@pytest.mark.slow
 def test_one_long_label_costs_its_own_length(tmp_path):
     picture = write_images(tmp_path, ["0.png"]) / "0.png"
     lines = ["path,label,superclass"]
