@@ -30,9 +30,8 @@ def build_sources(config: Config, splits: Splits) -> Sources:
         sources[f"model.weights={weights}"] = file_source(path)
     for name, found in _files(config, splits):
         digests = [content_digests(source, rows, workers_for_files(config)) for source, rows in found]
-        if found and all(
-            digest.size == np.count_nonzero(digest) for digest in digests
-        ):  # Or the check of files has more to say.
+        # A file that can't be read has no digest, and is left for the check of files to name.
+        if found and not any(b"" in digest for digest in digests):
             whole = hashlib.sha256(b"".join(digest.tobytes() for digest in digests)).hexdigest()[:16]
             sources[name] = {"path": str(found[0][0].roots[0]), "digest": whole}
     return sources

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
+from batchlab.config.compose import as_written
 from batchlab.errors import UserError
 
 Grid = dict[str, list[str]]
@@ -15,7 +16,7 @@ Grid = dict[str, list[str]]
 
 
 def typed_overrides(config: DictConfig) -> list[str]:
-    return [str(word) for word in OmegaConf.to_container(config.hydra.overrides.task) or ()]
+    return as_written(config.hydra.overrides.task)
 
 
 def sweep_overrides(config: DictConfig) -> list[str]:
@@ -51,6 +52,6 @@ def job_config(sweep: DictConfig, job: Mapping[str, str]) -> DictConfig:
 
 
 def job_folder(config: DictConfig) -> Path:
-    if OmegaConf.to_container(config.hydra.sweep)["subdir"] != "${job_name:}":  # type: ignore[index, call-overload]
+    if as_written(config.hydra.sweep)["subdir"] != "${job_name:}":
         raise UserError("A race finds its runs by their settings, so it needs hydra.sweep.subdir='${job_name:}'.")
     return Path(config.hydra.sweep.dir, config.hydra.sweep.subdir).absolute()

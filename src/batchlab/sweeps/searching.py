@@ -1,7 +1,8 @@
 """Hydra's Optuna sweeper, which by itself minimises whatever it is given, and draws new trials on every start."""
 
-from omegaconf import DictConfig, OmegaConf, read_write
+from omegaconf import DictConfig, read_write
 
+from batchlab.config.compose import as_written
 from batchlab.errors import UserError
 from batchlab.runs.folder import LOWER_IS_BETTER
 from batchlab.sweeps.grid import grid_of, jobs_of, sweep_overrides
@@ -40,9 +41,7 @@ def _direction(sweep: DictConfig) -> str:
     if others:
         raise UserError(f"The trials would be scored by {metric} and by {others[0]}. Set trainer.monitor={metric}.")
     direction = "minimize" if metric in LOWER_IS_BETTER else "maximize"
-    typed = any(
-        "hydra.sweeper.direction=" in str(word) for word in OmegaConf.to_container(sweep.hydra.overrides.hydra) or ()
-    )
+    typed = any("hydra.sweeper.direction=" in word for word in as_written(sweep.hydra.overrides.hydra))
     if typed and sweep.hydra.sweeper.direction not in (direction, [direction]):
         raise UserError(
             f"Each trial gives its validation {metric}, which a search must {direction}. "

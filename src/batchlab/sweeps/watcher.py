@@ -12,7 +12,7 @@ from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, read_write
 
-from batchlab.config.compose import conf_folder
+from batchlab.config.compose import as_written, conf_folder
 from batchlab.config.overrides import overridden
 from batchlab.errors import UserError
 from batchlab.report.document import printable
@@ -99,9 +99,8 @@ def sweeper_of(hydra_node: Any) -> str:
 
 def _give_a_lasting_folder(config: DictConfig) -> None:
     """In place of one named by the time, so that the same command finds its runs again."""
-    shipped: Any = OmegaConf.to_container(OmegaConf.load(conf_folder() / "config.yaml"))
-    actual: Any = OmegaConf.to_container(config.hydra.sweep)
-    if actual["dir"] == shipped["hydra"]["sweep"]["dir"]:
+    shipped = as_written(OmegaConf.load(conf_folder() / "config.yaml"))
+    if as_written(config.hydra.sweep)["dir"] == shipped["hydra"]["sweep"]["dir"]:
         folder = race_folder(config.hydra.runtime.choices.get("dataset"), grid_of(sweep_overrides(config)))
         with read_write(config):
             config.hydra.sweep.dir = folder

@@ -5,6 +5,7 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
@@ -66,10 +67,11 @@ def make_room(source: EncodedSource, needed: int, cap_gb: float) -> bool:
         for entry in others:
             if lacking() > 0:
                 with suppress(Timeout), _lock_of(entry.folder).acquire(timeout=0):
-                    sizes[entry.folder] *= not entry.remove()
+                    if entry.remove():
+                        sizes[entry.folder] = 0
     return lacking() <= 0
 
 
-def _lock_of(folder: object) -> BaseFileLock:
+def _lock_of(folder: Path) -> BaseFileLock:
     """The system lets go of it when its holder dies."""
     return FileLock(f"{folder}.lock")
