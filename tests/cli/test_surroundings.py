@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import hydra
 import numpy as np
@@ -77,3 +78,10 @@ def test_tab_completion():
     done = subprocess.run(["bash", "-c", script], cwd=REPOSITORY, env=os.environ | {"PATH": path}, capture_output=True)
     assert b"hydra_bash_completion python" in done.stdout
     assert done.stdout.splitlines()[-1] == b"sampler=hard sampler=hierarchical"
+
+
+def test_a_run_prints_through_a_tee_that_has_no_encoding(vectors, tmp_path, monkeypatch):
+    lines = []
+    monkeypatch.setattr(sys, "stdout", SimpleNamespace(write=lines.append, flush=lambda: None, isatty=lambda: False))
+    batchlab.train(*vectors, "trainer.steps=1", folder=tmp_path)
+    assert f"Saved in {tmp_path}" in lines

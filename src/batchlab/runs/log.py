@@ -57,7 +57,7 @@ class Terminal(logging.Handler):
             if record.levelno >= logging.WARNING:
                 print(f"warning: {record.getMessage()}", file=sys.stderr, flush=True)
             else:
-                encoding = sys.stdout.encoding or "utf-8"
+                encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # A user's own tee may have none.
                 print(record.getMessage().encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
