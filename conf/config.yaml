@@ -28,6 +28,9 @@ dataset:
   transform: null  # Your own change to each item, by _target_.
   train_transform: null  # The same, for training batches only.
 
+sampler:
+  across_recordings: false  # Take a group's items from different recordings, videos or cameras, where the data has them.
+
 model:
   weights: null  # Start from this file.
   backbone_lr_factor: 1  # The rate of a model's backbone, as a share of optimizer.lr. 0 freezes its parameters.

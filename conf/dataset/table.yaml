@@ -11,6 +11,7 @@ dataset:
   test_root: null  # Where those paths start. Without test_path, a folder of test files.
   trials: null  # A list of the pairs to test on.
   superclasses: null  # A CSV file of class,superclass.
+  recordings: null  # The column that names a video or a camera, if it is not called recording. For Kaldi, a file: utt2reco.
   image_size: 64  # A side, or [height,width].
   channels: 3  # 1 for grey.
   zoom: 1  # 2 keeps the middle half of each side of a picture.

@@ -6,3 +6,4 @@ defaults:
 dataset:
   _target_: batchlab.data.tensor_file
   path: null
+  recordings: null  # The entry that names each item's recording, video or camera.

@@ -18,7 +18,7 @@ class Purpose(IntEnum):
     WORKERS = 7
     PAIRS = 8
     GLYPHS = 9
-    HARD_CLASSES = 10
+    WINDOWS = 10
     DIAGNOSTICS = 11
     BOOTSTRAP = 12
     DATASET = 13

@@ -17,7 +17,13 @@ CLASSES = {
     "hierarchical": samplers.HierarchicalSampler,
     "meta": samplers.MetaSampler,
     "hard": samplers.HardClassSampler,
+    "graph": samplers.GraphSampler,
+    "priority": samplers.PrioritySampler,
+    "clustered": samplers.HierarchicalSampler,
 }
+ADAPTIVE = ("hard", "graph", "priority", "clustered")
+OF_DISTINCT_CLASSES = ("m_per_class", "meta", "hard", "graph", "priority")
+GROUPED = (*OF_DISTINCT_CLASSES, "perfect", "hierarchical", "clustered")
 SHAPES = ("long tail", "singletons", "one class", "even", "one giant")
 
 
@@ -50,10 +56,11 @@ class Case:
         return self.primed(CLASSES[self.name](labels, **{"batch_size": self.batch_size, **self.options, **changes}))
 
     def primed(self, sampler):
-        """`hard` is held to the contract with neighbours to go by. Without any it is only meta."""
-        if self.name == "hard":
-            items = np.arange(len(self.labels))
-            sampler.observe(items, np.random.default_rng(0).normal(size=(len(items), 3)))
+        """An adaptive sampler is held to the contract with observations to go by."""
+        if self.name in ADAPTIVE:
+            items = np.arange(len(self.labels) + self.batch_size) % len(self.labels)  # Never one rank's number.
+            seen = np.random.default_rng(0).normal(size=(len(items), 3))
+            sampler.observe(items, **{"losses": abs(seen[:, 0])} if self.name == "priority" else {"embeddings": seen})
         return sampler
 
     @property
@@ -71,7 +78,7 @@ def cases(name, count=40, ranks=1):
     for number in range(count):
         rng = np.random.default_rng([number, ranks])
         shape = SHAPES[number % len(SHAPES)]
-        if shape == "one class" and ranks > 1 and name in ("m_per_class", "meta", "hard"):
+        if shape == "one class" and ranks > 1 and name in OF_DISTINCT_CLASSES:
             continue  # One class is one group a batch, which ranks can't share.
         group, classes = int(rng.integers(1, 5)), 1 if shape == "one class" else int(rng.integers(1, 5))
         group, classes = (
@@ -82,13 +89,15 @@ def cases(name, count=40, ranks=1):
             case.options["classes_per_batch"] = classes
         elif name == "imbalanced":
             case.options |= {"oversample_mul": rng.choice([0.5, 1, 3.5]), "power": rng.choice([0, 0.5, 1])}
-        elif name in ("m_per_class", "meta", "hard"):
+        elif name in OF_DISTINCT_CLASSES:
             case.options["samples_per_class"] = group
-            if name != "m_per_class" and rng.random() < 0.4:
+            if name in ("meta", "hard") and rng.random() < 0.4:
                 case.options["max_per_class"] = group + int(rng.integers(0, 8))
             if name == "hard":
                 case.options |= {"hard_share": rng.choice([0.3, 0.5, 1]), "refresh_every": int(rng.integers(2, 9))}
-        elif name == "hierarchical":
+            elif name in ADAPTIVE:
+                case.options["refresh_every"] = int(rng.integers(2, 9))
+        elif name in ("hierarchical", "clustered"):
             families = int(rng.integers(1, 6))
             parent = {label: place % families for place, label in enumerate(case.sizes)}
             case.parents = [parent[label] for label in case.labels]
@@ -99,4 +108,7 @@ def cases(name, count=40, ranks=1):
                 "super_classes_per_batch": together,
                 "batches_per_super_tuple": int(rng.integers(1, 4)),
             }
+            if name == "clustered":
+                case.options |= {"clusters": len(set(case.parents)), "cluster_every": int(rng.integers(2, 9))}
+                case.parents = None
         yield case

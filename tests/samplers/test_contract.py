@@ -13,7 +13,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from batchlab.samplers import MetaSampler
-from tests.samplers.cases import CLASSES, Case, cases
+from tests.samplers.cases import ADAPTIVE, CLASSES, GROUPED, Case, cases
 from tests.support import python
 
 pytestmark = pytest.mark.parametrize("name", CLASSES)
@@ -23,8 +23,8 @@ def roomy(name, labels=None):
     """A case large enough that two shuffles never agree by chance."""
     labels = np.random.default_rng(0).permutation(np.arange(480) % 24).tolist() if labels is None else labels
     options = {"perfect": {"classes_per_batch": 4}}.get(name, {})
-    if name in ("m_per_class", "hierarchical", "meta", "hard"):
-        options = {"samples_per_class": 2}
+    if name in GROUPED and name != "perfect":
+        options = {"samples_per_class": 2} | ({"clusters": 4} if name == "clustered" else {})
     parents = [int(label) % 4 for label in labels] if name == "hierarchical" else None
     return Case(name, labels, 16, 2, options, parents)
 
@@ -64,8 +64,8 @@ def test_num_batches_cuts_a_pass_short_or_chains_fresh_ones(name, any_block_size
             sampler = case.build(num_batches=length)
             epoch = list(sampler)
             assert len(sampler) == len(epoch) == length
-            # The cut shortens hard's last window, whose groups are then dealt out differently.
-            cut = length % sampler.refresh_every if name == "hard" and length < len(whole) else 0
+            # The cut shortens an adaptive sampler's last window, whose groups are then dealt out differently.
+            cut = length % sampler.refresh_every if name in ADAPTIVE and length < len(whole) else 0
             assert epoch[: min(len(whole), length - cut)] == whole[: length - cut]
     length = len(roomy(name).build())
     chained = list(roomy(name).build(num_batches=2 * length))
@@ -148,6 +148,14 @@ def test_a_resumed_pass_resumes_again_and_another_epoch_starts_afresh(name):
     assert list(third) == epochs[1]
 
 
+def test_set_step_starts_anywhere(name):
+    reference, sampler = roomy(name).build(), roomy(name).build()
+    length, stream = len(reference), [batch for _ in range(3) for batch in reference]
+    for step in (length + 3, 0, length - 1, length):
+        sampler.set_step(step)
+        assert [*sampler, *sampler] == stream[step : (step // length + 2) * length]
+
+
 def test_a_state_of_other_labels_or_options_is_refused(name):
     case = roomy(name)
     state = case.build().state_dict()
@@ -166,9 +174,16 @@ def test_a_state_of_other_labels_or_options_is_refused(name):
         "hierarchical": {"samples_per_class": 4, "batches_per_super_tuple": 1, "super_classes_per_batch": 1},
         "meta": {"samples_per_class": 4, "max_per_class": 6},
         "hard": {"samples_per_class": 4, "hard_share": 0.25, "refresh_every": 3},
+        "graph": {"samples_per_class": 4, "refresh_every": 3},
+        "priority": {"samples_per_class": 4, "power": 2, "floor": 0.5, "refresh_every": 3},
+        "clustered": {"clusters": 3, "cluster_every": 3},
         "balanced": {"drop_last": False},
     }.get(name, {"drop_last": False, "indices": list(range(99))})
     others |= {f"{option} was": case.build(**{option: value}) for option, value in own.items()}
+    if name in GROUPED:
+        others["recordings was None"] = spread = case.build(recordings=np.arange(480) % 5)
+        with pytest.raises(ValueError, match="recordings was '480"):
+            case.build().load_state_dict(spread.state_dict())
     for difference, other in others.items():
         with pytest.raises(ValueError, match=difference):
             other.load_state_dict(state)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from batchlab.config.components import Component
 from batchlab.config.validate import Config
 from batchlab.data.corpus import Items
 from batchlab.data.loader import seed_globals
@@ -21,15 +22,9 @@ def build_sampler(config: Config, items: Items) -> Sampler:
     ours = component.target.__module__.startswith("batchlab.samplers.")
     labels = ClassIndex(items.classes, items.labels) if ours else items.classes[items.labels]
     if component.takes("labels_2d"):
-        if items.superclasses is None:
-            raise UserError(
-                f"sampler={component.choice} needs superclasses, and this data has none. Supply them with:\n"
-                "  dataset.class_depth=2          for folders laid out as superclass/class/image\n"
-                "  dataset.superclasses=FILE.csv  with a row of class,superclass for each class folder\n"
-                "  a column called superclass     for dataset=table, or an array of that name for dataset=tensor\n"
-                "Or use a sampler for flat data, such as sampler=meta."
-            )
-        supplied["labels_2d"] = np.column_stack([items.classes[items.labels], items.superclasses.astype(str)])
+        supplied["labels_2d"] = labels if ours and component.options.get("clusters") else _hierarchy(component, items)
+    if config.sampler.across_recordings:
+        supplied["recordings"] = _recordings(component, items)
     seed_globals(derived_seed(settings.seed, Purpose.SAMPLER))  # A user's sampler may draw from them.
     sampler = component.build(labels=labels, **supplied)
     if len(sampler) == 0:
@@ -47,3 +42,32 @@ def sampler_arguments(batch_size: int, group_size: int, seed: int, items: Items)
         "samples_per_class": group_size,
         "classes_per_batch": max(1, min(batch_size // group_size, len(items.classes))),
     }
+
+
+def _hierarchy(component: Component, items: Items) -> np.ndarray:
+    if items.superclasses is None:
+        raise UserError(
+            f"sampler={component.choice} needs superclasses, and this data has none. Supply them with:\n"
+            "  dataset.class_depth=2          for folders laid out as superclass/class/image\n"
+            "  dataset.superclasses=FILE.csv  with a row of class,superclass for each class folder\n"
+            "  a column called superclass     for dataset=table, or an array of that name for dataset=tensor\n"
+            + "  sampler.clusters=auto          to find them by clustering the classes\n" * component.takes("clusters")
+            + "Or use a sampler for flat data, such as sampler=meta."
+        )
+    return np.column_stack([items.classes[items.labels], items.superclasses.astype(str)])
+
+
+def _recordings(component: Component, items: Items) -> np.ndarray:
+    if not component.takes("recordings"):
+        raise UserError(
+            f"sampler={component.choice} makes no groups to spread over recordings. Use a sampler that does, such as "
+            "sampler=meta, or sampler.across_recordings=false."
+        )
+    if items.recordings is None:
+        raise UserError(
+            "sampler.across_recordings=true needs recordings, and this data has none. Supply them with:\n"
+            "  dataset.class_depth=1    for folders laid out as class/recording/file\n"
+            "  dataset.recordings=NAME  for a table's column, a Kaldi folder's file such as utt2reco, or an array of "
+            "dataset=tensor"
+        )
+    return items.recordings

@@ -48,15 +48,16 @@ class Component:
 
     @classmethod
     def of(cls, key: str, section: Mapping[str, Any], choice: str | None = None) -> "Component":
-        options = {
-            name: value
-            for name, value in section.items()
-            if name not in setting_names(key) and (f"{key}.{name}", value) not in ADDED_SETTINGS.items()
-        }
+        options = {name: value for name, value in section.items() if name not in setting_names(key)}
         if "_target_" not in options:
             raise UserError(f"{key}._target_ is missing. Name a class, such as {key}._target_=my_module.MyClass.")
         target = locate(key, options.pop("_target_"))
         choice, (known, takes_others) = choice or target.__name__, parameters(target)
+        options = {
+            name: value
+            for name, value in options.items()
+            if name in known or (f"{key}.{name}", value) not in ADDED_SETTINGS.items()
+        }
         for name, default in common_defaults().get(key, {}).items():
             if name in options and name not in known and not takes_others:
                 raise UserError(f"{key}={choice} has no use for {key}.{name}. Use {key}.{name}={as_typed(default)}.")

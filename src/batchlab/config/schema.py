@@ -55,6 +55,11 @@ class DataSettings:
 
 
 @dataclass(frozen=True)
+class SamplerSettings:
+    across_recordings: bool
+
+
+@dataclass(frozen=True)
 class ModelSettings:
     weights: str | None
     backbone_lr_factor: float
@@ -105,6 +110,7 @@ class LoaderSettings:
 SECTIONS: dict[str, Any] = {
     "": RunSettings,
     "dataset": DataSettings,
+    "sampler": SamplerSettings,
     "model": ModelSettings,
     "trainer": TrainerSettings,
     "loader": LoaderSettings,

@@ -13,6 +13,7 @@ from batchlab.config.schema import (
     LoaderSettings,
     ModelSettings,
     RunSettings,
+    SamplerSettings,
     TrainerSettings,
     setting_names,
 )
@@ -41,6 +42,7 @@ class Config:
         self.choices: Mapping[str, str] = MappingProxyType(dict(choices))
         self.run = self._settings(RunSettings, "")
         self.data = self._settings(DataSettings, "dataset")
+        self.sampler = self._settings(SamplerSettings, "sampler")
         self.model = self._settings(ModelSettings, "model")
         self.trainer = self._settings(TrainerSettings, "trainer")
         self.loader = self._settings(LoaderSettings, "loader")

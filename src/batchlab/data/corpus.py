@@ -49,10 +49,12 @@ class Items:
         classes, renumbered = encode([f"{name}{suffix}" for suffix in variants for name in self.classes.tolist()])
         shifts = np.arange(len(variants))[:, None]
         rows, labels = self.rows + shifts * len(self.source), renumbered[self.labels + shifts * len(self.classes)]
-        superclasses = None
-        if self.superclasses is not None:  # An alphabet on its side is another alphabet.
-            superclasses = (self.superclasses + shifts * (int(self.superclasses.max()) + 1)).ravel()
-        return Items(self.source, rows.ravel(), labels.ravel(), classes, superclasses)
+        # An alphabet on its side is another alphabet, and a video at another speed is another video.
+        superclasses, recordings = (
+            None if column is None else (column + shifts * (int(column.max()) + 1)).ravel()
+            for column in (self.superclasses, self.recordings)
+        )
+        return Items(self.source, rows.ravel(), labels.ravel(), classes, superclasses, recordings)
 
 
 TRAIN, VALIDATION, TEST = range(3)

@@ -1,6 +1,6 @@
 """How a sampler's diagnostics are shown."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 DIAGNOSTICS = {
@@ -11,10 +11,17 @@ DIAGNOSTICS = {
     "balance": ("class_balance", "how evenly the classes are drawn (100% is equal)"),
     "positive": ("anchors_with_positive", "draws with a different item of their class in the batch"),
     "self": ("self_pairs", "positive pairs that are an item with itself"),
+    "across": ("across_recordings", "positive pairs that are from two recordings"),
     "pairs": ("class_pairs_met", "pairs of classes that meet in a batch (~ marks an estimate)"),
     "dropped": ("classes_dropped", "classes that are never used"),
 }
 """For each column's title, its key among the figures and its meaning."""
+
+
+def diagnostic_columns(shown: Iterable[Mapping[str, Any]]) -> dict[str, tuple[str, str]]:
+    """Those of `DIAGNOSTICS` for a table of these figures. Data without recordings has no column for them."""
+    recorded = any("across_recordings" in figures for figures in shown)
+    return {title: column for title, column in DIAGNOSTICS.items() if recorded or title != "across"}
 
 
 def diagnostic_cell(figures: Mapping[str, Any], key: str) -> str:

@@ -15,7 +15,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from batchlab.report.diagnostics import DIAGNOSTICS, diagnostic_cell
+from batchlab.report.diagnostics import diagnostic_cell, diagnostic_columns
 from batchlab.report.document import plain_console
 from batchlab.system.files import atomic_path
 
@@ -34,13 +34,14 @@ def print_table(samplers: Mapping[str, Inspected | None], notes: Mapping[str, li
     console = plain_console()
     padding = (0, 0, 0, int(console.width > 90))
     table = Table("sampler", box=box.SIMPLE_HEAD, show_edge=False, padding=padding, pad_edge=False)
-    for title in DIAGNOSTICS:
+    columns = diagnostic_columns(inspected.figures for inspected in samplers.values() if inspected)
+    for title in columns:
         table.add_column(title, justify="right", overflow="fold")
     for name, inspected in samplers.items():
-        cells = [diagnostic_cell(inspected.figures, key) if inspected else "-" for key, _ in DIAGNOSTICS.values()]
+        cells = [diagnostic_cell(inspected.figures, key) if inspected else "-" for key, _ in columns.values()]
         table.add_row(Text(name), *cells, style=None if inspected else "dim")
     console.print("", table, "")
-    for title, (_, meaning) in DIAGNOSTICS.items():
+    for title, (_, meaning) in columns.items():
         console.print(f"{title:>9}  {meaning}", style="dim")
     console.print()
     for name, lines in notes.items():

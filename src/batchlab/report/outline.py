@@ -6,7 +6,7 @@ import numpy as np
 
 from batchlab.report import plots, row_plots, tables
 from batchlab.report.comparison import Comparison
-from batchlab.report.diagnostics import DIAGNOSTICS
+from batchlab.report.diagnostics import diagnostic_columns
 from batchlab.report.document import Block, Picture, Render, Table, Text
 from batchlab.report.fairness import fairness
 from batchlab.report.grouping import in_several_versions
@@ -151,7 +151,8 @@ def _details(comparison: Comparison, prefix: str) -> Iterator[tuple[str, str, Bl
         picture("det", "Misses against false accepts on the test data", det),
         None,
     )
-    meanings = "; ".join(f"{title}: {meaning}" for title, (_, meaning) in DIAGNOSTICS.items())
+    columns = diagnostic_columns(run.metrics.get("diagnostics", {}) for run in comparison.runs)
+    meanings = "; ".join(f"{title}: {meaning}" for title, (_, meaning) in columns.items())
     yield (
         "What the samplers drew",
         f"{meanings}. An adaptive sampler, such as hard, is shown as it starts.",

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from batchlab.report.comparison import Comparison
 from batchlab.report.decision import rounded_up
-from batchlab.report.diagnostics import DIAGNOSTICS, diagnostic_cell
+from batchlab.report.diagnostics import diagnostic_cell, diagnostic_columns
 from batchlab.report.document import Table
 from batchlab.report.grouping import Row
 from batchlab.report.naming import natural
@@ -149,18 +149,20 @@ def recall_per_class(comparison: Comparison) -> Table | None:
 
 
 def diagnostics(comparison: Comparison) -> Table | None:
+    columns = diagnostic_columns(run.metrics.get("diagnostics", {}) for run in comparison.runs)
+
     def cells(row: Row) -> list[str]:
         recorded = [run.metrics.get("diagnostics", {}) for run in row.runs.values()]
         figures = dict(recorded[0])
         for key, value in figures.items():
             if isinstance(value, float):
                 figures[key] = fmean(own[key] for own in recorded if own.get(key) is not None)
-        return [diagnostic_cell(figures, key) for key, _ in DIAGNOSTICS.values()]
+        return [diagnostic_cell(figures, key) for key, _ in columns.values()]
 
     if not any(run.metrics.get("diagnostics") for run in comparison.runs):
         return None
     rows = [[label, *cells(row)] for label, row in zip(comparison.labels, comparison.rows, strict=True)]
-    return Table([_row_title(comparison), *DIAGNOSTICS], rows)
+    return Table([_row_title(comparison), *columns], rows)
 
 
 def throughput(comparison: Comparison) -> Table:

@@ -11,6 +11,12 @@ ADDED_SETTINGS: dict[str, Any] = {
     "dataset.validation_seed": None,
     "dataset.cv_folds": None,
     "dataset.cv_fold": 0,
+    "dataset.recordings": None,
+    "sampler.across_recordings": False,
+    "sampler.clusters": None,
+    "sampler.cluster_every": 50,
+    "loss.memory": 0,
+    "loss.memory_warmup": 0,
 }
 """Each key that the first release lacked, with the value that does what was done without it.
 

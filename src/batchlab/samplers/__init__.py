@@ -2,23 +2,27 @@
 
 from batchlab.samplers.balanced import BalancedSampler
 from batchlab.samplers.diagnostics import diagnose
+from batchlab.samplers.graph import GraphSampler
 from batchlab.samplers.hard import HardClassSampler
 from batchlab.samplers.hierarchical import HierarchicalSampler
 from batchlab.samplers.imbalanced import ImbalancedSampler
 from batchlab.samplers.m_per_class import MPerClassSampler
 from batchlab.samplers.meta import MetaSampler
 from batchlab.samplers.perfect import PerfectSampler
+from batchlab.samplers.priority import PrioritySampler
 from batchlab.samplers.random import RandomSampler
 from batchlab.samplers.sequential import SequentialSampler
 
 __all__ = [
     "BalancedSampler",
+    "GraphSampler",
     "HardClassSampler",
     "HierarchicalSampler",
     "ImbalancedSampler",
     "MPerClassSampler",
     "MetaSampler",
     "PerfectSampler",
+    "PrioritySampler",
     "RandomSampler",
     "SequentialSampler",
     "diagnose",

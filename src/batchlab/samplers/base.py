@@ -13,10 +13,13 @@ import numpy as np
 from batchlab.errors import UserError, whole_number
 from batchlab.labels import Labels
 from batchlab.samplers.classes import ClassIndex
+from batchlab.samplers.interop import Pass, derive_from_torch
 from batchlab.samplers.ranks import check_slices, rank_and_world_size
+from batchlab.samplers.recordings import Recordings
 from batchlab.seeding import Purpose, stream
 
 STATE_FORMAT = 1
+LEFT_OUT_WHEN_UNUSED = ("recordings", "clusters")
 BLOCK_ITEMS = 1 << 16
 """Batches are made in blocks of about this many items: enough to amortise NumPy, few enough to stay cached."""
 
@@ -50,10 +53,12 @@ class BatchSampler(ABC):
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
+        derive_from_torch(BatchSampler)
         self.batch_size = whole_number("batch_size", batch_size)
         self.seed = whole_number("seed", seed, minimum=0)
         self.num_batches = None if num_batches is None else whole_number("num_batches", num_batches)
         self._index = ClassIndex.of(labels)
+        self._recordings: Recordings | None = None
         self._placement = (rank, world_size)
         self._next = Position(epoch=0)
         self._current: Position | None = None
@@ -66,9 +71,9 @@ class BatchSampler(ABC):
     def _blocks(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """One pass of global batches, as arrays of shape [batches, items]. Any past its length are ignored."""
 
-    @abstractmethod
     def _options(self) -> dict[str, Any]:
         """The subclass's own settings as plain values. A state saved under other ones is refused."""
+        return {}
 
     def _check_ranks(self, world_size: int) -> None:
         """Raise unless every batch can be cut into `world_size` slices."""
@@ -94,16 +99,19 @@ class BatchSampler(ABC):
         return self._length()
 
     def __iter__(self) -> Iterator[list[int]]:
+        return Pass(self._batches_of_a_pass())
+
+    def _batches_of_a_pass(self) -> Iterator[tuple[list[int], bool]]:
         # A generator claims nothing until its first next(). A DataLoader with workers calls iter() twice.
         rank, world_size = self._ranks()
         position = self._current = self._next
-        self._next = Position(position.epoch + 1)
+        self._next, left = Position(position.epoch + 1), len(self) - position.start
         self._begin(position)
         for block in self._epoch_blocks(position.epoch, position.start):
             share = block.shape[1] // world_size
             for batch in block[:, rank * share : (rank + 1) * share]:
                 position.drawn += 1
-                yield batch.tolist()
+                yield batch.tolist(), position.drawn == left
 
     def set_epoch(self, epoch: int) -> None:
         """Select the epoch of the next pass. Without this, each pass takes the one after the last."""
@@ -111,6 +119,10 @@ class BatchSampler(ABC):
         if epoch != self._next.epoch:
             self._next = Position(epoch)
         self._current = None
+
+    def set_step(self, step: int) -> None:
+        """Start the next pass after so many batches, counted over all epochs. It has the rest of that epoch."""
+        self._next, self._current = Position(*divmod(whole_number("step", step, minimum=0), len(self))), None
 
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
         """Where to resume from, as values that JSON can hold.
@@ -140,7 +152,7 @@ class BatchSampler(ABC):
             )
         differences = [
             f"{key} was {state.get(key)!r} and is {value!r}"
-            for key, value in self._identity().items()
+            for key, value in (dict.fromkeys(LEFT_OUT_WHEN_UNUSED) | self._identity()).items()
             if state.get(key) != value
         ]
         if differences:
@@ -149,8 +161,7 @@ class BatchSampler(ABC):
                 "Build the sampler as it was, or start afresh with set_epoch()."
             )
         epoch, batch = (whole_number(key, state[key], minimum=0) for key in ("epoch", "batch"))
-        self._next = Position(*divmod(epoch * len(self) + batch, len(self)))
-        self._current = None
+        self.set_step(epoch * len(self) + batch)
 
     def _length(self) -> int:
         return self.num_batches or self._pass_length()
@@ -187,7 +198,12 @@ class BatchSampler(ABC):
             "seed": self.seed,
             "num_batches": self.num_batches,
             **self._options(),
+            **self._recordings_fingerprint,
         }
+
+    @cached_property
+    def _recordings_fingerprint(self) -> dict[str, str]:
+        return {} if self._recordings is None else {"recordings": fingerprint(self._recordings.codes)}
 
     @cached_property
     def _labels_fingerprint(self) -> str:

@@ -11,6 +11,7 @@ from batchlab.errors import UserError, whole_number
 from batchlab.labels import Labels
 from batchlab.samplers.base import BatchSampler, Position
 from batchlab.samplers.classes import ClassIndex
+from batchlab.samplers.recordings import Recordings
 from batchlab.samplers.steps import Sampler, batches_between
 from batchlab.seeding import Purpose, stream
 
@@ -18,7 +19,9 @@ TRACKED_CLASSES = 4096
 """Pairs are counted among at most this many classes, which takes a byte a pair."""
 
 
-def diagnose(sampler: Sampler, labels: Labels = None, steps: int | None = None) -> dict[str, Any]:
+def diagnose(
+    sampler: Sampler, labels: Labels = None, steps: int | None = None, recordings: Labels = None
+) -> dict[str, Any]:
     """What the first `steps` batches hold, from epoch 0 on.
 
     Args:
@@ -26,6 +29,7 @@ def diagnose(sampler: Sampler, labels: Labels = None, steps: int | None = None) 
             simply iterated.
         labels: One an item. batchlab's samplers know their own.
         steps: One epoch by default.
+        recordings: One an item. By default those that the sampler was given.
 
     Returns:
         steps, epoch_batches: The batches looked at, and those in an epoch.
@@ -35,14 +39,15 @@ def diagnose(sampler: Sampler, labels: Labels = None, steps: int | None = None) 
         class_balance: exp(entropy of the classes' shares of the draws) / classes. 1 is perfectly even.
         anchors_with_positive: The share of draws that have a different item of their class in the batch.
         self_pairs: The share of positive pairs that are an item with itself. None without any.
+        across_recordings: The share of positive pairs that are from two recordings. Only where those are known.
         class_pairs_met: The share of pairs of classes that were in a batch together. None with one class.
         class_pairs_estimated: Whether that is from a sample of the classes.
         classes_dropped: How many classes can never be drawn. None for a sampler that is not batchlab's.
     """
-    return tally(sampler, labels, steps).figures()
+    return tally(sampler, labels, steps, recordings).figures()
 
 
-def tally(sampler: Sampler, labels: Labels = None, steps: int | None = None) -> "Tally":
+def tally(sampler: Sampler, labels: Labels = None, steps: int | None = None, recordings: Labels = None) -> "Tally":
     steps = whole_number("steps", len(sampler) if steps is None else steps)
     if labels is None and not isinstance(sampler, BatchSampler):
         raise UserError(f"The labels of a {type(sampler).__name__} are not known. Pass them: labels=...")
@@ -51,7 +56,10 @@ def tally(sampler: Sampler, labels: Labels = None, steps: int | None = None) -> 
         raise UserError(
             f"There are {len(index.codes)} labels for the sampler's {len(sampler._index.codes)} items. Leave them out."
         )
-    counts = Tally(sampler, index)
+    recorded = Recordings.of(recordings, index, hand=1) or (
+        sampler._recordings if isinstance(sampler, BatchSampler) else None
+    )
+    counts = Tally(sampler, index, recorded)
     for epoch, block in first_blocks(sampler, steps):
         counts.add(epoch, block)
     return counts
@@ -82,11 +90,11 @@ class Tally:
         class_draws: The draws of each class so far.
     """
 
-    def __init__(self, sampler: Sampler, index: ClassIndex) -> None:
-        self._sampler, self.index = sampler, index
+    def __init__(self, sampler: Sampler, index: ClassIndex, recordings: Recordings | None = None) -> None:
+        self._sampler, self.index, self._recordings = sampler, index, recordings
         self._uses = np.zeros(len(index.codes), dtype=np.int64)
         self._last_epoch = np.full(len(index.codes), -1, dtype=np.int32)
-        self._steps = self._firsts = self._with_positive = self._pairs = self._self_pairs = 0
+        self._steps = self._firsts = self._with_positive = self._pairs = self._self_pairs = self._pairs_within = 0
 
         # Evenly spaced in order of size, since size decides most of how many others a class meets.
         classes = len(index.names)
@@ -110,6 +118,8 @@ class Tally:
         self._with_positive += int((of_class > of_item).sum())
         self._pairs += int((of_class - 1).sum())
         self._self_pairs += int((of_item - 1).sum())
+        if self._recordings is not None:
+            self._pairs_within += int((_runs(np.sort(self._recordings.codes[block], axis=1))[1] - 1).sum())
         for slots in np.where(class_starts, self._slot[classes], -1):
             present = slots[slots >= 0]
             self._met[present[:, None], present] = True
@@ -122,6 +132,7 @@ class Tally:
         sampler, classes, tracked = self._sampler, len(self.index.names), len(self._met)
         draws, class_draws = int(self._uses.sum()), self.class_draws
         shares = class_draws[class_draws > 0] / draws
+        across = {"across_recordings": 1 - self._pairs_within / self._pairs if self._pairs else None}
         return {
             "steps": self._steps,
             "epoch_batches": len(sampler),
@@ -132,6 +143,7 @@ class Tally:
             "class_balance": min(float(np.exp(-(shares * np.log(shares)).sum())) / classes, 1.0),
             "anchors_with_positive": self._with_positive / draws,
             "self_pairs": self._self_pairs / self._pairs if self._pairs else None,
+            **(across if self._recordings else {}),
             "class_pairs_met": (int(self._met.sum()) - tracked) / (tracked**2 - tracked) if tracked > 1 else None,
             "class_pairs_estimated": tracked < classes,
             "classes_dropped": sampler._dropped_classes() if isinstance(sampler, BatchSampler) else None,

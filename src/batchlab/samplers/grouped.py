@@ -2,20 +2,30 @@
 
 from typing import Any
 
+import numpy as np
+
 from batchlab.errors import whole_number
+from batchlab.labels import Labels
 from batchlab.samplers.base import BatchSampler
 from batchlab.samplers.classes import SmallClasses, check_enough_classes
+from batchlab.samplers.decks import deal_once
 from batchlab.samplers.ranks import check_multiple, check_slices
+from batchlab.samplers.recordings import Recordings
 
 
 class GroupedSampler(BatchSampler):
-    def _form_groups(self, samples_per_class: int, small_classes: SmallClasses) -> None:
+    def _form_groups(self, samples_per_class: int, small_classes: SmallClasses, recordings: Labels) -> None:
         self.samples_per_class = whole_number("samples_per_class", samples_per_class)
         self.small_classes = small_classes
         check_multiple(self.batch_size, self.samples_per_class, f"samples_per_class={samples_per_class}")
         self._classes_per_batch = self.batch_size // self.samples_per_class
         self._classes = self._index.usable(self.samples_per_class, small_classes)
         check_enough_classes(len(self._classes), self.batch_size, self.samples_per_class)
+        self._recordings = Recordings.of(recordings, self._index, self.samples_per_class)
+
+    def _drawn_from(self, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Batches with a random group from each of these [batches, groups] classes."""
+        return deal_once(self._index, classes, self.samples_per_class, rng, self._recordings).reshape(len(classes), -1)
 
     def _dropped_classes(self) -> int:
         return len(self._index.names) - len(self._classes)

@@ -20,6 +20,7 @@ class MPerClassSampler(GroupedSampler):
     Args:
         samples_per_class: Items in a group.
         small_classes: What to do with classes smaller than a group.
+        recordings: A label for each item, such as its video. A group spans as many of them as it can.
     """
 
     def __init__(
@@ -29,20 +30,21 @@ class MPerClassSampler(GroupedSampler):
         samples_per_class: int = 4,
         small_classes: SmallClasses = "repeat",
         *,
+        recordings: Labels = None,
         seed: int = 0,
         num_batches: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
         super().__init__(labels, batch_size, seed=seed, num_batches=num_batches, rank=rank, world_size=world_size)
-        self._form_groups(samples_per_class, small_classes)
+        self._form_groups(samples_per_class, small_classes, recordings)
         self._validate()
 
     def _pass_length(self) -> int:
         return max(1, len(self._index.codes) // self.batch_size)
 
     def _blocks(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        decks = Decks(self._index, self.samples_per_class, rng)
+        decks = Decks(self._index, self.samples_per_class, rng, recordings=self._recordings)
         rows = min(self._block_rows, self._pass_length())
         for turns in rotation(len(self._classes), self._classes_per_batch, rows, rng):
             yield decks.deal(self._classes[turns]).reshape(rows, self.batch_size)

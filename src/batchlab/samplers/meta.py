@@ -23,6 +23,7 @@ class MetaSampler(GroupedSampler):
         samples_per_class: Items in a group.
         max_per_class: The most items that a class gives in one pass.
         small_classes: What to do with classes smaller than a group. A repeated class gives one group.
+        recordings: A label for each item, such as its video. The groups have as few pairs within one as they can.
     """
 
     def __init__(
@@ -33,13 +34,14 @@ class MetaSampler(GroupedSampler):
         max_per_class: int | None = None,
         small_classes: SmallClasses = "drop",
         *,
+        recordings: Labels = None,
         seed: int = 0,
         num_batches: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
         super().__init__(labels, batch_size, seed=seed, num_batches=num_batches, rank=rank, world_size=world_size)
-        self._form_groups(samples_per_class, small_classes)
+        self._form_groups(samples_per_class, small_classes, recordings)
         self.max_per_class = None
         sizes = self._index.sizes[self._classes]
         if max_per_class is not None:
@@ -54,7 +56,10 @@ class MetaSampler(GroupedSampler):
 
     def _blocks(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         table = pack(self._groups, self._batches, self._classes_per_batch, rng)
-        decks = Decks(self._index, self.samples_per_class, rng)
+        quota = None
+        if self._recordings is not None:
+            quota = np.bincount(self._classes[table].ravel(), minlength=len(self._index.names))
+        decks = Decks(self._index, self.samples_per_class, rng, recordings=self._recordings, quota=quota)
         for first in range(0, len(table), self._block_rows):
             classes = self._classes[table[first : first + self._block_rows]]
             yield decks.deal(classes).reshape(-1, self.batch_size)

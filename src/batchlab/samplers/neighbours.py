@@ -1,4 +1,4 @@
-"""Where classes lie under the model, and batches regrouped so that near ones meet."""
+"""Where classes lie under the model, and which of them are near each other."""
 
 import numpy as np
 
@@ -7,14 +7,16 @@ from batchlab.samplers.arrays import stable_order, starts_of
 UNIT = 1024
 """The length of a centroid. They are whole numbers whose dot products float32 holds exactly, so every rank and
 every machine finds the same neighbours, whatever order its BLAS adds in."""
+ANCHORS_AT_A_TIME, CLASSES_AT_A_TIME = 32, 8192
+SPLITTING_ROUNDS = 4
 
 
 def move_centroids(centroids: np.ndarray, classes: np.ndarray, embeddings: np.ndarray) -> None:
     """Turn each class's centroid half way to the mean direction of its new embeddings. An unseen class's is 0."""
     order = stable_order(classes)
     seen, firsts = np.unique(classes[order], return_index=True)
-    directions = _unit(np.add.reduceat(_unit(embeddings[order]), firsts))
-    centroids[seen] = np.rint(UNIT * _unit(centroids[seen] / UNIT + directions))
+    directions = unit(np.add.reduceat(unit(embeddings[order]), firsts))
+    centroids[seen] = np.rint(UNIT * unit(centroids[seen] / UNIT + directions))
 
 
 def regroup(classes: np.ndarray, centroids: np.ndarray, neighbours: int, rng: np.random.Generator) -> np.ndarray:
@@ -51,5 +53,46 @@ def regroup(classes: np.ndarray, centroids: np.ndarray, neighbours: int, rng: np
     return sources
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def nearest(
+    anchors: np.ndarray, pool: np.ndarray, centroids: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """[anchors, count] classes of `pool`: each anchor, which is a place in it, and then its nearest in order.
+
+    The classes that are not yet seen are nearest to each other, and farthest from the rest.
+    """
+    found, seen = [], np.count_nonzero(centroids, axis=1)[pool] > 0
+    for first in range(0, len(anchors), ANCHORS_AT_A_TIME):
+        own = anchors[first : first + ANCHORS_AT_A_TIME]
+        vectors = centroids[pool[own]].astype(np.float32)
+        distance = rng.random((len(own), len(pool)))  # Below 1, so it only settles ties.
+        for start in range(0, len(pool), CLASSES_AT_A_TIME):
+            part = slice(start, start + CLASSES_AT_A_TIME)
+            distance[:, part] -= vectors @ centroids[pool[part]].astype(np.float32).T
+        distance[seen[own, None] != seen] += 4 * UNIT**2
+        distance[np.arange(len(own)), own] = -np.inf
+        places = np.argpartition(distance, count - 1, axis=1)[:, :count]
+        found.append(np.take_along_axis(places, np.take_along_axis(distance, places, 1).argsort(axis=1), 1))
+    return pool[np.concatenate(found)]
+
+
+def equal_clusters(centroids: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """A cluster for each centroid, by bisecting k-means, with every cut placed so that they end up of one size."""
+    clusters, edges = np.empty(len(centroids), dtype=np.int32), np.arange(count + 1) * len(centroids) // count
+    waiting = [(rng.permutation(len(centroids)), 0, count)]
+    while waiting:
+        members, first, stop = waiting.pop()
+        if stop - first == 1:
+            clusters[members] = first
+            continue
+        middle = (first + stop) // 2
+        cut, vectors = edges[middle] - edges[first], centroids[members]
+        direction = vectors[0] - vectors[-1]
+        for _ in range(SPLITTING_ROUNDS):
+            order = np.argsort(vectors @ direction.astype(np.float32), kind="stable")
+            direction = np.rint(vectors[order[cut:]].mean(axis=0) - vectors[order[:cut]].mean(axis=0))
+        waiting += [(members[order[:cut]], first, middle), (members[order[cut:]], middle, stop)]
+    return clusters
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.sqrt(np.square(vectors).sum(axis=1, keepdims=True)), 1e-30)

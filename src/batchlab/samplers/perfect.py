@@ -12,6 +12,7 @@ from batchlab.samplers.base import BatchSampler, fingerprint
 from batchlab.samplers.classes import SmallClasses, check_enough_classes
 from batchlab.samplers.decks import Decks
 from batchlab.samplers.ranks import check_multiple, rank_and_world_size
+from batchlab.samplers.recordings import Recordings
 from batchlab.samplers.rotation import rotation
 
 LITTLE_OF_THE_DATA = 0.5
@@ -30,6 +31,7 @@ class PerfectSampler(BatchSampler):
         drop_last: False adds a short batch of what the smallest class has left, trimmed to a multiple
             of P x ranks.
         small_classes: What to do with classes smaller than a group.
+        recordings: A label for each item, such as its video. The groups have as few pairs within one as they can.
     """
 
     def __init__(
@@ -42,6 +44,7 @@ class PerfectSampler(BatchSampler):
         drop_last: bool = True,
         small_classes: SmallClasses = "drop",
         *,
+        recordings: Labels = None,
         seed: int = 0,
         num_batches: int | None = None,
         rank: int | None = None,
@@ -58,12 +61,17 @@ class PerfectSampler(BatchSampler):
         self._group = self.batch_size // self.classes_per_batch
         self._classes = index.usable(self._group, small_classes, among=chosen)
         check_enough_classes(len(self._classes), self.batch_size, self._group)
+        self._recordings = Recordings.of(recordings, index, self._group)
         if not self.shuffle:
+            if recordings is not None:
+                raise UserError(
+                    "shuffle=False keeps the data's order, so groups can't cross recordings. Use shuffle=True."
+                )
             self._classes = self._classes[np.argsort(index.members[index.starts[self._classes]])]
 
         sizes = index.sizes[self._classes]
-        turns, self._spare = divmod(max(int(sizes.min()), self._group), self._group)
-        self._full_batches = turns * len(self._classes) // self.classes_per_batch
+        self._turns, self._spare = divmod(max(int(sizes.min()), self._group), self._group)
+        self._full_batches = self._turns * len(self._classes) // self.classes_per_batch
         self._validate()
         share = self._full_batches * self.batch_size / sizes.sum()
         if share < LITTLE_OF_THE_DATA:
@@ -83,7 +91,8 @@ class PerfectSampler(BatchSampler):
 
     def _blocks(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         shuffler = rng if self.shuffle else None
-        decks = Decks(self._index, self._group, shuffler)
+        quota = None if self._recordings is None else np.full(len(self._index.names), self._turns)
+        decks = Decks(self._index, self._group, shuffler, recordings=self._recordings, quota=quota)
         rows = min(self._block_rows, self._full_batches + 1)
         left = self._full_batches
         for turns in rotation(len(self._classes), self.classes_per_batch, rows, shuffler):

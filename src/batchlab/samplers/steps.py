@@ -5,6 +5,8 @@ from itertools import islice
 from typing import Protocol
 
 from batchlab.errors import UserError
+from batchlab.options.signatures import parameters
+from batchlab.samplers.adaptive import AdaptiveSampler
 
 
 class Sampler(Protocol):
@@ -34,11 +36,14 @@ def batches_between(
         if hasattr(sampler, "set_epoch"):
             sampler.set_epoch(epoch)
         end, skipped = min(stop, (epoch + 1) * length), 0 if restored else position
-        drawn = sampler if reseed is None else _reseeded(sampler, start - skipped, reseed)
+        drawn = iter(sampler) if reseed is None else _reseeded(sampler, start - skipped, reseed)
         for batch in islice(drawn, skipped, skipped + end - start):
             if not hasattr(batch, "__len__"):
                 raise UserError(f"{type(sampler).__name__} yields single indices. Yield a list for each batch.")
             start += 1
+            if start % length == 0 and not counts_consumed(sampler):
+                batch = list(batch)
+                next(drawn, None)  # What follows its last yield may be what moves it on to the next epoch.
             yield batch
         if start < end:
             raise UserError(
@@ -54,6 +59,23 @@ def _reseeded(sampler: Sampler, first: int, reseed: Callable[[int], None]) -> It
         reseed(done)
 
 
+def is_ours(sampler: Sampler) -> bool:
+    return type(sampler).__module__.startswith("batchlab.samplers.")
+
+
+def counts_consumed(sampler: Sampler) -> bool:
+    """Whether its `state_dict` can be told how many of the batches drawn were used."""
+    if not hasattr(sampler, "state_dict"):
+        return False
+    known, takes_others = parameters(sampler.state_dict)
+    return "consumed" in known or takes_others
+
+
+def adapts(sampler: Sampler) -> bool:
+    """Whether its batches depend on what it observes."""
+    return hasattr(sampler, "observe") and (not isinstance(sampler, AdaptiveSampler) or sampler.adapts)
+
+
 def refreshes_after(sampler: Sampler, step: int) -> bool:
     """Whether the batch after `step` may depend on all that was observed up to it, and so can't be drawn early."""
-    return hasattr(sampler, "observe") and step % len(sampler) % getattr(sampler, "refresh_every", len(sampler)) == 0
+    return adapts(sampler) and step % len(sampler) % getattr(sampler, "refresh_every", len(sampler)) == 0

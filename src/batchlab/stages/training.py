@@ -45,7 +45,7 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
         setup["initial_weights"] = weights_digest(evaluation.embed.model)
     if trainer is not None:
         steps = min(trainer.steps, DIAGNOSED_STEPS)
-        setup["diagnostics"] = diagnose(trainer.state.sampler, trainer.items.labels, steps)
+        setup["diagnostics"] = diagnose(trainer.state.sampler, trainer.items.labels, steps, trainer.items.recordings)
         _warn_of_self_pairs(config, setup["diagnostics"]["self_pairs"])
         if job.checkpoint is not None:
             trainer.state.load_state_dict(job.checkpoint)

@@ -20,6 +20,7 @@ from batchlab.data.corpus import Items
 from batchlab.errors import UserError
 from batchlab.report.inspection import Inspected, draw_batches, print_table
 from batchlab.samplers.diagnostics import first_blocks, tally
+from batchlab.samplers.steps import adapts
 from batchlab.system.files import write_atomically
 
 INSPECTION_FORMAT = 1
@@ -121,10 +122,10 @@ def _inspect_one(name: str, config: Config | UserError, items: Items, steps: int
         if isinstance(config, UserError):
             raise config
         sampler = build_sampler(resolve_sizes(config, items), items)
-        counts = tally(sampler, items.labels, steps)
+        counts = tally(sampler, items.labels, steps, items.recordings)
     except UserError as error:
         return None, [f"can't serve. {str(error).removeprefix(f'sampler={name}: ')}"]
     blocks = first_blocks(sampler, min(steps, PICTURED_BATCHES))
     batches = [items.labels[batch] for _, block in blocks for batch in block]
-    adaptive = ["Shown as it starts. In training, the model decides which classes meet."]
-    return Inspected(counts.figures(), batches, counts.class_draws), adaptive if hasattr(sampler, "observe") else []
+    adaptive = ["Shown as it starts. In training, the model decides which classes come together."]
+    return Inspected(counts.figures(), batches, counts.class_draws), adaptive if adapts(sampler) else []

@@ -48,6 +48,7 @@ def table(
     crop_frames: int = 200,
     speeds: Sequence[float] = (1,),
     encoding: str | None = None,
+    recordings: str | None = None,
 ) -> Corpus:
     """Images or audio files, from a list of path and label. See `image_folder` and `audio_folder` for the rest.
 
@@ -56,12 +57,13 @@ def table(
         root: Where its paths start. By default its own folder, the current one, or one of the two above its own.
         test_path: Another, with the test files. If it has rows that are marked as such, only those.
         test_root: Where those paths start. Without `test_path`, a folder of test files.
+        recordings: The column that names each file's recording or camera. For a Kaldi folder, such a file in it.
     """
     if path is None and test_path is None:
         raise UserError("No data is named. Set path=FILE, to a list or a CSV file of path, label.")
-    parts = {} if path is None else _read(path, "path", root, "root", encoding)
+    parts = {} if path is None else _read(path, "path", root, "root", encoding, recordings)
     if test_path is not None:
-        tested, test_root = _read(test_path, "test_path", test_root or root, "test_root", encoding), None
+        tested, test_root = _read(test_path, "test_path", test_root or root, "test_root", encoding, recordings), None
         parts[TEST] = tested.get(TEST) or {name: entry for part in tested.values() for name, entry in part.items()}
     folders, lists = held_out(test_root, validation, trials)
     parts = {part: entries for part, entries in parts.items() if part not in folders}
@@ -96,11 +98,24 @@ def table(
     return _with_roles(corpus, entries)
 
 
-def _read(given: str | Path, option: str, root: str | Path | None, root_option: str, encoding: str | None) -> Parts:
+def _read(
+    given: str | Path,
+    option: str,
+    root: str | Path | None,
+    root_option: str,
+    encoding: str | None,
+    recordings: str | None,
+) -> Parts:
     path = Path(given).expanduser().absolute()
     if path.is_dir() and not is_kaldi(path):
         raise UserError(f"{option}={given} is a folder without a wav.scp. Name a list, or use dataset=folder.")
-    entries = _with_superclasses((read_kaldi if is_kaldi(path) else read_table)(path, option, encoding), path)
+    entries = _with_superclasses(
+        (read_kaldi if is_kaldi(path) else read_table)(path, option, encoding, recordings), path
+    )
+    if recordings is not None:  # A camera that saw several classes is a recording of each.
+        entries = [
+            entry._replace(recording=entry.recording and f"{entry.label}/{entry.recording}") for entry in entries
+        ]
     warn_of_near_twins((entry.label for entry in entries), path, "classes")
 
     finder, beside = Finder(SUFFIXES), path if path.is_dir() else path.parent

@@ -15,8 +15,12 @@ from batchlab.labels import Labels, as_array, encode, text_array
 from batchlab.system.tensors import read_tensors
 
 
-def tensor_file(path: str | Path | None = None) -> Corpus:
-    """A `.npz`, `.pt` or `.safetensors` file with `x`, `y` and optionally `superclass`."""
+def tensor_file(path: str | Path | None = None, recordings: str | None = None) -> Corpus:
+    """A `.npz`, `.pt` or `.safetensors` file with `x`, `y` and optionally `superclass`.
+
+    Args:
+        recordings: The entry that names each item's recording.
+    """
     if path is None:
         raise UserError("No data is named. Set path=FILE, to a .npz, .pt or .safetensors file with x and y.")
     content = read_tensors(Path(path).expanduser())
@@ -26,10 +30,12 @@ def tensor_file(path: str | Path | None = None) -> Corpus:
             f"{path} must have entries called x and y, but holds {found or 'none'}. "
             "Save it with numpy.savez(path, x=x, y=y) or torch.save({'x': x, 'y': y}, path)."
         )
-    return in_memory(content["x"], content["y"], content.get("superclass"))
+    if recordings is not None and recordings not in content:
+        raise UserError(f"recordings={recordings} is no entry of {path}. It has {first_few(content, 8)}.")
+    return in_memory(content["x"], content["y"], content.get("superclass"), recordings and content[recordings])
 
 
-def in_memory(x: Any, y: Labels = None, superclass: Labels = None) -> Corpus:
+def in_memory(x: Any, y: Labels = None, superclass: Labels = None, recordings: Labels = None) -> Corpus:
     """A dataset for `batchlab.train(data=...)`.
 
     Args:
@@ -37,6 +43,7 @@ def in_memory(x: Any, y: Labels = None, superclass: Labels = None) -> Corpus:
             whose entries are items or start with one. uint8 images run from 0 to 255; all else is used as is.
         y: One label an item, or one-hot rows. A `TensorDataset` may bring its own.
         superclass: One label an item, for the hierarchical sampler.
+        recordings: One label an item, such as its video or its camera.
     """
     if isinstance(x, TensorDataset):
         y = x.tensors[1] if y is None and len(x.tensors) > 1 else y
@@ -47,7 +54,8 @@ def in_memory(x: Any, y: Labels = None, superclass: Labels = None) -> Corpus:
     source = ArraySource(x) if isinstance(x, np.ndarray | torch.Tensor) else DatasetSource(x)
     classes, labels = encode(_without_one_hot(y), "y")
     parent_names, parents = (None, None) if superclass is None else encode(superclass, "superclass")
-    for name, column in (("y", labels), ("superclass", parents)):
+    recorded = None if recordings is None else encode(recordings, "recordings")[1]
+    for name, column in (("y", labels), ("superclass", parents), ("recordings", recorded)):
         if column is not None and len(column) != len(x):
             raise UserError(f"x has {len(x):,} items and {name} has {len(column):,}. Give one label an item.")
 
@@ -56,7 +64,9 @@ def in_memory(x: Any, y: Labels = None, superclass: Labels = None) -> Corpus:
         if len(pairs) > len(classes):  # Labels count within their superclass.
             names = [f"{parent_names[pair // len(classes)]}/{classes[pair % len(classes)]}" for pair in pairs]
             classes, labels = text_array(names), nested
-    return Corpus(Items(source, np.arange(len(labels)), labels, classes, parents))
+    if recorded is not None:  # A camera that saw several classes is a recording of each.
+        recorded = encode(labels.astype(np.int64) << 32 | recorded)[1]
+    return Corpus(Items(source, np.arange(len(labels)), labels, classes, parents, recorded))
 
 
 def _stacked(rows: Any) -> Any:

@@ -1,6 +1,7 @@
 """Kaldi's data folders. `wav.scp` may hold shell commands, and none is ever run."""
 
 import re
+from collections.abc import Set
 from pathlib import Path
 
 from batchlab.data.formats.entry import Entry
@@ -12,8 +13,10 @@ def is_kaldi(path: Path) -> bool:
     return path.suffix.lower() == ".scp" or path.name == "utt2spk" or (path / "wav.scp").is_file()
 
 
-def read_kaldi(path: Path, option: str = "path", encoding: str | None = None) -> list[Entry]:
-    """From the folder, or from either of its two files."""
+def read_kaldi(
+    path: Path, option: str = "path", encoding: str | None = None, recordings: str | None = None
+) -> list[Entry]:
+    """From the folder, or from either of its two files. `recordings` names a third, such as utt2reco."""
     folder = path if path.is_dir() else path.parent
     scp, utt2spk = path if path.suffix.lower() == ".scp" else folder / "wav.scp", folder / "utt2spk"
     if (folder / "segments").exists():
@@ -29,12 +32,25 @@ def read_kaldi(path: Path, option: str = "path", encoding: str | None = None) ->
         raise UserError(f"{first_few(alone)} must be in both {scp} and {utt2spk}. Add each to the other, or remove it.")
     if not files:
         raise UserError(f"{scp} lists no files. Write each line as `anna_01 anna/01.wav`.")
-    return [Entry(number, file, speakers[name][1], id=name) for name, (number, file) in files.items()]
+    recorded = {} if recordings is None else _recordings(folder / recordings, files.keys(), encoding)
+    return [
+        Entry(number, file, speakers[name][1], recording=recorded.get(name), id=name)
+        for name, (number, file) in files.items()
+    ]
 
 
-def _by_id(path: Path, option: str, encoding: str | None) -> dict[str, tuple[int, str]]:
+def _recordings(path: Path, utterances: Set[str], encoding: str | None) -> dict[str, str]:
+    found = _by_id(path, "recordings", encoding, "a file in the Kaldi folder with lines of `utterance recording`")
+    if missing := sorted(utterances - found.keys()):
+        raise UserError(f"{path} has no recording for {first_few(missing)}. Add a line for each: `anna_01 video_7`.")
+    return {name: recording for name, (_, recording) in found.items()}
+
+
+def _by_id(
+    path: Path, option: str, encoding: str | None, wanted: str = "a folder with both wav.scp and utt2spk"
+) -> dict[str, tuple[int, str]]:
     found: dict[str, tuple[int, str]] = {}
-    for number, line in read_lines(path, option, "a folder with both wav.scp and utt2spk", encoding):
+    for number, line in read_lines(path, option, wanted, encoding):
         if len(cells := line.split(maxsplit=1)) != 2:
             raise UserError(f"Line {number} of {path} is not an id and its value: {line[:200]!r}. Add the value.")
         name, value = cells

@@ -36,7 +36,9 @@ ADD_A_HEADER = "Give it a header in which those two columns are called path and 
 Columns = dict[str, int]
 
 
-def read_table(path: Path, option: str = "path", encoding: str | None = None) -> list[Entry]:
+def read_table(
+    path: Path, option: str = "path", encoding: str | None = None, recordings: str | None = None
+) -> list[Entry]:
     text = read_text(path, option, "a list or a CSV file of path, label", encoding)
     delimiter = find_delimiter(text[:SNIFFED_CHARACTERS], _suitability)
     try:
@@ -44,6 +46,8 @@ def read_table(path: Path, option: str = "path", encoding: str | None = None) ->
     except csv.Error as error:
         raise UserError(f"{path} can't be read as a table ({error}). Check its quotation marks.") from error
     columns = _named(header)
+    if recordings is not None:
+        columns["recording"] = _column_of_recordings(header, recordings, path)
     rows = _without_comments(rows, columns, delimiter, path)
     if path.suffix.lower() in JSON + PARQUET:  # Their header is no line of the file.
         rows = [(number - 1, cells) for number, cells in rows]
@@ -144,6 +148,14 @@ def _named(header: Sequence[str]) -> Columns:
     if "label" not in columns and found["superclass"] == ["category"]:
         columns["label"] = columns.pop("superclass")
     return columns
+
+
+def _column_of_recordings(header: Sequence[str], name: str, path: Path) -> int:
+    words = [heading(cell) for cell in header]
+    if heading(name) not in words:
+        found = f"Its columns are {first_few(header, 12)}" if header else "Give it a header"
+        raise UserError(f"recordings={name} is no column of {path}. {found}.")
+    return list(header).index(name) if name in header else words.index(heading(name))
 
 
 def _with_whole_paths(rows: list[Row], first: int | None) -> list[Row]:

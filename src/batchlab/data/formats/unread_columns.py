@@ -34,7 +34,8 @@ def check_unread_columns(header: Sequence[str], rows: Sequence[Sequence[str]], p
     if len(set(cameras)) > 1:
         raise UserError(
             f"{path} has a column of cameras ({camera}). Re-identification leaves out matches from the same camera, "
-            "which batchlab does not, so its scores would be optimistic. Remove or rename the column to score without."
+            f"or its scores are optimistic. Set recordings={camera} to take each camera for a recording, or remove or "
+            "rename the column to score without."
         )
     if box := column(BOXES)[0]:
         warnings.warn(f"{path} has boxes ({box}), and whole files are used.", stacklevel=2)

@@ -1,0 +1,168 @@
+"""What the samplers that learn from the model have in common: observing it, windows, and their saved state."""
+
+import base64
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from batchlab.errors import UserError, whole_number
+from batchlab.labels import as_array
+from batchlab.samplers.base import BatchSampler, Position
+from batchlab.samplers.neighbours import move_centroids
+from batchlab.samplers.ranks import process_group
+from batchlab.seeding import Purpose, stream
+
+
+class AdaptiveSampler(BatchSampler):
+    """Keeps a row of statistics for each class: by default its centroid.
+
+    `_blocks` gives a plan, with a row for each batch, that does not depend on the model. An epoch is cut into windows
+    of `refresh_every` batches, and `_adapted` turns a window's plan into batches. It goes by the statistics as they
+    were when the window before began (for an epoch's first, when the epoch began). That lag is why a loader may
+    prefetch up to `refresh_every` batches without changing any.
+    """
+
+    refresh_every: int
+    adapts = False
+    """Until `_adapt_every` is called, the plan is the batches, and observing does nothing."""
+    _STATE_KEY, _STATE_TYPE = "centroids", "<i2"
+
+    @abstractmethod
+    def _adapted(self, plan: np.ndarray, statistics: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+        """A window's batches. There are no statistics before anything was observed."""
+
+    def _adapt_every(self, batches: int, option: str = "refresh_every") -> None:
+        self.adapts, self.refresh_every, self._period_option = True, whole_number(option, batches), option
+        self._statistics: np.ndarray | None = None
+        # As they stood after 0, 1, 2... windows of this epoch were observed. The last two are kept.
+        self._snapshots: dict[int, np.ndarray | None] = {0: None}
+        self._observed = 0
+
+    def observe(self, indices: Any, embeddings: Any) -> None:
+        """Learn from one batch: its item indices, and their [items, dimensions] embeddings.
+
+        Call it once for each batch, in order. Under `torch.distributed`, every rank does, all with their own slice or
+        all with the global batch.
+        """
+        if not self.adapts:
+            return
+        classes, vectors = self._observation(indices, embeddings)
+        if self._statistics is None:
+            self._statistics = np.zeros((len(self._index.names), vectors.shape[1]), dtype=np.int16)
+        if vectors.shape[1] != self._statistics.shape[1]:
+            raise _misshapen(vectors, len(indices), self._statistics.shape[1])
+        if len(classes):
+            move_centroids(self._statistics, classes, vectors)
+        self._count_batch()
+
+    def set_step(self, step: int) -> None:
+        super().set_step(step)
+        if self.adapts:
+            self._snapshots = {0: _copy(self._statistics)}
+
+    def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
+        if not self.adapts:
+            return super().state_dict(consumed)
+        snapshots = [[window, self._packed(statistics)] for window, statistics in self._snapshots.items()]
+        return super().state_dict(consumed) | {self._STATE_KEY: self._packed(self._statistics), "snapshots": snapshots}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        if self.adapts:
+            self._statistics = self._unpacked(state[self._STATE_KEY])
+            self._snapshots = {window: self._unpacked(packed) for window, packed in state["snapshots"]}
+
+    def _observation(self, indices: Any, values: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The classes and the [items, width] values of the global batch, less the rows that are not finite."""
+        items, rows = self._gathered(as_array(indices), as_array(values))
+        count = len(self._index.codes)
+        if items.ndim != 1 or items.dtype.kind not in "iu" or ((items < 0) | (items >= count)).any():
+            raise UserError(
+                f"observe() takes the batch's item indices, from 0 to {count - 1}, as the sampler gave them."
+            )
+        if rows.ndim != 2 or len(rows) != len(items):
+            raise _misshapen(rows, len(items), *rows.shape[-1:])
+        finite = np.isfinite(rows).all(axis=1)  # A step that overflows in fp16 is skipped, not fatal.
+        return self._index.codes[items[finite]], rows[finite].astype(np.float64)
+
+    def _count_batch(self) -> None:
+        self._observed += 1
+        windows, rest = divmod(self._observed, self.refresh_every)
+        if rest == 0:
+            self._snapshots = dict([*self._snapshots.items()][-1:])
+            self._snapshots[windows] = _copy(self._statistics)
+            if self._current and self._current.start + self._current.drawn > self._observed + self.refresh_every:
+                warnings.warn(
+                    f"Batches are drawn more than {self._period_option}={self.refresh_every} ahead of observe(), so "
+                    f"they depend on the prefetching. Observe every batch, and raise {self._period_option} above the "
+                    "loader's num_workers x prefetch_factor.",
+                    stacklevel=3,
+                )
+
+    def _begin(self, position: Position) -> None:
+        self._observed = position.start
+        if self.adapts and position.start == 0:
+            self._snapshots = {0: _copy(self._statistics)}
+
+    def _epoch_blocks(self, epoch: int, start: int) -> Iterator[np.ndarray]:
+        if not self.adapts:
+            yield from super()._epoch_blocks(epoch, start)
+            return
+        first = start - start % self.refresh_every
+        for plan in self._windows(epoch, first):
+            due = max(first // self.refresh_every - 1, min(self._snapshots))
+            window = max(window for window in self._snapshots if window <= due)
+            rng = stream(self.seed, Purpose.WINDOWS, epoch, first)
+            yield self._adapted(plan, self._snapshots[window], rng)[max(start - first, 0) :]
+            first += len(plan)
+
+    def _windows(self, epoch: int, first: int) -> Iterator[np.ndarray]:
+        """The plan a window at a time. A window also ends with a pass, so that no item leaves its own."""
+        window, rows = [], (row for block in super()._epoch_blocks(epoch, first) for row in block)
+        for number, row in enumerate(rows, first + 1):
+            window.append(row)
+            if number % self.refresh_every == 0 or number % self._pass_length() == 0 or number == len(self):
+                yield np.stack(window)
+                window = []
+
+    def _gathered(self, items: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        _, world_size = self._ranks()
+        if world_size == 1 or items.size != self.batch_size // world_size:
+            return items, rows
+        group = process_group()
+        if group is None or group.get_world_size() != world_size:
+            raise UserError(
+                f"observe() got one rank's {items.size} items, and has no process group of {world_size} to gather "
+                f"the rest from. Pass all {self.batch_size} of the global batch, or the ranks' batches will differ."
+            )
+        slices: list[Any] = [None] * world_size
+        group.all_gather_object(slices, (items, rows))
+        return np.concatenate([part for part, _ in slices]), np.concatenate([part for _, part in slices])
+
+    def _options(self) -> dict[str, Any]:
+        return super()._options() | ({self._period_option: self.refresh_every} if self.adapts else {})
+
+    def _packed(self, statistics: np.ndarray | None) -> str | None:
+        """As text, which JSON and torch.load(weights_only=True) both take."""
+        if statistics is None:
+            return None
+        return base64.b64encode(np.ascontiguousarray(statistics, self._STATE_TYPE).data).decode()
+
+    def _unpacked(self, text: str | None) -> np.ndarray | None:
+        if text is None:
+            return None
+        return np.frombuffer(base64.b64decode(text), self._STATE_TYPE).reshape(len(self._index.names), -1).copy()
+
+
+def _copy(statistics: np.ndarray | None) -> np.ndarray | None:
+    return None if statistics is None else statistics.copy()
+
+
+def _misshapen(rows: np.ndarray, items: int, *width: int) -> UserError:
+    return UserError(
+        f"observe() got embeddings of shape {rows.shape} for {items} indices. "
+        f"Pass one row an item, always of the same width: {(items, *width)}."
+    )
