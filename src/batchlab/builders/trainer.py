@@ -22,8 +22,9 @@ from batchlab.errors import UserError
 from batchlab.losses.needs import Needs, check_pairing
 from batchlab.options.wording import reworded
 from batchlab.runs.folder import RunFolder
-from batchlab.samplers.steps import batches_between
+from batchlab.samplers.steps import Sampler, adapts, batches_between, counts_consumed
 from batchlab.seeding import Purpose, derived_seed
+from batchlab.training.checkpoints import can_be_stored
 from batchlab.training.fine_tuning import freeze_batch_norm, slow_down_backbone
 from batchlab.training.loggers import ConsoleLogger, HistoryLogger, Logger
 from batchlab.training.loop import Trainer, seed_everything
@@ -42,6 +43,7 @@ def build_trainer(
         raise UserError("There is no training data. Set dataset.root=FOLDER, or trainer.steps=0 to only score.")
     items, settings = data.splits.train.with_variants(), config.trainer
     sampler = build_sampler(config, items)
+    _check_state(config, sampler)
     steps = settings.steps or (settings.epochs or 0) * len(sampler)
     augment = _build_augment(config, data.kind, model, compute.ranks)
 
@@ -81,6 +83,18 @@ def build_loggers(config: Config, folder: RunFolder, ranks: Ranks) -> list[Logge
     if config.trainer.tensorboard:
         loggers.append(TensorBoardLogger(folder.tensorboard))
     return loggers if ranks.is_main else []
+
+
+def _check_state(config: Config, sampler: Sampler) -> None:
+    """Now, and not when a stopped run finds that it can't resume."""
+    if not adapts(sampler) or not hasattr(sampler, "state_dict") or counts_consumed(sampler):
+        return
+    if not (hasattr(sampler, "load_state_dict") and can_be_stored(sampler.state_dict())):
+        raise UserError(
+            f"The state of sampler={config.choices['sampler']} could not be loaded from a checkpoint. Give it "
+            "load_state_dict(state), and keep state_dict() to numbers, text, lists, dicts, tensors and arrays of "
+            "numbers. For a generator, save rng.bit_generator.state."
+        )
 
 
 def _build_augment(config: Config, kind: Kind, model: nn.Module, ranks: Ranks) -> Augment:

@@ -1,12 +1,14 @@
 """A run's last two checkpoints on disk."""
 
 import io
+import pickle
 import warnings
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import torch
 
 from batchlab.errors import UserError
@@ -14,6 +16,13 @@ from batchlab.runs.folder import RunFolder
 from batchlab.system.files import atomic_path
 
 CHECKPOINT_FORMAT = 1
+NUMPY_NUMBERS = [
+    np.ndarray,
+    np.dtype,
+    *(value.__reduce__()[0] for value in (np.zeros(1), np.float64(0))),
+    *{type(np.dtype(code)) for code in "?efd" + np.typecodes["AllInteger"]},
+]
+"""What torch must be allowed to build, for the arrays of numbers in the state of a user's sampler."""
 
 
 def write_checkpoint(folder: RunFolder, state: Mapping[str, Any]) -> None:
@@ -47,6 +56,18 @@ def read_checkpoint(folder: RunFolder) -> tuple[dict[str, Any] | None, Path | No
     return None, None
 
 
+def can_be_stored(value: Any) -> bool:
+    """Whether a checkpoint that held it could be read again, which runs none of its code."""
+    content = io.BytesIO()
+    try:
+        torch.save(value, content)
+        content.seek(0)
+        _loaded(content)
+    except (pickle.PickleError, TypeError, AttributeError):
+        return False
+    return True
+
+
 def set_aside(corrupt: Path) -> None:
     """Or the next save would keep it in place of the valid one."""
     corrupt.replace(corrupt.with_suffix(".damaged.pt"))
@@ -59,9 +80,14 @@ def _read(path: Path) -> dict[str, Any] | None:
         if zipfile.ZipFile(content).testzip() is not None:
             return None
         content.seek(0)
-        stored = torch.load(content, map_location="cpu", weights_only=True)
+        stored = _loaded(content)
     except MemoryError:
         raise
     except Exception:  # Corruption shows as errors of many kinds.
         return None
     return stored if isinstance(stored, dict) and "format" in stored else None
+
+
+def _loaded(content: io.BytesIO) -> Any:
+    with torch.serialization.safe_globals(cast(Any, NUMPY_NUMBERS)):
+        return torch.load(content, map_location="cpu", weights_only=True)

@@ -21,10 +21,9 @@ from batchlab.evaluation.evaluator import Metrics
 from batchlab.models.weights import copy_weights, save_weights
 from batchlab.options.wording import reworded
 from batchlab.runs.folder import RunFolder
-from batchlab.samplers.base import BatchSampler
-from batchlab.samplers.steps import batches_between, refreshes_after
 from batchlab.seeding import Purpose, derived_seed
 from batchlab.system.signals import Signals
+from batchlab.training.batches import pauses_after, remaining_batches
 from batchlab.training.checkpoints import write_checkpoint
 from batchlab.training.loggers import Logger, StepValues
 from batchlab.training.micro_batches import in_micro_batches
@@ -112,15 +111,14 @@ class Trainer:
         state.scaler.step(state.optimizer)
         state.scaler.update()
 
-        state.step, state.items_seen = number, state.items_seen + len(embeddings)
+        state.step, state.items_seen, state.last_batch = number, state.items_seen + len(embeddings), batch.indices
         row = {"step": number, "epoch": (number - 1) // len(state.sampler), "lr": state.optimizer.param_groups[0]["lr"]}
         return Queued(row, loss.detach(), batch.indices, embeddings.detach())
 
     def _batches(self) -> Generator[Batch, None, None]:
-        state, sampler, place = self.state, self.state.sampler, self.compute.ranks.place
-        reseed = None if isinstance(sampler, BatchSampler) else partial(_seed_a_draw, self.seed)
-        indices = batches_between(sampler, state.step, self.steps, state.saves_sampler, reseed)
-        return self.loader.training(self.items, indices, state.step + 1, partial(refreshes_after, sampler), place)
+        state, place = self.state, self.compute.ranks.place
+        indices = remaining_batches(state, self.steps, self.seed)
+        return self.loader.training(self.items, indices, state.step + 1, partial(pauses_after, state), place)
 
     def _embedded(self, augmented: ModelInputs, mean_share: float) -> AbstractContextManager[torch.Tensor]:
         """Ranks go by the mean of their shares, not by their own, as synchronised batch norm needs them in step."""
@@ -173,7 +171,7 @@ class Trainer:
 
     def _needs_results(self) -> bool:
         due = self._due(self.eval_every) or self._due(self.checkpoint_every)
-        return due or refreshes_after(self.state.sampler, self.state.step)
+        return due or pauses_after(self.state, self.state.step)
 
     def _finished(self, queued: list[Queued]) -> Iterator[dict[str, Any]]:
         """The steps' rows, once the device has caught up. Nothing is scored or saved before this has checked them."""
@@ -220,7 +218,3 @@ def seed_everything(seed: int, device: torch.device) -> None:
     seed_globals(seed)
     if device.type != "cpu":
         torch.manual_seed(seed)
-
-
-def _seed_a_draw(seed: int, done: int) -> None:
-    seed_globals(derived_seed(seed, Purpose.SAMPLER, done))

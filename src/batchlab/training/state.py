@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from batchlab.losses.pml import load_unregistered_state, unregistered_state
-from batchlab.samplers.steps import Sampler
+from batchlab.samplers.steps import Sampler, adapts, counts_consumed, is_ours
 
 
 @dataclass
@@ -26,6 +26,7 @@ class TrainState:
 
     Args:
         unscored: The last step's row of the history, while its validation is still to be done.
+        last_batch: The last step's indices, by which a user's sampler is checked when it resumes.
     """
 
     model: nn.Module
@@ -39,10 +40,11 @@ class TrainState:
     best: Best | None = None
     unscored: dict[str, Any] | None = None
     restored_at: int = 0
+    last_batch: torch.Tensor | None = None
 
     @property
     def saves_sampler(self) -> bool:
-        return hasattr(self.sampler, "observe") and hasattr(self.sampler, "state_dict")
+        return adapts(self.sampler) and hasattr(self.sampler, "state_dict")
 
     def state_dict(self) -> dict[str, Any]:
         stored = {
@@ -55,7 +57,11 @@ class TrainState:
         }
         if unregistered := unregistered_state(self.loss):
             stored["loss_attributes"] = unregistered
-        if self.saves_sampler:
+        if not is_ours(self.sampler):
+            stored["last_batch"] = self.last_batch
+        if self.saves_sampler and not counts_consumed(self.sampler):
+            stored["sampler"] = cast(Any, self.sampler).state_dict()
+        elif self.saves_sampler:
             # The loader never prefetches past such a sampler's epoch, so its pass is the last step's.
             began = max(self.restored_at, (self.step - 1) // len(self.sampler) * len(self.sampler))
             stored["sampler"] = cast(Any, self.sampler).state_dict(consumed=self.step - began)
@@ -73,7 +79,7 @@ class TrainState:
         self.step, self.items_seen, self.seconds = stored["step"], stored["items_seen"], stored["seconds"]
         if self.saves_sampler:
             cast(Any, self.sampler).load_state_dict(stored["sampler"])
-        self.restored_at = self.step
+        self.restored_at, self.last_batch = self.step, stored.get("last_batch")
         self.best = None if stored["best"] is None else Best(**stored["best"])
 
     def _match_strides(self) -> None:
