@@ -51,6 +51,7 @@ def signatures():
 def test_public_names_keep_their_arguments_in_their_order():
     now = signatures()
     for name, arguments in json.loads((STORED / "names.json").read_text()).items():
+        arguments = arguments.removeprefix("args kwargs")  # Those of nn.Module, which refuses any.
         assert now[name].split()[: len(arguments.split())] == arguments.split(), name
 
 

@@ -4,3 +4,5 @@ name: TripletMarginLoss
 options: {}
 miner: null
 miner_options: {}
+memory: 0  # Also compare with so many embeddings of earlier batches,
+memory_warmup: 0  # which are kept from this step on.

@@ -1,2 +1,4 @@
 # Prototypical networks: the few-shot baseline.
 _target_: batchlab.losses.ProtoLoss
+memory: 0  # Also compare with so many embeddings of earlier batches,
+memory_warmup: 0  # which are kept from this step on.

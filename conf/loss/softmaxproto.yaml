@@ -1,3 +1,5 @@
 # softmax plus angleproto: the loss of the strongest voxceleb_trainer model.
 _target_: batchlab.losses.SoftmaxProtoLoss
 init_w: 10
+memory: 0  # Also compare with so many embeddings of earlier batches,
+memory_warmup: 0  # which are kept from this step on.

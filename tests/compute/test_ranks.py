@@ -16,11 +16,12 @@ COMMON = "trainer.steps=20 trainer.eval_every=10 trainer.precision=fp32 trainer.
 CASES = {
     "default": "{vectors}",
     "mining": "{vectors} sampler=hard sampler.refresh_every=3 batch_size=32 loss=triplet",
+    "memory": "{vectors} sampler=graph sampler.refresh_every=3 batch_size=32 loss.memory=50 loss.memory_warmup=3",
     "parts": "{vectors} loss=angleproto optimizer=sgd trainer.micro_batch_size=20",
     "uneven": "{vectors} sampler=random sampler.drop_last=false batch_size=491 optimizer=sgd",  # Then 1 item is left.
     "images": "{pictures} model=mlp dataset.crop_size=10 dataset.flips=true loader.workers=1 "
     "dataset.train_transform={{_target_:torchvision.transforms.RandomInvert}}",
-    "handed_over": "{vectors} sampler=hard sampler.refresh_every=3 batch_size=32 schedule=constant",
+    "handed_over": "{vectors} sampler=hard sampler.refresh_every=3 batch_size=32 schedule=constant loss.memory=50",
 }
 
 

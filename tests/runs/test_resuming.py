@@ -16,6 +16,7 @@ from batchlab.config.compose import config_groups
 from batchlab.evaluation.embedding import Embedder
 from batchlab.system.signals import handling
 from batchlab.training.loop import Trainer
+from tests.samplers.cases import ADAPTIVE
 from tests.support import contents, history, metrics, outcome
 
 pytestmark = pytest.mark.slow
@@ -75,7 +76,8 @@ class Unseeded:
 @pytest.mark.parametrize(
     "choice",
     [
-        *(f"sampler={name}" + " sampler.refresh_every=3" * (name == "hard") for name in config_groups()["sampler"]),
+        *(f"sampler={name}" + " sampler.refresh_every=3" * (name in ADAPTIVE) for name in config_groups()["sampler"]),
+        "sampler=hierarchical sampler.clusters=auto sampler.cluster_every=3 loss.memory=50 loss.memory_warmup=3",
         "sampler=balanced ~sampler.drop_last sampler._target_=tests.runs.test_resuming.Unseeded",
         "trainer.precision=fp16 trainer.micro_batch_size=10 loss=triplet optimizer=sgd",
     ],

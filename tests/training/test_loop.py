@@ -121,7 +121,10 @@ def test_reading_the_losses_late_as_on_a_gpu_changes_nothing(tmp_path, monkeypat
 
 @pytest.mark.parametrize(
     "loss",
-    [DefaultLoss(8, 6), AAMSoftmaxLoss(8, 6), ProtoLoss(), SoftmaxProtoLoss(8, 6), GE2ELoss(), TripletLoss()],
+    [
+        *(DefaultLoss(8, 6), AAMSoftmaxLoss(8, 6), ProtoLoss(), SoftmaxProtoLoss(8, 6), GE2ELoss(), TripletLoss()),
+        *(DefaultLoss(8, 6, memory=9), GE2ELoss(memory=9)),
+    ],
     ids=type,
 )
 def test_a_step_never_asks_the_device_for_a_value(loss):

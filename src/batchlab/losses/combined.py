@@ -27,9 +27,11 @@ class DefaultLoss(nn.Module):
         margin: float = 0.1,
         scale: float = 16.0,
         class_weight: float = 0.5,
+        memory: int = 0,
+        memory_warmup: int = 0,
     ) -> None:
         super().__init__()
-        self.pairs = SupConLoss(temperature)
+        self.pairs = SupConLoss(temperature, memory, memory_warmup)
         self.classes = AMSoftmaxLoss(embedding_dim, num_classes, margin, scale)
         self.class_weight = positive("class_weight", class_weight, example=0.5)
 
@@ -43,10 +45,12 @@ class SoftmaxProtoLoss(nn.Module):
 
     needs = Needs()
 
-    def __init__(self, embedding_dim: int, num_classes: int, init_w: float = 10.0) -> None:
+    def __init__(
+        self, embedding_dim: int, num_classes: int, init_w: float = 10.0, memory: int = 0, memory_warmup: int = 0
+    ) -> None:
         super().__init__()
         self.softmax = SoftmaxLoss(embedding_dim, num_classes)
-        self.angleproto = AngleProtoLoss(init_w)
+        self.angleproto = AngleProtoLoss(init_w, memory, memory_warmup)
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         return self.softmax(embeddings, labels) + self.angleproto(embeddings, labels)

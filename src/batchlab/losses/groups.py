@@ -15,7 +15,7 @@ class Groups:
     """
 
     def __init__(self, labels: torch.Tensor) -> None:
-        self._same = labels[:, None] == labels
+        self._labels, self._same = labels, labels[:, None] == labels
         self.sizes = self._same.sum(dim=1)
         self.leaders = (self._same.tril().sum(dim=1) == 1) & (self.sizes >= 2)
 
@@ -27,10 +27,15 @@ class Groups:
         """For each item, the sum over its class."""
         return self._same.to(embeddings.dtype) @ embeddings
 
-    def cross_entropy(self, logits: torch.Tensor, queries: torch.Tensor) -> torch.Tensor:
-        """Of [items, items] logits, only the rows of `queries` and the leaders' columns count."""
-        logits = logits.masked_fill(~(self.leaders | self._same & (self.sizes == 1)), -torch.inf)
-        return masked_mean(F.cross_entropy(logits, self.nth(0), reduction="none"), queries)
+    def negatives(self, stored_labels: torch.Tensor) -> torch.Tensor:
+        """[items, items + stored]: the leaders of other classes, and their items in the memory."""
+        return torch.cat([self.leaders & ~self._same, self._labels[:, None] != stored_labels], dim=1)
+
+    def cross_entropy(self, logits: torch.Tensor, queries: torch.Tensor, stored_labels: torch.Tensor) -> torch.Tensor:
+        """Of [items, items + stored] logits, the rows of `queries` count: their own leader against their negatives."""
+        own = self.nth(0)
+        logits = logits.masked_fill(~self.negatives(stored_labels).scatter_(1, own[:, None], True), -torch.inf)
+        return masked_mean(F.cross_entropy(logits, own, reduction="none"), queries)
 
 
 def masked_mean(values: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:

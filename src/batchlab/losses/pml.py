@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from batchlab.errors import UserError, closest
+from batchlab.losses.memory import PairLoss
 from batchlab.losses.needs import Needs
 from batchlab.options.checking import check_options, rejects_options
 from batchlab.options.signatures import parameters
@@ -17,7 +18,7 @@ UNREGISTERED = ("queue_idx", "has_been_filled", "hist_")
 WITHOUT_LABELS = ("ManifoldLoss", "SelfSupervisedLoss", "VICRegLoss")
 
 
-class PMLLoss(nn.Module):
+class PMLLoss(PairLoss):
     """A class of `pytorch_metric_learning.losses` by name, optionally fed by one of its `miners`.
 
     Args:
@@ -33,8 +34,10 @@ class PMLLoss(nn.Module):
         options: Mapping[str, Any] | None = None,
         miner: str | None = None,
         miner_options: Mapping[str, Any] | None = None,
+        memory: int = 0,
+        memory_warmup: int = 0,
     ) -> None:
-        super().__init__()
+        super().__init__(memory, memory_warmup)
         from pytorch_metric_learning import losses, miners
 
         if miner is None and miner_options:
@@ -42,6 +45,10 @@ class PMLLoss(nn.Module):
         if name in WITHOUT_LABELS:
             raise UserError(
                 f"name={name} learns without labels, and batchlab gives a loss labelled batches. Try name=NTXentLoss."
+            )
+        if memory and name not in (suitable := losses.CrossBatchMemory.supported_losses()):
+            raise UserError(
+                f"name={name} can't compare a batch with a memory. Use memory=0, or one of {', '.join(suitable)}."
             )
         sizes = {"num_classes": num_classes, "embedding_size": embedding_dim}
         self.loss = _build(_find(losses, "name", name), "loss.options", options or {}, sizes)
@@ -54,9 +61,24 @@ class PMLLoss(nn.Module):
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         if hasattr(self.loss, "hist_"):  # DynamicSoftMarginLoss keeps the last step's graph in it.
             self.loss.hist_ = self.loss.hist_.detach()
+        if self.memory is not None:
+            return self._against(embeddings, labels, *self._with_memory(embeddings, labels))
         if self.miner is None:
             return self.loss(embeddings, labels)
         return self.loss(embeddings, labels, self.miner(embeddings, labels))
+
+    def _against(
+        self, embeddings: torch.Tensor, labels: torch.Tensor, others: torch.Tensor, their_labels: torch.Tensor
+    ) -> torch.Tensor:
+        """`others` start with the batch itself, and no item is its own positive."""
+        from pytorch_metric_learning.utils.loss_and_miner_utils import get_all_pairs_indices, remove_self_comparisons
+
+        if self.miner is None:
+            tuples = get_all_pairs_indices(labels, their_labels)
+        else:
+            tuples = self.miner(embeddings, labels, others, their_labels)
+        tuples = remove_self_comparisons(tuples, torch.arange(len(labels), device=labels.device), len(others))
+        return self.loss(embeddings, labels, tuples, others, their_labels)
 
 
 def unregistered_state(loss: nn.Module) -> dict[str, dict[str, Any]]:

@@ -1,4 +1,7 @@
-"""Losses that tell a batch's classes apart by their means. Classes with one item in the batch sit out."""
+"""Losses that tell a batch's classes apart by their means. Classes with one item in the batch sit out.
+
+Each item of another class in the memory is one more prototype to tell apart.
+"""
 
 import torch
 from torch import nn
@@ -6,10 +9,11 @@ from torch.nn import functional as F
 
 from batchlab.errors import positive
 from batchlab.losses.groups import Groups
+from batchlab.losses.memory import PairLoss
 from batchlab.losses.needs import Needs
 
 
-class ProtoLoss(nn.Module):
+class ProtoLoss(PairLoss):
     """A class's first item is the query and the mean of its others the prototype, by squared distance."""
 
     needs = Needs(classes=2, paired_classes=2)
@@ -17,18 +21,20 @@ class ProtoLoss(nn.Module):
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         groups = Groups(labels)
         prototypes = (groups.sums(embeddings) - embeddings) / (groups.sizes[:, None] - 1).clamp(min=1)
-        return groups.cross_entropy(self._logits(embeddings, prototypes), queries=groups.leaders)
+        stored, stored_labels = self._recalled(embeddings, labels)
+        logits = self._logits(embeddings, torch.cat([prototypes, stored]))
+        return groups.cross_entropy(logits, groups.leaders, stored_labels)
 
     def _logits(self, queries: torch.Tensor, prototypes: torch.Tensor) -> torch.Tensor:
         # Minus the squared distance, less the query's own squared length, which a softmax ignores.
         return 2 * queries @ prototypes.T - prototypes.square().sum(dim=1)
 
 
-class _CosineLogits(nn.Module):
+class _CosineLogits(PairLoss):
     """`w * cos + b`. The softmax ignores b, so it is no option; it is kept as the published losses have it."""
 
-    def __init__(self, init_w: float = 10.0) -> None:
-        super().__init__()
+    def __init__(self, init_w: float = 10.0, memory: int = 0, memory_warmup: int = 0) -> None:
+        super().__init__(memory, memory_warmup)
         self.w = nn.Parameter(torch.tensor(positive("init_w", init_w, example=10)))
         self.b = nn.Parameter(torch.tensor(-5.0))
 
@@ -51,7 +57,8 @@ class GE2ELoss(_CosineLogits):
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         groups = Groups(labels)
         sums = groups.sums(embeddings)  # A cosine does not see length, so sums serve as centroids.
-        cosines = F.normalize(embeddings) @ F.normalize(sums).T
+        stored, stored_labels = self._recalled(embeddings, labels)
+        cosines = F.normalize(embeddings) @ F.normalize(torch.cat([sums, stored])).T
         without_self = F.cosine_similarity(embeddings, sums - embeddings)
         cosines = cosines.scatter(1, groups.nth(0)[:, None], without_self[:, None])
-        return groups.cross_entropy(self._scaled(cosines), queries=groups.sizes >= 2)
+        return groups.cross_entropy(self._scaled(cosines), groups.sizes >= 2, stored_labels)

@@ -1,20 +1,20 @@
 """The supervised contrastive loss (Khosla et al., 2020)."""
 
 import torch
-from torch import nn
 from torch.nn import functional as F
 
 from batchlab.errors import positive
+from batchlab.losses.memory import PairLoss
 from batchlab.losses.needs import Needs
 
 
-class SupConLoss(nn.Module):
+class SupConLoss(PairLoss):
     """Each item should pick out the others of its class from the whole batch, by cosine / `temperature`."""
 
     needs = Needs(classes=2, paired_classes=1)
 
-    def __init__(self, temperature: float = 0.1) -> None:
-        super().__init__()
+    def __init__(self, temperature: float = 0.1, memory: int = 0, memory_warmup: int = 0) -> None:
+        super().__init__(memory, memory_warmup)
         self.temperature = positive("temperature", temperature, example=0.1)
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -24,9 +24,10 @@ class SupConLoss(nn.Module):
     def per_item(self, embeddings: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Each item's loss, which is 0 if it has no positive, and how many have one."""
         unit = F.normalize(embeddings)
-        itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
+        others, their_labels = self._with_memory(unit, labels)
+        itself = torch.eye(len(labels), len(their_labels), dtype=torch.bool, device=labels.device)
         # Finite, since -inf times the 0 of the mask below would be NaN.
-        logits = (unit @ unit.T / self.temperature).masked_fill(itself, -1e9)
-        positives = (labels[:, None] == labels) & ~itself
+        logits = (unit @ others.T / self.temperature).masked_fill(itself, -1e9)
+        positives = (labels[:, None] == their_labels) & ~itself
         counts = positives.sum(dim=1)
         return -(logits.log_softmax(dim=1) * positives).sum(dim=1) / counts.clamp(min=1), counts.count_nonzero()
