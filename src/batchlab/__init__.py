@@ -49,12 +49,14 @@ def race(
     confidence: float | None = None,
     max_runs: int | None = None,
     best_over: str | None = None,
+    rows: Sequence[str] = (),
     folder: str | Path | None = None,
 ) -> dict[str, Any]:
     """`batchlab race`, from Python. Returns what its verdict.json holds, which a notebook shows as the report.
 
     Args:
         overrides: As on the command line, such as "sampler=random,meta".
+        rows: Further ones, such as ["sampler=meta loss.memory=512"].
         folder: By default one in `outputs/sweeps/races/` that is named from the overrides.
     """
     from batchlab.config.overrides import quoted
@@ -62,7 +64,14 @@ def race(
     from batchlab.sweeps.reporting import with_a_report
 
     words = [*overrides, *([] if folder is None else [f"hydra.sweep.dir={quoted(Path(folder).expanduser())}"])]
-    arguments = race_arguments(words, margin=margin, confidence=confidence, max_runs=max_runs, best_over=best_over)
+    arguments = race_arguments(
+        words,
+        [rows] if isinstance(rows, str) else rows,
+        margin=margin,
+        confidence=confidence,
+        max_runs=max_runs,
+        best_over=best_over,
+    )
     return with_a_report(lambda: launch(arguments))
 
 

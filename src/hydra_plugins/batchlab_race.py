@@ -1,6 +1,6 @@
 """`hydra/sweeper=race`. Every Hydra program on the machine imports this file, so it imports batchlab only to race."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
@@ -17,6 +17,7 @@ class RaceConf:
     confidence: float = 0.95
     max_runs: int | None = None  # By default it depends on the number of rows.
     best_over: str | None = None
+    rows: list[str] = field(default_factory=list)  # Further ones, each as overrides with spaces between.
     params: dict[str, str] | None = None
 
 

@@ -49,9 +49,9 @@ def overridden(words: Sequence[str], overrides: Sequence[str]) -> list[str]:
     return [*kept[:end], *overrides, *kept[end:]]
 
 
-def quoted(path: Path) -> str:
+def quoted(text: Path | str) -> str:
     """As the value of an override. Hydra's parser reads it first, and then OmegaConf looks for interpolations."""
-    text = re.sub(r"(\\*)\$\{", lambda found: 2 * found[1] + "\\${", str(path))
+    text = re.sub(r"(\\*)\$\{", lambda found: 2 * found[1] + "\\${", str(text))
     return "'" + re.sub(r"(\\*)('|$)", lambda found: 2 * found[1] + (found[2] and "\\'"), text) + "'"
 
 

@@ -1,6 +1,7 @@
 """From run folders to comparisons."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from batchlab.errors import UserError, closest, first_few
@@ -9,7 +10,7 @@ from batchlab.report.grouping import GROUPS, Row, group_runs
 from batchlab.report.naming import Names
 from batchlab.report.options import Options
 from batchlab.report.records import LeftOut, read_runs, without_replicate
-from batchlab.runs.race import RaceRecord
+from batchlab.runs.race import RaceRecord, row_overrides
 
 
 def read_comparisons(folders: Sequence[Path], options: Options) -> tuple[list[Comparison], list[LeftOut]]:
@@ -24,10 +25,11 @@ def read_comparisons(folders: Sequence[Path], options: Options) -> tuple[list[Co
     if not sections:
         return [], left_out
 
+    races = [_race_of(rows) for rows in sections]
+    sections = [[_as_entered(row, race) for row in rows] for rows, race in zip(sections, races, strict=True)]
     names = Names([row for rows in sections for row in rows], options.renames)
     comparisons = []
-    for rows in sections:
-        race = _race_of(rows)
+    for rows, race in zip(sections, races, strict=True):
         dropped = _never_finished(rows, failed) if len(sections) == 1 else {}
         if race is not None:  # It stopped running such a row, whose other runs were the lucky ones.
             for row in (row for row in rows if row.failures):
@@ -45,6 +47,18 @@ def read_comparisons(folders: Sequence[Path], options: Options) -> tuple[list[Co
 def _race_of(rows: Sequence[Row]) -> RaceRecord | None:
     folders = dict.fromkeys(run.path.parent for row in rows for run in row.runs.values())
     return next(filter(None, map(RaceRecord.read, folders)), None)
+
+
+def _as_entered(row: Row, race: RaceRecord | None) -> Row:
+    """What a `--row` sets goes into its own label alone."""
+    if race is None:
+        return row
+
+    def keys(overrides: Iterable[str]) -> set[str]:
+        return {word.lstrip("+~").partition("=")[0] for word in overrides}
+
+    of_others = keys(word for own in race.rows for word in row_overrides(own)) - keys(row.first.overrides)
+    return replace(row, values={key: value for key, value in row.values.items() if key not in of_others})
 
 
 def _never_finished(rows: Sequence[Row], failed: Sequence[LeftOut]) -> dict[str, str]:

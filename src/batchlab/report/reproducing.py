@@ -13,6 +13,7 @@ from batchlab.runs.race import RaceRecord
 def race_command(race: RaceRecord, run: Run) -> str:
     flags = ["--margin", f"{race.margin:g}", "--confidence", f"{race.confidence:g}", "--max-runs", str(race.max_runs)]
     flags += ["--best-over", race.best_over] if race.best_over else []
+    flags += [word for row in race.rows for word in ("--row", row)]
     return shlex.join(["batchlab", "race", *_config_flags(run), *race.overrides, *flags])
 
 

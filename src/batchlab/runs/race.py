@@ -1,7 +1,8 @@
 """race.json: what the latest race in a sweep folder was asked to decide."""
 
 import json
-from dataclasses import asdict, dataclass, fields
+import re
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from batchlab.runs.folder import RUN_FORMAT, read_json
@@ -18,6 +19,7 @@ class RaceRecord:
     Args:
         overrides: Those that make the rows.
         unsuitable: Where the race chose the samplers, why it left out each of the others.
+        rows: Those beside the grid, as typed.
     """
 
     overrides: list[str]
@@ -27,6 +29,7 @@ class RaceRecord:
     max_runs: int
     best_over: str | None
     unsuitable: dict[str, str]
+    rows: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, folder: Path) -> "RaceRecord | None":
@@ -36,10 +39,14 @@ class RaceRecord:
         from pydantic import TypeAdapter
 
         try:
-            stored = read_json(path)
-            return TypeAdapter(cls).validate_python({field.name: stored[field.name] for field in fields(cls)})
-        except (OSError, ValueError, KeyError) as error:
+            return TypeAdapter(cls).validate_python(read_json(path))
+        except (OSError, ValueError) as error:
             raise corrupt_file(path, error) from error
 
     def write(self, folder: Path) -> None:
         write_atomically(folder / RACE_FILE, json.dumps({"format": RUN_FORMAT, **asdict(self)}, indent=2) + "\n")
+
+
+def row_overrides(row: str) -> list[str]:
+    """Those in one `--row`. A space ends one only where the next key starts."""
+    return [word for word in re.split(r"\s+(?=[+~]*[\w./@]+=|~)", row.strip()) if word]

@@ -1,15 +1,18 @@
 """The rows of a race, and the job that each replicate of a row is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig
 
+from batchlab.config.overrides import explained
 from batchlab.config.schema import DataSettings
 from batchlab.errors import UserError
 from batchlab.runs.identity import REPLICATE_KEYS
+from batchlab.runs.race import row_overrides
 from batchlab.sweeps.grid import (
     Grid,
     grid_of,
@@ -28,7 +31,7 @@ class Entries:
     """What races, and on which data.
 
     Args:
-        rows: Each as an override for each key.
+        rows: Each as an override for each key that it sets.
         keys: Those in which the rows differ.
         unsuitable: Why each sampler that the race might have chosen was left out.
         splits: Those of the first row, as `Splits.describe` gives them.
@@ -60,8 +63,12 @@ class Entries:
         return self.rows[row] | {key: f"{key}={value}" for key, value in values.items()}
 
 
-def enter(sweep: DictConfig, best_over: str | None) -> Entries:
-    """The rows that the sweep's overrides make. With no sampler named, they have each sampler that suits them."""
+def enter(sweep: DictConfig, best_over: str | None, further: Sequence[str] = ()) -> Entries:
+    """The rows that the sweep's overrides make. With no sampler named, they have each sampler that suits them.
+
+    Args:
+        further: Each has overrides that, in place of the sweep's own for those keys, make more rows.
+    """
     grid, probe = _grid(sweep), Probe(sweep)
     if best_over is not None and best_over not in swept_keys(grid):
         raise UserError(f"--best-over {best_over} needs values to choose from. Add {best_over}=A,B,C.")
@@ -70,14 +77,22 @@ def enter(sweep: DictConfig, best_over: str | None) -> Entries:
         probe.usable(jobs_of(grid))  # What is wrong with the data is no fault of any sampler.
         names = GlobalHydra.instance().config_loader().get_group_options("sampler")
         grid = {"sampler": [f"sampler={name}" for name in names]} | grid
-    rows, keys, unsuitable = list(jobs_of(grid)), swept_keys(grid), {}
-    if chooses:
-        objections = [probe.objection(row) for row in rows]
-        named_by = [key for key in keys if key != best_over]
-        unsuitable = {_label(row, named_by): why for row, why in zip(rows, objections, strict=True) if why}
-        rows = [row for row, why in zip(rows, objections, strict=True) if not why]
-    rows = list({job_folder(job_config(sweep, row)): row for row in rows}.values())
-    if len({_label(row, [key for key in keys if key != best_over]) for row in rows}) < 2:
+    entered = [
+        (row, probe.objection(row) if chooses and "sampler" not in own else None)
+        for own in [{}, *map(_own_grid, further)]
+        for row in jobs_of(grid | own)
+    ]
+    keys = list(dict.fromkeys(key for row, _ in entered for key in row))
+    keys = [key for key in keys if len({row.get(key) for row, _ in entered}) > 1]
+    named_by = [key for key in keys if key != best_over]
+    unsuitable = {_label(row, named_by): why for row, why in entered if why}
+    rows = [row for row, why in entered if not why]
+    by_folder: dict[Path, dict[str, str]] = {}
+    for row in rows:
+        with explained(list(row.values())):
+            by_folder.setdefault(job_folder(job_config(sweep, row)), row)
+    rows = list(by_folder.values())
+    if len({_label(row, named_by) for row in rows}) < 2:
         reasons = "".join(f"\n  {label}: {why}" for label, why in unsuitable.items())
         raise UserError(f"A race needs two things to compare or more, such as sampler=random,meta.{reasons}")
 
@@ -100,5 +115,16 @@ def _grid(sweep: DictConfig) -> Grid:
     return {key: words for key, words in grid.items() if key not in REPLICATE_KEYS or len(words) == 1}
 
 
+def _own_grid(row: str) -> Grid:
+    with explained(words := row_overrides(row)):
+        grid = grid_of(words)
+    if not grid or any(key in REPLICATE_KEYS or key.startswith("hydra") for key in grid):
+        raise UserError(
+            f"--row {row!r} must have settings to train with, and no seed or split. "
+            "Try --row 'sampler=meta loss.memory=512'."
+        )
+    return grid
+
+
 def _label(row: Mapping[str, str], keys: list[str]) -> str:
-    return " ".join(row[key].removeprefix("sampler=") for key in keys)
+    return " ".join(row[key].removeprefix("sampler=") for key in [key for key in keys if key in row] or ["sampler"])

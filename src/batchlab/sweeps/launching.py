@@ -41,9 +41,10 @@ def launch(arguments: Sequence[str], recorded: bool = True) -> None:
             raise refusal.__cause__ or refusal from None
 
 
-def race_arguments(overrides: Sequence[str], **settings: float | str | None) -> list[str]:
+def race_arguments(overrides: Sequence[str], rows: Sequence[str] = (), **settings: float | str | None) -> list[str]:
     """The command for `launch`. Those of the sweeper's `settings` that are None are left as they are."""
     given = [f"hydra.sweeper.{name}={value}" for name, value in settings.items() if value is not None]
+    given += [f"hydra.sweeper.rows=[{','.join(map(quoted, rows))}]"] if rows else []
     return ["-m", RACE, *overrides, *given]
 
 

@@ -30,7 +30,8 @@ RUNS_PER_ROW = 30
 def run_race(sweep: DictConfig, context: HydraContext, launcher: Launcher) -> None:
     """It always starts from the first round. A job that is finished only checks its data, and gives its score again."""
     settings = sweep.hydra.sweeper
-    entries = enter(sweep, settings.best_over)
+    further = list(settings.rows)
+    entries = enter(sweep, settings.best_over, further)
     rows, sign = range(len(entries.rows)), -1 if entries.metric in LOWER_IS_BETTER else 1
     margin = default_margin(entries.metric, entries.splits) if settings.margin is None else settings.margin
     max_runs = RUNS_PER_ROW * len(rows) if settings.max_runs is None else settings.max_runs
@@ -39,7 +40,7 @@ def run_race(sweep: DictConfig, context: HydraContext, launcher: Launcher) -> No
         race = Race(len(rows), margin, settings.confidence, max_runs, methods)
     overrides = [word for word in sweep_overrides(sweep) if word.partition("=")[0] in entries.rows[0]]
     record = RaceRecord(
-        overrides, entries.metric, margin, race.confidence, max_runs, settings.best_over, entries.unsuitable
+        overrides, entries.metric, margin, race.confidence, max_runs, settings.best_over, entries.unsuitable, further
     )
     folder = SweepWatcher.record_command(sweep)
     record.write(folder)
@@ -90,7 +91,7 @@ def _would_fail_again(folder: RunFolder) -> bool:
 
 def _announce(entries: Entries, record: RaceRecord, folder: Path) -> None:
     labels = [entries.label(row) for row in range(len(entries.rows))]
-    which = listed(labels, MOST_NAMED) if len(entries.keys) == 1 else " x ".join(entries.keys)
+    which = listed(labels, MOST_NAMED) if len(entries.keys) == 1 or record.rows else " x ".join(entries.keys)
     _say(f"Racing {len(labels)} rows by validation {record.metric}: {which}.")
     for label, reason in entries.unsuitable.items():
         _say(f"  Left out {label}: {reason}")
