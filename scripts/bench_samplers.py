@@ -53,7 +53,7 @@ def against_peers() -> list[bool]:
     results = race(
         "PML MPerClassSampler",
         lambda: list(pml.MPerClassSampler(labels, GROUP, BATCH, length_before_new_iter=len(labels))),
-        35,
+        50,
         m_per_class=lambda: list(samplers.MPerClassSampler(labels, BATCH, GROUP)),
         meta=lambda: list(samplers.MetaSampler(labels, BATCH, GROUP)),
     )
@@ -70,7 +70,7 @@ def against_peers() -> list[bool]:
     results += race(
         "PML HierarchicalSampler",
         lambda: list(pml.HierarchicalSampler(nested, 128, 4)),
-        35,
+        50,
         hierarchical=lambda: list(samplers.HierarchicalSampler(nested, 128, 4)),
     )
     wide = np.column_stack([classes, classes % 1000])

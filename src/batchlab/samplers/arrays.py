@@ -10,19 +10,24 @@ def starts_of(sizes: np.ndarray) -> np.ndarray:
 
 def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """`range(start, start + size)` for each pair, end to end."""
-    return np.repeat(starts - starts_of(sizes), sizes) + np.arange(sizes.sum())
+    places = np.repeat(starts - starts_of(sizes), sizes)
+    places += np.arange(len(places))
+    return places
 
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
     """`np.argsort(keys, kind="stable")` for non-negative 32-bit keys.
 
-    Sorting each key with its position packed under it takes NumPy's SIMD sort, which is several times faster.
+    Sorting each key with its position packed under it takes NumPy's SIMD sort, which is several times faster,
+    and twice as fast again where both fit in 32 bits.
     """
-    packed = keys.astype(np.int64)
-    packed <<= 32
+    bits = max(len(keys) - 1, 0).bit_length()
+    packed = keys.astype(np.uint32 if bits + int(keys.max(initial=0)).bit_length() <= 32 else np.int64)
+    packed <<= bits
     packed |= np.arange(len(keys), dtype=np.uint32)
     packed.sort()
-    return packed.astype(np.uint32)
+    packed &= (1 << bits) - 1
+    return packed.astype(np.uint32, copy=False)
 
 
 def shuffle_runs(sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:

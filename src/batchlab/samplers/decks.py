@@ -65,31 +65,32 @@ class Decks:
         earlier = earlier if self._recordings is None else None
         # Requests are sorted by deck, so that those of one deck are a run.
         order = stable_order(decks.ravel()).astype(np.intp)
-        by_deck = decks.ravel()[order]
-        firsts = np.flatnonzero(np.r_[True, by_deck[1:] != by_deck[:-1]])
-        touched, counts = by_deck[firsts], np.diff(firsts, append=len(order))
-        lasts = firsts + counts - 1
+        by_deck = decks.take(order)
+        lasts = np.append(np.flatnonzero(by_deck[1:] != by_deck[:-1]), len(order) - 1)
+        touched, counts = by_deck[lasts], np.diff(lasts, prepend=-1)
 
         # Each request's shuffle, where 0 is the deck as it lies, and its turn within that shuffle.
         period = self._hands_per_shuffle[touched]
-        turn = np.arange(len(order)) + np.repeat(np.minimum(self._dealt[touched], period) - firsts, counts)
+        turn = spans(np.minimum(self._dealt[touched], period), counts)
         period = np.repeat(period, counts)
-        shuffle = (turn if earlier is None else turn - earlier.ravel()[order]) // period
+        shuffle = (turn if earlier is None else turn - earlier.take(order)) // period
         turn -= shuffle * period
         self._dealt[touched] = turn[lasts] + 1
 
         # [hand, requests] rather than the reverse, as NumPy is slow along a short last axis.
         size = np.repeat(self._sizes[touched], counts)
-        places = (turn * self._hand + np.arange(self._hand)[:, None]) % size
+        places = turn * self._hand % size + np.arange(self._hand)[:, None]
+        np.remainder(places, size, out=places, where=places >= size)
         hands = self._cards.take(places + np.repeat(self._starts[touched], counts))
-        if self._rng is not None and shuffle.any():
+        if self._rng is not None and shuffle[lasts].any():
             fresh, starts = self._reshuffle(touched, shuffle[lasts], self._rng)
             places += np.repeat(starts, counts) + (shuffle - 1) * size
-            hands = np.where(shuffle > 0, fresh.take(places, mode="clip"), hands)
+            np.copyto(hands, fresh.take(places, mode="clip"), where=shuffle > 0)
 
-        back = np.empty_like(order)
-        back[order] = np.arange(len(order))
-        return np.ascontiguousarray(hands.take(back, axis=1).T).reshape(*decks.shape, self._hand)
+        dealt = np.empty((len(order), self._hand), hands.dtype)
+        for seat, cards in enumerate(hands):
+            dealt[:, seat][order] = cards
+        return dealt.reshape(*decks.shape, self._hand)
 
     def _reshuffle(
         self, decks: np.ndarray, times: np.ndarray, rng: np.random.Generator

@@ -61,7 +61,7 @@ class MetaSampler(GroupedSampler):
             quota = np.bincount(self._classes[table].ravel(), minlength=len(self._index.names))
         decks = Decks(self._index, self.samples_per_class, rng, recordings=self._recordings, quota=quota)
         for first in range(0, len(table), self._block_rows):
-            classes = self._classes[table[first : first + self._block_rows]]
+            classes = self._classes.take(table[first : first + self._block_rows])
             yield decks.deal(classes).reshape(-1, self.batch_size)
 
     def _options(self) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def pack(groups: np.ndarray, batches: int, per_batch: int, rng: np.random.Genera
     Filling the table column by column is always valid, but keeps the same classes together row after row.
     Random pairs of rows then trade classes, which keeps it valid and mixes it (the Curveball algorithm).
     """
-    order = rng.permutation(len(groups)).astype(np.uint32)
+    order = rng.permutation(len(groups))
     counts = np.minimum(groups[order], batches)
     ends = np.cumsum(counts)
     surplus = rng.choice(ends[-1], ends[-1] - batches * per_batch, replace=False)
@@ -38,11 +38,13 @@ def pack(groups: np.ndarray, batches: int, per_batch: int, rng: np.random.Genera
         pairs = rng.permutation(batches)[: batches - batches % 2].reshape(-1, 2)
         for first in range(0, len(pairs), step):
             rows = pairs[first : first + step]
-            traded = _trade(table[rows].reshape(len(rows), -1), len(groups), rng)
+            traded = _trade(table.take(rows, axis=0).reshape(len(rows), -1), len(groups), rng)
             table[rows] = traded.reshape(len(rows), 2, per_batch)
 
-    table = order[table[rng.permutation(batches)]]
-    return rng.permuted(table, axis=1, out=table)
+    table = table[rng.permutation(batches)]
+    for first in range(0, batches, step):
+        table[first : first + step] = rng.permuted(order.take(table[first : first + step]), axis=1)
+    return table
 
 
 def _trade(pools: np.ndarray, classes: int, rng: np.random.Generator) -> np.ndarray:
@@ -51,12 +53,24 @@ def _trade(pools: np.ndarray, classes: int, rng: np.random.Generator) -> np.ndar
     bits = classes.bit_length()
     word, width = (np.uint32, 32) if bits <= 16 else (np.uint64, 64)
     pools.sort(axis=1)
-    keys = rng.integers(0, 1 << width, size=pools.shape, dtype=word)
+    keys = (_half_words(pools.size, rng) if width == 32 else rng.bit_generator.random_raw(pools.size)).reshape(
+        pools.shape
+    )
     number, ticket = word((1 << bits) - 1), word((1 << width) - (1 << bits))
     np.clip(keys, word(1 << bits), ticket - word(1), out=keys)
     keys &= ticket
-    rows, places = np.divmod(np.flatnonzero(pools[:, 1:] == pools[:, :-1]), pools.shape[1] - 1)
-    keys[rows, places], keys[rows, places + 1] = 0, ticket
+    shared = np.flatnonzero(pools.ravel()[1:] == pools.ravel()[:-1])
+    shared = shared[(shared + 1) % pools.shape[1] > 0]
+    keys.ravel()[shared], keys.ravel()[shared + 1] = 0, ticket
     keys |= pools
     keys.sort(axis=1)
-    return keys & number
+    keys &= number
+    return keys
+
+
+def _half_words(count: int, rng: np.random.Generator) -> np.ndarray:
+    """What `rng.integers` gives for an even count of any uint32, in half the time. It splits 64-bit words too."""
+    spare = rng.bit_generator.state["has_uint32"]  # Half of one, which an earlier draw left.
+    first = rng.integers(1 << 32, size=spare, dtype=np.uint32)
+    middle = rng.bit_generator.random_raw(count // 2 - spare).astype("<u8", copy=False).view("<u4")
+    return np.concatenate([first, middle, rng.integers(1 << 32, size=spare, dtype=np.uint32)])

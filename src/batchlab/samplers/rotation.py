@@ -11,12 +11,12 @@ def rotation(classes: int, per_batch: int, rows: int, rng: np.random.Generator |
     At any point the classes' turns differ by at most 1, and so do their counts within a row. A row's classes
     are therefore distinct when there are enough. Without `rng` every round is in the same order.
     """
-    left = np.empty(0, dtype=np.int32)
+    left = np.empty(0, dtype=np.intp)  # NumPy shuffles words of this size twice as fast as others.
     while True:
         turns = left
         if len(left) < rows * per_batch:
             count = -(-(rows * per_batch - len(left)) // classes)
-            rounds = np.tile(np.arange(classes, dtype=np.int32), (count, 1))
+            rounds = np.tile(np.arange(classes), (count, 1))
             if rng is not None:
                 rng.permuted(rounds, axis=1, out=rounds)
             turns = np.concatenate([left, rounds.ravel()])
