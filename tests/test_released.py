@@ -39,7 +39,8 @@ def signatures():
         module = importlib.import_module(f"batchlab{package}")
         for name in getattr(module, "__all__", ()):
             value = getattr(module, name)
-            members = {"": value} | (vars(value) if inspect.isclass(value) else {})
+            bases = [base for base in getattr(value, "__mro__", ()) if base.__module__.startswith("batchlab")]
+            members = {"": value} | {key: member for base in reversed(bases) for key, member in vars(base).items()}
             for member, function in members.items():
                 if not member.startswith("_") and (inspect.isfunction(function) or member == ""):
                     has_signature = callable(function) and function is not batchlab.UserError

@@ -7,4 +7,5 @@ options:
 miner: null
 miner_options: {}
 memory: 0  # Also compare with so many embeddings of earlier batches,
-memory_warmup: 0  # which are kept from this step on.
+memory_warmup: 0  # which are kept from this step on,
+memory_align: true  # and shifted to the batch's mean.

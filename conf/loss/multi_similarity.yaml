@@ -9,4 +9,5 @@ miner: MultiSimilarityMiner
 miner_options:
   epsilon: 0.1
 memory: 0  # Also compare with so many embeddings of earlier batches,
-memory_warmup: 0  # which are kept from this step on.
+memory_warmup: 0  # which are kept from this step on,
+memory_align: true  # and shifted to the batch's mean.

@@ -20,15 +20,19 @@ def batches(count=6):
 @pytest.mark.parametrize(
     ("name", "miner"), [("ContrastiveLoss", None), ("MultiSimilarityLoss", "MultiSimilarityMiner"), ("supcon", None)]
 )
-def test_it_has_the_values_of_pmls_which_counts_the_batch_too(name, miner):
+def test_it_is_the_mean_of_pmls_loss_within_the_batch_and_with_its_memory(name, miner):
+    options, mine = {"memory": MEMORY, "memory_align": False}, miner and getattr(miners, miner)()
     if name == "supcon":
-        ours, inner = losses.SupConLoss(0.1, memory=MEMORY), pml.SupConLoss(0.1)
+        ours, inner = losses.SupConLoss(0.1, **options), pml.SupConLoss(0.1)
     else:
-        ours, inner = losses.PMLLoss(name, 5, 7, miner=miner, memory=MEMORY), getattr(pml, name)()
-    theirs = pml.CrossBatchMemory(inner, 5, MEMORY + BATCH, miner and getattr(miners, miner)())
-    for embeddings, labels in batches():
-        # Of a batch that is partly forgotten, PML keeps the end and ours the start.
-        torch.testing.assert_close(ours(embeddings, labels), theirs(embeddings.flip(0), labels.flip(0)))
+        ours, inner = losses.PMLLoss(name, 5, 7, miner=miner, **options), getattr(pml, name)()
+    remembering = pml.CrossBatchMemory(inner, 5, MEMORY + BATCH, mine)  # Theirs holds the batch too.
+    for step, (x, labels) in enumerate(batches()):
+        found, within = ours(x.requires_grad_(), labels), inner(x, labels, mine and mine(x, labels))
+        # Of a batch that is partly forgotten, theirs keeps the end and ours the start.
+        across = remembering(x.flip(0), labels.flip(0))
+        expected = (within + across) / 2 if step else within
+        torch.testing.assert_close(*((value, torch.autograd.grad(value, x)) for value in (found, expected)))
 
 
 @pytest.mark.parametrize("kind", [losses.ProtoLoss, losses.AngleProtoLoss, losses.GE2ELoss])
@@ -36,24 +40,28 @@ def test_to_a_prototype_loss_each_stored_item_of_another_class_is_a_prototype(ki
     (stored, stored_labels), (x, labels) = batches(2)
     loss = kind(memory=MEMORY)
     loss(stored, stored_labels)
-    terms = []
+    stored, moving, terms = stored - stored.mean(dim=0) + x.mean(dim=0), x.clone().requires_grad_(), []
     for query in range(0, BATCH, 1 if kind is losses.GE2ELoss else 2):
         pairs = x.view(-1, 2, 5)[labels[::2] != labels[query]]
         others = pairs.mean(dim=1) if kind is losses.GE2ELoss else pairs[:, 1]
         prototypes = torch.cat([x[query ^ 1][None], others, stored[stored_labels != labels[query]]])
-        distances, cosines = (prototypes - x[query]).square().sum(dim=1), torch.cosine_similarity(prototypes, x[query])
-        terms.append(-(-distances if kind is losses.ProtoLoss else 10 * cosines).log_softmax(dim=0)[0])
-    assert loss(x, labels).item() == pytest.approx(torch.stack(terms).mean().item(), rel=1e-4)
+        logits = 10 * torch.cosine_similarity(prototypes, moving[query])
+        if kind is losses.ProtoLoss:
+            logits = -(prototypes - moving[query]).square().sum(dim=1)
+        terms.append(-logits.log_softmax(dim=0)[0])
+    found, expected = loss(moving, labels), (kind()(moving, labels) + torch.stack(terms).mean()) / 2
+    torch.testing.assert_close(*((value, torch.autograd.grad(value, moving)) for value in (found, expected)))
 
 
 def test_the_hardest_negative_of_a_triplet_may_be_a_stored_one():
     (stored, stored_labels), (x, labels) = ((torch.nn.functional.normalize(x), y) for x, y in batches(2))
-    loss = losses.TripletLoss(margin=1, hard_rank=1, hard_prob=1, memory=MEMORY)
+    loss, plain = losses.TripletLoss(1, 1, 1, memory=MEMORY, memory_align=False), losses.TripletLoss(1, 1, 1)
     loss(stored, stored_labels)
     distances = torch.cdist(x[::2], torch.cat([x[1::2], stored])).square()
     hardest = distances.masked_fill(labels[::2, None] == torch.cat([labels[1::2], stored_labels]), 9).min(dim=1)
     assert (hardest.indices >= 4).any()
-    torch.testing.assert_close(loss(x, labels), (distances.diagonal() - hardest.values + 1).relu().mean())
+    across = (distances.diagonal() - hardest.values + 1).relu().mean()
+    torch.testing.assert_close(loss(x, labels), (plain(x, labels) + across) / 2)
 
 
 def test_it_fills_only_in_training_and_after_its_warmup():

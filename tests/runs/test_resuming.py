@@ -235,7 +235,10 @@ def test_resume_builds_no_foreign_class_unless_it_is_trusted(train, tmp_path, ca
 
 @pytest.mark.parametrize(
     "word",
-    ["model._target_=os.mkdir", "--config-dir", "hydra.searchpath=[x]", "+hydra.job.env_set.A=1", "model=../mine"],
+    [
+        *("model._target_=os.mkdir", "--config-dir", "hydra.searchpath=[x]", "+hydra.job.env_set.A=1", "model=../mine"),
+        "hydra.sweeper.rows=['sampler=meta model=../mine']",
+    ],
 )
 def test_nor_does_it_repeat_a_sweep_that_could_bring_one_in(tmp_path, capsys, word):
     commands = [{"arguments": ["-m", "seed=0,1", word], "working_folder": str(tmp_path)}]

@@ -86,11 +86,35 @@ def test_a_row_that_diverges_is_dropped_and_is_not_tried_again(small, tmp_path, 
 def test_with_no_sampler_named_it_takes_those_that_suit(small, tmp_path, capsys):
     np.savez("flat.npz", x=np.random.default_rng(0).normal(size=(400, 4)), y=np.arange(400) % 100)
     settings = [*small, "dataset.path=flat.npz", "loss=angleproto", "batch_size=8", "group_size=2"]
-    assert main(["race", *settings, "--max-runs", "4", "hydra.sweep.dir=race"]) == 0
+    assert main(["race", *settings, "--max-runs", "6", "hydra.sweep.dir=race"]) == 0
     reasons = dict(re.findall(r"Left out (\w+): (.*)", capsys.readouterr().out))
     assert reasons.keys() == {"balanced", "hierarchical", "imbalanced", "random", "sequential"}
     assert ("superclasses" in reasons["hierarchical"], "loss=angleproto" in reasons["random"]) == (True, True)
-    assert sorted(verdict(tmp_path / "race")["candidates"]) == ["hard", "m_per_class", "meta", "perfect"]
+    assert sorted(verdict(tmp_path / "race")["candidates"]) == [
+        "graph",
+        "hard",
+        "m_per_class",
+        "meta",
+        "perfect",
+        "priority",
+    ]
+
+
+def test_a_row_beside_the_grid_is_called_by_its_own_settings_alone(small, tmp_path, capsys):
+    rows = ["sampler=meta loss.memory=64", "group_size=2  optimizer.betas=[0.8, 0.9]", "sampler=meta"]
+    (found,) = batchlab.race(*small, "sampler=hard,meta", rows=rows, margin=9, folder="race")["comparisons"]
+    own = [f"{name} group_size=2 optimizer.betas=[0.8,0.9]" for name in ("hard", "meta")]
+    labels = [" ".join(sorted(label.split(), key=lambda word: ("=" in word, word))) for label in found["candidates"]]
+    assert sorted(labels) == sorted(["hard", "meta", "meta loss.memory=64", *own])
+    assert "Racing 5 rows" in capsys.readouterr().out
+
+    before, report = jobs(tmp_path / "race"), (tmp_path / "race/report.md").read_text()
+    assert (
+        main(["race", "hydra.sweep.dir=race", *shlex.split(re.search("^batchlab race (.*)", report, re.MULTILINE)[1])])
+        == 0
+    )
+    assert main(["resume", "race"]) == 0
+    assert (jobs(tmp_path / "race"), verdict(tmp_path / "race")) == (before, found)
 
 
 def test_it_goes_through_the_folds_and_then_cuts_new_ones(small, tmp_path):
@@ -127,6 +151,10 @@ def test_on_a_given_validation_set_only_the_seed_varies_and_changed_data_stops_i
         ("sampler=meta,hard --max-runs 1", "hydra.sweeper.max_runs=2"),
         ("sampler=meta,hard --confidence 95", "hydra.sweeper.confidence=0.95"),
         ("sampler=meta optimizer.lr=interval(0,1)", "List some"),
+        ("sampler=meta --row seed=3", "no seed or split"),
+        ("sampler=meta --row loss.memry=8", "loss.memory"),
+        ("sampler=meta --row hard", "hard"),
+        ("sampler=meta --row dataset.split_seed=1", "different data"),
         ("dataset.path=nowhere.npz", "nowhere.npz"),
     ],
 )

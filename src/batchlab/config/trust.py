@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.errors import UserError, first_few
+from batchlab.runs.race import row_overrides
 
+ROWS = "hydra.sweeper.rows"
 KNOWN_TARGET = re.compile(
     r"auto"
     r"|batchlab\.(data|samplers|models|losses|training)\.[A-Za-z]\w*"
@@ -38,11 +40,16 @@ def foreign_targets(config: Any) -> list[str]:
 
 def foreign_words(arguments: Sequence[str]) -> list[str]:
     """Those of a command that could bring in code: classes, config files, and Hydra's own settings."""
-    return [
-        word
-        for word in arguments
-        if "_target_" in word or "${" in word or re.search(r"[/\\]", _choice(word)) or not PLAIN_WORD.fullmatch(word)
-    ]
+    return [word for word in arguments if "_target_" in word or "${" in word or not _is_plain(word)]
+
+
+def _is_plain(word: str) -> bool:
+    if word.startswith(f"{ROWS}="):
+        from batchlab.config.overrides import parsed
+
+        rows = parsed([word])[ROWS]
+        return isinstance(rows, list) and not foreign_words([own for row in rows for own in row_overrides(str(row))])
+    return bool(PLAIN_WORD.fullmatch(word)) and not re.search(r"[/\\]", _choice(word))
 
 
 def require_trust(foreign: Sequence[str], source: object) -> None:

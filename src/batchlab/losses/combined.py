@@ -5,17 +5,22 @@ from torch import nn
 
 from batchlab.errors import positive
 from batchlab.losses.classification import AMSoftmaxLoss, SoftmaxLoss
+from batchlab.losses.memory import References
 from batchlab.losses.needs import Needs
 from batchlab.losses.prototypes import AngleProtoLoss
 from batchlab.losses.supcon import SupConLoss
 
 
-class DefaultLoss(nn.Module):
-    """`SupConLoss` plus `class_weight` times `AMSoftmaxLoss`.
+class _WholeBatchSupCon(SupConLoss):
+    """Averaged over its anchors alone, the few chance pairs of a shuffled batch would get the weight of all its items,
+    and their noise would drown the other term."""
 
-    Both are averaged over the whole batch. Averaged over its anchors alone, the pair term would give the few chance
-    pairs of a shuffled batch the weight of all its items, and their noise would drown the other term.
-    """
+    def _against(self, embeddings: torch.Tensor, labels: torch.Tensor, references: References) -> torch.Tensor:
+        return self._per_item(embeddings, labels, references)[0].mean()
+
+
+class DefaultLoss(nn.Module):
+    """`SupConLoss` plus `class_weight` times `AMSoftmaxLoss`, both averaged over the whole batch."""
 
     needs = Needs()
 
@@ -29,15 +34,15 @@ class DefaultLoss(nn.Module):
         class_weight: float = 0.5,
         memory: int = 0,
         memory_warmup: int = 0,
+        memory_align: bool = True,
     ) -> None:
         super().__init__()
-        self.pairs = SupConLoss(temperature, memory, memory_warmup)
+        self.pairs = _WholeBatchSupCon(temperature, memory, memory_warmup, memory_align)
         self.classes = AMSoftmaxLoss(embedding_dim, num_classes, margin, scale)
         self.class_weight = positive("class_weight", class_weight, example=0.5)
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        pairs = self.pairs.per_item(embeddings, labels)[0].mean()
-        return pairs + self.class_weight * self.classes(embeddings, labels)
+        return self.pairs(embeddings, labels) + self.class_weight * self.classes(embeddings, labels)
 
 
 class SoftmaxProtoLoss(nn.Module):
@@ -46,11 +51,17 @@ class SoftmaxProtoLoss(nn.Module):
     needs = Needs()
 
     def __init__(
-        self, embedding_dim: int, num_classes: int, init_w: float = 10.0, memory: int = 0, memory_warmup: int = 0
+        self,
+        embedding_dim: int,
+        num_classes: int,
+        init_w: float = 10.0,
+        memory: int = 0,
+        memory_warmup: int = 0,
+        memory_align: bool = True,
     ) -> None:
         super().__init__()
         self.softmax = SoftmaxLoss(embedding_dim, num_classes)
-        self.angleproto = AngleProtoLoss(init_w, memory, memory_warmup)
+        self.angleproto = AngleProtoLoss(init_w, memory, memory_warmup, memory_align)
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         return self.softmax(embeddings, labels) + self.angleproto(embeddings, labels)

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from batchlab.errors import UserError, closest
-from batchlab.losses.memory import PairLoss
+from batchlab.losses.memory import PairLoss, References
 from batchlab.losses.needs import Needs
 from batchlab.options.checking import check_options, rejects_options
 from batchlab.options.signatures import parameters
@@ -36,8 +36,9 @@ class PMLLoss(PairLoss):
         miner_options: Mapping[str, Any] | None = None,
         memory: int = 0,
         memory_warmup: int = 0,
+        memory_align: bool = True,
     ) -> None:
-        super().__init__(memory, memory_warmup)
+        super().__init__(memory, memory_warmup, memory_align)
         from pytorch_metric_learning import losses, miners
 
         if miner is None and miner_options:
@@ -58,21 +59,19 @@ class PMLLoss(PairLoss):
         has_proxies = "num_classes" in parameters(type(self.loss))[0]
         self.needs = Needs() if has_proxies else Needs(classes=2, paired_classes=1)
 
-    def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    def _against(self, embeddings: torch.Tensor, labels: torch.Tensor, references: References) -> torch.Tensor:
         if hasattr(self.loss, "hist_"):  # DynamicSoftMarginLoss keeps the last step's graph in it.
             self.loss.hist_ = self.loss.hist_.detach()
-        if self.memory is not None:
-            return self._against(embeddings, labels, *self._with_memory(embeddings, labels))
+        if references.from_memory:
+            return self._against_memory(embeddings, labels, references)
         if self.miner is None:
             return self.loss(embeddings, labels)
         return self.loss(embeddings, labels, self.miner(embeddings, labels))
 
-    def _against(
-        self, embeddings: torch.Tensor, labels: torch.Tensor, others: torch.Tensor, their_labels: torch.Tensor
-    ) -> torch.Tensor:
-        """`others` start with the batch itself, and no item is its own positive."""
+    def _against_memory(self, embeddings: torch.Tensor, labels: torch.Tensor, references: References) -> torch.Tensor:
         from pytorch_metric_learning.utils.loss_and_miner_utils import get_all_pairs_indices, remove_self_comparisons
 
+        others, their_labels = references.embeddings, torch.cat([labels, references.stored_labels])
         if self.miner is None:
             tuples = get_all_pairs_indices(labels, their_labels)
         else:

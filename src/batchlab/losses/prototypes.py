@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from batchlab.errors import positive
 from batchlab.losses.groups import Groups
-from batchlab.losses.memory import PairLoss
+from batchlab.losses.memory import PairLoss, References
 from batchlab.losses.needs import Needs
 
 
@@ -18,10 +18,9 @@ class ProtoLoss(PairLoss):
 
     needs = Needs(classes=2, paired_classes=2)
 
-    def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        groups = Groups(labels)
-        prototypes = (groups.sums(embeddings) - embeddings) / (groups.sizes[:, None] - 1).clamp(min=1)
-        stored, stored_labels = self._recalled(embeddings, labels)
+    def _against(self, embeddings: torch.Tensor, labels: torch.Tensor, references: References) -> torch.Tensor:
+        groups, (batch, stored, stored_labels) = Groups(labels), references
+        prototypes = (groups.sums(batch) - batch) / (groups.sizes[:, None] - 1).clamp(min=1)
         logits = self._logits(embeddings, torch.cat([prototypes, stored]))
         return groups.cross_entropy(logits, groups.leaders, stored_labels)
 
@@ -33,8 +32,10 @@ class ProtoLoss(PairLoss):
 class _CosineLogits(PairLoss):
     """`w * cos + b`. The softmax ignores b, so it is no option; it is kept as the published losses have it."""
 
-    def __init__(self, init_w: float = 10.0, memory: int = 0, memory_warmup: int = 0) -> None:
-        super().__init__(memory, memory_warmup)
+    def __init__(
+        self, init_w: float = 10.0, memory: int = 0, memory_warmup: int = 0, memory_align: bool = True
+    ) -> None:
+        super().__init__(memory, memory_warmup, memory_align)
         self.w = nn.Parameter(torch.tensor(positive("init_w", init_w, example=10)))
         self.b = nn.Parameter(torch.tensor(-5.0))
 
@@ -54,11 +55,10 @@ class GE2ELoss(_CosineLogits):
 
     needs = Needs(classes=2, paired_classes=2)
 
-    def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        groups = Groups(labels)
-        sums = groups.sums(embeddings)  # A cosine does not see length, so sums serve as centroids.
-        stored, stored_labels = self._recalled(embeddings, labels)
+    def _against(self, embeddings: torch.Tensor, labels: torch.Tensor, references: References) -> torch.Tensor:
+        groups, (batch, stored, stored_labels) = Groups(labels), references
+        sums = groups.sums(batch)  # A cosine does not see length, so sums serve as centroids.
         cosines = F.normalize(embeddings) @ F.normalize(torch.cat([sums, stored])).T
-        without_self = F.cosine_similarity(embeddings, sums - embeddings)
+        without_self = F.cosine_similarity(embeddings, sums - batch)
         cosines = cosines.scatter(1, groups.nth(0)[:, None], without_self[:, None])
         return groups.cross_entropy(self._scaled(cosines), groups.sizes >= 2, stored_labels)

@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional as F
 
 from batchlab.errors import positive
-from batchlab.losses.memory import PairLoss
+from batchlab.losses.memory import PairLoss, References
 from batchlab.losses.needs import Needs
 
 
@@ -13,18 +13,25 @@ class SupConLoss(PairLoss):
 
     needs = Needs(classes=2, paired_classes=1)
 
-    def __init__(self, temperature: float = 0.1, memory: int = 0, memory_warmup: int = 0) -> None:
-        super().__init__(memory, memory_warmup)
+    def __init__(
+        self, temperature: float = 0.1, memory: int = 0, memory_warmup: int = 0, memory_align: bool = True
+    ) -> None:
+        super().__init__(memory, memory_warmup, memory_align)
         self.temperature = positive("temperature", temperature, example=0.1)
 
-    def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        per_item, anchors = self.per_item(embeddings, labels)
+    def per_item(self, embeddings: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each item's loss within the batch, which is 0 if it has no positive, and how many have one."""
+        return self._per_item(embeddings, labels, References.own(embeddings, labels))
+
+    def _against(self, embeddings: torch.Tensor, labels: torch.Tensor, references: References) -> torch.Tensor:
+        per_item, anchors = self._per_item(embeddings, labels, references)
         return per_item.sum() / anchors.clamp(min=1)
 
-    def per_item(self, embeddings: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each item's loss, which is 0 if it has no positive, and how many have one."""
-        unit = F.normalize(embeddings)
-        others, their_labels = self._with_memory(unit, labels)
+    def _per_item(
+        self, embeddings: torch.Tensor, labels: torch.Tensor, references: References
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        unit, their_labels = F.normalize(embeddings), torch.cat([labels, references.stored_labels])
+        others = F.normalize(references.embeddings) if references.from_memory else unit
         itself = torch.eye(len(labels), len(their_labels), dtype=torch.bool, device=labels.device)
         # Finite, since -inf times the 0 of the mask below would be NaN.
         logits = (unit @ others.T / self.temperature).masked_fill(itself, -1e9)

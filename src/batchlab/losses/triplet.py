@@ -5,7 +5,7 @@ from torch.nn import functional as F
 
 from batchlab.errors import number_in, whole_number
 from batchlab.losses.groups import Groups, masked_mean
-from batchlab.losses.memory import PairLoss
+from batchlab.losses.memory import PairLoss, References
 from batchlab.losses.needs import Needs
 from batchlab.system.tensors import sent_to
 
@@ -20,23 +20,29 @@ class TripletLoss(PairLoss):
     needs = Needs(classes=2, paired_classes=2)
 
     def __init__(
-        self, margin: float = 0.1, hard_rank: int = 10, hard_prob: float = 0.5, memory: int = 0, memory_warmup: int = 0
+        self,
+        margin: float = 0.1,
+        hard_rank: int = 10,
+        hard_prob: float = 0.5,
+        memory: int = 0,
+        memory_warmup: int = 0,
+        memory_align: bool = True,
     ) -> None:
-        super().__init__(memory, memory_warmup)
+        super().__init__(memory, memory_warmup, memory_align)
         self.margin = number_in("margin", margin, 0, 4, example=0.1)
         self.hard_rank = whole_number("hard_rank", hard_rank)
         self.hard_prob = number_in("hard_prob", hard_prob, 0, 1, example=0.5)
 
-    def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    def _against(self, embeddings: torch.Tensor, labels: torch.Tensor, references: References) -> torch.Tensor:
         groups = Groups(labels)
         unit = F.normalize(embeddings)
-        stored, stored_labels = self._recalled(unit, labels)
-        distances = 2 - 2 * unit @ torch.cat([unit[groups.nth(1)], stored]).T  # [anchors, positives and memory]
-        negatives = groups.negatives(stored_labels)
+        others = F.normalize(references.embeddings) if references.from_memory else unit
+        distances = 2 - 2 * unit @ torch.cat([others[groups.nth(1)], others[len(unit) :]]).T  # [anchors, candidates]
+        negatives = groups.negatives(references.stored_labels)
         nearest_first = distances.detach().masked_fill(~negatives, torch.inf).argsort(dim=1, stable=True)
         # Drawn on the CPU, so that a seed picks the same ranks on every device.
         coin, draw = sent_to(labels.device, torch.rand(2, len(labels)))
-        others = negatives.sum(dim=1)
-        ranks = (draw * torch.where(coin < self.hard_prob, others.clamp(max=self.hard_rank), others)).long()
+        counts = negatives.sum(dim=1)
+        ranks = (draw * torch.where(coin < self.hard_prob, counts.clamp(max=self.hard_rank), counts)).long()
         to_negative = distances.gather(1, nearest_first.gather(1, ranks[:, None]))[:, 0]
-        return masked_mean(F.relu(distances.diagonal() - to_negative + self.margin), groups.leaders & (others > 0))
+        return masked_mean(F.relu(distances.diagonal() - to_negative + self.margin), groups.leaders & (counts > 0))

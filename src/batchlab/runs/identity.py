@@ -17,6 +17,7 @@ ADDED_SETTINGS: dict[str, Any] = {
     "sampler.cluster_every": 50,
     "loss.memory": 0,
     "loss.memory_warmup": 0,
+    "loss.memory_align": True,
 }
 """Each key that the first release lacked, with the value that does what was done without it.
 

@@ -22,7 +22,7 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
     and twice as fast again where both fit in 32 bits.
     """
     bits = max(len(keys) - 1, 0).bit_length()
-    packed = keys.astype(np.uint32 if bits + int(keys.max(initial=0)).bit_length() <= 32 else np.int64)
+    packed: np.ndarray = keys.astype(np.uint32 if bits + int(keys.max(initial=0)).bit_length() <= 32 else np.int64)
     packed <<= bits
     packed |= np.arange(len(keys), dtype=np.uint32)
     packed.sort()

@@ -32,11 +32,11 @@ class GraphSampler(AdaptiveSampler, GroupedSampler):
         small_classes: SmallClasses = "drop",
         refresh_every: int = 20,
         *,
-        recordings: Labels = None,
         seed: int = 0,
         num_batches: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
+        recordings: Labels = None,
     ) -> None:
         super().__init__(labels, batch_size, seed=seed, num_batches=num_batches, rank=rank, world_size=world_size)
         self._form_groups(samples_per_class, small_classes, recordings)

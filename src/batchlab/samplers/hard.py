@@ -34,11 +34,11 @@ class HardClassSampler(AdaptiveSampler, MetaSampler):
         hard_share: float = 0.5,
         refresh_every: int = 50,
         *,
-        recordings: Labels = None,
         seed: int = 0,
         num_batches: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
+        recordings: Labels = None,
     ) -> None:
         super().__init__(
             labels,

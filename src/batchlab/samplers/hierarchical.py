@@ -55,13 +55,13 @@ class HierarchicalSampler(AdaptiveSampler):
         outer_label: int = 1,
         small_classes: SmallClasses = "repeat",
         *,
-        clusters: int | Literal["auto"] | None = None,
-        cluster_every: int = CLUSTER_EVERY,
-        recordings: Labels = None,
         seed: int = 0,
         num_batches: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
+        clusters: int | Literal["auto"] | None = None,
+        cluster_every: int = CLUSTER_EVERY,
+        recordings: Labels = None,
     ) -> None:
         if clusters is not None and _is_flat(labels_2d):
             index = ClassIndex.of(labels_2d)

@@ -44,11 +44,11 @@ class PerfectSampler(BatchSampler):
         drop_last: bool = True,
         small_classes: SmallClasses = "drop",
         *,
-        recordings: Labels = None,
         seed: int = 0,
         num_batches: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
+        recordings: Labels = None,
     ) -> None:
         super().__init__(labels, batch_size, seed=seed, num_batches=num_batches, rank=rank, world_size=world_size)
         index = self._index
