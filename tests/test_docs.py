@@ -51,6 +51,7 @@ def examples(tmp_path_factory):
     for folder, names in (("photos", photos), ("faces", photos), ("staff", photos[:8])):
         write_images(home / folder, names)
     write_images(home, ["visitor.jpg", *(f"others/guest{g}/{n}.jpg" for g in range(2) for n in range(2))])
+    write_images(home / "videos", [name.replace("/", f"/take{n % 2}/") for n, name in enumerate(photos)])
     write_images(home / "flat", [name.replace("/", "_") for name in photos])
     shutil.make_archive(home / "photos", "zip", home, "photos")
     (home / "photos.csv").write_text("".join(f"photos/{name},{name.split('/')[0]}\n" for name in photos))
