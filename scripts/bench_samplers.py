@@ -1,6 +1,6 @@
 """Time batchlab's samplers against their peers, and at the size of the largest face sets.
 
-    python scripts/bench_samplers.py [--only peers|scale]
+    python scripts/bench_samplers.py [--only peers|scale|adaptive]
 
 Every time covers building the sampler and listing one epoch. Exits with 1 if a target is missed.
 """
@@ -11,6 +11,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -118,8 +119,30 @@ def at_scale() -> list[bool]:
     return results
 
 
+def observe_many(name: str) -> tuple[float, float]:
+    """Milliseconds a batch, and the peak gigabytes of this whole process, with a saved state."""
+    labels, rng = long_tail(1_000_000, 100_000), np.random.default_rng(0)
+    kinds = {"hard": samplers.HardClassSampler, "graph": samplers.GraphSampler, "priority": samplers.PrioritySampler}
+    sampler = kinds.get(name, partial(samplers.HierarchicalSampler, clusters="auto"))(labels, BATCH, GROUP)
+    embeddings, start = rng.normal(size=(BATCH, 512)), time.perf_counter()
+    for batch in islice(sampler, 500):
+        sampler.observe(batch, embeddings)
+    elapsed = time.perf_counter() - start
+    sampler.state_dict()
+    return elapsed / 500 * 1e3, peak_gigabytes()
+
+
+def many_classes() -> list[bool]:
+    print("1M items in 100,000 classes, observing 500 batches of 512 dimensions")
+    results = []
+    for name in ("hard", "graph", "priority", "clusters"):
+        milliseconds, peak = in_fresh_process(observe_many, name)
+        results.append(verdict(f"{name:13}{milliseconds:5.1f} ms a batch {peak:5.2f} GB (target 1 GB)", peak <= 1))
+    return results
+
+
 def main() -> int:
-    parts = {"scale": at_scale, "peers": against_peers}
+    parts = {"scale": at_scale, "adaptive": many_classes, "peers": against_peers}
     parser = arguments(__doc__)
     parser.add_argument("--only", choices=parts)
     only = parser.parse_args().only
