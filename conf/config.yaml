@@ -42,6 +42,7 @@ trainer:
   device: auto  # cpu, cuda, cuda:1 or mps.
   precision: auto  # fp32, bf16 or fp16. auto takes bf16 where the hardware is fast at it.
   micro_batch_size: null  # The most items that the model takes at once. The loss still sees the whole batch.
+  clip_grad_norm: null  # The most that the length of the model's gradient may be. The loss's own is not clipped.
   compile: false  # Train through torch.compile, which pays off in long runs.
   eval_every: 200  # In steps, and always after the last.
   checkpoint_every: 200

@@ -14,6 +14,9 @@ from tests.support import history, losses, metrics, write_images
 pytestmark = pytest.mark.slow
 GROUPS = config_groups()
 FOR_AUDIO = ("tdnn", "ecapa_tdnn", "resnetse34l", "resnetse34v2", "musan", "specaugment")
+FOR_IMAGES = {
+    group: [name for name in GROUPS[group] if name not in (*FOR_AUDIO, "onnx")] for group in ("model", "augment")
+}
 
 
 @pytest.fixture
@@ -37,12 +40,10 @@ def test_every_shipped_choice_learns(train, vectors, untrained, choice):
     assert result["test"]["map_at_r"] > untrained["map_at_r"] + 0.15
 
 
-@pytest.mark.parametrize(
-    "choice", [f"{group}={name}" for group in ("model", "augment") for name in GROUPS[group] if name not in FOR_AUDIO]
-)
+@pytest.mark.parametrize("choice", [f"{group}={name}" for group, names in FOR_IMAGES.items() for name in names])
 def test_every_shipped_choice_for_images_runs(train, pictures, choice, tmp_path):
-    offline = ["model.pretrained=false"] * (choice == "model=timm")
-    result = train(*pictures, choice, *offline, "trainer.steps=2", "batch_size=8", "trainer.precision=fp32")
+    cheaper = {"model=timm": ["model.pretrained=false"], "model=iresnet": ["model.depth=18"]}.get(choice, [])
+    result = train(*pictures, choice, *cheaper, "trainer.steps=2", "batch_size=8", "trainer.precision=fp32")
     assert (result["status"], len(history(tmp_path / "run"))) == ("finished", 2)
 
 

@@ -57,3 +57,8 @@ def first_few(values: Iterable[object], limit: int = 3) -> str:
     """`a, b, c and 9 more`."""
     names = [str(value) for value in values]
     return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+
+
+def first_line(error: BaseException) -> str:
+    """Of a library's error, as a cause to quote."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -22,7 +22,11 @@ CASES = {
     "images": "{pictures} model=mlp dataset.crop_size=10 dataset.flips=true loader.workers=1 "
     "dataset.train_transform={{_target_:torchvision.transforms.RandomInvert}}",
     "handed_over": "{vectors} sampler=hard sampler.refresh_every=3 batch_size=32 schedule=constant loss.memory=50",
+    "divided": "{vectors} loss=arcface loss.scale=16 optimizer=sgd trainer.clip_grad_norm=5 schedule=constant",
+    "sampled": "{vectors} loss=adaface loss.scale=16 loss.sample_rate=0.1 batch_size=4 group_size=2 schedule=constant "
+    "trainer.micro_batch_size=1",
 }
+HANDED_OVER = ("handed_over", "divided", "sampled")
 
 
 @pytest.fixture(scope="module")
@@ -33,11 +37,12 @@ def settings(vectors, pictures):
 
 @pytest.fixture(scope="module")
 def on_two(settings, pictures, tmp_path_factory):
-    """All the runs in one launch, which takes longer than they do. One of them was begun by a single process."""
+    """All the runs in one launch, which takes longer than they do. Some were begun by a single process."""
     home = tmp_path_factory.mktemp("ranks")
-    batchlab.train(*settings["handed_over"], "trainer.steps=10", folder=home / "handed_over")
+    for case in HANDED_OVER:
+        batchlab.train(*settings[case], "trainer.steps=10", folder=home / case)
     runs = settings | {
-        "begun": [*settings["handed_over"], "trainer.steps=10"],
+        **{f"begun_{case}": [*settings[case], "trainer.steps=10"] for case in HANDED_OVER},
         "batch_norm": [*COMMON.split(), *pictures, "trainer.steps=4", "evaluation.batch_size=5"],
     }
     (home / "runs.py").write_text(
@@ -51,8 +56,8 @@ json.dump(results, open(f"results{{os.environ['RANK']}}.json", "w"))
     return home
 
 
-def assert_alike(run, alone):
-    assert list(map(float, losses(run))) == pytest.approx(list(map(float, losses(alone))), abs=1e-4)
+def assert_alike(run, alone, tolerance=1e-4):
+    assert list(map(float, losses(run))) == pytest.approx(list(map(float, losses(alone))), abs=tolerance)
     found, expected = metrics(run), metrics(alone)
     assert all(found[key] == expected[key] for key in ("status", "identity", "best_step", "protocol"))
     for part in ("validation", "test"):
@@ -63,14 +68,15 @@ def assert_alike(run, alone):
 def test_two_ranks_make_the_experiment_of_one(on_two, settings, tmp_path, case):
     batchlab.train(*settings[case], folder=tmp_path)
     assert metrics(on_two / case)["hardware"]["ranks"] == 2
-    assert_alike(on_two / case, tmp_path)
+    assert_alike(on_two / case, tmp_path, 1e-5 if case == "divided" else 1e-4)
 
 
-def test_a_run_saved_on_two_ranks_resumes_on_one(on_two, settings):
+@pytest.mark.parametrize("case", HANDED_OVER)
+def test_a_run_saved_on_two_ranks_resumes_on_one(on_two, settings, case):
     assert (on_two / "results0.json").read_text() == (on_two / "results1.json").read_text()
-    batchlab.train(*settings["handed_over"], folder=on_two / "begun")
-    assert "Resuming after step 10" in (on_two / "begun/train.log").read_text()
-    assert_alike(on_two / "begun", on_two / "handed_over")
+    batchlab.train(*settings[case], folder=on_two / f"begun_{case}")
+    assert "Resuming after step 10" in (on_two / f"begun_{case}/train.log").read_text()
+    assert_alike(on_two / f"begun_{case}", on_two / case)
 
 
 def test_with_batch_norm_the_scores_are_those_of_the_saved_weights(on_two, pictures, tmp_path):

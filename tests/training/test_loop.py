@@ -243,3 +243,21 @@ def test_fused_adam_resumes_from_moments_in_another_memory_layout():
     stored = stepped(torch.contiguous_format)
     same, other = (stepped(layout, stored)["model"] for layout in (torch.contiguous_format, torch.channels_last))
     torch.testing.assert_close(other, same)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_clipping_limits_the_models_step_and_not_the_losss(precision):
+    def moves(limit):
+        run = trainer(1, precision=precision, clip_grad_norm=limit)
+        parts = list(run.state.model.parameters()), list(run.state.loss.parameters())
+        run.state.optimizer = torch.optim.SGD([*parts[0], *parts[1]], lr=1)
+        run.state.scaler = torch.amp.GradScaler("cpu", init_scale=64, enabled=precision == "fp16")
+        before = [nn.utils.parameters_to_vector(part) for part in parts]
+        run.fit()
+        return [
+            (nn.utils.parameters_to_vector(part) - old).norm().item() for part, old in zip(parts, before, strict=True)
+        ]
+
+    free = moves(None)
+    assert moves(free[0] / 4) == pytest.approx([free[0] / 4, free[1]], rel=1e-3)
+    assert moves(free[0] * 2) == pytest.approx(free)

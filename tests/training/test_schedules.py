@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.optim import lr_scheduler
 
-from batchlab.training import CosineSchedule, ExponentialSchedule, StepSchedule
+from batchlab.training import CosineSchedule, ExponentialSchedule, LinearSchedule, MultiStepSchedule, StepSchedule
 
 
 def rates(make, steps):
@@ -31,3 +31,10 @@ def test_exponential_fades_in_torchs_decay():
     schedule = ExponentialSchedule(8, warmup=1, final=0.5**8, unit="epochs", steps_per_epoch=4)
     decay, fade = rates(lambda o: lr_scheduler.ExponentialLR(o, 0.5), 8), [0.25, 0.5, 0.75, 1, 1, 1, 1, 1]
     assert list(map(schedule, range(8))) == pytest.approx([a * b for a, b in zip(decay, fade, strict=True)])
+
+
+def test_linear_and_multistep_agree_with_torch():
+    line = rates(lambda o: lr_scheduler.PolynomialLR(o, 20, power=1), 20)
+    assert list(map(LinearSchedule(22, warmup=2), range(22))) == pytest.approx([0.5, 1, *line])
+    cuts = rates(lambda o: lr_scheduler.MultiStepLR(o, [6, 15], 0.1), 20)
+    assert list(map(MultiStepSchedule([2, 5], steps_per_epoch=3), range(20))) == pytest.approx(list(cuts))

@@ -20,10 +20,13 @@ from batchlab.data.image.augment import ImageAugment
 from batchlab.data.source import Kind, KindName
 from batchlab.errors import UserError
 from batchlab.losses.needs import Needs, check_pairing
+from batchlab.losses.partial_fc import PartialFC
 from batchlab.options.wording import reworded
 from batchlab.runs.folder import RunFolder
+from batchlab.samplers.ranks import share_of
 from batchlab.samplers.steps import Sampler, adapts, batches_between, counts_consumed
 from batchlab.seeding import Purpose, derived_seed
+from batchlab.training.centres import ROW_BY_ROW
 from batchlab.training.checkpoints import can_be_stored
 from batchlab.training.fine_tuning import freeze_batch_norm, slow_down_backbone
 from batchlab.training.loggers import ConsoleLogger, HistoryLogger, Logger
@@ -57,11 +60,14 @@ def build_trainer(
         probed = (items.labels[list(batch)] for batch in batches_between(sampler, 0, min(steps, PROBED_BATCHES)))
         check_pairing(needs, probed, config.choices["loss"], config.choices["sampler"])
 
+    if isinstance(loss, PartialFC):
+        _place_centres(config, loss, compute.ranks)
+
     with reworded("model", asdict(config.model)):
         frozen = freeze_batch_norm(model) if config.model.freeze_batch_norm else []
         optimizer = _build_optimizer(config, compute, model, compute.place(loss))
     return Trainer(
-        state=TrainState(model, loss, optimizer, compute.scaler(), sampler),
+        state=TrainState(model, loss, optimizer, compute.scaler(), sampler, compute.ranks),
         items=items,
         loader=data.loader,
         augment=augment,
@@ -73,6 +79,7 @@ def build_trainer(
         eval_every=settings.eval_every,
         checkpoint_every=settings.checkpoint_every,
         micro_batch_size=settings.micro_batch_size,
+        clip_grad_norm=settings.clip_grad_norm,
         frozen=frozen,
     )
 
@@ -95,6 +102,14 @@ def _check_state(config: Config, sampler: Sampler) -> None:
             "load_state_dict(state), and keep state_dict() to numbers, text, lists, dicts, tensors and arrays of "
             "numbers. For a generator, save rng.bit_generator.state."
         )
+
+
+def _place_centres(config: Config, loss: PartialFC, ranks: Ranks) -> None:
+    loss.sparse = config.component("optimizer").target in ROW_BY_ROW
+    if ranks.size > loss.num_classes:
+        raise UserError(f"loss={config.choices['loss']} divides {loss.num_classes} classes among the ranks. Use fewer.")
+    if ranks.size > 1:
+        loss.keep_only(share_of(loss.num_classes, *ranks.place))
 
 
 def _build_augment(config: Config, kind: Kind, model: nn.Module, ranks: Ranks) -> Augment:

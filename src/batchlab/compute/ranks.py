@@ -101,6 +101,18 @@ class Ranks:
             if parameter.grad is not None:
                 distributed.all_reduce(parameter.grad.div_(self.size))
 
+    def joined_on_main(self, own: torch.Tensor, count: int) -> torch.Tensor:
+        """All `count` rows, of which each rank has its share. The other ranks get their own back."""
+        if not self.is_main:
+            distributed.send(own.cpu().contiguous(), 0, self.control_group)
+            return own
+        whole = torch.empty(count, *own.shape[1:], dtype=own.dtype)
+        whole[: len(own)] = own
+        for rank in range(1, self.size):
+            share = share_of(count, rank, self.size)
+            distributed.recv(whole[share.start : share.stop], rank, self.control_group)
+        return whole
+
     def share_buffers(self, model: nn.Module) -> None:
         """On CPUs each rank's batch norm has its own running statistics. The main rank's are those that are saved."""
         for buffer in model.buffers() if self.size > 1 else ():

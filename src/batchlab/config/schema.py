@@ -79,6 +79,7 @@ class TrainerSettings:
     checkpoint_every: int | None
     monitor: str
     micro_batch_size: int | None
+    clip_grad_norm: float | None
     compile: bool
     tensorboard: bool
 
@@ -89,6 +90,8 @@ class TrainerSettings:
         whole_numbers(
             eval_every=self.eval_every, checkpoint_every=self.checkpoint_every, micro_batch_size=self.micro_batch_size
         )
+        if self.clip_grad_norm is not None:
+            positive("clip_grad_norm", self.clip_grad_norm, example=5)
 
     @property
     def trains(self) -> bool:

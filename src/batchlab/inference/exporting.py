@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +18,14 @@ from torch import nn
 from torch.nn import functional as F
 from torch.torch_version import TorchVersion
 
-from batchlab.errors import UserError
+from batchlab.errors import UserError, first_line
 from batchlab.evaluation.views import embed_views
 from batchlab.inference.card import ModelCard
 from batchlab.models.log_mel import LogMel
+from batchlab.models.onnx_model import OnnxModel
 from batchlab.speech import FEWEST_FRAMES, RATE, samples_in
 from batchlab.system.files import check_destination, write_atomically
+from batchlab.system.onnx import onnx_session, require_onnx
 
 TOLERANCE = 1e-3
 """On any coordinate of an embedding of length 1."""
@@ -49,8 +50,9 @@ class _Exported(nn.Module):
 
 def export_onnx(network: nn.Module, card: ModelCard, path: Path) -> float:
     """Returns the largest difference between the two."""
-    if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if find_spec(name) is None]:
-        raise UserError(f"Exporting needs more packages. Install them: pip install {' '.join(missing)}")
+    require_onnx("Exporting", "onnx", "onnxscript", "onnxruntime")
+    if isinstance(network, OnnxModel):
+        raise UserError("This run's model is an ONNX file already. Use the one that its model.weights names.")
     check_destination(path, ".onnx")
     module, (traced, *checked) = _Exported(network, card).eval(), _examples(card)
     with torch.no_grad():
@@ -63,7 +65,7 @@ def export_onnx(network: nn.Module, card: ModelCard, path: Path) -> float:
             content = _exported(module, traced, card)
             found = _run(content, checked)
     except Exception as error:  # The tracer, the translator and the runtime have many errors of their own.
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        cause = first_line(error.__cause__ or error)
         raise UserError(
             f"{type(network).__name__} can't be exported ({cause}). It must use operations that ONNX has, "
             "and not branch on the size or the values of its input."
@@ -120,11 +122,7 @@ def _graph(module: nn.Module, example: torch.Tensor, axes: dict[int, str]) -> An
 
 
 def _run(content: bytes, batches: list[torch.Tensor]) -> list[np.ndarray]:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # Its errors are raised too.
-    session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    session = onnx_session(content)
     return [session.run(None, {"inputs": batch.numpy()})[0] for batch in batches]
 
 

@@ -3,6 +3,7 @@
 from batchlab.losses.classification import AAMSoftmaxLoss, AMSoftmaxLoss, SoftmaxLoss
 from batchlab.losses.combined import DefaultLoss, SoftmaxProtoLoss
 from batchlab.losses.needs import Needs
+from batchlab.losses.partial_fc import AdaFaceLoss, ArcFaceLoss, CosFaceLoss
 from batchlab.losses.pml import PMLLoss
 from batchlab.losses.prototypes import AngleProtoLoss, GE2ELoss, ProtoLoss
 from batchlab.losses.supcon import SupConLoss
@@ -11,7 +12,10 @@ from batchlab.losses.triplet import TripletLoss
 __all__ = [
     "AAMSoftmaxLoss",
     "AMSoftmaxLoss",
+    "AdaFaceLoss",
     "AngleProtoLoss",
+    "ArcFaceLoss",
+    "CosFaceLoss",
     "DefaultLoss",
     "GE2ELoss",
     "Needs",

@@ -26,7 +26,7 @@ class SoftmaxLoss(nn.Module):
         return F.cross_entropy(self.classifier(embeddings), labels)
 
 
-class _Cosines(torch.autograd.Function):
+class Cosines(torch.autograd.Function):
     """`unit @ normalize(weight).T`. Autograd would make several copies of `weight`, which has a row for each class."""
 
     @staticmethod
@@ -79,7 +79,7 @@ class AMSoftmaxLoss(nn.Module):
             self.margin = self._full_margin * (1 - 0.001**share if share < 1 else 1)
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        cosines = _Cosines.apply(F.normalize(embeddings), self.weight)
+        cosines = Cosines.apply(F.normalize(embeddings), self.weight)
         targets = labels[:, None]
         own = self._with_margin(cosines.gather(1, targets))
         return F.cross_entropy((self.scale * cosines).scatter_(1, targets, self.scale * own), labels)

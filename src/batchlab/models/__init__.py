@@ -1,7 +1,10 @@
 """Models: a batch of float items in, embeddings out. Images come in running from 0 to 1, and waves from -1 to 1."""
 
 from batchlab.models.convnet import ConvNet
+from batchlab.models.iresnet import IResNet
 from batchlab.models.mlp import MLP
+from batchlab.models.mobilefacenet import MobileFaceNet
+from batchlab.models.onnx_model import OnnxModel
 from batchlab.models.resnet import ResNet18, ResNeXt50
 from batchlab.models.resnet_se import ResNetSE34L, ResNetSE34V2
 from batchlab.models.small_resnet import SmallResNet
@@ -14,6 +17,9 @@ __all__ = [
     "MLP",
     "ConvNet",
     "EcapaTDNN",
+    "IResNet",
+    "MobileFaceNet",
+    "OnnxModel",
     "ResNeXt50",
     "ResNet18",
     "ResNetSE34L",

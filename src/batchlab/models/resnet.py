@@ -6,16 +6,15 @@ from typing import Any
 import torch
 from torchvision.models.resnet import BasicBlock, Bottleneck, ResNet
 
-from batchlab.errors import UserError, whole_number
-from batchlab.models.shapes import image_shape
+from batchlab.errors import whole_number
+from batchlab.models.shapes import colour_image_size
 
 
 class _ImageNetResNet(ResNet):
     """Applies ImageNet's normalisation itself, which also spreads a grey image over the three channels."""
 
     def __init__(self, input_shape: Sequence[int], embedding_dim: int, **architecture: Any) -> None:
-        if image_shape(input_shape)[0] not in (1, 3):
-            raise UserError(f"This model takes 1 or 3 channels, not {input_shape[0]}. Use model=convnet.")
+        colour_image_size(input_shape)
         super().__init__(num_classes=whole_number("embedding_dim", embedding_dim), **architecture)
         self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1), persistent=False)

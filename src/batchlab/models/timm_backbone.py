@@ -6,8 +6,8 @@ from typing import Any, Literal
 import torch
 from torch import nn
 
-from batchlab.errors import UserError, closest, whole_number
-from batchlab.models.shapes import image_shape
+from batchlab.errors import UserError, closest, first_line, whole_number
+from batchlab.models.shapes import colour_image_size
 
 
 class TimmModel(nn.Module):
@@ -34,9 +34,7 @@ class TimmModel(nn.Module):
         pool: Literal["default", "flatten"] = "default",
     ) -> None:
         super().__init__()
-        channels, height, width = image_shape(input_shape)
-        if channels not in (1, 3):
-            raise UserError(f"This model takes 1 or 3 channels, not {channels}. Use model=convnet.")
+        height, width = colour_image_size(input_shape)
         self.backbone = _backbone(name.removeprefix("timm/"), pretrained, (height, width), stages)
         self._staged, self._flatten = stages is not None, pool == "flatten"
         for constant in ("mean", "std"):
@@ -44,7 +42,7 @@ class TimmModel(nn.Module):
             self.register_buffer(constant, values.expand(3, 1, 1).clone(), persistent=False)
         try:
             with torch.no_grad():
-                features = self.eval()._features(torch.zeros(1, channels, height, width)).shape[1]
+                features = self.eval()._features(torch.zeros(1, *input_shape)).shape[1]
         except (AssertionError, RuntimeError) as error:
             side = self.backbone.pretrained_cfg["input_size"][-1]
             raise UserError(
@@ -87,7 +85,7 @@ def _backbone(name: str, pretrained: bool, size: tuple[int, int], stages: int | 
         except TypeError:
             return timm.create_model(name, pretrained, **options)
     except Exception as error:  # The Hub's client, its HTTP library and each architecture have errors of their own.
-        cause = str(error).partition("\n")[0] or type(error).__name__
+        cause = first_line(error)
         if stages is not None and isinstance(error, IndexError | AssertionError):
             raise UserError(f"{name} can't be cut to stages={stages} ({cause}). Use fewer, or stages=null.") from error
         way_out = "Check the name and the network, or use pretrained=false." if pretrained else "Check the name."

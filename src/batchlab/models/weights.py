@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from batchlab.errors import UserError, first_few
+from batchlab.models.onnx_model import OnnxModel, read_graph
 from batchlab.models.speaker import SpeakerModel
 from batchlab.system.files import write_atomically
 from batchlab.system.tensors import read_tensors
@@ -35,12 +36,17 @@ def save_weights(weights: Mapping[str, torch.Tensor], path: Path) -> None:
 
 
 def load_weights(model: nn.Module, path: str | Path) -> None:
-    """Fill `model` from a run's `weights.safetensors`, a state dict, or a checkpoint of voxceleb_trainer.
+    """Fill `model` from a run's `weights.safetensors`, a state dict, a checkpoint of voxceleb_trainer, or ONNX.
 
     A tensor that is missing, left over or of another shape is an error, and the model is then unchanged.
     """
-    wanted = model.state_dict()
-    found = _state_dict(Path(path).expanduser(), wanted)
+    wanted, file = model.state_dict(), Path(path).expanduser()
+    if file.suffix.lower() == ".onnx" and not isinstance(model, OnnxModel):
+        raise UserError(f"{path} is a whole model, which can be scored and used but not trained. Use model=onnx.")
+    found = {"graph": read_graph(file)} if file.suffix.lower() == ".onnx" else _state_dict(file, wanted)
+    if isinstance(model, OnnxModel) and found.keys() == {"graph"}:
+        model.set_graph(found["graph"])
+        return
     # Batch norm's counters affect no embedding, and older files lack them.
     found = {name: tensor for name, tensor in wanted.items() if name.endswith("num_batches_tracked")} | found
     if isinstance(model, SpeakerModel):

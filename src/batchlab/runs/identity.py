@@ -18,6 +18,7 @@ ADDED_SETTINGS: dict[str, Any] = {
     "loss.memory": 0,
     "loss.memory_warmup": 0,
     "loss.memory_align": True,
+    "trainer.clip_grad_norm": None,
 }
 """Each key that the first release lacked, with the value that does what was done without it.
 

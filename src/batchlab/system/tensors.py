@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from batchlab.errors import UserError
+from batchlab.errors import UserError, first_line
 
 
 def sent_to(device: torch.device, tensor: torch.Tensor) -> torch.Tensor:
@@ -37,5 +37,6 @@ def read_tensors(path: Path) -> Any:
                 f"{path} is not a file of plain tensors. If it holds Python objects, they are not loaded, as "
                 "that could run code: save only tensors (torch.as_tensor) or arrays (labels.astype(str))."
             ) from error
-        cause = str(error).partition("\n")[0] or type(error).__name__
-        raise UserError(f"{path} can't be read ({cause}). Save it again, as .npz, .pt or .safetensors.") from error
+        raise UserError(
+            f"{path} can't be read ({first_line(error)}). Save it again, as .npz, .pt or .safetensors."
+        ) from error

@@ -1,5 +1,19 @@
 """The loop, its state, schedules and devices."""
 
-from batchlab.training.schedules import ConstantSchedule, CosineSchedule, ExponentialSchedule, StepSchedule
+from batchlab.training.schedules import (
+    ConstantSchedule,
+    CosineSchedule,
+    ExponentialSchedule,
+    LinearSchedule,
+    MultiStepSchedule,
+    StepSchedule,
+)
 
-__all__ = ["ConstantSchedule", "CosineSchedule", "ExponentialSchedule", "StepSchedule"]
+__all__ = [
+    "ConstantSchedule",
+    "CosineSchedule",
+    "ExponentialSchedule",
+    "LinearSchedule",
+    "MultiStepSchedule",
+    "StepSchedule",
+]

@@ -24,6 +24,7 @@ from batchlab.runs.folder import RunFolder
 from batchlab.seeding import Purpose, derived_seed
 from batchlab.system.signals import Signals
 from batchlab.training.batches import pauses_after, remaining_batches
+from batchlab.training.centres import are_divided, only_sampled_centres
 from batchlab.training.checkpoints import write_checkpoint
 from batchlab.training.loggers import Logger, StepValues
 from batchlab.training.micro_batches import in_micro_batches
@@ -57,6 +58,7 @@ class Trainer:
     eval_every: int | None
     checkpoint_every: int | None
     micro_batch_size: int | None = None
+    clip_grad_norm: float | None = None
     frozen: Sequence[torch.nn.Module] = ()
     loggers: Sequence[Logger] = ()
     signals: Signals = field(default_factory=Signals)
@@ -107,13 +109,22 @@ class Trainer:
             embeddings = compute.ranks.gathered(own, len(batch.labels))
             loss = state.loss(embeddings, compute.send(batch.labels))
             state.scaler.scale(loss).backward()
-        compute.ranks.average_gradients(state.loss.parameters())
-        state.scaler.step(state.optimizer)
-        state.scaler.update()
+        self._update()
 
         state.step, state.items_seen, state.last_batch = number, state.items_seen + len(embeddings), batch.indices
         row = {"step": number, "epoch": (number - 1) // len(state.sampler), "lr": state.optimizer.param_groups[0]["lr"]}
         return Queued(row, loss.detach(), batch.indices, embeddings.detach())
+
+    def _update(self) -> None:
+        state, ranks = self.state, self.compute.ranks
+        if not are_divided(state.loss, ranks):
+            ranks.average_gradients(state.loss.parameters())
+        with only_sampled_centres(state.loss, state.optimizer):
+            if self.clip_grad_norm is not None:
+                state.scaler.unscale_(state.optimizer)
+                torch.nn.utils.clip_grad_norm_(state.model.parameters(), self.clip_grad_norm)
+            state.scaler.step(state.optimizer)
+        state.scaler.update()
 
     def _batches(self) -> Generator[Batch, None, None]:
         state, place = self.state, self.compute.ranks.place
@@ -209,8 +220,9 @@ class Trainer:
     def _save(self) -> None:
         for logger in self.loggers:
             logger.flush()
+        stored = self.state.state_dict()
         if self.folder is not None:
-            write_checkpoint(self.folder, self.state.state_dict())
+            write_checkpoint(self.folder, stored)
 
 
 def seed_everything(seed: int, device: torch.device) -> None:

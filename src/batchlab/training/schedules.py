@@ -2,11 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from batchlab.errors import number_in, positive
+from batchlab.errors import number_in, positive, whole_number
 
 Schedule = Callable[[int], float]
 Unit = Literal["steps", "epochs"]
@@ -35,6 +35,25 @@ class StepSchedule:
 
 
 @dataclass(frozen=True)
+class MultiStepSchedule:
+    """Multiplies the rate by `gamma` after each of these numbers of steps or epochs."""
+
+    milestones: Sequence[int] = (20, 28, 32)
+    gamma: float = 0.1
+    unit: Unit = "epochs"
+    steps_per_epoch: int = 1
+
+    def __post_init__(self) -> None:
+        for milestone in self.milestones:
+            whole_number("milestones", milestone)
+        number_in("gamma", self.gamma, 1e-9, 1, example=0.1)
+
+    def __call__(self, done: int) -> float:
+        reached = done // (self.steps_per_epoch if self.unit == "epochs" else 1)
+        return self.gamma ** sum(milestone <= reached for milestone in self.milestones)
+
+
+@dataclass(frozen=True)
 class _WarmUpAndFall(ABC):
     total_steps: int
     warmup: float = 0
@@ -54,14 +73,23 @@ class _WarmUpAndFall(ABC):
     def __call__(self, done: int) -> float: ...
 
 
-class CosineSchedule(_WarmUpAndFall):
-    """Rises in a line for `warmup` steps or epochs, then falls along half a cosine to `final` times the rate."""
+class LinearSchedule(_WarmUpAndFall):
+    """Rises in a line for `warmup` steps or epochs, then falls in a line to `final` times the rate."""
 
     def __call__(self, done: int) -> float:
         warmup = self._warmup_steps
         if done < warmup:
             return (done + 1) / warmup
-        progress = (done - warmup) / max(self.total_steps - warmup, 1)
+        return self._fallen((done - warmup) / max(self.total_steps - warmup, 1))
+
+    def _fallen(self, progress: float) -> float:
+        return self.final + (1 - self.final) * (1 - progress)
+
+
+class CosineSchedule(LinearSchedule):
+    """Rises in a line for `warmup` steps or epochs, then falls along half a cosine to `final` times the rate."""
+
+    def _fallen(self, progress: float) -> float:
         return self.final + (1 - self.final) * (1 + math.cos(math.pi * progress)) / 2
 
 

@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import torch
 from torch import nn
 
+from batchlab.compute.ranks import ALONE, Ranks
+from batchlab.losses.partial_fc import PartialFC
 from batchlab.losses.pml import load_unregistered_state, unregistered_state
 from batchlab.samplers.steps import Sampler, adapts, counts_consumed, is_ours
+from batchlab.training.centres import are_divided, with_centres
 
 
 @dataclass
@@ -34,6 +38,7 @@ class TrainState:
     optimizer: torch.optim.Optimizer
     scaler: torch.amp.GradScaler
     sampler: Sampler
+    ranks: Ranks = ALONE
     step: int = 0
     items_seen: int = 0
     seconds: float = 0.0
@@ -47,6 +52,7 @@ class TrainState:
         return adapts(self.sampler) and hasattr(self.sampler, "state_dict")
 
     def state_dict(self) -> dict[str, Any]:
+        """Every rank calls it. The main rank's is whole, and does not depend on their number."""
         stored = {
             "unscored": self.unscored,
             "step": self.step,
@@ -65,9 +71,15 @@ class TrainState:
             # The loader never prefetches past such a sampler's epoch, so its pass is the last step's.
             began = max(self.restored_at, (self.step - 1) // len(self.sampler) * len(self.sampler))
             stored["sampler"] = cast(Any, self.sampler).state_dict(consumed=self.step - began)
+        if are_divided(self.loss, self.ranks):
+            joined = partial(self.ranks.joined_on_main, count=cast(PartialFC, self.loss).num_classes)
+            return with_centres(stored, joined, self.loss, self.optimizer)
         return stored
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
+        if are_divided(self.loss, self.ranks):
+            kept = cast(PartialFC, self.loss).own_classes
+            stored = with_centres(stored, lambda rows: rows[kept.start : kept.stop].clone(), self.loss, self.optimizer)
         fused = [{"fused": group["fused"]} if "fused" in group else {} for group in self.optimizer.param_groups]
         for group, own in zip(stored["optimizer"]["param_groups"], fused, strict=True):
             group.update(own)  # That goes with the device, which may be another now.
