@@ -18,13 +18,16 @@ group_size: auto  # Items of a class that go together, for the samplers that mak
 dataset:
   split: auto  # classes: score unseen classes. items: score unseen items of the same classes.
   split_seed: 0  # Apart from seed, so that all runs on this data share one split.
-  validation: 0.15  # A share of the training data, a folder, a trial list, or none.
+  validation: 0.15  # A share of the training data, a folder, a trial list, a .bin file, or none.
   validation_seed: null  # Draws that share anew, and leaves the test data alone. null follows split_seed.
   cv_folds: null  # In place of that share, cut the training classes into so many folds,
   cv_fold: 0  # and validate on this one.
   test: 0.2  # The share held out, where the data brings no test set of its own.
+  test_sets: null  # Trial lists, .bin files or IJB folders to test on, by name: {lfw:lfw.bin,cfp_fp:cfp_fp.bin}.
   on_error: stop  # Files that can't be read are listed before training. skip leaves them out.
   encoding: null  # Of the dataset's lists, such as shift_jis. null tells UTF-8, UTF-16 and Windows-1252 apart.
+  align: false  # Find the face in each photo, and align it by five landmarks.
+  detector: null  # The ONNX file of YuNet, which finds them. null downloads it.
   transform: null  # Your own change to each item, by _target_.
   train_transform: null  # The same, for training batches only.
 
@@ -61,6 +64,7 @@ evaluation:
   target_prior: 0.05  # For minDCF.
   eer: interpolated  # Or closest: the larger error rate where the two are closest, as voxceleb_trainer has it.
   max_pairs: 1000000  # Verification scores all pairs up to this many, and a fixed sample beyond.
+  balance_classes: false  # Every class weighs the same in the verification metrics, however many pairs it has.
   crops: null  # For audio: score so many evenly spaced crops of a clip. null scores it whole.
   crop_frames: 400  # Their length, in frames of 10 ms.
   subtract_mean: false  # Take the training data's mean embedding from every other.

@@ -104,12 +104,21 @@ def compare(
     return Report(paths, options) if out is None else write_report(paths, Path(out).expanduser(), options)
 
 
-def load(run: str | Path, *, device: str = "auto", trust: bool = False) -> "TrainedModel":
+def load(
+    run: str | Path,
+    *,
+    device: str = "auto",
+    trust: bool = False,
+    align: bool | None = None,
+    detector: str | Path | None = None,
+) -> "TrainedModel":
     """The model of a finished run, which needs nothing but that folder.
 
     Args:
         trust: Let the folder's settings build classes from outside batchlab, such as a model of your own.
+        align: Whether to find and align the face in each picture. By default, as the run did.
+        detector: The ONNX file of YuNet. By default the run's own, or else it is downloaded.
     """
     from batchlab.inference import TrainedModel
 
-    return TrainedModel(run, device, trust)
+    return TrainedModel(run, device, trust, align, detector)

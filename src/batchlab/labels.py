@@ -10,6 +10,8 @@ from batchlab.errors import UserError
 Labels = Any
 """A list, array or tensor of ints, whole floats or strings."""
 WIDEST_PADDING = 128
+JUNK = "-1"
+"""In re-identification, the label of a picture that is neither a match nor a mistake."""
 
 
 def as_array(values: Any) -> np.ndarray:

@@ -63,7 +63,6 @@ def test_a_run_records_the_share_with_the_option_and_without():
         (f"{FORMS['array']} sampler=random", "makes no groups"),
         (f"{FORMS['array']} dataset.recordings=video", "is no entry of .* camera"),
         (f"{FORMS['column']} dataset.recordings=video", "is no column of .* Camera ID"),
-        (f"{FORMS['column']} dataset.recordings=null", "dataset.recordings=.?Camera ID"),
         (f"{FORMS['kaldi']} dataset.recordings=few", "has no recording for u238, u239"),
         (f"{FORMS['kaldi']} dataset.recordings=utt2uniq", "utt2uniq"),
     ],

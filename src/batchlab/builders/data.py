@@ -1,17 +1,24 @@
 """From a config to the data: the corpus, its splits, and the loader that reads them."""
 
 import logging
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
 
 from batchlab.builders.files import check_splits, without_unreadable
+from batchlab.builders.named_sets import with_named_sets
 from batchlab.config.components import instantiate
 from batchlab.config.validate import Config
 from batchlab.data.augment import as_float
-from batchlab.data.corpus import VALIDATION, Corpus
-from batchlab.data.encoded import EncodedSource
+from batchlab.data.corpus import VALIDATION, Corpus, EvaluationSet, Items, NoDataError
+from batchlab.data.datasets.faces import with_alignment
+from batchlab.data.datasets.named_sets import is_pickled_pairs
+from batchlab.data.encoded import EncodedSource, Media
+from batchlab.data.files import FileSource
 from batchlab.data.loader import Loader, auto_workers, seed_globals
 from batchlab.data.source import Kind, Source
 from batchlab.data.splits import Splits, ValidationDraw, split_corpus
@@ -39,34 +46,64 @@ class Data:
         return tuple(self.example.shape[1:])
 
 
-def build_corpus(config: Config, data: Corpus | None = None) -> Corpus:
+def build_corpus(
+    config: Config, data: Corpus | None = None, prepared: Callable[[Source], Source] | None = None
+) -> Corpus:
+    """`prepared` changes how the dataset's items are read, in place of `dataset.align`."""
+    corpus = _build_dataset(config, data)
+    source = (prepared or partial(_aligned, config))(corpus.items.source)
+    corpus = replace(corpus, items=replace(corpus.items, source=source))
+    return without_unreadable(config, with_named_sets(config, corpus))
+
+
+def _build_dataset(config: Config, data: Corpus | None) -> Corpus:
     settings, dataset = config.data, config.component("dataset")
-    if settings.validation_path is not None and (data is not None or not dataset.takes("validation")):
+    validation = None if is_pickled_pairs(settings.validation_path) else settings.validation_path
+    if validation is not None and (data is not None or not dataset.takes("validation")):
         raise UserError(
             f"dataset.validation={settings.validation} is read as a folder or a trial list, which this dataset does "
             "not take. Use a share, such as dataset.validation=0.15, or dataset.validation=none."
         )
     seed_globals(derived_seed(settings.split_seed, Purpose.DATASET))  # A user's function may draw from them.
-    corpus = data or dataset.build(validation=settings.validation_path)
+    try:
+        corpus = data or dataset.build(validation=validation)
+    except UserError as error:
+        kind = error.__cause__.kind if isinstance(error.__cause__, NoDataError) else None
+        if config.trainer.trains or validation or not settings.test_set_paths or not isinstance(kind, Media):
+            raise
+        return Corpus.empty(FileSource([], kind))
     if not isinstance(corpus, Corpus):
         raise UserError(
             f"dataset={dataset.choice} gave a {type(corpus).__name__}. "
             "Return batchlab.data.in_memory(dataset, labels) from a function of your own."
         )
-    unwanted = not (settings.validation_path or settings.validation_share)
+    unwanted = not (validation or settings.validation_share)
     if unwanted and corpus.parts is not None and 0 < (corpus.parts == VALIDATION).sum() < len(corpus.parts):
         log.info("The data's own validation part is used for nothing.")
         return corpus.subset(corpus.parts != VALIDATION)
     return corpus
 
 
+def _aligned(config: Config, source: Source) -> Source:
+    if not config.data.align:
+        return source
+    kind = with_alignment(source.kind, config.data.detector)
+    return cast(EncodedSource, source).read_as(kind)
+
+
 def build_splits(config: Config, data: Corpus | None = None) -> Splits:
-    splits = split_as_configured(config, without_unreadable(config, build_corpus(config, data)))
+    splits = split_as_configured(config, build_corpus(config, data))
     log.info(f"{config.component('dataset').choice}, split by {splits.by}")
     for name, items in [("train", splits.train), *((items.name, items) for items in splits.held_out)]:
         if items:
-            log.info(f"  {name}: {len(items):,} {items.source.kind.noun}s, {len(items.classes):,} classes")
+            log.info(f"  {name}: {len(items):,} {items.source.kind.noun}s, {_extent(items)}")
     return splits
+
+
+def _extent(items: Items) -> str:
+    if isinstance(items, EvaluationSet) and items.trials is not None and len(items.classes) == 1:
+        return f"{len(items.trials.left):,} trials"
+    return f"{len(items.classes):,} classes"
 
 
 def split_as_configured(config: Config, corpus: Corpus) -> Splits:
@@ -79,7 +116,7 @@ def split_as_configured(config: Config, corpus: Corpus) -> Splits:
 def build_data(config: Config, splits: Splits, device: torch.device) -> Data:
     splits = check_splits(config, splits)
     source, first = splits.test.source, splits.test.subset(np.arange(1))
-    loader = _build_loader(config, source, device)
+    loader = _build_loader(config, (splits.train or splits.test).source, device)
     if (shape := source.kind.training_shape) is not None:
         return Data(splits, loader, torch.zeros(1, *shape))
     example = as_float(next(loader.in_order(first, 1)).inputs)

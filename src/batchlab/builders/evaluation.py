@@ -39,9 +39,19 @@ class Evaluation:
 
 def build_evaluation(config: Config, data: Data, model: nn.Module, compute: Compute) -> Evaluation:
     embed, splits = build_embedder(config, data, model, compute), data.splits
-    test, *further = (build_test(config, splits, items) for items in (splits.test, *splits.test_sets))
-    test_sets = {items.name: evaluator for items, evaluator in zip(splits.test_sets, further, strict=True)}
+    test, test_sets = build_tests(config, splits)
     return Evaluation(embed, _build_validation(config, splits, embed), test, test_sets)
+
+
+def build_tests(
+    config: Config, splits: Splits, reference: Reference | None = None
+) -> tuple[Evaluator, dict[str, Evaluator]]:
+    """That of the test data, and those of the named sets."""
+    built = {
+        items: _build_test(config, splits, items, reference)
+        for items in dict.fromkeys([splits.test, *splits.test_sets])
+    }
+    return built[splits.test], {items.name: built[items] for items in splits.test_sets}
 
 
 def build_embedder(config: Config, data: Data, model: nn.Module, compute: Compute) -> Embedder:
@@ -58,12 +68,12 @@ def build_embedder(config: Config, data: Data, model: nn.Module, compute: Comput
     return Embedder(model, data.loader, compute, settings)
 
 
-def build_test(config: Config, splits: Splits, items: EvaluationSet, reference: Reference | None = None) -> Evaluator:
+def _build_test(config: Config, splits: Splits, items: EvaluationSet, reference: Reference | None) -> Evaluator:
     """Unlike validation, it must be able to give what was asked for."""
     settings = config.evaluation
     folds = _declared_folds(items) if settings.folds == "auto" else settings.folds
     evaluator = _build_evaluator(config, splits, items, folds, reference)
-    for ways, shots in product(settings.ways, settings.shots):
+    for ways, shots in product(settings.ways, settings.shots) if items is splits.test else ():
         if few_shot_key(ways, shots, within=False) not in evaluator.keys:
             raise UserError(
                 f"In the {items.name} data, {too_few(ways, shots, within=False)} Lower evaluation.ways or shots."
@@ -96,11 +106,19 @@ def _build_validation(config: Config, splits: Splits, embed: Embedder) -> Valida
 def _build_evaluator(
     config: Config, splits: Splits, items: EvaluationSet, folds: int | None, reference: Reference | None = None
 ) -> Evaluator:
-    settings, classify = config.evaluation, splits.by == "items" and items not in splits.test_sets
+    settings = config.evaluation
+    classify = splits.by == "items" and items not in splits.test_sets and not items.threshold_grid
     with reworded("evaluation", asdict(settings)):
-        return Evaluator(
+        evaluator = Evaluator(
             items, settings, config.data.split_seed, reference or splits.train, classify, items.trials, folds
         )
+    if (largest := evaluator.dominant_class()) is not None:
+        warnings.warn(
+            f"One class, {largest[0]}, makes {largest[1]:.0%} of the {items.name} data's target pairs, so the "
+            "verification metrics are much its own. evaluation.balance_classes=true weighs every class the same.",
+            stacklevel=2,
+        )
+    return evaluator
 
 
 def _declared_folds(items: EvaluationSet) -> int | None:

@@ -12,7 +12,7 @@ from batchlab.config.validate import Config
 from batchlab.data.cache.checking import Checked, check_files
 from batchlab.data.cache.decoding import decode_once
 from batchlab.data.cache.room import make_room
-from batchlab.data.corpus import Corpus, EvaluationSet, Items
+from batchlab.data.corpus import TEST, Corpus, EvaluationSet, Items
 from batchlab.data.encoded import EncodedSource
 from batchlab.data.source import Source
 from batchlab.data.splits import Splits
@@ -24,9 +24,23 @@ log = logging.getLogger(__name__)
 
 def without_unreadable(config: Config, corpus: Corpus) -> Corpus:
     """For `on_error=skip`. It comes before the split, which is then the one that the data would get without them."""
-    source, rows = corpus.items.source, corpus.items.rows
     if config.data.on_error != "skip":
         return corpus
+    corpus = _readable(config, corpus) if len(corpus.items) else corpus
+    sets, skipped = [], dict(corpus.skipped)
+    for items in filter(None, (corpus.validation_set, *corpus.test_sets)):
+        if items.templates is None and items.trials is not None:
+            kept = _readable(config, Corpus(items, np.full(len(items), TEST), trials={TEST: items.trials}))
+            items = replace(items, **vars(kept.items))
+            items = replace(items, trials=kept.trials[TEST])
+            skipped |= kept.skipped
+        sets.append(items)
+    validation = sets.pop(0) if corpus.validation_set else None
+    return replace(corpus, validation_set=validation, test_sets=sets, skipped=skipped)
+
+
+def _readable(config: Config, corpus: Corpus) -> Corpus:
+    source, rows = corpus.items.source, corpus.items.rows
     if not isinstance(source, EncodedSource):
         raise UserError("dataset.on_error=skip is for data in files of its own. Use dataset.on_error=stop.")
     checked = _check(config, source, rows, rows[:0] if _is_read_at_full_size(config, source) else rows)
@@ -52,7 +66,7 @@ def without_unreadable(config: Config, corpus: Corpus) -> Corpus:
 def check_splits(config: Config, splits: Splits) -> Splits:
     """The splits, with every file that the run will read checked and decoded."""
     train, checks = splits.train if splits.train in used_parts(config, splits) else None, dict[Source, Checked]()
-    for source in dict.fromkeys(items.source for items in splits.held_out):
+    for source in dict.fromkeys(items.source for items in (train, *splits.held_out) if items):
         if isinstance(source, EncodedSource):
             used = cached = rows_of(source, [train, *splits.held_out])
             if config.loader.cache and _is_read_at_full_size(config, source):
@@ -61,7 +75,8 @@ def check_splits(config: Config, splits: Splits) -> Splits:
                 )
                 cached = used[:0] if config.data.transform else rows_of(source, splits.held_out)
             checks[source] = _check(config, source, used, cached)
-            checks[source].require_readable(", or skip it: dataset.on_error=skip" * (source is splits.test.source))
+            skippable = not any(items.templates for items in splits.held_out if items.source is source)
+            checks[source].require_readable(", or skip it: dataset.on_error=skip" * skippable)
             if silent := checks[source].silent:
                 warnings.warn(
                     f"{len(silent):,} of the {len(used):,} files are silent: {first_few(silent)}. "
@@ -104,7 +119,11 @@ def _is_read_at_full_size(config: Config, source: EncodedSource) -> bool:
 
 
 def rows_of(source: Source, parts: Sequence[Items | None]) -> np.ndarray:
-    return np.unique(np.concatenate([items.rows for items in parts if items and items.source is source]))
+    used = np.zeros(len(source), bool)
+    for items in parts:
+        if items and items.source is source:
+            used[items.rows] = True
+    return np.flatnonzero(used)
 
 
 def _warn_of_leaks(items: EvaluationSet, copies: Sequence[str]) -> None:

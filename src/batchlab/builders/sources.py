@@ -13,6 +13,7 @@ from batchlab.config.validate import Config
 from batchlab.data.audio.kind import Audio
 from batchlab.data.cache.checking import content_digests
 from batchlab.data.files import FileSource
+from batchlab.data.image.alignment import AlignedFaces
 from batchlab.data.listing import list_files
 from batchlab.data.splits import Splits
 from batchlab.runs.sources import Sources, code_sources, file_source
@@ -28,6 +29,8 @@ def build_sources(config: Config, splits: Splits) -> Sources:
     sources = code_sources(locate(key, target) for key, target in targets)
     if (weights := config.model.weights) is not None and (path := Path(weights).expanduser()).is_file():
         sources[f"model.weights={weights}"] = file_source(path)
+    if isinstance(splits.kind, AlignedFaces):
+        sources["dataset.detector"] = file_source(splits.kind.detector.path)
     for name, found in _files(config, splits):
         digests = [content_digests(source, rows, workers_for_files(config)) for source, rows in found]
         # A file that can't be read has no digest, and is left for the check of files to name.

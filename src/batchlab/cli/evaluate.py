@@ -23,5 +23,7 @@ def _evaluate(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
     whose = "The run's own test data" if result["own_test_data"] else "Other data"
     lines = [f"{whose}: {result['protocol']['items']:,} items in {result['protocol']['classes']:,} classes"]
     metrics = result["test"] | {"eer_threshold": result["eer_threshold"]}
+    for name, scores in result.get("test_sets", {}).items():
+        metrics |= {f"{name}.{key}": value for key, value in scores.items()}
     lines += [f"{name:28} {value:.4f}" for name, value in metrics.items() if isinstance(value, float)]
     return result, lines + [f"Saved {arguments.scores}"] * (arguments.scores is not None)

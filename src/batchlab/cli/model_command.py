@@ -28,7 +28,11 @@ def add_model_parser(commands: Any, name: str, command: Command, summary: str, e
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:1 or mps (default: the fastest)")
     parser.add_argument("--trust", action="store_true", help="let its settings run code from outside batchlab")
-    parser.set_defaults(handler=partial(_answer, command))
+    if name != "export":
+        align = "find and align the face in each picture (default: as the run did)"
+        parser.add_argument("--align", action=argparse.BooleanOptionalAction, help=align)
+        parser.add_argument("--detector", metavar="F.onnx", help="YuNet (default: the run's own, or a download)")
+    parser.set_defaults(handler=partial(_answer, command), align=None, detector=None)
     return parser
 
 
@@ -51,7 +55,7 @@ def _answer(command: Command, arguments: argparse.Namespace) -> None:
 
     with warnings.catch_warnings(), redirect_stdout(sys.stderr):
         warnings.showwarning = remark
-        model = TrainedModel(arguments.run, arguments.device, arguments.trust)
+        model = TrainedModel(arguments.run, arguments.device, arguments.trust, arguments.align, arguments.detector)
         answer, lines = command(model, arguments)
     text = json.dumps(answer | {"warnings": remarks}, indent=2) if arguments.json else "\n".join(lines)
     print(text.encode(encoding := sys.stdout.encoding or "utf-8", "backslashreplace").decode(encoding))

@@ -15,7 +15,7 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from batchlab.config.compose import choice_values, compose, config_groups, plain_values
 from batchlab.errors import UserError, closest
 from batchlab.options.wording import unknown_key
-from batchlab.runs.identity import ADDED_SETTINGS, flatten, is_location
+from batchlab.runs.identity import ADDED_SETTINGS, TEST_SET_KEYS, flatten, is_location
 
 
 def parsed(overrides: Sequence[str]) -> dict[str, Any]:
@@ -90,7 +90,7 @@ def _explain(error: HydraException, arguments: Sequence[str]) -> str:
 
 
 def _explain_key(key: str, arguments: Sequence[str]) -> str:
-    if key.rpartition(".")[0].endswith(("options", "transform")):
+    if key.rpartition(".")[0].endswith(("options", "transform")) or key.startswith(TEST_SET_KEYS):
         return f"{key} is not in the config file. Add it with a plus: +{key}=VALUE."
     groups = config_groups()
     group, _, option = key.partition(".")

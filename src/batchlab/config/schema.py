@@ -1,5 +1,6 @@
 """The types and ranges of the common settings. conf/config.yaml has their defaults and their meanings."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal
@@ -8,6 +9,7 @@ from batchlab.errors import UserError, number_in, positive, whole_number, whole_
 from batchlab.evaluation.settings import EvaluationSettings
 
 Auto = Literal["auto"]
+TEST_SET_PATHS = ("trials", "root", "templates", "landmarks")
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,10 @@ class DataSettings:
     cv_folds: int | None
     cv_fold: int
     test: float
+    test_sets: Mapping[str, Any] | None
     on_error: Literal["stop", "skip"]
+    align: bool
+    detector: str | None
     transform: Mapping[str, Any] | None
     train_transform: Mapping[str, Any] | None
 
@@ -44,6 +49,15 @@ class DataSettings:
         for name in ("transform", "train_transform"):
             if getattr(self, name) is not None and "_target_" not in getattr(self, name):
                 raise UserError(f"{name}={{...}} names no class. Write {name}={{_target_:my_module.MyTransform}}.")
+        if self.detector is not None and not self.align:
+            raise UserError(f"detector={self.detector} is for aligning faces. Use align=true, or detector=null.")
+        _check_test_sets(self.test_set_paths)
+
+    @property
+    def test_set_paths(self) -> dict[str, Mapping[str, str]]:
+        """By name, each with `trials` and perhaps other `TEST_SET_PATHS`. One that is null is left out."""
+        given = {name: paths for name, paths in (self.test_sets or {}).items() if paths is not None}
+        return {name: paths if isinstance(paths, Mapping) else {"trials": paths} for name, paths in given.items()}
 
     @property
     def validation_share(self) -> float:
@@ -52,6 +66,23 @@ class DataSettings:
     @property
     def validation_path(self) -> str | None:
         return self.validation if isinstance(self.validation, str) and self.validation.lower() != "none" else None
+
+
+def _check_test_sets(sets: Mapping[str, Mapping[str, str]]) -> None:
+    taken = {"test", "validation"}
+    for name, paths in sets.items():
+        if not re.fullmatch(r"[\w-]{1,64}", str(name)) or str(name).casefold() in taken:  # It goes into a file's name.
+            raise UserError(
+                f"test_sets={{...}} has a set called {name}. Give each a name of its own, of letters, digits, _ and -, "
+                "other than test and validation."
+            )
+        taken.add(str(name).casefold())
+        known = "trials" in paths and paths.keys() <= set(TEST_SET_PATHS)
+        if not known or not all(isinstance(path, str) and path for path in paths.values()):
+            raise UserError(
+                f"test_sets={{{name}:...}} must be a path, or have paths as {', '.join(TEST_SET_PATHS)}, such as "
+                f"test_sets={{{name}:{{trials:pairs.txt,root:photos}}}}."
+            )
 
 
 @dataclass(frozen=True)

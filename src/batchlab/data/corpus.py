@@ -3,11 +3,21 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from batchlab.data.source import Source
+from batchlab.data.source import Kind, Source
+from batchlab.errors import UserError
 from batchlab.labels import encode
+
+
+class NoDataError(UserError):
+    """A dataset is given no path. Its `kind` still says how the items of `dataset.test_sets` are to be prepared."""
+
+    def __init__(self, message: str, kind: Kind | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,12 +105,33 @@ class Trials:
         return hashlib.sha256(np.stack(columns).astype("<i4").tobytes()).digest()
 
 
+class Templates(NamedTuple):
+    """For each member of a template: its item, its template, its medium, such as a video, and its weight."""
+
+    items: np.ndarray
+    templates: np.ndarray
+    media: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.sha256(np.stack(self).astype("<f8").tobytes()).digest()
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EvaluationSet(Items):
-    """Held-out items that are scored together. With `trials`, item `i` is the list's name `i`."""
+    """Held-out items that are scored together. With `trials`, item `i` is the list's name `i`, or template `i` is.
+
+    Args:
+        flip: Its protocol adds the embedding of each mirror image, whatever `evaluation.flip` says.
+        threshold_grid: Its accuracy over folds is insightface's, with thresholds from a fixed grid.
+    """
 
     name: str
     trials: Trials | None = None
+    templates: Templates | None = None
+    flip: bool = False
+    threshold_grid: bool = False
 
     @classmethod
     def of(cls, items: Items, name: str, trials: Trials | None = None) -> "EvaluationSet":
@@ -117,7 +148,8 @@ class Corpus:
         trials: The lists of the parts that have one. Item `i` of such a part is its list's name `i`.
         known_as: The real names of classes that go by a code, to find the same person in two datasets.
         skipped: The paths of files that were left out as unreadable, and why.
-        test_sets: Further sets to test on, each with a source of its own. They are never split.
+        test_sets: Sets to test on, each with a source of its own. The first stands in for a missing test part.
+        validation_set: Such a set, in place of a validation part.
     """
 
     items: Items
@@ -127,6 +159,12 @@ class Corpus:
     known_as: Mapping[str, str] = field(default_factory=dict)
     skipped: Mapping[str, str] = field(default_factory=dict)
     test_sets: Sequence[EvaluationSet] = ()
+    validation_set: EvaluationSet | None = None
+
+    @classmethod
+    def empty(cls, source: Source) -> "Corpus":
+        nothing = np.zeros(0, np.int32)
+        return cls(Items(source, nothing, nothing, nothing))
 
     def subset(self, keep: np.ndarray) -> "Corpus":
         """As if only the items of this mask had been there."""

@@ -4,7 +4,7 @@ import copy
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -23,8 +23,17 @@ class UnreadableError(UserError):
         self.cause = cause
 
 
-def unreadable(path: Path, noun: str, cause: str) -> UnreadableError:
+class Packed(NamedTuple):
+    """The bytes of a file that is kept inside another, and where the user finds it."""
+
+    data: bytes
+    location: str
+
+
+def unreadable(path: Path | Packed, noun: str, cause: str) -> UnreadableError:
     """Decoders say little of a file that is missing or empty, so that is looked into first."""
+    if isinstance(path, Packed):
+        return UnreadableError(f"{path.location} can't be read as {noun} ({cause}). Get that file again.", cause)
     try:
         with path.open("rb") as file:
             cause = cause if file.read(1) else "it is empty"
@@ -94,7 +103,7 @@ class EncodedSource(Source):
 
     @abstractmethod
     def content(self, row: int) -> Any:
-        """The path of a file, or else a PIL image or a waveform of int16. It may raise UnreadableError."""
+        """A file's path, `Packed` bytes, a PIL image or a waveform of int16. It may raise UnreadableError."""
 
     @abstractmethod
     def keys(self, rows: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -21,14 +21,16 @@ from batchlab.seeding import Purpose, stream
 SplitKind = Literal["classes", "items"]
 FEW_CLASSES = 20
 """Below this many classes, too few could be held out to say much, so `auto` splits the items."""
+MANY_ITEMS = 200_000
 
 
 @dataclass(frozen=True)
 class Splits:
-    """`test` is the dataset's own test data, and `test_sets` are any further ones.
+    """`test` is the dataset's own test data, or without any, the first of the `test_sets`.
 
     Args:
         shared_fingerprint: Where the validation part was drawn from the training data, one that all draws share.
+        own_kind: The dataset's, where `test` is not from it.
     """
 
     by: SplitKind
@@ -39,14 +41,15 @@ class Splits:
     skipped: Mapping[str, str] = field(default_factory=dict)
     test_sets: Sequence[EvaluationSet] = ()
     shared_fingerprint: str | None = None
+    own_kind: Kind | None = None
 
     @property
     def kind(self) -> Kind:
-        return self.test.source.kind
+        return self.own_kind or self.test.source.kind
 
     @property
     def held_out(self) -> list[EvaluationSet]:
-        return [items for items in (self.validation, self.test, *self.test_sets) if items]
+        return [items for items in dict.fromkeys((self.validation, self.test, *self.test_sets)) if items]
 
     def describe(self) -> dict[str, Any]:
         parts = {"train": self.train, "validation": self.validation, "test": self.test}
@@ -57,6 +60,7 @@ class Splits:
     def read_from(self, sources: Mapping[Source, Source]) -> "Splits":
         """With each of these sources replaced."""
 
+        @cache  # So that a set in two places stays one.
         def moved(items: Any) -> Any:
             return items and replace(items, source=sources.get(items.source, items.source))
 
@@ -100,7 +104,7 @@ def split_corpus(
         drawn[pool[choose(items.labels[pool], rng=stream(split_seed, Purpose.SPLIT, part, *seed))]] = part
         return drawn
 
-    if test > 0 and TRAIN in parts and TEST not in parts:
+    if test > 0 and TRAIN in parts and TEST not in parts and not corpus.test_sets:
         parts = with_part(TEST, partial(hold_out, share=test, option="test"))
     shared = None
     if validation > 0 and TRAIN in parts and VALIDATION not in parts:
@@ -118,7 +122,7 @@ def split_corpus(
     elif draw.seed is not None:
         warnings.warn("dataset.validation_seed changes nothing: no validation part is drawn here.", stacklevel=2)
 
-    if TEST not in parts:
+    if TEST not in parts and not corpus.test_sets:
         raise UserError(
             "All the data is for validation, and none is left to test on. Add more, or use validation=none."
         )
@@ -128,6 +132,8 @@ def split_corpus(
         if part in parts:
             held_out[part] = EvaluationSet.of(items.subset(parts == part), name, corpus.trials.get(part))
             check_scorable(by, held_out[part], train)
+            if corpus.parts is None or part not in corpus.parts:
+                _warn_if_huge(held_out[part])
     given = [
         held_out[part] for part in held_out if by == "classes" and corpus.parts is not None and part in corpus.parts
     ]
@@ -137,9 +143,19 @@ def split_corpus(
         for scored in (*given, *corpus.test_sets):
             warn_of_overlap(scored, train.classes.tolist(), corpus.known_as)
     of_parts = _fingerprints(corpus)
-    held = held_out.get(VALIDATION), held_out[TEST]
+    held = held_out.get(VALIDATION, corpus.validation_set), held_out.get(TEST) or corpus.test_sets[0]
     shared_fingerprint = None if shared is None else of_parts(shared)
-    return Splits(by, train, *held, of_parts(parts), corpus.skipped, corpus.test_sets, shared_fingerprint)
+    own_kind = None if TEST in held_out else items.source.kind
+    return Splits(by, train, *held, of_parts(parts), corpus.skipped, corpus.test_sets, shared_fingerprint, own_kind)
+
+
+def _warn_if_huge(drawn: EvaluationSet) -> None:
+    if len(drawn) > MANY_ITEMS:
+        warnings.warn(
+            f"The {drawn.name} part has {len(drawn):,} items, and each is ranked against all the others, which is "
+            f"slow. Hold out less, such as dataset.{drawn.name}=0.002.",
+            stacklevel=3,
+        )
 
 
 def _fingerprints(corpus: Corpus) -> Callable[[np.ndarray], str]:
@@ -155,8 +171,9 @@ def _fingerprints(corpus: Corpus) -> Callable[[np.ndarray], str]:
 
     head = contents(corpus.items)
     tail = labelling(corpus.items, (corpus.trials[part] for part in sorted(corpus.trials)))
-    for scored in corpus.test_sets:
+    for scored in filter(None, (*corpus.test_sets, corpus.validation_set)):
         tail += scored.name.encode() + contents(scored) + labelling(scored, filter(None, [scored.trials]))
+        tail += scored.templates.digest if scored.templates else b""
     return lambda parts: hashlib.sha256(head + parts.astype("<i4").tobytes() + tail).hexdigest()[:16]
 
 
@@ -170,7 +187,7 @@ def pick_per_class(labels: np.ndarray, counts: np.ndarray, rng: np.random.Genera
 
 
 def _choose(corpus: Corpus, parts: np.ndarray) -> SplitKind:
-    if TEST in corpus.trials:
+    if TEST in corpus.trials or (corpus.test_sets and TEST not in parts):
         return "classes"
     items = corpus.items
     given = items.labels[parts != TRAIN]

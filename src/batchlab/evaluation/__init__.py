@@ -3,7 +3,14 @@
 from batchlab.evaluation.classification import classification_metrics
 from batchlab.evaluation.few_shot import few_shot_accuracy
 from batchlab.evaluation.folds import pair_accuracy
-from batchlab.evaluation.retrieval import retrieval_metrics
+from batchlab.evaluation.retrieval import reid_metrics, retrieval_metrics
 from batchlab.evaluation.verification import verification_metrics
 
-__all__ = ["classification_metrics", "few_shot_accuracy", "pair_accuracy", "retrieval_metrics", "verification_metrics"]
+__all__ = [
+    "classification_metrics",
+    "few_shot_accuracy",
+    "pair_accuracy",
+    "reid_metrics",
+    "retrieval_metrics",
+    "verification_metrics",
+]

@@ -15,7 +15,7 @@ from torch import nn
 from batchlab.compute.devices import Compute
 from batchlab.data.audio.decoding import is_silent
 from batchlab.data.augment import as_float
-from batchlab.data.corpus import Items
+from batchlab.data.corpus import EvaluationSet, Items
 from batchlab.data.loader import Loader
 from batchlab.data.source import Clips
 from batchlab.errors import UserError, first_few
@@ -53,7 +53,8 @@ class Embedder:
         ranks, kind, size = self.compute.ranks, items.source.kind, self.settings.batch_size
         ranks.share_buffers(self.model.eval())
         count, orientations = math.ceil(len(items) / size), kind.orientations if self.settings.all_orientations else ()
-        embed = self._of_clips if kind.name == "audio" else partial(self._of, orientations=orientations)
+        flip = self.settings.flip or (isinstance(items, EvaluationSet) and items.flip)
+        embed = self._of_clips if kind.name == "audio" else partial(self._of, flip=flip, orientations=orientations)
         embedded: list[torch.Tensor] = []
         with self.compute.scoring(), closing(self.loader.in_order(items, size, ranks.place)) as batches:
             for _ in range(0, count, ranks.size):
@@ -69,8 +70,8 @@ class Embedder:
         _check_finite(embeddings, items)
         return embeddings
 
-    def _of(self, inputs: torch.Tensor, orientations: Sequence[View] = ()) -> torch.Tensor:
-        return embed_views(self.model, as_float(self.compute.send(inputs)), self.settings.flip, orientations)
+    def _of(self, inputs: torch.Tensor, flip: bool = False, orientations: Sequence[View] = ()) -> torch.Tensor:
+        return embed_views(self.model, as_float(self.compute.send(inputs)), flip, orientations)
 
     def _of_clips(self, clips: Clips) -> torch.Tensor:
         """Only waves of one length share a pass. Padding would change what a model makes of them."""

@@ -24,6 +24,20 @@ def pair_accuracy(scores: Any, targets: Any, folds: int = 10) -> tuple[float, fl
     return float(np.mean(accuracies)), float(np.std(accuracies, ddof=1) / math.sqrt(folds))
 
 
+def grid_accuracies(cosines: np.ndarray, targets: np.ndarray, folds: int) -> np.ndarray:
+    """Each fold's, as insightface has it.
+
+    A pair is the same if its squared distance is below the first of 0, 0.01, ..., 3.99 that is best on the others.
+    """
+    thresholds, right, sizes = np.arange(0, 4, 0.01), [], []
+    for fold in np.array_split(np.arange(len(cosines)), folds):
+        distances = 2 - 2 * cosines[fold].astype(float)
+        same, different = (np.sort(distances[kind]) for kind in (targets[fold], ~targets[fold]))
+        right.append(same.searchsorted(thresholds) + len(different) - different.searchsorted(thresholds))
+        sizes.append(len(fold))
+    return np.array([own[(np.sum(right, axis=0) - own).argmax()] for own in right]) / sizes
+
+
 def check_folds(targets: np.ndarray, folds: int) -> None:
     for number, fold in enumerate(np.array_split(targets, whole_number("folds", folds, 2)), 1):
         if fold.all() or not fold.any():

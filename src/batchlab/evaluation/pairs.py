@@ -1,5 +1,6 @@
 """The pairs that verification scores."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,15 +19,28 @@ class Pairs:
     targets: np.ndarray
     origin: dict[str, Any]
 
+    def class_weights(self, labels: np.ndarray) -> np.ndarray:
+        """For each pair, a weight that makes an error rate the mean of the classes' own.
+
+        An impostor pair counts for both of its classes.
+        """
+        weights, left, right = np.empty(len(self.left)), labels[self.left], labels[self.right]
+        weights[self.targets] = 1 / np.bincount(own := left[self.targets])[own]
+        sides = np.stack([left[~self.targets], right[~self.targets]])
+        weights[~self.targets] = (1 / np.bincount(sides.ravel())[sides]).sum(axis=0)
+        return weights
+
     def describe(self) -> dict[str, Any]:
         return self.origin | {"target_pairs": int(self.targets.sum()), "impostor_pairs": int((~self.targets).sum())}
 
 
-def choose_pairs(labels: np.ndarray, recordings: np.ndarray | None, max_pairs: int, seed: int) -> Pairs:
+def choose_pairs(
+    labels: np.ndarray, recordings: np.ndarray | None, max_pairs: int, seed: int, balanced: bool = False
+) -> Pairs:
     """All pairs, or a uniform sample of `max_pairs` with as near half of them targets as there are.
 
     Two items of one recording are too alike to be a fair target, so they are left out, unless no class has
-    a second recording.
+    a second recording. A `balanced` sample thins the targets of the largest classes first, so that no class drops out.
     """
     count = len(labels)
     order = np.lexsort((np.arange(count) if recordings is None else recordings, labels))
@@ -43,7 +57,11 @@ def choose_pairs(labels: np.ndarray, recordings: np.ndarray | None, max_pairs: i
     targets = min(all_targets, max(max_pairs // 2, max_pairs - all_impostors))
     impostors = min(all_impostors, max_pairs - targets)
     rng = stream(seed, Purpose.PAIRS)
-    same = _sample(first_target, class_end - first_target, targets, rng)
+    if balanced and targets < all_targets:
+        same = _even_sample(first_target, class_end - first_target, np.flatnonzero(new_class) + 1, targets, rng)
+        targets = same.shape[1]
+    else:
+        same = _sample(first_target, class_end - first_target, targets, rng)
     different = _sample(class_end, count - class_end, impostors, rng)
     left, right = order[np.concatenate([same, different], axis=1)]
     sampled = targets + impostors < all_targets + all_impostors
@@ -55,6 +73,21 @@ def _run_ends(changes: np.ndarray) -> np.ndarray:
     """For each position, the first one after its run. `changes[i]` says that a run ends after position i."""
     ends = np.flatnonzero(np.r_[changes, True]) + 1
     return np.repeat(ends, np.diff(ends, prepend=0))
+
+
+def _even_sample(
+    first: np.ndarray, partners: np.ndarray, class_starts: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """About `count` pairs, with the same number from each class that has so many."""
+    starts = np.r_[0, class_starts]
+    totals = np.add.reduceat(partners, starts)
+    most = max(1, bisect_right(range(count + 1), count, key=lambda limit: np.minimum(totals, limit).sum()) - 1)
+    return np.hstack(
+        [
+            _sample(first[start:end], partners[start:end], min(total, most), rng) + np.c_[[start, 0]]
+            for start, end, total in zip(starts, np.r_[class_starts, len(first)], totals, strict=True)
+        ]
+    )
 
 
 def _sample(first: np.ndarray, partners: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -29,6 +29,10 @@ class Ratio:
     def value(self) -> float:
         return float(self.totals.sum() / self.counts.sum())
 
+    def balanced(self) -> "Ratio":
+        """The mean of the classes' own figures, for one with thresholds."""
+        return Ratio(self.totals / np.maximum(self.counts, 1)[:, None], (self.counts > 0).astype(float))
+
     def under(self, weights: np.ndarray) -> np.ndarray:
         """The figure with each class taken so many times, for each row of `weights`."""
         counts = np.maximum(weights @ self.counts, 1)
@@ -62,6 +66,9 @@ class ErrorCurve:
 
         hits, impostors = accepted(pairs.targets, pairs.left), accepted(~pairs.targets, pairs.left, pairs.right)
         return cls(Ratio(impostors, impostors[:, -1]), Ratio(hits[:, -1:] - hits, hits[:, -1]))
+
+    def balanced(self) -> "ErrorCurve":
+        return ErrorCurve(self.false_accepts.balanced(), self.misses.balanced())
 
     def rates(self) -> tuple[np.ndarray, np.ndarray]:
         once = np.ones((1, len(self.misses.counts)))

@@ -10,7 +10,8 @@ from batchlab.errors import UserError, whole_number
 from batchlab.evaluation.neighbours import TILE_SCORES, Rankings, hits_among, rankings
 from batchlab.evaluation.resampling import Ratio
 from batchlab.evaluation.vectors import unit_vectors
-from batchlab.labels import Labels
+from batchlab.labels import JUNK, Labels, encode, label_array
+from batchlab.samplers.arrays import starts_of
 from batchlab.samplers.classes import ClassIndex
 
 
@@ -22,6 +23,43 @@ def retrieval_metrics(embeddings: Any, labels: Labels, recall_at: Sequence[int] 
     others can wrongly retrieve it. Recall@K is the share of queries with a match among their first K.
     """
     return {name: ratio.value for name, ratio in retrieval_by_class(embeddings, labels, recall_at).items()}
+
+
+def reid_metrics(
+    queries: Any,
+    query_labels: Labels,
+    gallery: Any,
+    gallery_labels: Labels,
+    query_cameras: Labels = None,
+    gallery_cameras: Labels = None,
+    recall_at: Sequence[int] = (1, 5, 10),
+) -> dict[str, float]:
+    """`map`, and the metrics of `retrieval_metrics`, for queries against a gallery. Recall@K is the CMC's rank K.
+
+    A query's matches from its own camera are left out of its ranking, and so is junk, whose label is -1. A query
+    with no match left is not counted.
+    """
+
+    def joined(name: str, first: Labels, second: Labels) -> np.ndarray:
+        sides = [label_array(side, name) for side in (first, second)]
+        if list(map(len, sides)) != [len(queries), len(gallery)]:
+            raise UserError(
+                f"There are {len(queries):,} queries and {len(gallery):,} gallery items. Give each its {name}."
+            )
+        return np.concatenate([side.astype(str) for side in sides])
+
+    labels = joined("label", query_labels, gallery_labels)
+    cameras = None
+    if query_cameras is not None or gallery_cameras is not None:
+        cameras = encode(joined("camera", query_cameras, gallery_cameras))[1]
+    asks = np.arange(len(labels)) < len(queries)
+    roles, codes = np.column_stack([asks, ~asks]) & (labels != JUNK)[:, None], encode(labels)[1]
+    if not matches_in_gallery(codes, roles, cameras).any():
+        raise UserError("No query has a match in the gallery, outside its own camera. Check the labels.")
+    unit = torch.cat([unit_vectors(side, len(side)) for side in (queries, gallery)])
+    return {
+        key: ratio.value for key, ratio in gallery_retrieval_by_class(unit, codes, roles, cameras, recall_at).items()
+    }
 
 
 def retrieval_by_class(embeddings: Any, labels: Labels, recall_at: Sequence[int]) -> dict[str, Ratio]:
@@ -42,20 +80,22 @@ def gallery_retrieval_by_class(
 ) -> dict[str, Ratio]:
     """The same for queries against a gallery, from which a query and its matches in its own recording are left out.
 
+    The whole gallery is ranked, which gives `map` too.
+
     Args:
         roles: [items, 2]: whether each is a query, and whether it is in the gallery.
     """
     own = np.arange(len(labels)) if recordings is None else recordings
     relevant, gallery = matches_in_gallery(labels, roles, recordings), np.flatnonzero(roles[:, 1])
-    depth, known = min(len(gallery), max(int(relevant.max()), _deepest(recall_at))), unit[gallery].T
+    known, recall_at = unit[gallery].T, [whole_number("recall_at", k) for k in recall_at]
 
     def ranked() -> Rankings:
         asking, height = np.flatnonzero(relevant), max(1, TILE_SCORES // len(gallery))
         for queries in np.split(asking, range(height, len(asking), height)):
             matches, beside = (column[queries, None] == column[gallery] for column in (labels, own))
-            yield queries, hits_among((unit[queries] @ known).numpy(), matches, matches & beside, depth)
+            yield queries, hits_among((unit[queries] @ known).numpy(), matches, matches & beside, len(gallery))
 
-    return _by_class(ranked(), labels, relevant, recall_at)
+    return _by_class(ranked(), labels, relevant, recall_at, whole=True)
 
 
 def matches_in_gallery(labels: np.ndarray, roles: np.ndarray, recordings: np.ndarray | None) -> np.ndarray:
@@ -71,18 +111,21 @@ def _deepest(recall_at: Sequence[int]) -> int:
 
 
 def _by_class(
-    ranked: Rankings, classes: np.ndarray, relevant: np.ndarray, recall_at: Sequence[int]
+    ranked: Rankings, classes: np.ndarray, relevant: np.ndarray, recall_at: Sequence[int], whole: bool = False
 ) -> dict[str, Ratio]:
-    keys = retrieval_keys(recall_at)
+    keys = retrieval_keys(recall_at) + ["map"] * whole
     totals = np.zeros((classes.max() + 1, len(keys)))
     for queries, hits in ranked:
-        wanted, ranks = relevant[queries], np.arange(1, hits.shape[1] + 1)
-        found = hits & (ranks <= wanted[:, None])
+        wanted = relevant[queries]
+        ranks = np.arange(1, (wanted.max() if whole else hits.shape[1]) + 1)
+        found = hits[:, : len(ranks)] & (ranks <= wanted[:, None])
         precisions = np.einsum("qr,qr,r->q", found, found.cumsum(axis=1, dtype=np.int32), 1 / ranks)
-        recalls = [hits[:, :k].any(axis=1) for k in (1, *recall_at)]
-        np.add.at(
-            totals, classes[queries], np.column_stack([*recalls, found.sum(axis=1) / wanted, precisions / wanted])
-        )
+        columns = [*(hits[:, :k].any(axis=1) for k in (1, *recall_at)), found.sum(axis=1) / wanted, precisions / wanted]
+        if whole:
+            rows, places = hits.nonzero()
+            so_far = np.arange(1, len(rows) + 1) - starts_of(wanted)[rows]
+            columns.append(np.bincount(rows, so_far / (places + 1), len(wanted)) / wanted)
+        np.add.at(totals, classes[queries], np.column_stack(columns))
     counts = np.bincount(classes[relevant > 0], minlength=len(totals))
     return {key: Ratio(column, counts) for key, column in zip(keys, totals.T, strict=True)}
 

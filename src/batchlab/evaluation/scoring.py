@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from batchlab.data.corpus import Templates
 from batchlab.evaluation.neighbours import TILE_SCORES
 
 VECTORS_AT_A_TIME = 512
@@ -49,6 +50,20 @@ def as_norm(
     deviation, mean = torch.cat(tops, dim=1).numpy()
     first, second = ((scores - mean[side]) / np.maximum(deviation[side], 1e-6) for side in (left, right))
     return (first + second) / 2
+
+
+def pooled(embeddings: torch.Tensor, templates: Templates) -> torch.Tensor:
+    """A vector for each template, as for IJB-C: the sum over its media of their weighted embeddings' mean.
+
+    The embeddings keep their lengths, which are greater for clearer faces.
+    """
+    groups = np.unique(np.column_stack([templates.templates, templates.media]), axis=0, return_inverse=True)[1].ravel()
+    shares = (templates.weights / np.bincount(groups)[groups]).astype(np.float32)
+    vectors, sums = one_vector_each(embeddings), torch.zeros(templates.templates.max() + 1, embeddings.shape[-1])
+    members = torch.from_numpy(templates.items).long(), torch.from_numpy(templates.templates), torch.from_numpy(shares)
+    for items, owners, share in zip(*(column.split(VECTORS_AT_A_TIME) for column in members), strict=True):
+        sums.index_add_(0, owners, vectors[items] * share[:, None])
+    return sums
 
 
 def one_vector_each(embeddings: torch.Tensor) -> torch.Tensor:

@@ -16,6 +16,7 @@ class EvaluationSettings:
     target_prior: float
     eer: Literal["interpolated", "closest"]
     max_pairs: int
+    balance_classes: bool
     crops: int | None
     crop_frames: int
     subtract_mean: bool

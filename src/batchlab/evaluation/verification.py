@@ -17,6 +17,7 @@ def verification_metrics(
     far: Sequence[float] = (0.01, 0.001),
     target_prior: float = 0.05,
     eer: EERConvention = "interpolated",
+    weights: Any = None,
 ) -> dict[str, float]:
     """EER, minDCF, and the true accept rate at each false accept rate.
 
@@ -27,10 +28,11 @@ def verification_metrics(
         targets: True where the pair is of one class.
         eer: `interpolated` is where the straight lines between the ROC's points cross the diagonal. `closest` is the
             larger of the two error rates, at the point where they are closest.
+        weights: How much each pair counts among those of its kind. By default all count the same.
     """
     check_operating_points(far, target_prior)
     one_of("eer", eer, get_args(EERConvention))
-    false_accepts, misses = error_rates(scores, targets)
+    false_accepts, misses = error_rates(scores, targets, weights)
     tars = [1 - misses[false_accepts.searchsorted(rate, side="right") - 1] for rate in far]
     values: list[Any] = [
         equal_error_rate(false_accepts, misses, eer),
@@ -64,7 +66,7 @@ def check_operating_points(far: Sequence[float], target_prior: float) -> None:
     number_in("target_prior", target_prior, 1e-6, 0.999, example=0.05)
 
 
-def error_rates(scores: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
+def error_rates(scores: Any, targets: Any, weights: Any = None) -> tuple[np.ndarray, np.ndarray]:
     """False accept and miss rates at every threshold, from rejecting all to accepting all.
 
     Equal scores are accepted or rejected together.
@@ -73,8 +75,14 @@ def error_rates(scores: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(scores)[::-1]
     ranked = scores[order]
     accepted = np.flatnonzero(np.r_[True, ranked[1:] != ranked[:-1], True])
-    hits = np.r_[0, np.cumsum(targets[order])][accepted]
-    return (accepted - hits) / (len(scores) - hits[-1]), (hits[-1] - hits) / hits[-1]
+    if weights is None:
+        hits = np.r_[0, np.cumsum(targets[order])][accepted]
+        errors = accepted - hits
+    else:
+        if (weights := as_array(weights)).shape != scores.shape or not (np.isfinite(weights) & (weights > 0)).all():
+            raise UserError(f"There are {len(scores)} scores, and {weights.shape} weights. Give each one above 0.")
+        hits, errors = (np.r_[0, np.cumsum((weights * kind)[order])][accepted] for kind in (targets, ~targets))
+    return errors / errors[-1], (hits[-1] - hits) / hits[-1]
 
 
 def checked_scores(scores: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:

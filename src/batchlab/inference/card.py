@@ -42,11 +42,13 @@ class ModelCard:
         if self.reference is not None:
             arrays |= {"centre": self.reference.centre.numpy(), "means": self.reference.means.numpy()}
         write_atomically(folder.calibration, safetensors.numpy.save(arrays, {"batchlab_format": str(RUN_FORMAT)}))
+        if self.inputs.detector is not None:
+            write_atomically(folder.detector, self.inputs.detector.content)
         content = {
             "format": RUN_FORMAT,
-            "sha256": _digests(folder),
+            "sha256": _digests(folder, self.inputs),
             "model": self.model,
-            "inputs": asdict(self.inputs),
+            "inputs": self.inputs.stored,
             "evaluation": asdict(self.evaluation),
             "classifies": self.classifies,
             "classes": self.classes,
@@ -58,7 +60,8 @@ class ModelCard:
         _check_is_finished(folder)
         try:
             stored = read_json(folder.card)
-            for name, digest in _digests(folder).items():
+            inputs = Inputs(**stored["inputs"], detector=None)
+            for name, digest in _digests(folder, inputs).items():
                 if stored["sha256"][name] != digest:
                     raise ValueError(f"{name} is corrupt, or is not the one that it was written for")
             arrays, classes = safetensors.numpy.load_file(folder.calibration), list(stored["classes"])
@@ -67,7 +70,6 @@ class ModelCard:
                 reference = Reference(torch.tensor(arrays["centre"]), torch.tensor(arrays["means"]), np.array(classes))
             if "targets" in arrays:
                 calibration = Calibration(arrays["targets"], arrays["impostors"])
-            inputs = Inputs(**stored["inputs"])
             evaluation = EvaluationSettings(**with_added_settings("evaluation", stored["evaluation"]))
             model, classifies = dict(stored["model"]), stored["classifies"]
             return cls(model, inputs, evaluation, classes, classifies, reference, calibration)
@@ -79,8 +81,9 @@ class ModelCard:
             ) from error
 
 
-def _digests(folder: RunFolder) -> dict[str, str]:
-    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in (folder.weights, folder.calibration)}
+def _digests(folder: RunFolder, inputs: Inputs) -> dict[str, str]:
+    paths = [folder.weights, folder.calibration, *[folder.detector] * inputs.run_aligned]
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
 
 
 def _check_is_finished(folder: RunFolder) -> None:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,15 @@ import numpy as np
 from torch import nn
 
 from batchlab.builders.data import build_corpus, build_data, split_as_configured
-from batchlab.builders.evaluation import build_embedder, build_test
-from batchlab.builders.files import without_unreadable
+from batchlab.builders.evaluation import build_embedder, build_tests
 from batchlab.compute.devices import Compute
 from batchlab.config.trust import foreign_targets, require_trust, working_in
 from batchlab.config.validate import Config
 from batchlab.data.arrays import item_tensor
 from batchlab.data.corpus import TEST, TRAIN, Corpus, EvaluationSet
 from batchlab.data.encoded import EncodedSource
+from batchlab.data.files import FileSource
+from batchlab.data.image.alignment import FaceCrops
 from batchlab.data.source import Source
 from batchlab.data.splits import Splits, check_scorable, warn_of_overlap
 from batchlab.errors import UserError, first_few
@@ -54,7 +56,7 @@ def evaluate(
         if not trust:
             require_trust(foreign_targets(config.values["dataset"]), folder.path)
         with working_in(request.working_folder, trust) if as_started else nullcontext():
-            corpus = _corpus(config, data, card)
+            corpus = build_corpus(config, data, partial(_as_in_the_run, card=card))
         return config, corpus, _own_splits(config, corpus, folder)
 
     splits = None
@@ -73,6 +75,9 @@ def evaluate(
     if splits is None:
         config, corpus, splits = opened(asked.as_other(), as_started=asked.keeps_data)
     is_own, splits = splits is not None, splits or _all_for_testing(corpus, card)
+    for items in () if is_own else splits.held_out:
+        if isinstance(items.source, FileSource) and not isinstance(items.source.kind, FaceCrops):
+            card.inputs.warn_of_raw_photos(items.source)
 
     trials = splits.test.trials
     if trials is None and scores_file is not None:
@@ -86,8 +91,10 @@ def evaluate(
         replace(splits, validation=None, train=None) if reference else _for_a_new_reference(config, splits, changed)
     )
     checked = build_data(config, splits, compute.device)
-    evaluator = build_test(config, checked.splits, checked.splits.test, reference)
-    measured = evaluator.measure(build_embedder(config, checked, network, compute))
+    evaluator, named = build_tests(config, checked.splits, reference)
+    embed = build_embedder(config, checked, network, compute)
+    measured = evaluator.measure(embed)
+    test_sets = {name: measured.metrics if each is evaluator else each.score(embed) for name, each in named.items()}
 
     if scores_file is not None and trials is not None and measured.scores is not None:
         write_scores(scores_file, measured.scores, *trials.named_pairs, trials.targets)
@@ -99,13 +106,7 @@ def evaluate(
         "protocol": evaluator.describe(),
         "own_test_data": is_own,
         "skipped": dict(splits.skipped),
-    }
-
-
-def _corpus(config: Config, data: Corpus | None, card: ModelCard) -> Corpus:
-    corpus = build_corpus(config, data)
-    corpus = replace(corpus, items=replace(corpus.items, source=_as_in_the_run(corpus.items.source, card)))
-    return without_unreadable(config, corpus)
+    } | ({"test_sets": test_sets} if test_sets else {})
 
 
 def _as_in_the_run(source: Source, card: ModelCard) -> Source:
@@ -126,7 +127,7 @@ def _own_splits(config: Config, corpus: Corpus, folder: RunFolder) -> Splits | N
         count, fingerprint = sum(size["items"] for size in stored["sizes"].values()), stored["fingerprint"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise corrupt_file(folder.metrics_file, error) from error
-    if count != len(corpus.items):
+    if count != len(corpus.items) and not (corpus.test_sets or corpus.validation_set):
         return None
     try:
         splits = split_as_configured(config, corpus)
@@ -137,6 +138,10 @@ def _own_splits(config: Config, corpus: Corpus, folder: RunFolder) -> Splits | N
 
 def _all_for_testing(corpus: Corpus, card: ModelCard) -> Splits:
     """Or its test part, if it brings one."""
+    for items in corpus.test_sets:
+        warn_of_overlap(items, card.classes, corpus.known_as)
+    if not len(corpus.items):
+        return Splits("classes", None, None, corpus.test_sets[0], "", corpus.skipped, corpus.test_sets)
     tested, train = corpus.items, None
     if corpus.parts is not None and TEST in corpus.parts:
         tested, train = (
@@ -154,7 +159,7 @@ def _all_for_testing(corpus: Corpus, card: ModelCard) -> Splits:
     else:
         check_scorable("classes", tested, None)
         warn_of_overlap(tested, card.classes, corpus.known_as)
-    return Splits("items" if classify else "classes", train, None, tested, "", corpus.skipped)
+    return Splits("items" if classify else "classes", train, None, tested, "", corpus.skipped, corpus.test_sets)
 
 
 def _for_a_new_reference(config: Config, splits: Splits, changed: Sequence[str]) -> Splits:

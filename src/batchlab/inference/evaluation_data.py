@@ -6,13 +6,15 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from batchlab.config.compose import choices_of, compose, plain_values
+from omegaconf import OmegaConf
+
+from batchlab.config.compose import as_written, choices_of, compose, plain_values
 from batchlab.config.overrides import explained, parsed, with_values
 from batchlab.config.validate import Config
 from batchlab.data.image.framing import Framing
 from batchlab.errors import UserError
 from batchlab.inference.card import ModelCard
-from batchlab.runs.identity import is_location, with_added_settings
+from batchlab.runs.identity import TEST_SET_KEYS, is_location, with_added_settings
 from batchlab.runs.request import Request
 
 PREPROCESSING = (*(field.name for field in fields(Framing)), "channels", "crop_frames", "speeds", "transform")
@@ -39,11 +41,16 @@ class EvaluationData:
         self._choice = self._typed.pop("dataset", "tensor" if given else None)
         for key in self._typed:
             section, _, name = key.partition(".")
+            if key in ("dataset.align", "dataset.detector"):
+                raise UserError(
+                    f"{key} goes with the model. Use --align, --no-align or --detector (in Python, of load)."
+                )
             fixed = section == "dataset" and name in (*PREPROCESSING, *SPLITTING)
             if fixed or section not in ("dataset", "evaluation", "loader"):
                 raise UserError(
                     f"{key} is the run's own. evaluate takes keys for the data, the loader and the evaluation."
                 )
+        self._sets = _test_sets_among(self._typed)
         self._recorded = _anchored(with_added_settings("dataset", request.config["dataset"]), request.working_folder)
         self._named = {
             key.removeprefix("dataset."): value for key, value in self._typed.items() if key.startswith("dataset.")
@@ -58,7 +65,12 @@ class EvaluationData:
 
     @property
     def scope(self) -> Scope:
-        if self._request.data_from_python or self._choice is not None or self._named.keys() - self._recorded.keys():
+        if (
+            self._sets
+            or self._request.data_from_python
+            or self._choice is not None
+            or self._named.keys() - self._recorded.keys()
+        ):
             return Scope.OTHER
         if not all(self._recorded[name] for name in self._places & {"test_root", "test_path", "trials"}):
             return Scope.OTHER
@@ -67,13 +79,17 @@ class EvaluationData:
     @property
     def keeps_data(self) -> bool:
         """Whether no more than a trial list or a layout is new."""
-        return self._choice is None and not self._places & (TABLES | FOLDERS)
+        return self._choice is None and not self._places & (TABLES | FOLDERS) and not self._sets
 
     def as_recorded(self) -> Config:
         return self._config(None, self._recorded)
 
     def as_other(self) -> Config:
-        choice, dataset = self._choice or self._implied_choice(), dict(self._recorded)
+        dataset = self._recorded | {"test_sets": None}
+        if self._sets and self._choice is None and not self._places:
+            folders = "audio_folder" if self._card.inputs.kind == "audio" else "folder"
+            return self._config(folders, dataset | {"validation": None})
+        choice = self._choice or self._implied_choice()
         if choice is not None or not self.keeps_data:  # What picked the old files goes with them.
             places = [key for key, value in dataset.items() if is_location(f"dataset.{key}", value)]
             dataset |= dict.fromkeys(dataset.keys() & {*places, "pattern", "encoding"})
@@ -111,8 +127,17 @@ class EvaluationData:
             kept = dataset.keys() & values["dataset"].keys() & {*LAYOUT, *SPLITTING, "on_error"}
             dataset = values["dataset"] | {key: dataset[key] for key in kept}
         values["dataset"] = dataset | {"transform": self._card.inputs.transform, "train_transform": None}
+        values["dataset"] |= {"align": False, "detector": None} | ({"test_sets": self._sets} if self._sets else {})
         values |= {"evaluation": asdict(self._card.evaluation), "trainer": values["trainer"] | {"steps": 0}}
         return Config(with_values(values, self._typed), choices, ())
+
+
+def _test_sets_among(typed: dict[str, Any]) -> Any:
+    """Takes them out. They may be given whole, or key by key."""
+    sets = OmegaConf.create({"test_sets": None})
+    for key in [key for key in typed if key.startswith(TEST_SET_KEYS) or (key == "dataset.test_sets" and typed[key])]:
+        OmegaConf.update(sets, key.removeprefix("dataset."), typed.pop(key), force_add=True)
+    return as_written(sets)["test_sets"]
 
 
 def _anchored(dataset: dict[str, Any], folder: str) -> dict[str, Any]:

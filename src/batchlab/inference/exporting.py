@@ -7,7 +7,6 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -83,6 +82,12 @@ def export_onnx(network: nn.Module, card: ModelCard, path: Path) -> float:
     for key, value in (left_out | {"evaluation.as_norm": card.evaluation.as_norm}).items():
         if value:
             warnings.warn(f"{key} is not part of {path}. To get the run's scores, apply it yourself.", stacklevel=3)
+    if card.inputs.alignment is not None:
+        warnings.warn(
+            f"{path} takes aligned faces, and does not align them. Their eyes, nose and mouth corners must lie at "
+            f"{card.inputs.alignment['landmarks']}, as x and y.",
+            stacklevel=3,
+        )
     return difference
 
 
@@ -104,7 +109,7 @@ def _exported(module: nn.Module, example: torch.Tensor, card: ModelCard) -> byte
     del model.graph.value_info[:]  # They know those axes by the tracer's names.
     for node in model.graph.node:
         del node.metadata_props[:]  # Stack traces, with this machine's paths.
-    model.metadata_props.add(key="batchlab.inputs", value=json.dumps(asdict(card.inputs)))
+    model.metadata_props.add(key="batchlab.inputs", value=json.dumps(card.inputs.stored))
     return bytes(model.SerializeToString())
 
 

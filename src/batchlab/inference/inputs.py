@@ -3,7 +3,8 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +15,16 @@ from PIL import Image
 from batchlab.data.arrays import CHANNELS, SCALAR, DatasetSource, item_tensor
 from batchlab.data.audio.decoding import quantised
 from batchlab.data.audio.kind import Audio
-from batchlab.data.encoded import Media
+from batchlab.data.datasets.faces import with_alignment
+from batchlab.data.encoded import Media, UnreadableError
 from batchlab.data.files import FileSource, find_files
 from batchlab.data.formats.archives import data_folder, is_archive
+from batchlab.data.image.alignment import CROP_SIDE, AlignedFaces
 from batchlab.data.image.decoding import as_image
+from batchlab.data.image.detector import Detector
 from batchlab.data.image.framing import Framing
 from batchlab.data.image.kind import Images
-from batchlab.data.source import Kind, Source
+from batchlab.data.source import Kind, Source, spread_rows
 from batchlab.errors import UserError
 from batchlab.system.tensors import read_tensors
 
@@ -44,6 +48,8 @@ class Inputs:
         framing: For image files, the arguments of their `Framing`.
         crop_frames: For audio files, the length of a training crop.
         peak: For images as arrays, the largest value of one as the model got it, which tells 0-1 from 0-255.
+        alignment: For aligned faces, where their `landmarks` lie, and `detector_sha256` if the run aligned them.
+        detector: What aligns the pictures that are given. It is not stored with the rest.
     """
 
     kind: str
@@ -52,18 +58,44 @@ class Inputs:
     framing: dict[str, Any] | None = None
     crop_frames: int | None = None
     peak: float | None = None
+    alignment: dict[str, Any] | None = None
+    detector: Detector | None = None
 
     @classmethod
     def of(cls, kind: Kind, example: torch.Tensor, transform: dict[str, Any] | None) -> "Inputs":
         unscaled = kind.name == "images" and not kind.preprocessing and not transform
         peak = float(example.max()) if unscaled else None
-        return cls(kind.name, list(example.shape), transform, peak=peak, **kind.preprocessing)
+        detector = kind.detector if isinstance(kind, AlignedFaces) else None
+        return cls(kind.name, list(example.shape), transform, peak=peak, detector=detector, **kind.preprocessing)
+
+    @property
+    def stored(self) -> dict[str, Any]:
+        left_out = ("detector",) if self.alignment else ("detector", "alignment")
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.name not in left_out}
+
+    @property
+    def run_aligned(self) -> bool:
+        return "detector_sha256" in (self.alignment or ())
+
+    def aligning(self, align: bool | None, detector: str | Path | None, runs_detector: Path) -> "Inputs":
+        """None for `align` does as the run did, unless a `detector` is named."""
+        if align is False and detector is not None:
+            raise UserError("A detector is named, and alignment is turned off. Give one of the two.")
+        if align is False and self.run_aligned and self.framing is not None:
+            return replace(self, framing=self.framing | {"zoom": 1}, alignment=None, detector=None)
+        if align is False:
+            return replace(self, alignment=None)
+        if not (align or self.run_aligned or detector):
+            return self
+        detector = detector or (self.detector.path if self.detector else runs_detector if self.run_aligned else None)
+        return replace(self, detector=with_alignment(replace(self, detector=None).media, detector).detector)
 
     @property
     def media(self) -> Media | None:
         """None for a model of arrays."""
         if self.framing is not None:
-            return Images(Framing(**self.framing), self.shape[0])
+            images = Images(Framing(**self.framing), self.shape[0])
+            return images if self.detector is None else AlignedFaces(images, self.detector)
         return None if self.crop_frames is None else Audio(self.crop_frames)
 
     def collect(self, items: Any) -> list[NamedItem]:
@@ -76,7 +108,8 @@ class Inputs:
     def source(self, given: list[NamedItem]) -> Source:
         contents = [content for _, content in given]
         if (media := self.media) is not None:
-            return _FilesOrArrays(contents, media)
+            self.warn_of_raw_photos(source := _FilesOrArrays(contents, media))
+            return source
         loaded = []
         for name, content in given:
             if list((item := item_tensor(content)).shape) != self.shape and self.transform is None:
@@ -86,6 +119,21 @@ class Inputs:
             loaded.append(content if isinstance(content, Image.Image) else item)
         self._warn_of_another_scale(item_tensor(contents[0]))
         return DatasetSource(loaded)
+
+    def warn_of_raw_photos(self, source: FileSource) -> None:
+        """For a model of faces that came aligned. A few of the pictures are looked at."""
+        if self.alignment is None or self.detector is not None or self.framing is None:
+            return
+        for row in spread_rows(len(source), 4):
+            with suppress(UnreadableError):
+                width, height = source.load(row).size
+                if [height, width] not in ([CROP_SIDE] * 2, self.framing["image_size"]):
+                    warnings.warn(
+                        f"This model takes aligned faces, and {source.name(row) or 'a picture'} has {width} x {height} "
+                        "pixels. For photos, add --align (in Python, align=True). If they are aligned, add --no-align.",
+                        stacklevel=2,
+                    )
+                    return
 
     def _warn_of_another_scale(self, item: torch.Tensor) -> None:
         if self.peak is None:

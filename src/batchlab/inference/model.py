@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +36,17 @@ class TrainedModel:
     Where a method takes `items`, that is one item, a batch, a folder, a file of arrays, or a list of any of these.
     """
 
-    def __init__(self, run: str | Path, device: str = "auto", trust: bool = False) -> None:
+    def __init__(
+        self,
+        run: str | Path,
+        device: str = "auto",
+        trust: bool = False,
+        align: bool | None = None,
+        detector: str | Path | None = None,
+    ) -> None:
         self._folder, self._trust = RunFolder(Path(run).expanduser().absolute()), trust
-        self._card = card = ModelCard.read(self._folder)
+        self._stored = card = ModelCard.read(self._folder)
+        self._card = replace(card, inputs=card.inputs.aligning(align, detector, self._folder.detector))
         if not trust:
             require_trust(foreign_targets([card.model, card.inputs.transform]), self._folder.path)
         self._compute = Compute.choose(device, "fp32")
@@ -117,7 +126,7 @@ class TrainedModel:
     def export(self, path: str | Path) -> float:
         """Write the model as ONNX. Returns the largest difference between onnxruntime's embeddings and torch's."""
         with globals_kept():
-            return export_onnx(self._network, self._card, Path(path).expanduser())
+            return export_onnx(self._network, self._stored, Path(path).expanduser())
 
     def _embedded(self, given: list[NamedItem], judged: bool = False) -> torch.Tensor:
         """A silent clip would match any other silence, so it is an error where it is to be `judged`."""

@@ -176,7 +176,7 @@ def _details(comparison: Comparison, prefix: str) -> Iterator[tuple[str, str, Bl
         tables.test_differences(comparison) if several else None,
         None,
     )
-    yield "All test metrics", "The mean over runs.", tables.test_metrics(comparison), None
+    yield "All test metrics", "The mean over runs.", tables.test_metrics(comparison), tables.test_sets(comparison)
     yield (
         "Test recall by class",
         f"The mean over runs, for up to {tables.MOST_CLASSES} classes, worst first.",

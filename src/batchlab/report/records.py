@@ -19,7 +19,7 @@ from batchlab.runs.identity import REPLICATE_KEYS, result_settings
 from batchlab.runs.sources import Sources
 
 YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-OWN_DATA = ("folder", "audio_folder", "table", "tensor")
+OWN_DATA = ("folder", "audio_folder", "table", "tensor", "recordio", "shards")
 
 
 class Repeat(NamedTuple):
@@ -120,6 +120,7 @@ def read_run(path: Path, finishing: bool = False) -> Run | LeftOut:
         _check_shapes(metrics)
         seed = int(metrics["seed"])
         scores = {part: _numbers(metrics[part]) for part in ("validation", "test")}
+        scores |= {f"test_sets.{name}": _numbers(own) for name, own in metrics.get("test_sets", {}).items()}
         if not scores["test"] and folder.scores.exists():
             return LeftOut(path, "unlabelled", f"Its trials have no labels. Their scores are in {folder.scores.name}.")
         if not scores["test"]:

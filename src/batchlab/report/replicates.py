@@ -41,6 +41,6 @@ class Replicates:
 
         def score(row: Row, repeats: Sequence[Repeat]) -> float:
             runs = [row.runs[repeat] for repeat in repeats if repeat in row.runs]
-            return fmean(run.scores[part].get(metric, np.nan) for run in runs) if runs else np.nan
+            return fmean(run.scores.get(part, {}).get(metric, np.nan) for run in runs) if runs else np.nan
 
         return np.array([[score(row, repeats) for repeats in self._columns.values()] for row in rows])

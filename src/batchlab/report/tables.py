@@ -131,6 +131,19 @@ def test_metrics(comparison: Comparison) -> Table:
     return Table([_row_title(comparison), *(metric.replace("_", " ") for metric in comparison.metrics)], rows)
 
 
+def test_sets(comparison: Comparison) -> Table | None:
+    """A line for each set and row. Runs that are compared have the same sets."""
+    sets = {part: scores for part, scores in comparison.runs[0].scores.items() if part.startswith("test_sets.")}
+    metrics = list(dict.fromkeys(metric for scores in sets.values() for metric in scores))
+    rows = []
+    for part in sets:
+        columns = [Means.of(comparison.table(part, metric)).mean for metric in metrics]
+        name = part.removeprefix("test_sets.")
+        rows += [[name, label, *map(_score, row)] for label, *row in zip(comparison.labels, *columns, strict=True)]
+    header = ["test set", _row_title(comparison), *(metric.replace("_", " ") for metric in metrics)]
+    return Table(header, rows, word_columns=2) if metrics else None
+
+
 def recall_per_class(comparison: Comparison) -> Table | None:
     """For the classes that do worst over all runs."""
 

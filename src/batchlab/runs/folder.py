@@ -36,6 +36,7 @@ class RunFolder:
         self.skipped = path / "skipped.csv"
         self.card = path / "model.json"
         self.calibration = path / "calibration.safetensors"
+        self.detector = path / "detector.onnx"
         self.tensorboard = path / "tensorboard"
         self.metrics_file = path / "metrics.json"
         self.metrics: dict[str, Any] = {"format": RUN_FORMAT, "status": "running"}
@@ -98,6 +99,14 @@ def _write_table(path: Path, columns: Iterable[str], rows: Iterable[Iterable[str
 
 def headline(metrics: Mapping[str, Any]) -> str:
     """The few metrics that go on a line of the log."""
-    shown: tuple[str, ...] = ("balanced_accuracy", "accuracy", "precision_at_1", "map_at_r", "eer", "pair_accuracy")
+    shown: tuple[str, ...] = (
+        "balanced_accuracy",
+        "accuracy",
+        "precision_at_1",
+        "map_at_r",
+        "map",
+        "eer",
+        "pair_accuracy",
+    )
     shown += tuple(name for name in metrics if name.startswith("few_shot"))
     return "  ".join(f"{name} {metrics[name]:.4f}" for name in shown if name in metrics)

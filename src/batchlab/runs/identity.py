@@ -12,6 +12,9 @@ ADDED_SETTINGS: dict[str, Any] = {
     "dataset.cv_folds": None,
     "dataset.cv_fold": 0,
     "dataset.recordings": None,
+    "dataset.test_sets": None,
+    "dataset.align": False,
+    "dataset.detector": None,
     "sampler.across_recordings": False,
     "sampler.clusters": None,
     "sampler.cluster_every": 50,
@@ -19,6 +22,7 @@ ADDED_SETTINGS: dict[str, Any] = {
     "loss.memory_warmup": 0,
     "loss.memory_align": True,
     "trainer.clip_grad_norm": None,
+    "evaluation.balance_classes": False,
 }
 """Each key that the first release lacked, with the value that does what was done without it.
 
@@ -45,9 +49,12 @@ LOCATION_KEYS = (
     "dataset.superclasses",
     "dataset.trials",
     "dataset.people",
+    "dataset.detector",
     "augment.noise_root",
     "augment.rir_root",
 )
+TEST_SET_KEYS = "dataset.test_sets."
+"""Every key below it is a location."""
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -70,7 +77,9 @@ def with_added_settings(section: str, values: Mapping[str, Any]) -> dict[str, An
 def is_location(key: str, value: Any) -> bool:
     """Whether this setting is a path."""
     return isinstance(value, str) and (
-        key in LOCATION_KEYS or (key == "dataset.validation" and value.lower() != "none")
+        key in LOCATION_KEYS
+        or key.startswith(TEST_SET_KEYS)
+        or (key == "dataset.validation" and value.lower() != "none")
     )
 
 
@@ -80,7 +89,7 @@ def result_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     ignored = {*MACHINE_KEYS, *LOCATION_KEYS, "dataset.encoding"}  # The fingerprint covers what was read.
     if isinstance(flat.get("dataset.validation"), str):
         ignored.add("dataset.validation")
-    return {key: value for key, value in flat.items() if key not in ignored}
+    return {key: value for key, value in flat.items() if key not in ignored and not key.startswith(TEST_SET_KEYS)}
 
 
 def run_identity(config: Mapping[str, Any], data_fingerprint: str) -> str:

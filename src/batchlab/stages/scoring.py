@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ def score_and_save(
 ) -> None:
     """Every rank helps to embed, and the main rank does the rest."""
     folder, validation = job.folder, evaluation.validation.evaluator if evaluation.validation else None
-    evaluators = filter(None, (validation, evaluation.test, *evaluation.test_sets.values()))
+    evaluators = dict.fromkeys(filter(None, (validation, evaluation.test, *evaluation.test_sets.values())))
     embedded = {evaluator: evaluator.embedded(evaluation.embed) for evaluator in evaluators}
     if not job.ranks.is_main:
         return
@@ -44,8 +45,12 @@ def score_and_save(
         _save_mistakes(validation, measured, data, folder)
         calibration = Calibration.of(validation.with_pairs(measured, embedded[validation]))
 
+    @cache  # A named set may stand in for the test data.
+    def measure(evaluator: Evaluator) -> Measured:
+        return evaluator.measure(embedded[evaluator])
+
     def test(name: str, evaluator: Evaluator, scores_file: Path) -> Measured:
-        measured = evaluator.measure(embedded[evaluator])
+        measured = measure(evaluator)
         if (trials := evaluator.trials) is not None and measured.scores is not None:
             write_scores(scores_file, measured.scores, *trials.named_pairs, trials.targets)
         for logger in loggers:

@@ -89,5 +89,5 @@ def start_history(path: Path, columns: Sequence[str], done: int = 0) -> None:
     for line in path.read_bytes().splitlines(keepends=True) if done and path.exists() else []:
         step = line.partition(b",")[0]
         if line.endswith(b"\n") and step.isdigit() and int(step) <= done:
-            kept.append(line)
+            kept.append(line[:-1] + b"," * (len(columns) - 1 - line.count(b",")) + b"\n")  # A later release has more.
     write_atomically(path, b"".join(kept))

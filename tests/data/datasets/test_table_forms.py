@@ -93,7 +93,6 @@ def test_numbers_are_parts_only_where_a_speaker_has_several(entries):
         ("wav,speaker,Start Time\na.wav,a,0\na.wav,b,3", "Start Time"),
         ("wav,speaker,offset,duration\na.wav,a,1.5,3", "offset"),
         ("wav,speaker,start,stop,duration\na.wav,a,0,48000,10.0", "start and stop"),
-        ("path,label,cam_id\n1.png,a,1\n2.png,a,2", "cam_id"),
     ],
 )
 def test_columns_that_would_change_the_result_are_refused_by_name(entries, text, named):
@@ -105,14 +104,10 @@ def test_a_span_of_the_whole_file_is_no_span(entries):
     assert pairs(entries("ID,duration,wav,start,stop,spk_id\nu,3.0,a.wav,0,48000,anna")) == [("a.wav", "anna")]
 
 
-@pytest.mark.parametrize(
-    "names",
-    ["train query gallery", "Query Gallery", "bounding_box_train bounding_box_test query gt_bbox", "train probe"],
-)
-@pytest.mark.parametrize(("inner", "depth"), [("1.png", "auto"), ("a/1.png", 1), ("a/1.png", 2)])
-def test_queries_and_galleries_are_not_classes(tmp_path, names, inner, depth):
-    write_images(tmp_path, [f"{name}/{inner}" for name in names.split()])
-    with pytest.raises(UserError, match="folders of queries and a gallery are not read"):
+@pytest.mark.parametrize(("names", "depth"), [("train probe", 1), ("train gallery", 2), ("a/query a/gallery b/c", 2)])
+def test_queries_and_galleries_are_not_classes(tmp_path, names, depth):
+    write_images(tmp_path, [f"{name}/a/1.png" for name in names.split()])
+    with pytest.raises(UserError, match="which are not classes"):
         image_folder(tmp_path, class_depth=depth)
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from batchlab.system.files import file_digest
 
 log = logging.getLogger(__name__)
 
-DIGEST_BYTES = 16
+DIGEST_BYTES, MOST_LISTED = 16, 1000
 SILENT = b"silent".ljust(DIGEST_BYTES, b".")
 """In place of the digest of any silent clip."""
 
@@ -38,14 +39,19 @@ class Checked(NamedTuple):
 
     def require_readable(self, way_out: str = "") -> None:
         if self.faults:
-            listed = "".join(f"\n  {path}: {cause}" for path, cause in self.causes.items())
+            rows = sorted(self.faults)[:MOST_LISTED]
+            listed = "".join(f"\n  {self.source.location(row)}: {self.faults[row]}" for row in rows)
+            listed += f"\n  and {len(self.faults) - len(rows):,} more" * (len(self.faults) > len(rows))
             count = "1 file" if len(self.faults) == 1 else f"{len(self.faults):,} files"
             raise UserError(f"{count} can't be read:{listed}\nRepair or remove what is listed{way_out}.")
 
     def copies(self, rows: np.ndarray, others: "Checked", originals: np.ndarray) -> list[str]:
         """For each of `rows` that has the contents of one of the `originals` among `others`, both of them."""
-        copied = rows[np.isin(self.digests[rows], others.digests[originals]) & (self.digests[rows] != SILENT)]
-        matched = originals[np.isin(others.digests[originals], self.digests[copied])]
+        # By their first halves, since numbers are sorted many times faster than strings.
+        theirs, own = np.sort(others.digests.view(np.uint64)[::2][originals]), self.digests.view(np.uint64)[::2][rows]
+        rows = rows[theirs[theirs.searchsorted(own).clip(max=len(theirs) - 1)] == own]
+        matched = originals[np.isin(others.digests[originals], self.digests[rows])]
+        copied = rows[np.isin(self.digests[rows], others.digests[matched]) & (self.digests[rows] != SILENT)]
         original = dict(zip(others.digests[matched].tolist(), matched.tolist(), strict=True))
         return [
             f"{self.source.location(row)} is {others.source.location(original[self.digests[row]])}"
@@ -101,6 +107,6 @@ def _digest(source: EncodedSource, row: int) -> bytes:
 
 def _content_digest(source: EncodedSource, row: int) -> bytes:
     try:
-        return file_digest(source.content(row))[:DIGEST_BYTES]
+        return file_digest(Path(source.location(row)))[:DIGEST_BYTES]
     except OSError as error:
         raise UnreadableError(str(error)) from error

@@ -61,8 +61,10 @@ class Store:
         """[keys, 2]: where each array starts and ends among the values, or -1 if it is not there."""
         records = self._records()
         spans = np.full((len(keys), 2), -1, np.int64)
+        if len(records) == len(keys) and (records["key"] == keys).all():  # As after one run on the same data.
+            return sliding_window_view(np.r_[0, records["end"]], 2).copy() if len(keys) else spans
         if len(records):
-            order = records["key"].argsort()
+            order = records["key"].argsort(kind="stable")
             nearest = order[records["key"][order].searchsorted(keys).clip(max=len(order) - 1)]
             found = records["key"][nearest] == keys
             spans[found] = np.r_[0, records["end"]][nearest[found, None] + [0, 1]]

@@ -1,12 +1,13 @@
-"""Public face datasets, each on its usual split. Faces are neither detected nor aligned."""
+"""Public face datasets, each on its usual split."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus
 from batchlab.data.datasets.file_corpus import corpus_of
-from batchlab.data.datasets.folders import Layout, image_folder
+from batchlab.data.datasets.folders import image_folder
 from batchlab.data.datasets.labelling import by_folders
+from batchlab.data.datasets.layout import Layout
 from batchlab.data.formats.archives import find_published
 from batchlab.data.formats.lfw_lists import read_people
 from batchlab.data.formats.text import find_delimiter, read_text, rows_of

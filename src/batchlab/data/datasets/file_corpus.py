@@ -70,7 +70,7 @@ def _with_trials(
         homes = [files[TEST]] if part == TEST and TEST in files else list(files.values())
         searched = ((root, match_files(wanted, root, names)) for root, names in homes)
         root, found = max(searched, key=lambda result: sum(map(bool, result[1])))
-        listed[part] = root, one_file_each(trials[part], found, path, root)
+        listed[part] = root, one_file_each(trials[part].names.tolist(), found, path, root)
         warn_of_loose_matches(with_another_suffix(wanted, listed[part][1]), len(wanted), path)
     paths = [{root / name for name in names} for root, names in listed.values()]
     if len(paths) == 2 and (shared := sorted(paths[0] & paths[1])):

@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw
 from batchlab.data.cache.folder import cached
 from batchlab.data.corpus import TRAIN, Corpus
 from batchlab.data.datasets.file_corpus import corpus_of
-from batchlab.data.datasets.folders import Layout
 from batchlab.data.datasets.labelling import by_folders
+from batchlab.data.datasets.layout import Layout
 from batchlab.data.image.framing import Framing, ImageSize
 from batchlab.data.image.kind import Images
 from batchlab.seeding import Purpose, stream

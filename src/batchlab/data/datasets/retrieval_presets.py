@@ -7,8 +7,8 @@ import numpy as np
 
 from batchlab.data.corpus import TEST, TRAIN, Corpus, Items
 from batchlab.data.datasets.file_corpus import corpus_of
-from batchlab.data.datasets.folders import Layout
 from batchlab.data.datasets.labelling import by_folders
+from batchlab.data.datasets.layout import Layout
 from batchlab.data.files import FileSource
 from batchlab.data.formats.archives import download, find_published, unpack
 from batchlab.data.formats.text import read_text

@@ -13,8 +13,9 @@ from batchlab.data.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
 from batchlab.data.audio.kind import Audio
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus
 from batchlab.data.datasets.file_corpus import Files, corpus_of
-from batchlab.data.datasets.folders import Layout, files_in, held_out
+from batchlab.data.datasets.folders import files_in, held_out
 from batchlab.data.datasets.labelling import Tags
+from batchlab.data.datasets.layout import Layout
 from batchlab.data.encoded import Media
 from batchlab.data.files import FileSource
 from batchlab.data.formats.archives import data_folder, is_archive
@@ -198,7 +199,7 @@ def _recording(name: str, label: str) -> str | None:
 
 def _with_roles(corpus: Corpus, entries: Mapping[tuple[Path, str], Entry]) -> Corpus:
     source = corpus.items.source
-    if not any(entry.roles for entry in entries.values()) or not isinstance(source, FileSource):
+    if not any(entry.roles or entry.is_camera for entry in entries.values()) or not isinstance(source, FileSource):
         return corpus
     listed = (entries.get((home, name)) for home, names in source.listing() for name in names)
     roles = np.array([(entry and entry.roles) or (True, True) for entry in listed])

@@ -61,10 +61,10 @@ def data_folder(option: str, path: str | Path) -> Path:
     return folder
 
 
-def download(url: str, md5: str) -> Path:
-    """The file at `url`, fetched once. One that fails its checksum is never kept."""
-    name = url.rpartition("/")[2]
-    way_out = f"Try again, or get {name} yourself and set root=FOLDER to the folder that holds it."
+def download(url: str, checksum: str, instead: str = "set root=FOLDER to the folder that holds it") -> Path:
+    """The file at `url`, fetched once. One that fails its checksum, an MD5 or a SHA-256, is never kept."""
+    name, algorithm = url.rpartition("/")[2], "md5" if len(checksum) == 32 else "sha256"
+    way_out = f"Try again, or get {name} yourself and {instead}."
 
     def fetch(folder: Path) -> None:
         log.info("Downloading %s", url)
@@ -76,13 +76,13 @@ def download(url: str, md5: str) -> Path:
                 shutil.copyfileobj(reply, file)
         except (OSError, http.client.HTTPException) as error:
             raise UserError(f"{url} could not be downloaded ({error}). {way_out}") from error
-        if (found := _md5(folder / name)) != md5:
-            raise UserError(f"{url} arrived with the MD5 checksum {found}, not {md5}. {way_out}")
+        if (found := file_digest(folder / name, algorithm).hex()) != checksum:
+            raise UserError(f"{url} arrived with the {algorithm.upper()} checksum {found}, not {checksum}. {way_out}")
 
     def is_intact(folder: Path) -> bool:
-        return (folder / name).is_file() and _md5(folder / name) == md5
+        return (folder / name).is_file() and file_digest(folder / name, algorithm).hex() == checksum
 
-    return cached(f"downloads/{md5}", fetch, is_intact) / name
+    return cached(f"downloads/{checksum}", fetch, is_intact) / name
 
 
 def find_published(root: str | Path, marks: Sequence[str], archives: Sequence[str]) -> Path | None:
@@ -113,7 +113,7 @@ def unpack(archive: Path) -> Path:
                 f"{archive} can't be unpacked as a zip or a tar ({error}). Get it again, or unpack it yourself."
             ) from error
 
-    return cached(f"unpacked/{archive.stem}-{_md5(archive)[:12]}", extract)
+    return cached(f"unpacked/{archive.stem}-{file_digest(archive, 'md5').hex()[:12]}", extract)
 
 
 def _extract_tar(archive: Path, folder: Path) -> None:
@@ -184,7 +184,3 @@ def _check_size(archive: Path, unpacked: int) -> None:
             f"{archive} unpacks to more than {MOST_BYTES / 1e9:g} GB and more than {MOST_GROWTH} times its size, "
             "which is the limit. If you trust it, unpack it yourself and name the folder."
         )
-
-
-def _md5(path: Path) -> str:
-    return file_digest(path, "md5").hex()

@@ -14,3 +14,5 @@ class Entry(NamedTuple):
     recording: str | None = None
     roles: tuple[bool, bool] | None = None
     id: str | None = None
+    is_camera: bool = False
+    """Whether its `recording` is a camera."""

@@ -14,6 +14,7 @@ from batchlab.data.formats.text import ANY_SUFFIX, Row, find_delimiter, heading,
 from batchlab.data.formats.unread_columns import check_unread_columns
 from batchlab.data.image.decoding import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES
 from batchlab.errors import UserError, first_few
+from batchlab.labels import JUNK
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +22,12 @@ SUFFIXES = IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES + AUDIO_SUFFIXES + OTHER_AUDIO_
 HEADERS = {
     "path": "path filepath imagepath imgpath audiopath wavpath file filename image imagename imageid img audio wav "
     "audiofilepath",
-    "label": "label class classname classid labelid speaker speakerid spkid spk identity person personid itemid",
+    "label": "label class classname classid labelid speaker speakerid spkid spk identity person personid itemid "
+    "pid vehicleid",
     "superclass": "superclass superclassname superclassid superlabel category",
     "split": "split subset partition set evaluationstatus",
     "recording": "recording sequence",
+    "camera": "camera cameraid cam camid",
     "query": "isquery query",
     "gallery": "isgallery gallery",
 }
@@ -66,7 +69,25 @@ def read_table(
     audio = not entries[0].path.lower().endswith(IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES)
     unread = ["" if place in columns.values() else name for place, name in enumerate(header)]
     check_unread_columns(unread, [cells for _, cells in rows], path, audio)
+    if "camera" in columns and not audio and (recordings is None or columns["recording"] == columns["camera"]):
+        entries = _with_cameras(entries, [_cell(cells, columns["camera"]) for _, cells in rows], path)
     return entries if "label" in _named(header) else as_identification_split(entries, path)
+
+
+def _with_cameras(entries: list[Entry], cameras: list[str], path: Path) -> list[Entry]:
+    """As re-identification has it: matches from a query's own camera don't count, and junk is left out."""
+    if len(set(cameras)) < 2:
+        return entries
+    if "" in cameras:
+        raise UserError(
+            f"Line {entries[cameras.index('')].line} of {path} has no camera. Write one, or remove the column."
+        )
+    log.info(f"{path} has cameras, so a match counts only if it is from another camera.")
+    return [
+        entry._replace(recording=f"{entry.label}/{camera}", is_camera=True)
+        for entry, camera in zip(entries, cameras, strict=True)
+        if entry.label != JUNK
+    ]
 
 
 def _is_file(cell: str) -> bool:

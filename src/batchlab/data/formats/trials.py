@@ -82,13 +82,16 @@ def match_files(names: Sequence[str], root: Path, files: Sequence[str]) -> list[
     return found
 
 
-def one_file_each(trials: Trials, found: Sequence[Sequence[str]], path: Path, root: Path) -> list[str]:
-    if missing := [name for name, files in zip(trials.names, found, strict=True) if not files]:
+def one_file_each(
+    names: Sequence[str], found: Sequence[Sequence[str]], path: Path, root: Path, how: str = ""
+) -> list[str]:
+    """`how` tells how a folder is given."""
+    if missing := [name for name, files in zip(names, found, strict=True) if not files]:
         raise UserError(
             f"{len(missing):,} of the {len(found):,} files that {path} names are not in {root}: {first_few(missing)}. "
-            "Give the folder that the list's paths start from, or remove their trials."
+            f"Give the folder that the list's paths start from{how}, or remove their trials."
         )
-    for name, files in zip(trials.names, found, strict=True):
+    for name, files in zip(names, found, strict=True):
         if len(files) > 1:
             raise UserError(f"{name} in {path} could be any of {first_few(files)} in {root}. Write its whole path.")
     return [files[0] for files in found]

@@ -10,7 +10,6 @@ from batchlab.errors import UserError
 
 STARTS = ("start", "starttime", "startsec", "startsample", "begin", "begintime", "onset", "offset")
 STOPS = ("stop", "stoptime", "end", "endtime", "endsec", "endsample")
-CAMERAS = ("camera", "cameraid", "cam", "camid")
 BOXES = ("x1", "x2", "y1", "y2")
 USUAL_RATES = (1, 1000, 8000, 16000, 22050, 24000, 32000, 44100, 48000)
 """In which a span may be counted: seconds, milliseconds or samples."""
@@ -29,13 +28,6 @@ def check_unread_columns(header: Sequence[str], rows: Sequence[Sequence[str]], p
         raise UserError(
             f"{path} has spans of recordings ({' and '.join(filter(None, [start, stop]))}), and only whole files are "
             "read. Cut them into a file each, or remove those columns to use the whole files."
-        )
-    camera, cameras = column(CAMERAS)
-    if len(set(cameras)) > 1:
-        raise UserError(
-            f"{path} has a column of cameras ({camera}). Re-identification leaves out matches from the same camera, "
-            f"or its scores are optimistic. Set recordings={camera} to take each camera for a recording, or remove or "
-            "rename the column to score without."
         )
     if box := column(BOXES)[0]:
         warnings.warn(f"{path} has boxes ({box}), and whole files are used.", stacklevel=2)

@@ -1,5 +1,6 @@
 """Decoding an image as a viewer shows it."""
 
+import io
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ import pillow_heif
 import torch
 from PIL import ExifTags, Image, PngImagePlugin
 
-from batchlab.data.encoded import unreadable
+from batchlab.data.encoded import Packed, unreadable
 from batchlab.errors import UserError
 
 # A fixed list, because Pillow would hand a file that holds PostScript to Ghostscript to be run.
@@ -56,14 +57,15 @@ TRANSPOSES = dict(
 """By EXIF orientation."""
 
 
-def open_image(path: Path, mode: str, smallest: int | None = None) -> Image.Image:
+def open_image(path: Path | Packed, mode: str, smallest: int | None = None) -> Image.Image:
     """The picture as a viewer shows it.
 
     Args:
         smallest: A JPEG, or any huge picture, may come at a fraction of its size, if both sides keep so many pixels.
     """
+    encoded = io.BytesIO(path.data) if isinstance(path, Packed) else path
     try:
-        with without_pillows_limit(), Image.open(path, formats=_formats()) as file:
+        with without_pillows_limit(), Image.open(encoded, formats=_formats()) as file:
             if file.width * file.height > MOST_PIXELS:
                 raise ValueError(f"its {file.width:,} x {file.height:,} pixels are over the limit of {MOST_PIXELS:,}")
             if smallest is not None:

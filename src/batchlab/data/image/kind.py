@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 from torch.nn import functional as F
 
-from batchlab.data.encoded import EncodedSource, Media
+from batchlab.data.encoded import EncodedSource, Media, Packed
 from batchlab.data.image.decoding import (
     IMAGE_SUFFIXES,
     OTHER_IMAGE_SUFFIXES,
@@ -38,7 +38,8 @@ class Images(Media):
     def __init__(self, framing: Framing, channels: int) -> None:
         self.framing, self.orientations = framing, framing.orientations
         self.variants = [orientation.suffix for orientation in framing.orientations]
-        self._shape = (*framing.size, whole_number("channels", channels))
+        self.channels = whole_number("channels", channels)
+        self._shape = (*framing.size, self.channels)
         self._mode = "L" if channels == 1 else "RGB"
 
     @property
@@ -50,7 +51,7 @@ class Images(Media):
     def preprocessing(self) -> dict[str, Any]:
         return {"framing": self.framing.arguments}
 
-    def decode(self, content: Path | Image.Image) -> np.ndarray:
+    def decode(self, content: Path | Packed | Image.Image) -> np.ndarray:
         """[height, width, channels]"""
         # From twice the size, the result is as good as the one from the whole picture.
         smallest = math.ceil(2 * self.framing.zoom * max(self.framing.size))
@@ -101,7 +102,7 @@ class Images(Media):
                 "Set one of them to false."
             )
 
-    def _opened(self, content: Path | Image.Image, smallest: int | None = None) -> Image.Image:
-        if isinstance(content, Path):
+    def _opened(self, content: Path | Packed | Image.Image, smallest: int | None = None) -> Image.Image:
+        if isinstance(content, Path | Packed):
             return open_image(content, self._mode, smallest)
         return as_shown(content, self._mode)

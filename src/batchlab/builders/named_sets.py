@@ -1,0 +1,59 @@
+"""From `dataset.test_sets`, and a `.bin` file as `dataset.validation`, to sets beside the dataset's own items."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from batchlab.config.validate import Config
+from batchlab.data.corpus import TEST, Corpus
+from batchlab.data.datasets.named_sets import SetReader, is_pickled_pairs
+from batchlab.data.encoded import EncodedSource
+from batchlab.data.image.alignment import AlignedFaces
+from batchlab.errors import UserError
+from batchlab.options.wording import reworded
+
+log = logging.getLogger(__name__)
+
+
+def with_named_sets(config: Config, corpus: Corpus) -> Corpus:
+    named, validation, source = config.data.test_set_paths, config.data.validation_path, corpus.items.source
+    if not named and not is_pickled_pairs(validation):
+        return corpus
+    if not isinstance(source, EncodedSource):
+        raise UserError(
+            "dataset.test_sets and .bin files need a dataset of image or audio files, such as dataset=folder, which "
+            "says how their items are prepared."
+        )
+    reader, test_sets, validation_set = (
+        SetReader(corpus.items, source, config.values["dataset"].get("encoding")),
+        [],
+        None,
+    )
+    for name, paths in named.items():
+        with reworded("dataset", ["encoding"], context=f"dataset.test_sets.{name}"):
+            test_sets.append(reader.read(str(name), **{key: Path(path).expanduser() for key, path in paths.items()}))
+    if validation is not None and is_pickled_pairs(validation):
+        # Its thresholds serve `verify`, so it is embedded as that would embed it.
+        validation_set = replace(reader.read("validation", Path(validation).expanduser()), flip=False)
+        for items in test_sets:
+            if items.source.fingerprint(items.rows) == validation_set.source.fingerprint(validation_set.rows):
+                raise UserError(
+                    f"dataset.validation={validation} is the test set {items.name}, so the weights would be chosen on "
+                    "test data. Use another file, or dataset.validation=none."
+                )
+    corpus = _without_classes(corpus, reader.classes_named)
+    if not len(corpus.items) and not isinstance(source.kind, AlignedFaces):
+        corpus = Corpus.empty(test_sets[0].source)  # Only the sets can tell what the model takes.
+    return replace(corpus, test_sets=test_sets, validation_set=validation_set)
+
+
+def _without_classes(corpus: Corpus, labels: set[int]) -> Corpus:
+    dropped = np.isin(corpus.items.labels, list(labels))
+    if corpus.parts is not None:
+        dropped &= corpus.parts != TEST
+    if not dropped.any():
+        return corpus
+    log.info(f"The {len(set(corpus.items.labels[dropped])):,} classes that test sets name are used for nothing else.")
+    return Corpus.empty(corpus.items.source) if dropped.all() else corpus.subset(~dropped)

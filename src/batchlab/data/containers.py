@@ -1,0 +1,142 @@
+"""Images that are packed into other files. Large ones are read in place, by an index that the cache keeps."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from batchlab.data.cache.folder import cached
+from batchlab.data.encoded import KEY_BYTES, EncodedSource, Media, Packed, UnreadableError, unreadable
+from batchlab.data.source import spread_rows
+from batchlab.errors import UserError
+
+log = logging.getLogger(__name__)
+
+INDEX_FORMAT = 1
+
+
+class Index(NamedTuple):
+    """For each record: the number of its file, its bytes there, its name, and its place among `classes`.
+
+    The records `corrupt` have `causes`. They keep a row and some label, so that the check of files names or skips them.
+    """
+
+    files: np.ndarray
+    offsets: np.ndarray
+    sizes: np.ndarray
+    names: np.ndarray
+    labels: np.ndarray
+    classes: np.ndarray
+    corrupt: np.ndarray
+    causes: np.ndarray
+
+
+def cached_index(paths: Sequence[Path], scan: Callable[[], Index], recipe: str) -> Index:
+    """`recipe` is all that `scan` depends on but these files."""
+
+    def build(folder: Path) -> None:
+        log.info(f"Reading the labels of {paths[0].parent}, once")
+        try:
+            index = scan()
+        except OSError as error:
+            raise UserError(f"{error.filename or paths[0]} can't be read ({error.strerror}). Check it.") from error
+        np.savez(folder / "index.npz", allow_pickle=False, **index._asdict())
+
+    name = hashlib.sha256(ascii((INDEX_FORMAT, recipe, list(map(_stamp, paths)))).encode()).hexdigest()[:24]
+    with np.load(cached(f"indexes/{name}", build) / "index.npz", allow_pickle=False) as arrays:
+        return Index(**arrays)
+
+
+class ContainerSource(EncodedSource):
+    """`unpack` takes a record's bytes to the image's, or raises ValueError."""
+
+    def __init__(
+        self, root: Path, paths: Sequence[Path], index: Index, kind: Media, unpack: Callable[[bytes], bytes] = bytes
+    ) -> None:
+        self.kind, self.roots, self._paths, self._index, self._unpack = kind, [root], paths, index, unpack
+        self._causes = dict(zip(index.corrupt.tolist(), index.causes.tolist(), strict=True))
+        self._stamps = np.array(list(map(_stamp, paths)), np.uint64)
+
+    def __len__(self) -> int:
+        return len(self._index.offsets)
+
+    def name(self, row: int) -> str:
+        return f"{self._path(row).relative_to(self.roots[0]).as_posix()}[{self._record(row)}]"
+
+    def location(self, row: int) -> str:
+        return f"{self._path(row)}[{self._record(row)}] at byte {self._index.offsets[row]:,}"
+
+    def content(self, row: int) -> Packed:
+        try:
+            if row in self._causes:
+                raise ValueError(self._causes[row])
+            return Packed(self._unpack(self._bytes(row)), self.location(row))
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or str(error)
+            raise unreadable(Packed(b"", self.location(row)), "an image", cause) from error
+
+    def keys(self, rows: np.ndarray) -> np.ndarray:
+        keys = np.empty((len(rows), 2), ">u8")  # So those of a file are in order, and quick to sort.
+        keys[:, 0], keys[:, 1] = self._stamps[self._index.files[rows]], self._index.offsets[rows]
+        return keys.view(f"S{KEY_BYTES}")[:, 0]
+
+    def fingerprint(self, rows: np.ndarray) -> bytes:
+        digest = hashlib.sha256(self._index.sizes[rows].astype("<i8").tobytes())
+        for place in spread_rows(len(rows)):
+            with suppress(UnreadableError):
+                digest.update(self.content(int(rows[place])).data)
+        return digest.digest()
+
+    def _path(self, row: int) -> Path:
+        return self._paths[self._index.files[row]]
+
+    def _record(self, row: int) -> str:
+        name = self._index.names[row]
+        return os.fsdecode(name) if isinstance(name, bytes) else str(name)
+
+    def _bytes(self, row: int) -> bytes:
+        with self._path(row).open("rb", buffering=0) as file:  # Opened anew, as there may be thousands.
+            file.seek(self._index.offsets[row])
+            return file.read(self._index.sizes[row])
+
+
+class BytesSource(EncodedSource):
+    """The images of a file that has to be read whole. `places` has each one's number there."""
+
+    def __init__(self, path: Path, images: Sequence[bytes], places: np.ndarray, kind: Media) -> None:
+        self.kind, self.roots, self._images, self._places = kind, [path], images, places
+        digests = [hashlib.blake2b(image, digest_size=KEY_BYTES).digest() for image in images]
+        self._keys = np.array(digests, f"S{KEY_BYTES}")
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def name(self, row: int) -> str:
+        return f"{self.roots[0].name}[{self._places[row]}]"
+
+    def location(self, row: int) -> str:
+        return f"{self.roots[0]}[{self._places[row]}]"
+
+    def content(self, row: int) -> Packed:
+        return Packed(self._images[row], self.location(row))
+
+    def keys(self, rows: np.ndarray) -> np.ndarray:
+        return self._keys[rows]
+
+    def fingerprint(self, rows: np.ndarray) -> bytes:
+        return hashlib.sha256(self._keys[rows].tobytes()).digest()
+
+
+def _stamp(path: Path) -> int:
+    """64 bits that change whenever the file may have."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise UserError(f"{path} can't be read ({error.strerror}). Check it.") from error
+    stamp = ascii((str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode()
+    return int.from_bytes(hashlib.blake2b(stamp, digest_size=8).digest(), "big")

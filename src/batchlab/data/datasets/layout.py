@@ -1,0 +1,114 @@
+"""Which files of a folder count, and where their classes are written."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Literal
+
+from batchlab.data.corpus import PART_NAMES
+from batchlab.data.datasets.labelling import REGEX_EXAMPLE, Labeller, are_splits, by_folders, by_regex
+from batchlab.data.encoded import Media
+from batchlab.data.files import find_files
+from batchlab.data.listing import contents_of, lone_folder
+from batchlab.errors import UserError, first_few, whole_number
+
+Depth = int | Literal["auto"]
+ROLE_FOLDER = re.compile(r"(?i)(image_|test_)?(query|queries|probes?|gallery)|bounding_box_(train|test)")
+
+
+@dataclass(frozen=True)
+class Layout:
+    media: Media
+    pattern: str | None = None
+    class_depth: Depth = "auto"
+    label_regex: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.label_regex is not None and self.class_depth != "auto":
+            raise UserError("label_regex=... takes the class from the file's name. Use class_depth=auto with it.")
+
+    @property
+    def depth(self) -> int:
+        return 1 if self.class_depth == "auto" else whole_number("class_depth", self.class_depth)
+
+    @property
+    def labeller(self) -> Labeller:
+        return by_folders(self.depth) if self.label_regex is None else by_regex(self.label_regex)
+
+    def unwrapped(self, root: Path) -> Path:
+        """Inside any lone folder around the classes, such as unpacking leaves, unless an option counts the levels."""
+        while self.class_depth == "auto" and self.pattern is None and (inner := lone_folder(root, self.media.suffixes)):
+            if inner.name.lower() in PART_NAMES or not contents_of(inner)[0]:
+                break
+            root = inner
+        return root
+
+    def labelled(self, root: Path) -> list[str]:
+        """The files that have a class."""
+        names, noun = find_files(root, self.media, self.pattern), self.media.noun
+        if not names and self.pattern is not None:
+            raise UserError(f"No {noun} in {root} matches pattern={self.pattern}. Try pattern=null for all of them.")
+        if not names:
+            other = "audio_folder for audio" if self.media.name == "images" else "folder for images"
+            raise UserError(
+                f"{root} holds no {noun}s. Put files such as class/name.{self.media.usual_suffix} there, "
+                f"or use dataset={other}."
+            )
+        if self.label_regex is None:
+            return self._in_class_folders(root, names)
+        labeller = self.labeller
+        if unmatched := [name for name in names if not labeller(root, name)[0]]:
+            raise UserError(
+                f"label_regex={self.label_regex} finds no class in {len(unmatched):,} of the {len(names):,} file names "
+                f"of {root}: {first_few(unmatched)}. Change it ({REGEX_EXAMPLE}), or pick the files with pattern=GLOB."
+            )
+        return names
+
+    def _in_class_folders(self, root: Path, names: list[str]) -> list[str]:
+        noun, deepest = self.media.noun, max(names, key=lambda name: name.count("/"))
+        if "/" not in deepest:
+            raise UserError(
+                f"The {noun}s of {root} are in no class folders: {first_few(names)}. Give each class a subfolder, or "
+                f"take it from the name ({REGEX_EXAMPLE}), or list the files for dataset=table."
+            )
+        if self.class_depth == "auto" and deepest.count("/") > 1:
+            raise UserError(
+                f"{root} has nested folders, such as {deepest}, so the class could be at either level. Set "
+                f"class_depth=1 for class/recording/{noun}, or class_depth=2 for superclass/class/{noun}."
+            )
+        if deepest.count("/") < (depth := self.depth):
+            raise UserError(
+                f"No {noun} in {root} is {depth} folders down: the deepest is {deepest}. "
+                f"Use class_depth={deepest.count('/')}."
+            )
+        if strays := [name for name in names if name.count("/") < depth]:
+            warnings.warn(f"Left out {noun}s of {root} that are in no class folder: {first_few(strays)}.", stacklevel=2)
+        names = [name for name in names if name.count("/") >= depth]
+        if depth > 1:
+            _check_are_classes(root, {tuple(name.split("/")[:depth]) for name in names})
+        return names
+
+
+def check_has_no_gallery(root: Path, names: list[str]) -> None:
+    """Among many other folders, one called gallery is a class."""
+    roles = [name for name in names if ROLE_FOLDER.fullmatch(name)]
+    splits = [name for name in names if name in roles or name.lower() in PART_NAMES]
+    if roles and len(splits) > 1 and (len(roles) > 1 or 2 * len(splits) >= len(names)):
+        raise UserError(
+            f"{root} holds {first_few(splits, 5)}, which are not classes. Queries need a gallery beside "
+            "them, right inside root=FOLDER. Or list the files for dataset=table, with such a split column."
+        )
+
+
+def _check_are_classes(root: Path, folders: set[tuple[str, ...]]) -> None:
+    for parent, inside in groupby(sorted(folders), key=lambda levels: levels[:-1]):
+        names = [levels[-1] for levels in inside]
+        check_has_no_gallery(root.joinpath(*parent), names)
+        if are_splits(names):
+            raise UserError(
+                f"{first_few(names)} in {root.joinpath(*parent)} are splits and not classes. Name the folder that "
+                "holds them as root=FOLDER. If each class has its own, list the files for dataset=table, with a split "
+                "column."
+            )

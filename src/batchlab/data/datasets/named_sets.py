@@ -1,0 +1,172 @@
+"""Sets of trials that have a source of their own: a list, a `.bin` file, or templates."""
+
+import hashlib
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from batchlab.data.containers import BytesSource
+from batchlab.data.corpus import EvaluationSet, Items, Templates, Trials
+from batchlab.data.encoded import KEY_BYTES, EncodedSource
+from batchlab.data.files import FileSource, find_files
+from batchlab.data.formats.archives import data_folder
+from batchlab.data.formats.paths import warn_of_loose_matches
+from batchlab.data.formats.pickled_pairs import read_pickled_pairs
+from batchlab.data.formats.templates import read_landmarks, read_template_pairs, read_templates
+from batchlab.data.formats.trials import match_files, one_file_each, read_trials, with_another_suffix
+from batchlab.data.image.alignment import ALIGNMENT_VERSION, FaceCrops, aligned
+from batchlab.data.image.decoding import open_image
+from batchlab.data.image.kind import Images
+from batchlab.data.listing import locate, nfc
+from batchlab.errors import UserError
+from batchlab.labels import encode, text_array
+
+FOLDS = 10
+IJB_FILES = ("meta/*_template_pair_label.txt", "loose_crop", "meta/*_face_tid_mid.txt", "meta/*_name_5pts_score.txt")
+
+
+def is_pickled_pairs(path: str | Path | None) -> bool:
+    return str(path).lower().endswith(".bin")
+
+
+class SetReader:
+    """Reads sets as the dataset's `items` are read. `classes_named` collects the labels of those that a set has too."""
+
+    def __init__(self, items: Items, source: EncodedSource, encoding: str | None) -> None:
+        self._items, self._source, self._encoding = items, source, encoding
+        self._files_in = cache(lambda root: find_files(root, source.kind))
+        self.classes_named: set[int] = set()
+
+    def read(
+        self,
+        name: str,
+        trials: Path,
+        root: Path | None = None,
+        templates: Path | None = None,
+        landmarks: Path | None = None,
+    ) -> EvaluationSet:
+        if not trials.exists():
+            raise UserError(f"{trials} does not exist (looked at {trials.absolute()}). Check the path.")
+        if trials.is_dir() or is_pickled_pairs(trials):
+            if root or templates or landmarks:
+                raise UserError(f"{trials} brings its own images. Name it alone.")
+            return self.read(name, *_ijb_files(trials)) if trials.is_dir() else self._pickled(name, trials)
+        if templates is not None:
+            return self._of_templates(name, trials, root, templates, landmarks)
+        if landmarks is not None:
+            raise UserError("Landmarks go with a list of templates. Name one, or use dataset.align=true.")
+        listed = read_trials(trials, "trials", self._encoding)
+        home, files = self._find(listed.names.tolist(), trials, root)
+        classes, labels = encode(self._classes_of(home, files))
+        items = Items(FileSource([(home, files)], self._source.kind), np.arange(len(files)), labels, classes)
+        if self._source.kind.name != "images":
+            return EvaluationSet.of(items, name, listed)
+        return replace(EvaluationSet.of(items, name, _in_folds(listed)), threshold_grid=True)
+
+    def _pickled(self, name: str, path: Path) -> EvaluationSet:
+        images, targets = read_pickled_pairs(path)
+        firsts: dict[bytes, int] = {}  # An image is in many pairs, and is embedded once.
+        places, rows = encode([firsts.setdefault(image, place) for place, image in enumerate(images)])
+        source = BytesSource(path.absolute(), list(firsts), places, self._face_crops(path))
+        trials = Trials(places.astype(str), rows[0::2].astype(np.int64), rows[1::2].astype(np.int64), targets, FOLDS)
+        if len(targets) < FOLDS:
+            raise UserError(f"{path} has {len(targets)} pairs, which are too few for {FOLDS} folds. Add some.")
+        if targets.all() or not targets.any():
+            warnings.warn(f"The pairs of {path} are all of one kind, so its accuracy says nothing.", stacklevel=2)
+        return replace(EvaluationSet.of(_unlabelled(source, name), name, trials), flip=True, threshold_grid=True)
+
+    def _of_templates(
+        self, name: str, pairs: Path, root: Path | None, members: Path, landmarks: Path | None
+    ) -> EvaluationSet:
+        listed, templates, media = read_templates(members, self._encoding)
+        (images, items), (names, numbers) = encode(listed), encode(templates)
+        trials = read_template_pairs(pairs, names.tolist(), self._encoding)
+        home, files = self._find(images.tolist(), members, root)
+        self._classes_of(home, files)
+        source, weights = FileSource([(home, files)], self._source.kind), np.ones(len(files))
+        if landmarks is not None:
+            points, weights = read_landmarks(landmarks, images.tolist(), self._encoding)
+            source = _MarkedFaces(home, files, self._face_crops(landmarks), points)
+        found = EvaluationSet.of(_unlabelled(source, name), name, trials)
+        return replace(
+            found, templates=Templates(items, numbers, encode(media)[1], weights[items]), flip=bool(landmarks)
+        )
+
+    def _face_crops(self, path: Path) -> FaceCrops:
+        if not isinstance(self._source.kind, Images):
+            raise UserError(f"{path} is for faces, and this dataset has no images. Leave it out.")
+        return FaceCrops.like(self._source.kind)
+
+    def _find(self, names: list[str], path: Path, root: Path | None) -> tuple[Path, list[str]]:
+        """In `root`, or else in the first of the dataset's folders, or the list's own, that has them all."""
+        own = self._source.roots[::-1] if isinstance(self._source, FileSource) else []
+        searched = []
+        for home in dict.fromkeys([*own, path.parent.absolute()]) if root is None else [data_folder("root", root)]:
+            searched.append((home, match_files(names, home, self._files_in(home))))
+            if all(searched[-1][1]):
+                break
+        home, found = max(searched, key=lambda result: sum(map(bool, result[1])))
+        files = one_file_each(names, found, path, home, " as {trials:LIST,root:FOLDER}")
+        warn_of_loose_matches(with_another_suffix(names, files), len(names), path)
+        return home, files
+
+    def _classes_of(self, home: Path, files: Sequence[str]) -> list[str]:
+        """The dataset's own for a file that it has, and otherwise the first folder."""
+        items, wanted, known = self._items, {f"{home.resolve()}/{name}": name for name in files}, {}
+        if isinstance(self._source, FileSource) and len(items):
+            labels = np.full(len(self._source), -1)
+            labels[items.rows] = items.labels
+            roots = ((root.resolve(), names) for root, names in self._source.listing())
+            paths = (f"{root}/{name}" for root, names in roots for name in names)
+            for path, label in zip(paths, labels.tolist(), strict=True):
+                if label >= 0 and path in wanted:
+                    known[wanted[path]] = str(items.classes[label])
+                    self.classes_named.add(label)
+        return [known.get(name) or nfc(name).partition("/")[0] for name in files]
+
+
+class _MarkedFaces(FileSource):
+    """Photos that are aligned by the landmarks that come with them."""
+
+    def __init__(self, root: Path, files: Sequence[str], kind: FaceCrops, points: np.ndarray) -> None:
+        super().__init__([(root, files)], kind)
+        self._points, self._size = points, kind.framing.size
+
+    def content(self, row: int) -> object:
+        return aligned(open_image(self.path(row), "RGB"), self._points[row], self._size)
+
+    def keys(self, rows: np.ndarray) -> np.ndarray:
+        marked = (
+            b"%s %s %d" % (key, points.tobytes(), ALIGNMENT_VERSION)
+            for key, points in zip(super().keys(rows).tolist(), self._points[rows], strict=True)
+        )
+        return np.array([hashlib.blake2b(key, digest_size=KEY_BYTES).digest() for key in marked], f"S{KEY_BYTES}")
+
+    def fingerprint(self, rows: np.ndarray) -> bytes:
+        return hashlib.sha256(super().fingerprint(rows) + self._points[rows].astype("<f8").tobytes()).digest()
+
+
+def _ijb_files(folder: Path) -> list[Path]:
+    found = [locate(folder, pattern) for pattern in IJB_FILES]
+    if missing := [pattern for pattern, path in zip(IJB_FILES, found, strict=True) if path is None]:
+        raise UserError(
+            f"A folder is read as insightface's IJB-B or IJB-C, and {folder} has no {' and no '.join(missing)}. Name "
+            "a trial list or a .bin file. For a folder of classes, use dataset.test_root."
+        )
+    return list(filter(None, found))
+
+
+def _unlabelled(source: EncodedSource, name: str) -> Items:
+    return Items(source, np.arange(len(source)), np.zeros(len(source), np.int32), text_array([f"({name})"]))
+
+
+def _in_folds(trials: Trials) -> Trials:
+    """A list that names no folds has ten, if its order puts both kinds of pair into each."""
+    if trials.folds or trials.targets is None:
+        return trials
+    mixed = all(fold.any() and not fold.all() for fold in np.array_split(trials.targets, FOLDS))
+    return replace(trials, folds=FOLDS if mixed else None)

@@ -1,0 +1,161 @@
+"""WebDataset's shards: tars in which the neighbouring files of one name, up to its first dot, are a sample."""
+
+import json
+import os
+import tarfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from batchlab.data.containers import Index
+from batchlab.data.image.decoding import IMAGE_SUFFIXES
+from batchlab.data.listing import CLUTTER, nfc
+from batchlab.errors import UserError, first_few
+from batchlab.labels import encode
+from batchlab.system.machine import usable_cores
+from batchlab.system.progress import progress_bar
+from batchlab.system.workers import received, worker_options
+
+BYTES_A_WORKER = 1 << 25
+MOST_LABEL_BYTES, LONGEST_LABEL, LONGEST_NAME = 1 << 20, 200, 200
+LABELS = "label=cls reads 001.cls, label=json.person reads that field of 001.json, and label=folder takes its folder"
+
+
+class Sample(NamedTuple):
+    """One that is corrupt has a `cause`."""
+
+    offset: int
+    size: int
+    name: str
+    label: str = ""
+    cause: str = ""
+
+
+def scan_shards(paths: Sequence[Path], label: str) -> Index:
+    workers = min(usable_cores(), len(paths), sum(path.stat().st_size for path in paths) // BYTES_A_WORKER)
+    options = worker_options(workers if workers > 1 else 0)
+    loader = DataLoader(_Shards(paths, label), None, collate_fn=_as_it_is, generator=torch.Generator(), **options)
+    shards = []
+    with progress_bar("shard", 0, len(paths)) as show:
+        for columns in received(loader):
+            shards.append(columns)
+            show(len(shards), "")
+    offsets, sizes, names, labels = (np.concatenate([shard[column] for shard in shards]) for column in range(4))
+    causes, corrupt = [cause for shard in shards for cause in shard[4]], labels == ""
+    if corrupt.all():
+        found = f" ({os.fsdecode(names[0])}: {causes[0]})" if causes else ""
+        raise UserError(f"No sample of {first_few(paths)} has an image and a label{found}. {LABELS}.")
+    labels[corrupt] = labels[corrupt.argmin()]
+    classes, labels = encode(labels)
+    files = np.repeat(np.arange(len(paths), dtype=np.int32), [len(shard[0]) for shard in shards])
+    return Index(files, offsets, sizes, names, labels, classes, np.flatnonzero(corrupt), np.array(causes, str))
+
+
+class _Shards(Dataset[tuple | UserError]):
+    def __init__(self, paths: Sequence[Path], label: str) -> None:
+        self._paths, self._label = paths, label
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, number: int) -> tuple | UserError:
+        """The samples' columns, and the causes of those without a label."""
+        path = self._paths[number]
+        try:
+            with path.open("rb") as file:
+                samples = list(_samples(file, self._label))
+        except OSError as error:
+            return UserError(f"{path} can't be read ({error.strerror}). Check it.")
+        except tarfile.TarError:
+            return UserError(
+                f"{path} does not start as an uncompressed tar does. Get it again, or uncompress it: gunzip."
+            )
+        offsets, sizes, names, labels, causes = zip(*samples, strict=True) if samples else [()] * 5
+        short = np.array([os.fsencode(name)[-LONGEST_NAME:] for name in names], bytes)
+        return (
+            np.array(offsets, np.int64),
+            np.array(sizes, np.int64),
+            short,
+            np.array(labels, str),
+            [*filter(None, causes)],
+        )
+
+
+def _as_it_is(columns: Any) -> Any:
+    return columns
+
+
+def _samples(file: BinaryIO, label: str) -> Iterator[Sample]:
+    corrupt: list[Sample] = []
+    for key, members in groupby(_members(file, corrupt), lambda member: _key_and_suffix(member.name)[0]):
+        by_suffix = {_key_and_suffix(member.name)[1]: member for member in members}
+        images = [member for member in by_suffix.values() if member.name.lower().endswith(IMAGE_SUFFIXES)]
+        if not images and label.partition(".")[0].lower() not in by_suffix:
+            continue  # Such as a README.
+        first = (images or list(by_suffix.values()))[0]
+        sample = Sample(first.offset_data, first.size, first.name)
+        try:
+            if len(images) != 1:
+                raise ValueError(f"its sample has {len(images)} images among {first_few(by_suffix, 5)}")
+            yield sample._replace(label=_label(file, key, by_suffix, label))
+        except (ValueError, RecursionError) as error:
+            yield sample._replace(cause=str(error))
+    yield from corrupt
+
+
+def _members(file: BinaryIO, corrupt: list[Sample]) -> Iterator[tarfile.TarInfo]:
+    """tarfile takes a corrupt header for the end, or else passes over it in silence, so the gaps are checked."""
+
+    def is_blank(start: int, stop: int) -> bool:
+        file.seek(start)
+        return not any(file.read(min(1 << 20, stop - at)).strip(b"\0") for at in range(start, stop, 1 << 20))
+
+    tarfile.open(fileobj=file, mode="r:").close()
+    size, end = file.seek(0, os.SEEK_END), file.seek(0)
+    with tarfile.open(fileobj=file, mode="r:", ignore_zeros=True) as tar, suppress(tarfile.ReadError):
+        while (member := tar.next()) is not None and member.size >= 0 and member.offset_data + member.size <= size:
+            if member.offset > end and not is_blank(end, member.offset):
+                corrupt.append(Sample(end, 0, "?", cause="its header is corrupt"))
+            end = tar.offset
+            tar.members.clear()  # type: ignore[attr-defined]
+            hidden = any(level.startswith(CLUTTER) and level not in (".", "..") for level in member.name.split("/"))
+            if member.islnk() or member.issym() or member.issparse():
+                corrupt += [Sample(member.offset, 0, member.name, cause="it is a link, or is stored sparse")] * (
+                    not hidden
+                )
+            elif member.isfile() and not hidden:
+                yield member
+    if end >= size or not is_blank(end, size):
+        corrupt.append(Sample(end, 0, "?", cause="the shard is cut short or corrupt from there on"))
+
+
+def _key_and_suffix(name: str) -> tuple[str, str]:
+    folder, slash, own = name.removeprefix("./").rpartition("/")
+    stem, _, suffix = own.partition(".")
+    return folder + slash + stem, suffix.lower()
+
+
+def _label(file: BinaryIO, key: str, by_suffix: dict[str, tarfile.TarInfo], label: str) -> str:
+    """Raises ValueError."""
+    suffix, _, field = label.partition(".") if label.startswith("json.") else (label, "", "")
+    value: object
+    if label == "folder":
+        value = key.rpartition("/")[0]
+    elif (member := by_suffix.get(suffix.lower())) is None:
+        raise ValueError(f"its sample has no .{suffix} among {first_few(by_suffix, 5)}")
+    else:
+        file.seek(member.offset_data)
+        content = file.read(min(member.size, MOST_LABEL_BYTES))
+        value = json.loads(content) if suffix == "json" else content.decode("utf-8-sig")
+        for name in field.split(".") if field else ():
+            value = value.get(name) if isinstance(value, dict) else None
+    text = nfc(str(value).strip()) if isinstance(value, str | int) else ""
+    if not 0 < len(text) <= LONGEST_LABEL or "\0" in text or "\n" in text:
+        raise ValueError(f"its {label} is not a number, or a name of up to {LONGEST_LABEL} characters")
+    return text

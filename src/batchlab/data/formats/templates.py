@@ -1,0 +1,87 @@
+"""IJB's lists, whose cells are parted by spaces, tabs or commas: of templates, of their pairs, and of landmarks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute, csv
+
+from batchlab.data.corpus import Trials
+from batchlab.data.formats.text import cells_of, find_delimiter, read_lines, read_text
+from batchlab.data.formats.trials import SNIFFED_LINES, VERDICTS
+from batchlab.errors import UserError, first_few, first_line
+from batchlab.labels import text_array
+
+MEMBER, PAIR = "image template medium", "template template 1"
+LANDMARKS = "image x1 y1 x2 y2 x3 y3 x4 y4 x5 y5 score"
+
+
+def read_templates(path: Path, encoding: str | None) -> tuple[list[str], list[str], list[str]]:
+    """Each line's image, template and medium. Without the last column, each image is a medium of its own."""
+    rows = _rows(path, "templates", MEMBER, (2, 3), encoding)
+    return [row[0] for row in rows], [row[1] for row in rows], [row[2] if row[2:] else row[0] for row in rows]
+
+
+def read_landmarks(path: Path, images: Sequence[str], encoding: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """For these images, [images, 5, 2] points and the detector's scores, which are 1 where the list has none."""
+    rows = {image: values for image, *values in _rows(path, "landmarks", LANDMARKS, (11, 12), encoding)}
+    if missing := [image for image in images if image not in rows]:
+        raise UserError(f"{path} has no line for {first_few(missing)}. Add one, or take it out of its template.")
+    try:
+        values = np.array([[*rows[image], "1"][:11] for image in images], float)
+        if not np.isfinite(values).all() or values[:, 10].min() < 0:
+            raise ValueError("a value is not finite, or a score is below 0")
+    except ValueError as error:
+        raise UserError(f"{path} is not lines of `{LANDMARKS}` ({error}). Correct it.") from error
+    return values[:, :10].reshape(-1, 5, 2), values[:, 10]
+
+
+def read_template_pairs(path: Path, templates: Sequence[str], encoding: str | None) -> Trials:
+    """IJB-C has 15 million, so no line is made a Python object."""
+    text = read_text(path, "trials", "a list of pairs of templates", encoding)
+    delimiter = _delimiter(text[:10_000].splitlines()[:SNIFFED_LINES], (2, 3))
+    whole = csv.ParseOptions(delimiter="\x1f", quote_char=False), csv.ConvertOptions(column_types={"line": pa.string()})
+    try:
+        lines = csv.read_csv(pa.py_buffer(text.encode()), csv.ReadOptions(column_names=["line"]), *whole)["line"]
+        lines = compute.utf8_trim(lines, " \t,;")
+        lines = lines.filter(
+            compute.and_(compute.not_equal(lines, ""), compute.invert(compute.starts_with(lines, "# ")))
+        )
+        cells = compute.utf8_split_whitespace(lines) if delimiter == " " else compute.split_pattern(lines, delimiter)
+        if (widths := compute.unique(compute.list_value_length(cells)).to_pylist()) not in ([2], [3]):
+            raise ValueError(f"its lines have {' or '.join(map(str, widths)) or 0} cells")
+    except ValueError as error:
+        raise UserError(f"{path} is not lines of `{PAIR}` (or 0): {first_line(error)}. Correct it.") from error
+
+    def numbers(column: int, known: Sequence[str], wanted: str) -> np.ndarray:
+        values = compute.utf8_trim(compute.list_element(cells, column), ' "')
+        found = compute.index_in(compute.utf8_lower(values) if column == 2 else values, pa.array(known))
+        if found.null_count:
+            unknown = compute.unique(values.filter(found.is_null())).to_pylist()
+            raise UserError(
+                f"{path} has {first_few(unknown)} in place of {wanted}. Write each line as `{PAIR}` (or 0)."
+            )
+        return np.array(found.to_numpy())
+
+    left, right = (numbers(column, templates, "a known template") for column in (0, 1))
+    targets = np.array(list(VERDICTS.values()))[numbers(2, list(VERDICTS), "1 or 0")] if widths == [3] else None
+    if targets is not None and (targets.all() or not targets.any()):
+        raise UserError(f"The pairs of {path} are all of one kind. Add the other, or remove the labels to get scores.")
+    return Trials(text_array(templates), left, right, targets)
+
+
+def _rows(path: Path, option: str, form: str, widths: tuple[int, int], encoding: str | None) -> list[list[str]]:
+    lines = read_lines(path, option, f"a list of `{form}`", encoding)
+    delimiter = _delimiter([line for _, line in lines[:SNIFFED_LINES]], widths)
+    rows = [cells_of(line, delimiter) for _, line in lines]
+    if not rows:
+        raise UserError(f"{path} is empty. Write each line as `{form}`.")
+    for (number, line), cells in zip(lines, rows, strict=True):
+        if len(cells) not in widths or len(cells) != len(rows[0]) or not all(cells):
+            raise UserError(f"Line {number} of {path} is {line[:200]!r}. Write each line as `{form}`.")
+    return rows
+
+
+def _delimiter(lines: Sequence[str], widths: tuple[int, int]) -> str:
+    return find_delimiter("\n".join(lines), lambda rows, _: sum(len(cells) in widths for cells in rows))
