@@ -1,6 +1,7 @@
 """Images that are packed into other files. Large ones are read in place, by an index that the cache keeps."""
 
 import hashlib
+import io
 import logging
 import os
 from collections.abc import Callable, Sequence
@@ -69,7 +70,7 @@ class ContainerSource(EncodedSource):
         return f"{self._path(row).relative_to(self.roots[0]).as_posix()}[{self._record(row)}]"
 
     def location(self, row: int) -> str:
-        return f"{self._path(row)}[{self._record(row)}] at byte {self._index.offsets[row]:,}"
+        return f"{self._path(row)}[{self._record(row)}] at byte {int(self._index.offsets[row]):,}"
 
     def content(self, row: int) -> Packed:
         try:
@@ -100,7 +101,7 @@ class ContainerSource(EncodedSource):
         return os.fsdecode(name) if isinstance(name, bytes) else str(name)
 
     def _bytes(self, row: int) -> bytes:
-        with self._path(row).open("rb", buffering=0) as file:  # Opened anew, as there may be thousands.
+        with io.FileIO(self._path(row)) as file:  # Opened anew, as there may be thousands.
             file.seek(self._index.offsets[row])
             return file.read(self._index.sizes[row])
 

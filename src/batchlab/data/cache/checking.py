@@ -47,16 +47,13 @@ class Checked(NamedTuple):
 
     def copies(self, rows: np.ndarray, others: "Checked", originals: np.ndarray) -> list[str]:
         """For each of `rows` that has the contents of one of the `originals` among `others`, both of them."""
-        # By their first halves, since numbers are sorted many times faster than strings.
-        theirs, own = np.sort(others.digests.view(np.uint64)[::2][originals]), self.digests.view(np.uint64)[::2][rows]
-        rows = rows[theirs[theirs.searchsorted(own).clip(max=len(theirs) - 1)] == own]
-        matched = originals[np.isin(others.digests[originals], self.digests[rows])]
-        copied = rows[np.isin(self.digests[rows], others.digests[matched]) & (self.digests[rows] != SILENT)]
-        original = dict(zip(others.digests[matched].tolist(), matched.tolist(), strict=True))
-        return [
-            f"{self.source.location(row)} is {others.source.location(original[self.digests[row]])}"
-            for row in copied.tolist()
-        ]
+        # Found by their first halves, since numbers are sorted many times faster than strings.
+        own, theirs = self.digests.view(np.uint64)[::2][rows], others.digests.view(np.uint64)[::2][originals]
+        order = theirs.argsort(kind="stable")
+        nearest = originals[order[theirs[order].searchsorted(own, side="right") - 1]]
+        copied = (self.digests[rows] == others.digests[nearest]) & (self.digests[rows] != SILENT)
+        pairs = zip(rows[copied].tolist(), nearest[copied].tolist(), strict=True)
+        return [f"{self.source.location(row)} is {others.source.location(original)}" for row, original in pairs]
 
 
 def check_files(source: EncodedSource, rows: np.ndarray, workers: int) -> Checked:

@@ -108,6 +108,8 @@ def _formats() -> list[str]:
 
 def _transpose_of(image: Image.Image) -> Image.Transpose | None:
     """Pillow's `exif_transpose` also writes the tags back, and fails on any that has an unexpected type."""
+    if image.format == "JPEG" and "exif" not in image.info and "xmp" not in image.info:
+        return None
     try:
         return TRANSPOSES.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except (SyntaxError, ValueError, struct.error):  # A viewer shows a picture with corrupt tags as it is.

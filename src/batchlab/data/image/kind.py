@@ -56,6 +56,8 @@ class Images(Media):
         # From twice the size, the result is as good as the one from the whole picture.
         smallest = math.ceil(2 * self.framing.zoom * max(self.framing.size))
         image = self._opened(content, None if self.framing.fit_ink else smallest)
+        if image.size == self.framing.size[::-1] and self.framing.zoom == 1 and not self.framing.fit_ink:
+            return np.asarray(image).reshape(self._shape)
         return self.to_tensor(image).permute(1, 2, 0).numpy()
 
     def decoded_bytes(self, source: EncodedSource, rows: np.ndarray) -> int:
