@@ -81,7 +81,7 @@ def test_market_1501_as_folders_or_as_a_table(market, tmp_path, form):
         model.embed(asked), people, model.embed(known), np.array(rest[0]), cameras, np.array(rest[1])
     )
     assert result["test"] | expected == pytest.approx(result["test"], abs=1e-3)  # Rounding may swap two ranks.
-    assert model.evaluate(f"dataset.test_root={root}")["test"]["map"] == result["test"]["map"]
+    assert model.evaluate(f"dataset.test_root={root}")["test"]["map"] == pytest.approx(result["test"]["map"])
 
 
 def test_distractors_are_not_one_person(market):

@@ -86,7 +86,7 @@ def _with_cameras(entries: list[Entry], cameras: list[str], path: Path) -> list[
     return [
         entry._replace(recording=f"{entry.label}/{camera}", is_camera=True)
         for entry, camera in zip(entries, cameras, strict=True)
-        if entry.label != JUNK
+        if entry.label.removesuffix(".0") != JUNK
     ]
 
 

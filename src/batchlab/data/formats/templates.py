@@ -1,6 +1,7 @@
 """IJB's lists, whose cells are parted by spaces, tabs or commas: of templates, of their pairs, and of landmarks."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,15 @@ import pyarrow as pa
 from pyarrow import compute, csv
 
 from batchlab.data.corpus import Trials
-from batchlab.data.formats.text import cells_of, find_delimiter, read_lines, read_text
+from batchlab.data.formats.text import MOST_HEADING_LINES, cells_of, find_delimiter, read_lines, read_text
 from batchlab.data.formats.trials import SNIFFED_LINES, VERDICTS
 from batchlab.errors import UserError, first_few, first_line
 from batchlab.labels import text_array
 
 MEMBER, PAIR = "image template medium", "template template 1"
 LANDMARKS = "image x1 y1 x2 y2 x3 y3 x4 y4 x5 y5 score"
+PADDING = " \t,;"
+HEADING_WORDS = re.compile(r"^sep=|template|subject|probe|gallery|enrol|file|image|path|name", re.IGNORECASE)
 
 
 def read_templates(path: Path, encoding: str | None) -> tuple[list[str], list[str], list[str]]:
@@ -40,11 +43,16 @@ def read_landmarks(path: Path, images: Sequence[str], encoding: str | None) -> t
 def read_template_pairs(path: Path, templates: Sequence[str], encoding: str | None) -> Trials:
     """IJB-C has 15 million, so no line is made a Python object."""
     text = read_text(path, "trials", "a list of pairs of templates", encoding)
-    delimiter = _delimiter(text[:10_000].splitlines()[:SNIFFED_LINES], (2, 3))
+    known = set(templates)
+    for _ in range(MOST_HEADING_LINES):
+        if not _is_heading((text := text.lstrip())[: text.find("\n")], known):
+            break
+        text = text.partition("\n")[2]
+    delimiter = _delimiter([line.strip(PADDING) for line in text[:10_000].splitlines()[:SNIFFED_LINES]], (2, 3))
     whole = csv.ParseOptions(delimiter="\x1f", quote_char=False), csv.ConvertOptions(column_types={"line": pa.string()})
     try:
         lines = csv.read_csv(pa.py_buffer(text.encode()), csv.ReadOptions(column_names=["line"]), *whole)["line"]
-        lines = compute.utf8_trim(lines, " \t,;")
+        lines = compute.utf8_trim(lines, PADDING)
         lines = lines.filter(
             compute.and_(compute.not_equal(lines, ""), compute.invert(compute.starts_with(lines, "# ")))
         )
@@ -72,7 +80,10 @@ def read_template_pairs(path: Path, templates: Sequence[str], encoding: str | No
 
 
 def _rows(path: Path, option: str, form: str, widths: tuple[int, int], encoding: str | None) -> list[list[str]]:
-    lines = read_lines(path, option, f"a list of `{form}`", encoding)
+    lines = [(n, line.rstrip(PADDING)) for n, line in read_lines(path, option, f"a list of `{form}`", encoding)]
+    for _ in range(MOST_HEADING_LINES):
+        if lines and _is_heading(lines[0][1]):
+            del lines[0]
     delimiter = _delimiter([line for _, line in lines[:SNIFFED_LINES]], widths)
     rows = [cells_of(line, delimiter) for _, line in lines]
     if not rows:
@@ -81,6 +92,14 @@ def _rows(path: Path, option: str, form: str, widths: tuple[int, int], encoding:
         if len(cells) not in widths or len(cells) != len(rows[0]) or not all(cells):
             raise UserError(f"Line {number} of {path} is {line[:200]!r}. Write each line as `{form}`.")
     return rows
+
+
+def _is_heading(line: str, templates: Container[str] = ()) -> bool:
+    """It names columns, and no file, number or template."""
+    cells = re.split(r"""[\s,;|"']+""", line)
+    return bool(HEADING_WORDS.search(line)) and not any(
+        cell in templates or re.search(r"^\d|\d\d|[./\\]", cell) for cell in cells
+    )
 
 
 def _delimiter(lines: Sequence[str], widths: tuple[int, int]) -> str:
