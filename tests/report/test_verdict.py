@@ -204,7 +204,7 @@ def test_other_conditions_are_rows_of_their_own_and_are_named(sweep, other, labe
 
 
 def test_only_what_affects_results_makes_a_row(sweep):
-    sweep.add("meta", [0.5], {"sampler.max_per_class": None})
+    sweep.add("meta", [0.5], {"sampler.max_per_class": None}, overrides=["sampler=meta"])
     sweep.add("meta", [0.6], {"sampler.max_per_class": None, "loader.workers": 7, "loss.scale": 16.0}, seeds=[1])
     sweep.add("random", [0.4], {"dataset.path": "moved.npz"}, initial_weights="other")
     (comparison,) = comparisons(sweep)

@@ -100,6 +100,12 @@ def test_with_no_sampler_named_it_takes_those_that_suit(small, tmp_path, capsys)
     ]
 
 
+def test_the_only_row_of_a_sampler_is_called_by_its_own_options_too(small):
+    row = "sampler=meta sampler.max_per_class=8"
+    (found,) = batchlab.race(*small, "sampler=random", rows=[row], margin=9, folder="race")["comparisons"]
+    assert {*found["candidates"], *found["ruled_out"]} == {"random", "meta sampler.max_per_class=8"}
+
+
 def test_a_row_beside_the_grid_is_called_by_its_own_settings_alone(small, tmp_path, capsys):
     rows = ["sampler=meta loss.memory=64", "group_size=2  optimizer.betas=[0.8, 0.9]", "sampler=meta"]
     (found,) = batchlab.race(*small, "sampler=hard,meta", rows=rows, margin=9, folder="race")["comparisons"]

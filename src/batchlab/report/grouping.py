@@ -42,7 +42,13 @@ def group_runs(runs: Sequence[Run], failed: Sequence[LeftOut] = ()) -> tuple[lis
             values = tuple((key, run.settings[key]) for key in factors if key in run.settings)
             if (kept := rows[values].setdefault(run.repeat, run)) is not run:
                 repeats.append(LeftOut(run.path, "repeat", f"It has the settings and seed of {kept.path}."))
-        sections.append([Row(dict(values), own, _failures(own, failed)) for values, own in rows.items()])
+        shared = _typed_for_all(section)
+        sections.append(
+            [
+                Row(_with_own_options(dict(values), [*own.values()], shared), own, _failures(own, failed))
+                for values, own in rows.items()
+            ]
+        )
     return sections, repeats
 
 
@@ -71,6 +77,16 @@ def _failures(runs: Mapping[Repeat, Run], failed: Sequence[LeftOut]) -> list[Lef
 
     own = set(map(row_of, runs.values()))
     return [run for run in failed if row_of(run) in own]
+
+
+def _typed_for_all(runs: Sequence[Run]) -> set[str]:
+    return set.intersection(*({word.lstrip("+").partition("=")[0] for word in run.overrides} for run in runs))
+
+
+def _with_own_options(values: dict[str, str], runs: Sequence[Run], shared: set[str]) -> dict[str, str]:
+    """With the options that were typed for this row's choices. Its name alone would stand for their defaults."""
+    settings, typed = runs[0].settings, _typed_for_all(runs) - shared
+    return values | {key: settings[key] for key in settings if key in typed and key.partition(".")[0] in values}
 
 
 def _factors(runs: Sequence[Run]) -> list[str]:
