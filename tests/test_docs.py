@@ -1,5 +1,6 @@
 """The manual's snippets and commands run, its reference is true, and its links lead somewhere."""
 
+import importlib
 import json
 import re
 import shlex
@@ -119,6 +120,16 @@ def test_the_reference_has_every_common_key_with_its_default():
     assert dict(re.findall(r"^\| `(\S+)` \| `(\S+)` \|", table, re.MULTILINE)) == {
         key: as_typed(value) for key, value in defaults.items()
     }
+
+
+def test_the_guide_and_the_readme_give_the_stored_verdicts(monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY / "scripts")
+    script = importlib.import_module("race_samplers")
+    contests = json.loads(script.STORED.read_text())
+    assert all(table in (REPOSITORY / "docs/choosing.md").read_text() for table in script.tables(contests))
+    quoted = " ".join(re.findall(r"^> (.*)", (REPOSITORY / "README.md").read_text(), re.MULTILINE))
+    assert quoted.startswith("Use ")
+    assert any(contest["verdict"]["text"].startswith(quoted) for contest in contests)
 
 
 @each_page
