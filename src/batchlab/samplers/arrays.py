@@ -18,11 +18,13 @@ def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 def stable_order(keys: np.ndarray) -> np.ndarray:
     """`np.argsort(keys, kind="stable")` for non-negative 32-bit keys.
 
-    Sorting each key with its position packed under it takes NumPy's SIMD sort, which is several times faster,
-    and twice as fast again where both fit in 32 bits.
+    Keys of 16 bits take NumPy's radix sort. Sorting a wider key with its position packed under it takes its SIMD
+    sort, which is several times faster than its argsort.
     """
+    if keys.max(initial=0) < 1 << 16:
+        return keys.astype(np.uint16).argsort(kind="stable").astype(np.uint32)
     bits = max(len(keys) - 1, 0).bit_length()
-    packed: np.ndarray = keys.astype(np.uint32 if bits + int(keys.max(initial=0)).bit_length() <= 32 else np.int64)
+    packed: np.ndarray = keys.astype(np.int64)
     packed <<= bits
     packed |= np.arange(len(keys), dtype=np.uint32)
     packed.sort()
