@@ -5,6 +5,7 @@
 The records are made up, and take 3 GB with their cache. Exits with 1 if a target is missed.
 """
 
+import copy
 import io
 import os
 import statistics
@@ -86,18 +87,18 @@ class Started(BaseException):
     pass
 
 
-def start(root: Path) -> tuple[float, float]:
-    """Seconds from the call to the first step, with the imports already done, and the peak memory by then."""
+def start(root: Path) -> tuple[float, float, float]:
+    """Seconds from the end of the imports to the first step, the peak memory by then, and that of the imports."""
     import batchlab.experiment  # noqa: F401
     from batchlab.models import ConvNet
 
     def stop(module: torch.nn.Module, inputs: tuple[torch.Tensor]) -> None:
         if isinstance(module, ConvNet) and module.training and len(inputs[0]) == BATCH:
-            raise Started(time.perf_counter() - begun, peak_gigabytes())
+            raise Started(time.perf_counter() - begun, peak_gigabytes(), imported)
 
     torch.nn.modules.module.register_module_forward_pre_hook(stop)
     data = f"dataset=recordio dataset.image_size={SIDE} dataset.test=0.001 dataset.validation=none"
-    begun = time.perf_counter()
+    begun, imported = time.perf_counter(), peak_gigabytes()
     try:
         train_quietly(*data.split(), f"dataset.root={root}", "sampler=random", "loss=arcface", "trainer.device=cpu")
     except Started as started:
@@ -137,7 +138,8 @@ def feeds(root: Path) -> dict[str, float]:
         return (as_float(batch.inputs) for batch in Loader(workers=workers).training(items, sampler))
 
     ways = {
-        "insightface's way": lambda workers: DataLoader(records, batch_sampler=sampler, num_workers=workers),
+        # A copy, or workers would inherit the file that an earlier round opened, and share its position.
+        "insightface's way": lambda workers: DataLoader(copy.copy(records), batch_sampler=sampler, num_workers=workers),
         "without the cache": lambda workers: ours(found, workers),
         "from the cache": lambda workers: ours(cached, workers),
     }
@@ -150,10 +152,9 @@ def records(root: Path, count: int) -> list[bool]:
     if not (root / "train.idx").exists():
         write_records(root, count)
     print(f"{count:,} records: the first start takes {in_fresh_process(start, root)[0]:.0f} s")
-    took, memory = in_fresh_process(start, root)
-    results = [
-        verdict(f"A warm start: {took:.1f} s and {memory:.2f} GB (target 10 s and 1 GB)", took < 10 and memory < 1)
-    ]
+    took, memory, imported = in_fresh_process(start, root)
+    line = f"A warm start: {took:.1f} s and {memory:.2f} GB, {imported:.2f} of them imports (target 10 s and 1 GB)"
+    results = [verdict(line, took < 10 and memory < 1)]
     (theirs, usual), *ours = in_fresh_process(feeds, root).items()
     for name, speed in ours:
         line = f"{name}: {speed:,.0f} items a second, against {usual:,.0f} {theirs}, {speed / usual:.2f}x (target 1x)"

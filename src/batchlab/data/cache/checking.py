@@ -58,11 +58,12 @@ class Checked(NamedTuple):
 
 def check_files(source: EncodedSource, rows: np.ndarray, workers: int) -> Checked:
     """The cache remembers a readable file until it changes. The others are tried again, as a fault may pass."""
-    checked = Checked(source, np.zeros(len(source), f"S{DIGEST_BYTES}"), {})
+    faults: dict[int, str] = {}
     undecoded = np.ones(len(source), bool) if source.stored is None else source.stored.spans[:, 0] < 0
-    store = store_of(source, "checked")
-    checked.digests[rows] = _remembered(store, source, rows, _digest, workers, checked.faults, undecoded, "Checking")
-    return checked
+    digests = _remembered(store_of(source, "checked"), source, rows, _digest, workers, faults, undecoded, "Checking")
+    by_row = np.zeros(len(source), digests.dtype)
+    by_row[rows] = digests
+    return Checked(source, by_row, faults)
 
 
 def content_digests(source: EncodedSource, rows: np.ndarray, workers: int) -> np.ndarray:
@@ -84,10 +85,12 @@ def _remembered(
     """The digest that `work` gives for each row. `on_disk` marks the rows for which it has to open a file."""
     keys = source.keys(rows)
     with suppress(OSError), waited_for(store):
-        if len(unknown := rows[store.fixed(keys, DIGEST_BYTES) == b""]):
-            if files := int(on_disk[unknown].sum()):
-                log.info(f"{doing} {files:,} files")
-            store.append(each_file(source, unknown, work, min(workers, files), faults))
+        known = store.fixed(keys, DIGEST_BYTES)
+        if not len(unknown := rows[known == b""]):
+            return known
+        if files := int(on_disk[unknown].sum()):
+            log.info(f"{doing} {files:,} files")
+        store.append(each_file(source, unknown, work, min(workers, files), faults))
         return store.fixed(keys, DIGEST_BYTES)
 
     # There is no cache to write to.

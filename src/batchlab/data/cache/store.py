@@ -60,9 +60,9 @@ class Store:
     def spans(self, keys: np.ndarray) -> np.ndarray:
         """[keys, 2]: where each array starts and ends among the values, or -1 if it is not there."""
         records = self._records()
+        if len(records) == len(keys) > 0 and (records["key"] == keys).all():  # As after one run on the same data.
+            return sliding_window_view(np.r_[0, records["end"]], 2)
         spans = np.full((len(keys), 2), -1, np.int64)
-        if len(records) == len(keys) and (records["key"] == keys).all():  # As after one run on the same data.
-            return sliding_window_view(np.r_[0, records["end"]], 2).copy() if len(keys) else spans
         if len(records):
             order = records["key"].argsort(kind="stable")
             nearest = order[records["key"][order].searchsorted(keys).clip(max=len(order) - 1)]
@@ -94,10 +94,11 @@ class Store:
 
     def fixed(self, keys: np.ndarray, size: int) -> np.ndarray:
         """For a store of short arrays of one size: each as a byte string, which is empty if it is not there."""
-        found, starts = np.zeros(len(keys), f"S{size}"), self.spans(keys)[:, 0]
-        if (there := starts >= 0).any():
-            values = sliding_window_view(np.fromfile(self._values, np.uint8), size)
-            found[there] = values[starts[there]].view(found.dtype)[:, 0]
+        starts = self.spans(keys)[:, 0]
+        if (missing := starts < 0).all():
+            return np.zeros(len(keys), f"S{size}")
+        found = sliding_window_view(np.fromfile(self._values, np.uint8), size)[starts].view(f"S{size}")[:, 0]
+        found[missing] = b""
         return found
 
     def open(self, spans: np.ndarray) -> "Stored":
@@ -124,7 +125,8 @@ class Store:
         """The index, up to the first record that a crash or a careless copy has left without its values."""
         content = self._index.read_bytes() if self._index.exists() else b""
         records = np.frombuffer(content, RECORD, len(content) // RECORD.itemsize)
-        valid = (np.diff(records["end"], prepend=0) > 0) & (records["end"] <= _size(self._values))
+        ends = records["end"]
+        valid = np.r_[ends[:1] > 0, ends[1:] > ends[:-1]] & (ends <= _size(self._values))
         return records if valid.all() else records[: valid.argmin()]
 
 
