@@ -143,6 +143,7 @@ def feeds(root: Path) -> dict[str, float]:
         "without the cache": lambda workers: ours(found, workers),
         "from the cache": lambda workers: ours(cached, workers),
     }
+    torch.set_num_threads(1)  # With no model to run, torch's other threads would spin on the workers' cores.
     counts = 0, usable_cores(), 2 * usable_cores()
     rounds = [[[items_a_second(way(workers)) for workers in counts] for way in ways.values()] for _ in range(ROUNDS)]
     return dict(zip(ways, np.median(rounds, axis=0).max(axis=1), strict=True))
