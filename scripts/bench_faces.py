@@ -2,7 +2,8 @@
 
     python scripts/bench_faces.py [--only centres|records] [--records N] [--keep FOLDER]
 
-The records are made up, and take 3 GB with their cache. Exits with 1 if a target is missed.
+The records are made up, and take 3 GB with their cache. The centres need 13 GB of memory.
+Exits with 1 if a target is missed.
 """
 
 import copy
