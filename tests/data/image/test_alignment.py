@@ -87,6 +87,21 @@ def trained(tmp_path_factory, yunet, orl):
     return root, words, result
 
 
+@pytest.mark.slow
+def test_the_recipe_for_aligned_faces_trains(yunet, orl, tmp_path):
+    pytest.importorskip("timm")
+    for person, shot in np.ndindex(6, 2):
+        (folder := tmp_path / f"lfw/P{person}").mkdir(parents=True, exist_ok=True)
+        photo((orl(person + 1, shot + 1), 1, (80, 60)), size=(250, 250)).save(folder / f"P{person}_{shot + 1:04}.jpg")
+    (tmp_path / "peopleDevTrain.txt").write_text("4\n" + "".join(f"P{person}\t2\n" for person in range(4)))
+    (tmp_path / "pairsDevTest.txt").write_text("1\nP4\t1\t2\nP4\t1\tP5\t1\n")
+    data = f"dataset.root={tmp_path}", f"dataset.detector={yunet}"
+    small = "batch_size=8", "model.pretrained=false", "trainer.steps=2"
+    result = batchlab.train("experiment=lfw_aligned", *data, *small, folder=tmp_path / "run")
+    assert result["protocol"]["test"]["target_pairs"] == 1
+    assert "landmarks" in json.loads((tmp_path / "run/model.json").read_text())["inputs"]["alignment"]
+
+
 def test_a_model_aligns_as_its_run_did(trained, yunet, orl, capsys):
     root, _, result = trained
     model, path = batchlab.load(root / "run"), root / "people/p0/0.jpg"
