@@ -58,7 +58,7 @@ class Store:
         return corrupt
 
     def spans(self, keys: np.ndarray) -> np.ndarray:
-        """[keys, 2]: where each array starts and ends among the values, or -1 if it is not there."""
+        """[keys, 2], to be read only: where each array starts and ends among the values, or -1 if it is not there."""
         records = self._records()
         if len(records) == len(keys) > 0 and (records["key"] == keys).all():  # As after one run on the same data.
             return sliding_window_view(np.r_[0, records["end"]], 2)
