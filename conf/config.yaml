@@ -24,10 +24,14 @@ dataset:
   cv_fold: 0  # and validate on this one.
   test: 0.2  # The share held out, where the data brings no test set of its own.
   test_sets: null  # Trial lists, .bin files or IJB folders to test on, by name: {lfw:lfw.bin,cfp_fp:cfp_fp.bin}.
+  enrollment: null  # A list of the items of each model that the trials name, such as Kaldi's spk2utt.
+  metadata: null  # A table of classes or files, with the columns that evaluation.groups names.
   on_error: stop  # Files that can't be read are listed before training. skip leaves them out.
   encoding: null  # Of the dataset's lists, such as shift_jis. null tells UTF-8, UTF-16 and Windows-1252 apart.
   align: false  # Find the face in each photo, and align it by five landmarks.
   detector: null  # The ONNX file of YuNet, which finds them. null downloads it.
+  channel: null  # For audio: take this one, from 0, or that which this column of a table names. null takes their mean.
+  vad: false  # For audio: keep only the speech.
   transform: null  # Your own change to each item, by _target_.
   train_transform: null  # The same, for training batches only.
 
@@ -46,11 +50,20 @@ trainer:
   precision: auto  # fp32, bf16 or fp16. auto takes bf16 where the hardware is fast at it.
   micro_batch_size: null  # The most items that the model takes at once. The loss still sees the whole batch.
   clip_grad_norm: null  # The most that the length of the model's gradient may be. The loss's own is not clipped.
+  ema: null  # Score and keep a moving average of the weights, with this decay a step, such as 0.999.
+  average_last: null  # Or their mean over so many last validations.
   compile: false  # Train through torch.compile, which pays off in long runs.
   eval_every: 200  # In steps, and always after the last.
   checkpoint_every: 200
   monitor: auto  # The validation metric that picks the best weights.
   tensorboard: false  # Also write the history as TensorBoard events, in the run folder.
+
+large_margin:  # Fine-tuning as a last stage, after the budget.
+  steps: 0
+  crop_frames: null  # For audio: longer crops. null keeps this, and the next two, as they were.
+  margin: null
+  scale: null
+  lr_factor: 0.1  # Its highest rate, as a share of optimizer.lr.
 
 loader:
   workers: auto  # Processes that read batches. Results are the same for any number.
@@ -65,6 +78,7 @@ evaluation:
   eer: interpolated  # Or closest: the larger error rate where the two are closest, as voxceleb_trainer has it.
   max_pairs: 1000000  # Verification scores all pairs up to this many, and a fixed sample beyond.
   balance_classes: false  # Every class weighs the same in the verification metrics, however many pairs it has.
+  groups: []  # Error rates by each of these columns, such as [gender,age]. Clips have a duration.
   crops: null  # For audio: score so many evenly spaced crops of a clip. null scores it whole.
   crop_frames: 400  # Their length, in frames of 10 ms.
   subtract_mean: false  # Take the training data's mean embedding from every other.

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from scipy.io import wavfile
 
 from batchlab.config.compose import common_defaults
 from batchlab.evaluation.settings import EvaluationSettings
@@ -42,6 +43,17 @@ def write_images(root, names):
         noise = np.random.default_rng(zlib.crc32(name.encode())).uniform(-40, 40, (12, 12))
         Image.fromarray((look + noise).astype(np.uint8)).save(path)
     return root
+
+
+def write_voices(root, names):
+    """A speaker is a buzz of one pitch that swells and fades, in noise. The first folder is the speaker."""
+    for number, name in enumerate(names):
+        rng = np.random.default_rng(number)
+        time, hertz = np.arange(rng.integers(3000, 6000)) / 16000, 100 * 1.1 ** int(name.split("/")[0][-2:])
+        wave = (hertz * time % 1 - 0.5) * np.sin(40 * time + rng.normal()) + 0.02 * rng.normal(size=len(time))
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        wavfile.write(root / name, 16000, (5000 * wave).astype(np.int16))
+    return names
 
 
 def evaluation_settings(**changes):

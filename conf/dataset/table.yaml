@@ -5,13 +5,14 @@ defaults:
 
 dataset:
   _target_: batchlab.data.table
-  path: null  # The table, or a Kaldi folder with wav.scp and utt2spk.
+  path: null  # The table, or a Kaldi folder with wav.scp, utt2spk and perhaps segments.
   root: null  # Where its paths start, if that is not in or just above its own folder, or the current one.
   test_path: null  # Another table, with the test files.
   test_root: null  # Where those paths start. Without test_path, a folder of test files.
   trials: null  # A list of the pairs to test on.
   superclasses: null  # A CSV file of class,superclass.
   recordings: null  # The column that names a video or a camera, if it is not called recording. For Kaldi, a file: utt2reco.
+  span_unit: auto  # Of start, stop and offset: seconds, milliseconds or samples. auto says what it takes them for.
   image_size: 64  # A side, or [height,width].
   channels: 3  # 1 for grey.
   zoom: 1  # 2 keeps the middle half of each side of a picture.

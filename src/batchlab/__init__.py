@@ -111,6 +111,7 @@ def load(
     trust: bool = False,
     align: bool | None = None,
     detector: str | Path | None = None,
+    channel: int | None = None,
 ) -> "TrainedModel":
     """The model of a finished run, which needs nothing but that folder.
 
@@ -118,7 +119,8 @@ def load(
         trust: Let the folder's settings build classes from outside batchlab, such as a model of your own.
         align: Whether to find and align the face in each picture. By default, as the run did.
         detector: The ONNX file of YuNet. By default the run's own, or else it is downloaded.
+        channel: The one to take of each audio file, from 0. By default their mean.
     """
     from batchlab.inference import TrainedModel
 
-    return TrainedModel(run, device, trust, align, detector)
+    return TrainedModel(run, device, trust, align, detector, channel)

@@ -36,8 +36,8 @@ def run(request: Request, path: Path, corpus: Corpus | None = None) -> dict[str,
             config = resolve_auto(config, data.splits)
             model = build_model(config, data, compute, resumed)
             evaluation = build_evaluation(config, data, model, compute)
-            validation = evaluation.validation
-            trainer = build_trainer(config, data, model, compute, validation) if config.trainer.trains else None
+            validation, trains = evaluation.validation, config.trainer.trains
+            trainer = build_trainer(config, data, model, compute, validation, resumed) if trains else None
 
             start(job, config, data, evaluation, trainer)
             training = train(job, trainer, validation, loggers)

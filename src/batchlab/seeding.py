@@ -25,6 +25,7 @@ class Purpose(IntEnum):
     CROP = 14
     NOISE = 15
     EPISODES = 16
+    BATCH_NORM = 17
 
 
 def stream(seed: int, purpose: Purpose, *position: int) -> np.random.Generator:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from scipy.signal import get_window
 
 from batchlab import models
 from batchlab.models import EcapaTDNN, ResNet18, ResNetSE34L, ResNetSE34V2, SmallTDNN, load_weights
-from batchlab.models.log_mel import LogMel
+from batchlab.models.log_mel import KaldiFbank, LogMel
+from tests.models import parity
 
 FORMS = {
     "bare": lambda named: named | {"__L__.w": torch.ones(())},
@@ -45,6 +47,25 @@ def test_checkpoints_in_every_form_give_the_embeddings_of_voxceleb_trainer(real_
         load_weights(model := getattr(models, name)().eval(), tmp_path / "baseline.model")
         found = model(torch.tensor(np.array(waves)).float())
         torch.testing.assert_close(found, torch.tensor(fixture["embeddings"]), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["ResNet34Speaker", "WeSpeakerEcapaTDNN", "SpeechBrainEcapaTDNN"])
+def test_checkpoints_of_wespeaker_and_speechbrain_give_their_embeddings(tmp_path, name):
+    fixture = json.loads((Path(parity.__file__).parent / f"{name}.json").read_text())
+    classifier = {} if "SpeechBrain" in name else {"projection.weight": torch.ones(6, 192)}
+    torch.save(parity.random_checkpoint(fixture["shapes"]) | classifier, tmp_path / "avg_model.pt")
+    load_weights(model := getattr(models, name)().eval(), tmp_path / "avg_model.pt")
+    with torch.no_grad():
+        torch.testing.assert_close(model(parity.waves()), torch.tensor(fixture["embeddings"]), atol=1e-3, rtol=0)
+        model.front_end.use_convolution()  # As it is exported.
+        torch.testing.assert_close(model(parity.waves()), torch.tensor(fixture["embeddings"]), atol=1e-2, rtol=0)
+    assert model.converted(own := model.state_dict()).keys() == own.keys()
+
+
+def test_kaldis_filter_banks_are_dithered_in_training_only():
+    silence, banks = torch.zeros(1, 4000), KaldiFbank(40)
+    assert banks(silence).std() > 0.1
+    assert banks.eval()(silence).abs().max() < 1e-5
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -89,7 +110,18 @@ def test_the_front_end_follows_its_definition_in_fp32_under_autocast(normalize):
     torch.testing.assert_close(found[0], torch.tensor(bands).float(), atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("kind", [ResNetSE34L, ResNetSE34V2, EcapaTDNN, SmallTDNN])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        ResNetSE34L,
+        ResNetSE34V2,
+        EcapaTDNN,
+        SmallTDNN,
+        models.ResNet34Speaker,
+        models.WeSpeakerEcapaTDNN,
+        models.SpeechBrainEcapaTDNN,
+    ],
+)
 def test_silence_trains_in_bf16_and_every_parameter_gets_a_gradient(kind):
     model, waves = kind(embedding_dim=7, n_mels=20), torch.randn(3, 3440) * torch.tensor([[0], [0.1], [0.2]])
     with torch.autocast("cpu", torch.bfloat16):

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,6 +13,8 @@ from batchlab.builders.files import check_splits, without_unreadable
 from batchlab.builders.named_sets import with_named_sets
 from batchlab.config.components import instantiate
 from batchlab.config.validate import Config
+from batchlab.data.audio.clips import ClipSource
+from batchlab.data.audio.kind import Audio
 from batchlab.data.augment import as_float
 from batchlab.data.corpus import VALIDATION, Corpus, EvaluationSet, Items, NoDataError
 from batchlab.data.datasets.faces import with_alignment
@@ -49,11 +51,11 @@ class Data:
 def build_corpus(
     config: Config, data: Corpus | None = None, prepared: Callable[[Source], Source] | None = None
 ) -> Corpus:
-    """`prepared` changes how the dataset's items are read, in place of `dataset.align`."""
+    """`prepared` changes how the dataset's items are read, in place of `dataset.align` and `dataset.vad`."""
     corpus = _build_dataset(config, data)
-    source = (prepared or partial(_aligned, config))(corpus.items.source)
+    source = (prepared or partial(_prepared, config))(corpus.items.source)
     corpus = replace(corpus, items=replace(corpus.items, source=source))
-    return without_unreadable(config, with_named_sets(config, corpus))
+    return without_unreadable(config, _of_one_channel(config, with_named_sets(config, corpus)))
 
 
 def _build_dataset(config: Config, data: Corpus | None) -> Corpus:
@@ -64,9 +66,13 @@ def _build_dataset(config: Config, data: Corpus | None) -> Corpus:
             f"dataset.validation={settings.validation} is read as a folder or a trial list, which this dataset does "
             "not take. Use a share, such as dataset.validation=0.15, or dataset.validation=none."
         )
+    if settings.channel_column is not None and not dataset.takes("channel_column"):
+        raise UserError(f"dataset.channel={settings.channel} names a column of a table. Use dataset.channel=0, or 1.")
     seed_globals(derived_seed(settings.split_seed, Purpose.DATASET))  # A user's function may draw from them.
     try:
-        corpus = data or dataset.build(validation=validation)
+        corpus = data or dataset.build(
+            validation=validation, channel_column=settings.channel_column, group_columns=config.evaluation.groups
+        )
     except UserError as error:
         kind = error.__cause__.kind if isinstance(error.__cause__, NoDataError) else None
         if config.trainer.trains or validation or not settings.test_set_paths or not isinstance(kind, Media):
@@ -84,7 +90,23 @@ def _build_dataset(config: Config, data: Corpus | None) -> Corpus:
     return corpus
 
 
-def _aligned(config: Config, source: Source) -> Source:
+def _of_one_channel(config: Config, corpus: Corpus) -> Corpus:
+    if not isinstance(channel := config.data.channel, int):
+        return corpus
+
+    def chosen(items: Any) -> Any:
+        if not (isinstance(items.source, FileSource) and items.source.kind.name == "audio"):
+            raise UserError(f"dataset.channel={channel} is for audio files. Use dataset.channel=null.")
+        return replace(items, source=ClipSource.of_channel(items.source, channel)) if len(items) else items
+
+    return replace(corpus, items=chosen(corpus.items), test_sets=list(map(chosen, corpus.test_sets)))
+
+
+def _prepared(config: Config, source: Source) -> Source:
+    if config.data.vad:
+        if not (isinstance(source, EncodedSource) and isinstance(source.kind, Audio)):
+            raise UserError("dataset.vad=true is for audio files. Use dataset.vad=false.")
+        source = source.read_as(source.kind.with_vad())
     if not config.data.align:
         return source
     kind = with_alignment(source.kind, config.data.detector)

@@ -6,9 +6,11 @@ from dataclasses import asdict, dataclass
 from itertools import product
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from batchlab.builders.data import Data
+from batchlab.builders.groups import build_groups
 from batchlab.compute.devices import Compute
 from batchlab.config.validate import Config
 from batchlab.data.corpus import EvaluationSet
@@ -72,7 +74,7 @@ def _build_test(config: Config, splits: Splits, items: EvaluationSet, reference:
     """Unlike validation, it must be able to give what was asked for."""
     settings = config.evaluation
     folds = _declared_folds(items) if settings.folds == "auto" else settings.folds
-    evaluator = _build_evaluator(config, splits, items, folds, reference)
+    evaluator = _build_evaluator(config, splits, items, folds, reference, build_groups(config, items))
     for ways, shots in product(settings.ways, settings.shots) if items is splits.test else ():
         if few_shot_key(ways, shots, within=False) not in evaluator.keys:
             raise UserError(
@@ -104,15 +106,20 @@ def _build_validation(config: Config, splits: Splits, embed: Embedder) -> Valida
 
 
 def _build_evaluator(
-    config: Config, splits: Splits, items: EvaluationSet, folds: int | None, reference: Reference | None = None
+    config: Config,
+    splits: Splits,
+    items: EvaluationSet,
+    folds: int | None,
+    reference: Reference | None = None,
+    groups: Mapping[str, np.ndarray] | None = None,
 ) -> Evaluator:
     settings = config.evaluation
     classify = splits.by == "items" and items not in splits.test_sets and not items.threshold_grid
     with reworded("evaluation", asdict(settings)):
         evaluator = Evaluator(
-            items, settings, config.data.split_seed, reference or splits.train, classify, items.trials, folds
+            items, settings, config.data.split_seed, reference or splits.train, classify, items.trials, folds, groups
         )
-    if (largest := evaluator.dominant_class()) is not None:
+    if (largest := evaluator.verifier.dominant_class()) is not None:
         warnings.warn(
             f"One class, {largest[0]}, makes {largest[1]:.0%} of the {items.name} data's target pairs, so the "
             "verification metrics are much its own. evaluation.balance_classes=true weighs every class the same.",

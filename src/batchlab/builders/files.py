@@ -29,7 +29,7 @@ def without_unreadable(config: Config, corpus: Corpus) -> Corpus:
     corpus = _readable(config, corpus) if len(corpus.items) else corpus
     sets, skipped = [], dict(corpus.skipped)
     for items in filter(None, (corpus.validation_set, *corpus.test_sets)):
-        if items.templates is None and items.trials is not None:
+        if items.trials is not None:
             kept = _readable(config, Corpus(items, np.full(len(items), TEST), trials={TEST: items.trials}))
             items = replace(items, **vars(kept.items))
             items = replace(items, trials=kept.trials[TEST])
@@ -75,11 +75,13 @@ def check_splits(config: Config, splits: Splits) -> Splits:
                 )
                 cached = used[:0] if config.data.transform else rows_of(source, splits.held_out)
             checks[source] = _check(config, source, used, cached)
-            skippable = not any(items.templates for items in splits.held_out if items.source is source)
-            checks[source].require_readable(", or skip it: dataset.on_error=skip" * skippable)
+            checks[source].require_readable(", or skip it: dataset.on_error=skip")
             if silent := checks[source].silent:
+                fault = (
+                    "have no speech that dataset.vad finds" if source.kind.preprocessing.get("vad") else "are silent"
+                )
                 warnings.warn(
-                    f"{len(silent):,} of the {len(used):,} files are silent: {first_few(silent)}. "
+                    f"{len(silent):,} of the {len(used):,} files {fault}: {first_few(silent)}. "
                     "They tell nothing of a speaker, and all match each other. Remove them.",
                     stacklevel=2,
                 )

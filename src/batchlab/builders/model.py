@@ -12,6 +12,7 @@ from batchlab.data.augment import as_float
 from batchlab.data.corpus import Items
 from batchlab.data.loader import Loader
 from batchlab.errors import UserError
+from batchlab.models.huggingface import HuggingFaceModel
 from batchlab.models.mlp import MLP
 from batchlab.models.onnx_model import OnnxModel
 from batchlab.models.speaker import SpeakerModel
@@ -37,6 +38,8 @@ def build_model(config: Config, data: Data, compute: Compute, resumed: bool) -> 
     model = component.build(input_shape=data.input_shape)
     if isinstance(model, MLP if kind == "audio" else SpeakerModel):
         raise UserError(f"model={config.choices.get('model')} does not take {kind}. Use model={DEFAULT_MODELS[kind]}.")
+    if kind == "vectors" and isinstance(model, HuggingFaceModel):
+        raise UserError(f"model={config.choices.get('model')} takes audio or images. Use model=mlp.")
     if isinstance(model, OnnxModel) and (weights is None or config.trainer.trains):
         raise UserError("model=onnx scores a file as it is. Use model.weights=FILE.onnx trainer.steps=0.")
     if resumed:

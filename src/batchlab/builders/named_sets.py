@@ -9,7 +9,9 @@ import numpy as np
 from batchlab.config.validate import Config
 from batchlab.data.corpus import TEST, Corpus
 from batchlab.data.datasets.named_sets import SetReader, is_pickled_pairs
+from batchlab.data.datasets.tables import table
 from batchlab.data.encoded import EncodedSource
+from batchlab.data.formats.entry import ListOptions
 from batchlab.data.image.alignment import AlignedFaces
 from batchlab.errors import UserError
 from batchlab.options.wording import reworded
@@ -26,11 +28,7 @@ def with_named_sets(config: Config, corpus: Corpus) -> Corpus:
             "dataset.test_sets and .bin files need a dataset of image or audio files, such as dataset=folder, which "
             "says how their items are prepared."
         )
-    reader, test_sets, validation_set = (
-        SetReader(corpus.items, source, config.values["dataset"].get("encoding")),
-        [],
-        None,
-    )
+    reader, test_sets, validation_set = _reader(config, corpus, source), [], None
     for name, paths in named.items():
         with reworded("dataset", ["encoding"], context=f"dataset.test_sets.{name}"):
             test_sets.append(reader.read(str(name), **{key: Path(path).expanduser() for key, path in paths.items()}))
@@ -47,6 +45,16 @@ def with_named_sets(config: Config, corpus: Corpus) -> Corpus:
     if not len(corpus.items) and not isinstance(source.kind, AlignedFaces):
         corpus = Corpus.empty(test_sets[0].source)  # Only the sets can tell what the model takes.
     return replace(corpus, test_sets=test_sets, validation_set=validation_set)
+
+
+def _reader(config: Config, corpus: Corpus, source: EncodedSource) -> SetReader:
+    dataset = config.values["dataset"]
+    unit, channels = dataset.get("span_unit", "auto"), config.data.channel_column
+    options, lists = ListOptions(dataset.get("encoding"), None, unit, channels, config.evaluation.groups), []
+    if config.component("dataset").target is table and source.kind.name == "audio":
+        given = [(dataset["test_path"], dataset["test_root"] or dataset["root"]), (dataset["path"], dataset["root"])]
+        lists = [(path, root) for path, root in given if path is not None]
+    return SetReader(corpus.items, source, options, lists)
 
 
 def _without_classes(corpus: Corpus, labels: set[int]) -> Corpus:

@@ -16,6 +16,7 @@ from batchlab.data.files import FileSource
 from batchlab.data.image.alignment import AlignedFaces
 from batchlab.data.listing import list_files
 from batchlab.data.splits import Splits
+from batchlab.models.weights import weights_file
 from batchlab.runs.sources import Sources, code_sources, file_source
 
 NOISE_FOLDERS = ("noise_root", "rir_root")
@@ -27,7 +28,7 @@ def build_sources(config: Config, splits: Splits) -> Sources:
     """Data that is not in files of its own is left to its fingerprint, which for arrays covers every value."""
     targets = [(key, target) for key, section in config.values.items() for target in foreign_targets(section)]
     sources = code_sources(locate(key, target) for key, target in targets)
-    if (weights := config.model.weights) is not None and (path := Path(weights).expanduser()).is_file():
+    if (weights := config.model.weights) is not None and (path := weights_file(weights)).is_file():
         sources[f"model.weights={weights}"] = file_source(path)
     if isinstance(splits.kind, AlignedFaces):
         sources["dataset.detector"] = file_source(splits.kind.detector.path)
@@ -50,7 +51,8 @@ def files_changed_since(config: Config, splits: Splits, name: str, time: float) 
 def _files(config: Config, splits: Splits) -> Iterator[tuple[str, Sequence[Files]]]:
     parts = used_parts(config, splits)
     encoded = [source for source in dict.fromkeys(items.source for items in parts) if isinstance(source, FileSource)]
-    yield "data" if splits.train in parts else "held-out data", [(each, rows_of(each, parts)) for each in encoded]
+    files = [source.whole_files(rows_of(source, parts)) for source in encoded]
+    yield "data" if splits.train in parts else "held-out data", files
     for key in NOISE_FOLDERS if config.trainer.trains else ():
         if isinstance(given := config.values["augment"].get(key), str) and (root := Path(given).expanduser()).is_dir():
             source = FileSource([(root.absolute(), list_files(root, Audio.suffixes))], Audio())

@@ -1,13 +1,15 @@
 """From a config to what trains the model: the sampler, the augmentation, the loss, the optimiser and their loop."""
 
 import inspect
-from dataclasses import asdict
+import warnings
+from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import nn
 
+from batchlab.builders.classifier import keep_classifier
 from batchlab.builders.data import Data
 from batchlab.builders.files import check_source
 from batchlab.builders.sampler import build_sampler
@@ -15,7 +17,10 @@ from batchlab.compute.devices import Compute
 from batchlab.compute.ranks import Ranks
 from batchlab.config.validate import Config
 from batchlab.data.audio.augment import AudioAugment
+from batchlab.data.audio.kind import Audio
 from batchlab.data.augment import Augment
+from batchlab.data.corpus import Items
+from batchlab.data.encoded import EncodedSource
 from batchlab.data.image.augment import ImageAugment
 from batchlab.data.source import Kind, KindName
 from batchlab.errors import UserError
@@ -26,9 +31,11 @@ from batchlab.runs.folder import RunFolder
 from batchlab.samplers.ranks import share_of
 from batchlab.samplers.steps import Sampler, adapts, batches_between, counts_consumed
 from batchlab.seeding import Purpose, derived_seed
+from batchlab.training.averaging import Average, ExponentialAverage, LastAverage
 from batchlab.training.centres import ROW_BY_ROW
 from batchlab.training.checkpoints import can_be_stored
 from batchlab.training.fine_tuning import freeze_batch_norm, slow_down_backbone
+from batchlab.training.large_margin import LargeMargin, margin_classifiers
 from batchlab.training.loggers import ConsoleLogger, HistoryLogger, Logger
 from batchlab.training.loop import Trainer, seed_everything
 from batchlab.training.state import TrainState
@@ -40,7 +47,7 @@ AUGMENTED_KINDS: dict[Any, KindName] = {ImageAugment: "images", AudioAugment: "a
 
 
 def build_trainer(
-    config: Config, data: Data, model: nn.Module, compute: Compute, validation: Validation | None
+    config: Config, data: Data, model: nn.Module, compute: Compute, validation: Validation | None, resumed: bool
 ) -> Trainer:
     if data.splits.train is None:
         raise UserError("There is no training data. Set dataset.root=FOLDER, or trainer.steps=0 to only score.")
@@ -60,26 +67,34 @@ def build_trainer(
         probed = (items.labels[list(batch)] for batch in batches_between(sampler, 0, min(steps, PROBED_BATCHES)))
         check_pairing(needs, probed, config.choices["loss"], config.choices["sampler"])
 
+    if config.model.weights is not None and not resumed:
+        keep_classifier(loss, config.model.weights, data.splits.train, list(map(str, items.classes)), dimensions)
     if isinstance(loss, PartialFC):
         _place_centres(config, loss, compute.ranks)
 
     with reworded("model", asdict(config.model)):
         frozen = freeze_batch_norm(model) if config.model.freeze_batch_norm else []
         optimizer = _build_optimizer(config, compute, model, compute.place(loss))
+    schedule = config.component("schedule").build(total_steps=steps, steps_per_epoch=len(sampler))
+    if (large_margin := _build_large_margin(config, items, loss, steps)) is not None:
+        steps, schedule = steps + large_margin.steps, large_margin.following(schedule)
+    average = _build_average(config, model, steps)
     return Trainer(
-        state=TrainState(model, loss, optimizer, compute.scaler(), sampler, compute.ranks),
+        state=TrainState(model, loss, optimizer, compute.scaler(), sampler, compute.ranks, average),
         items=items,
         loader=data.loader,
         augment=augment,
-        schedule=config.component("schedule").build(total_steps=steps, steps_per_epoch=len(sampler)),
+        schedule=schedule,
         compute=compute,
         validation=validation,
         seed=config.run.seed,
+        batch_size=cast(int, config.run.batch_size),
         steps=steps,
         eval_every=settings.eval_every,
         checkpoint_every=settings.checkpoint_every,
         micro_batch_size=settings.micro_batch_size,
         clip_grad_norm=settings.clip_grad_norm,
+        large_margin=large_margin,
         frozen=frozen,
     )
 
@@ -90,6 +105,37 @@ def build_loggers(config: Config, folder: RunFolder, ranks: Ranks) -> list[Logge
     if config.trainer.tensorboard:
         loggers.append(TensorBoardLogger(folder.tensorboard))
     return loggers if ranks.is_main else []
+
+
+def _build_average(config: Config, model: nn.Module, steps: int) -> Average | None:
+    ema, last, every = config.trainer.ema, config.trainer.average_last, config.trainer.eval_every or steps
+    if last is None:
+        return None if ema is None else ExponentialAverage(model, ema)
+    if (validations := -(-steps // every)) < last:
+        raise UserError(
+            f"trainer.average_last={last} averages the weights at so many validations, and {steps:,} steps have "
+            f"{validations}. Use trainer.eval_every={max(1, steps // (5 * last))}, or trainer.average_last=null."
+        )
+    return LastAverage(model, last, every, steps)
+
+
+def _build_large_margin(config: Config, items: Items, loss: nn.Module, after: int) -> LargeMargin | None:
+    settings, source = config.large_margin, items.source
+    changed = [name for name in ("crop_frames", "margin", "scale") if getattr(settings, name) is not None]
+    if not settings.steps:
+        if changed:
+            warnings.warn(f"large_margin.{changed[0]} changes nothing with large_margin.steps=0.", stacklevel=2)
+        return None
+    if {"margin", "scale"} & {*changed} and not margin_classifiers(loss):
+        raise UserError(
+            f"loss={config.choices['loss']} has no classifier with a margin. Use loss=aamsoftmax, or "
+            "large_margin.margin=null large_margin.scale=null."
+        )
+    if settings.crop_frames is not None:
+        if not (isinstance(source, EncodedSource) and isinstance(source.kind, Audio)):
+            raise UserError("large_margin.crop_frames is for audio. Use large_margin.crop_frames=null.")
+        items = replace(items, source=source.read_as(source.kind.cropped_to(settings.crop_frames), source.stored))
+    return LargeMargin(after, settings.steps, items, settings.margin, settings.scale, settings.lr_factor)
 
 
 def _check_state(config: Config, sampler: Sampler) -> None:

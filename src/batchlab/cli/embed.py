@@ -15,19 +15,34 @@ if TYPE_CHECKING:
 
 def add_parser(commands: Any) -> None:
     parser = add_model_parser(commands, "embed", _embed, "write the embeddings of files", "photos --out photos.npz")
-    parser.add_argument("words", nargs="+", metavar="PATH", help=PATHS)
-    parser.add_argument("--out", type=Path, required=True, metavar="F.npz", help="gets `embeddings` and `paths`")
+    parser.add_argument("words", nargs="+", metavar="PATH", help=f"{PATHS}, or Kaldi folders")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="F.npz",
+        help="gets `embeddings` and `paths`. F.ark is Kaldi's, with F.scp",
+    )
 
 
 def _embed(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
     import numpy as np
 
-    check_destination(out := arguments.out.expanduser(), ".npz")
-    if any(Path(word).expanduser().resolve() == out.resolve() for word in arguments.words):
-        raise UserError(f"{out} is one of the inputs. Choose another name for --out.")
-    paths, embeddings, content = model.names(arguments.words), model.embed(arguments.words), io.BytesIO()
-    np.savez(content, embeddings=embeddings, paths=np.array(paths))
-    write_atomically(out, content.getvalue())
+    from batchlab.inference.kaldi_files import check_archive_keys, write_archive
+
+    check_destination(out := arguments.out.expanduser(), ".npz", ".ark")
+    is_archive, given = out.suffix.lower() == ".ark", [Path(word).expanduser().resolve() for word in arguments.words]
+    written = (out.with_suffix(".scp") if is_archive else out).resolve()
+    if written in given or written.name == "wav.scp":
+        raise UserError(f"{written} is one of the inputs. Choose another name for --out.")
+    paths = model.names(arguments.words)
+    if is_archive:
+        check_archive_keys(paths)
+        write_archive(out, paths, embeddings := model.embed(arguments.words))
+    else:
+        embeddings, content = model.embed(arguments.words), io.BytesIO()
+        np.savez(content, embeddings=embeddings, paths=np.array(paths))
+        write_atomically(out, content.getvalue())
     items, dimensions = embeddings.shape
     answer = {"out": str(out), "items": items, "dimensions": dimensions}
     return answer, [f"Saved {items:,} x {dimensions:,} embeddings in {out}"]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from batchlab.cli.model_command import Answer, add_model_parser
+from batchlab.runs.folder import group_lines
 
 if TYPE_CHECKING:
     from batchlab.inference import TrainedModel
@@ -16,14 +17,17 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument("words", nargs="*", metavar="KEY=VALUE", help="keys of dataset, evaluation and loader")
     parser.add_argument("--scores", type=Path, metavar="F.csv", help="write the score of each trial")
+    parser.add_argument("--scores-format", choices=("csv", "kaldi", "wespeaker"), default="csv", help="(default: csv)")
 
 
 def _evaluate(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
-    result = model.evaluate(*arguments.words, scores=arguments.scores)
+    result = model.evaluate(*arguments.words, scores=arguments.scores, scores_format=arguments.scores_format)
     whose = "The run's own test data" if result["own_test_data"] else "Other data"
     lines = [f"{whose}: {result['protocol']['items']:,} items in {result['protocol']['classes']:,} classes"]
     metrics = result["test"] | {"eer_threshold": result["eer_threshold"]}
     for name, scores in result.get("test_sets", {}).items():
         metrics |= {f"{name}.{key}": value for key, value in scores.items()}
     lines += [f"{name:28} {value:.4f}" for name, value in metrics.items() if isinstance(value, float)]
+    for name, scores in (result.get("test_sets", {}) | {"test": result["test"]}).items():
+        lines += [f"{name}, by group:", *group_lines(scores)] * ("groups" in scores)
     return result, lines + [f"Saved {arguments.scores}"] * (arguments.scores is not None)

@@ -32,7 +32,8 @@ def add_model_parser(commands: Any, name: str, command: Command, summary: str, e
         align = "find and align the face in each picture (default: as the run did)"
         parser.add_argument("--align", action=argparse.BooleanOptionalAction, help=align)
         parser.add_argument("--detector", metavar="F.onnx", help="YuNet (default: the run's own, or a download)")
-    parser.set_defaults(handler=partial(_answer, command), align=None, detector=None)
+        parser.add_argument("--channel", type=int, metavar="N", help="of audio files, from 0 (default: their mean)")
+    parser.set_defaults(handler=partial(_answer, command), align=None, detector=None, channel=None)
     return parser
 
 
@@ -55,7 +56,8 @@ def _answer(command: Command, arguments: argparse.Namespace) -> None:
 
     with warnings.catch_warnings(), redirect_stdout(sys.stderr):
         warnings.showwarning = remark
-        model = TrainedModel(arguments.run, arguments.device, arguments.trust, arguments.align, arguments.detector)
+        inputs = arguments.align, arguments.detector, arguments.channel
+        model = TrainedModel(arguments.run, arguments.device, arguments.trust, *inputs)
         answer, lines = command(model, arguments)
     text = json.dumps(answer | {"warnings": remarks}, indent=2) if arguments.json else "\n".join(lines)
     print(text.encode(encoding := sys.stdout.encoding or "utf-8", "backslashreplace").decode(encoding))

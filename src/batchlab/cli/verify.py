@@ -29,4 +29,6 @@ def _verify(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
             f"On validation data, that threshold accepts {found.false_accept_rate:.2%} of impostor pairs "
             f"and misses {found.miss_rate:.2%} of true pairs."
         )
+    if found.llr is not None:
+        lines.append(f"Calibrated on that data, the log-likelihood ratio is {found.llr:+.2f}.")
     return asdict(found), lines

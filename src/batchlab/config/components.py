@@ -17,7 +17,7 @@ from batchlab.options.wording import as_typed, reworded
 from batchlab.runs.identity import ADDED_SETTINGS
 
 SUPPLIED = {
-    "dataset": ("validation",),
+    "dataset": ("validation", "channel_column", "group_columns"),
     "augment": ("seed", "cache"),
     "sampler": (
         "labels",

@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from batchlab.errors import UserError, number_in, positive, whole_number, whole_numbers
 from batchlab.evaluation.settings import EvaluationSettings
+from batchlab.speech import FEWEST_FRAMES
 
 Auto = Literal["auto"]
-TEST_SET_PATHS = ("trials", "root", "templates", "landmarks")
+TEST_SET_PATHS = ("trials", "root", "enrollment", "templates", "landmarks")
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,15 @@ class DataSettings:
     on_error: Literal["stop", "skip"]
     align: bool
     detector: str | None
+    channel: int | str | None
+    vad: bool
+    metadata: str | None
     transform: Mapping[str, Any] | None
     train_transform: Mapping[str, Any] | None
 
     def __post_init__(self) -> None:
         whole_numbers(0, split_seed=self.split_seed, validation_seed=self.validation_seed, cv_fold=self.cv_fold)
+        whole_numbers(0, channel=self.channel)
         whole_numbers(2, cv_folds=self.cv_folds)
         if self.cv_fold >= (self.cv_folds or 1):
             raise UserError(f"cv_fold={self.cv_fold} counts from 0, so it needs at least cv_folds={self.cv_fold + 1}.")
@@ -58,6 +63,10 @@ class DataSettings:
         """By name, each with `trials` and perhaps other `TEST_SET_PATHS`. One that is null is left out."""
         given = {name: paths for name, paths in (self.test_sets or {}).items() if paths is not None}
         return {name: paths if isinstance(paths, Mapping) else {"trials": paths} for name, paths in given.items()}
+
+    @property
+    def channel_column(self) -> str | None:
+        return self.channel if isinstance(self.channel, str) else None
 
     @property
     def validation_share(self) -> float:
@@ -111,6 +120,8 @@ class TrainerSettings:
     monitor: str
     micro_batch_size: int | None
     clip_grad_norm: float | None
+    ema: float | None
+    average_last: int | None
     compile: bool
     tensorboard: bool
 
@@ -123,11 +134,34 @@ class TrainerSettings:
         )
         if self.clip_grad_norm is not None:
             positive("clip_grad_norm", self.clip_grad_norm, example=5)
+        if self.ema is not None:
+            number_in("ema", self.ema, 0.5, 0.999999, example=0.999)
+        whole_numbers(minimum=2, average_last=self.average_last)
+        if self.ema and self.average_last:
+            raise UserError(f"ema={self.ema} and average_last={self.average_last} are two averages. Use ema=null.")
 
     @property
     def trains(self) -> bool:
         """With a budget of 0, a run only scores."""
         return bool(self.steps or self.epochs)
+
+
+@dataclass(frozen=True)
+class LargeMarginSettings:
+    steps: int
+    crop_frames: int | None
+    margin: float | None
+    scale: float | None
+    lr_factor: float
+
+    def __post_init__(self) -> None:
+        whole_number("steps", self.steps, minimum=0)
+        whole_numbers(FEWEST_FRAMES, crop_frames=self.crop_frames)
+        positive("lr_factor", self.lr_factor, example=0.1)
+        if self.margin is not None:
+            number_in("margin", self.margin, 0, 2, example=0.5)
+        if self.scale is not None:
+            positive("scale", self.scale, example=30)
 
 
 @dataclass(frozen=True)
@@ -147,6 +181,7 @@ SECTIONS: dict[str, Any] = {
     "sampler": SamplerSettings,
     "model": ModelSettings,
     "trainer": TrainerSettings,
+    "large_margin": LargeMarginSettings,
     "loader": LoaderSettings,
     "evaluation": EvaluationSettings,
 }

@@ -10,6 +10,7 @@ from batchlab.config.compose import common_defaults
 from batchlab.config.schema import (
     SECTIONS,
     DataSettings,
+    LargeMarginSettings,
     LoaderSettings,
     ModelSettings,
     RunSettings,
@@ -25,6 +26,8 @@ from batchlab.runs.identity import ADDED_SETTINGS
 from batchlab.runs.request import with_one_budget
 
 Settings = TypeVar("Settings")
+ADDED_SECTIONS = ("large_margin",)
+"""The first release lacked them."""
 
 
 class Config:
@@ -36,6 +39,7 @@ class Config:
     """
 
     def __init__(self, values: Mapping[str, Any], choices: Mapping[str, str], overrides: Sequence[str] = ()) -> None:
+        values = dict(values) | {key: values.get(key, {}) for key in ADDED_SECTIONS}
         _check_sections(values)
         self._values = _with_defaults(values, common_defaults())
         self._values["trainer"] = with_one_budget(self._values["trainer"], overrides)
@@ -45,6 +49,7 @@ class Config:
         self.sampler = self._settings(SamplerSettings, "sampler")
         self.model = self._settings(ModelSettings, "model")
         self.trainer = self._settings(TrainerSettings, "trainer")
+        self.large_margin = self._settings(LargeMarginSettings, "large_margin")
         self.loader = self._settings(LoaderSettings, "loader")
         self.evaluation = self._settings(EvaluationSettings, "evaluation")
         if (size := self._values["sampler"].get("batch_size", self.run.batch_size)) != self.run.batch_size:

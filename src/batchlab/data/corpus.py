@@ -75,11 +75,29 @@ PART_NAMES = {
 }
 
 
+class Templates(NamedTuple):
+    """For each member of a template: its item, its template, its medium, such as a video, and its weight.
+
+    The members of an `enrolled` model count the same, whatever the lengths of their embeddings.
+    """
+
+    items: np.ndarray
+    templates: np.ndarray
+    media: np.ndarray
+    weights: np.ndarray
+    enrolled: bool = False
+
+    @property
+    def first_items(self) -> np.ndarray:
+        """One of each template."""
+        return self.items[np.unique(self.templates, return_index=True)[1]]
+
+
 @dataclass(frozen=True, eq=False)
 class Trials:
     """Trial `t` is `names[left[t]]` against `names[right[t]]`. A list without labels has no `targets`.
 
-    `folds` is the number of equal parts that the list says it has.
+    `folds` is the number of equal parts that the list says it has. Name `i` is item `i`, or else template `i`.
     """
 
     names: np.ndarray
@@ -87,13 +105,18 @@ class Trials:
     right: np.ndarray
     targets: np.ndarray | None
     folds: int | None = None
+    templates: Templates | None = None
 
     def among(self, keep: np.ndarray) -> "Trials":
-        """The trials between the names that a mask keeps. Folds are equal parts, so they are lost with any trial."""
+        """The trials between the items that a mask keeps. Folds are equal parts, so they are lost with any trial."""
+        if (templates := self.templates) is not None:
+            items, owners, media, weights = (column[keep[templates.items]] for column in templates[:4])
+            items, keep = (keep.cumsum() - 1)[items], np.isin(np.arange(len(self.names)), owners)
+            templates = Templates(items, (keep.cumsum() - 1)[owners], media, weights, templates.enrolled)
         kept, numbers = keep[self.left] & keep[self.right], keep.cumsum() - 1
         targets = None if self.targets is None else self.targets[kept]
         folds = self.folds if kept.all() else None
-        return Trials(self.names[keep], numbers[self.left[kept]], numbers[self.right[kept]], targets, folds)
+        return Trials(self.names[keep], numbers[self.left[kept]], numbers[self.right[kept]], targets, folds, templates)
 
     @property
     def named_pairs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -102,25 +125,13 @@ class Trials:
     @property
     def digest(self) -> bytes:
         columns = [self.left, self.right] + ([] if self.targets is None else [self.targets])
-        return hashlib.sha256(np.stack(columns).astype("<i4").tobytes()).digest()
-
-
-class Templates(NamedTuple):
-    """For each member of a template: its item, its template, its medium, such as a video, and its weight."""
-
-    items: np.ndarray
-    templates: np.ndarray
-    media: np.ndarray
-    weights: np.ndarray
-
-    @property
-    def digest(self) -> bytes:
-        return hashlib.sha256(np.stack(self).astype("<f8").tobytes()).digest()
+        members = b"" if self.templates is None else np.stack(self.templates[:4]).astype("<f8").tobytes()
+        return hashlib.sha256(np.stack(columns).astype("<i4").tobytes() + members).digest()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EvaluationSet(Items):
-    """Held-out items that are scored together. With `trials`, item `i` is the list's name `i`, or template `i` is.
+    """Held-out items that are scored together.
 
     Args:
         flip: Its protocol adds the embedding of each mirror image, whatever `evaluation.flip` says.
@@ -129,7 +140,6 @@ class EvaluationSet(Items):
 
     name: str
     trials: Trials | None = None
-    templates: Templates | None = None
     flip: bool = False
     threshold_grid: bool = False
 
@@ -145,7 +155,7 @@ class Corpus:
     Args:
         parts: TRAIN, VALIDATION or TEST for each item, where the data comes already divided.
         conventional: The division is only a custom for `classes` splits, so an `items` split sets it aside.
-        trials: The lists of the parts that have one. Item `i` of such a part is its list's name `i`.
+        trials: The lists of the parts that have one. Such a part has only the items that its list names.
         known_as: The real names of classes that go by a code, to find the same person in two datasets.
         skipped: The paths of files that were left out as unreadable, and why.
         test_sets: Sets to test on, each with a source of its own. The first stands in for a missing test part.

@@ -116,6 +116,18 @@ class EncodedSource(Source):
     def decode(self, row: int) -> np.ndarray:
         return self.kind.decode(self.content(row))
 
+    def decoded_size(self, row: int) -> int:
+        """In bytes. An estimate will do."""
+        return self.decode(row).nbytes
+
+    def blocks(self, rows: np.ndarray, size: int) -> list[np.ndarray]:
+        """These rows in blocks of about `size`, with those together that are best decoded together."""
+        return [rows[first : first + size] for first in range(0, len(rows), size)]
+
+    def reading(self, rows: np.ndarray) -> "EncodedSource":
+        """This source, told that each of these rows is about to be read, so that it decodes their file once."""
+        return self
+
     def load(self, row: int) -> Any:
         return self.kind.load(self, row % len(self))
 

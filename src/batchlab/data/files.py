@@ -42,6 +42,14 @@ class FileSource(EncodedSource):
         by_root = np.split(self._names, self._root_ends[:-1])
         return [(root, list(map(os.fsdecode, names.tolist()))) for root, names in zip(self.roots, by_root, strict=True)]
 
+    def item_listing(self) -> Listing:
+        """With each row by its `name`, which may say more than its file's."""
+        return self.listing()
+
+    def whole_files(self, rows: np.ndarray) -> tuple["FileSource", np.ndarray]:
+        """A source and its rows that have each file of these rows once."""
+        return self, rows
+
     def content(self, row: int) -> Any:
         return self.path(row)
 

@@ -68,6 +68,8 @@ class Source(ABC):
     """Whether reading, without the cache, is work enough to be worth worker processes."""
     runs_user_code = False
     """Whether `load` may draw from the global random generators."""
+    columns: Mapping[str, np.ndarray] = {}
+    """What its list says of each row, for error rates by group."""
 
     @abstractmethod
     def __len__(self) -> int: ...

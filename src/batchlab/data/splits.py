@@ -173,7 +173,6 @@ def _fingerprints(corpus: Corpus) -> Callable[[np.ndarray], str]:
     tail = labelling(corpus.items, (corpus.trials[part] for part in sorted(corpus.trials)))
     for scored in filter(None, (*corpus.test_sets, corpus.validation_set)):
         tail += scored.name.encode() + contents(scored) + labelling(scored, filter(None, [scored.trials]))
-        tail += scored.templates.digest if scored.templates else b""
     return lambda parts: hashlib.sha256(head + parts.astype("<i4").tobytes() + tail).hexdigest()[:16]
 
 

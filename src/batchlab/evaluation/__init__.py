@@ -1,5 +1,6 @@
-"""Metrics, as pure functions of embeddings, scores and labels. All of them are fractions."""
+"""Metrics, as pure functions of embeddings, scores and labels. All but Cllr and the DCFs are fractions."""
 
+from batchlab.evaluation.calibration import calibration_metrics
 from batchlab.evaluation.classification import classification_metrics
 from batchlab.evaluation.few_shot import few_shot_accuracy
 from batchlab.evaluation.folds import pair_accuracy
@@ -7,6 +8,7 @@ from batchlab.evaluation.retrieval import reid_metrics, retrieval_metrics
 from batchlab.evaluation.verification import verification_metrics
 
 __all__ = [
+    "calibration_metrics",
     "classification_metrics",
     "few_shot_accuracy",
     "pair_accuracy",

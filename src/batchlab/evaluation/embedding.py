@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress, islice
 
@@ -16,6 +16,7 @@ from batchlab.compute.devices import Compute
 from batchlab.data.audio.decoding import is_silent
 from batchlab.data.augment import as_float
 from batchlab.data.corpus import EvaluationSet, Items
+from batchlab.data.encoded import EncodedSource
 from batchlab.data.loader import Loader
 from batchlab.data.source import Clips
 from batchlab.errors import UserError, first_few
@@ -102,6 +103,35 @@ class Embedder:
             return np.array_split(clip, -(-len(clip) // PIECE)) if len(clip) > LONGEST_PASS else [clip]
         starts = np.linspace(0, len(clip) - length, self.settings.crops).astype(int)
         return [clip[start : start + length] for start in starts]
+
+
+def embedded_once(embed: Callable[[Items], torch.Tensor], sets: Iterable[Items]) -> Callable[[Items], torch.Tensor]:
+    """Embeds these sets now, which every rank helps with. A file that an earlier set had is not embedded again."""
+    done: dict[Items, torch.Tensor] = {}
+    earlier: list[tuple[object, np.ndarray, torch.Tensor]] = []
+    for items in dict.fromkeys(sets):
+        source, flip = items.source, isinstance(items, EvaluationSet) and items.flip
+        way: object
+        keys, way = items.rows, (source, flip)
+        if isinstance(source, EncodedSource):
+            keys, way = source.keys(items.rows), (source.kind, flip)
+        missing, pieces = np.ones(len(items), bool), []
+        for known, embeddings in ((known, embeddings) for other, known, embeddings in earlier if other == way):
+            order = known.argsort()
+            nearest = order[known[order].searchsorted(keys).clip(max=len(known) - 1)]
+            found = missing & (known[nearest] == keys)
+            pieces.append((np.flatnonzero(found), embeddings[nearest[found]]))
+            missing &= ~found
+        if missing.all():
+            done[items] = embed(items)
+        else:
+            if missing.any():
+                rest = replace(items, **vars(items.subset(missing)))
+                pieces.append((np.flatnonzero(missing), embed(rest)))
+            places, values = zip(*pieces, strict=True)
+            done[items] = torch.cat(values)[np.concatenate(places).argsort()]
+        earlier.append((way, keys, done[items]))
+    return done.__getitem__
 
 
 def _check_finite(embeddings: torch.Tensor, items: Items) -> None:

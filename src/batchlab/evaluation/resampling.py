@@ -50,11 +50,15 @@ class ErrorCurve:
     misses: Ratio
 
     @classmethod
-    def of(cls, scores: np.ndarray, pairs: Pairs, labels: np.ndarray) -> "ErrorCurve":
-        # Even in the logarithm of each kind of error, since the operating points are in the tails.
-        sides = [np.sort(scores[pairs.targets]), np.sort(scores[~pairs.targets])[::-1]]
-        picks = [side[np.geomspace(1, len(side), THRESHOLDS_A_SIDE).astype(int) - 1] for side in sides]
-        thresholds = np.unique(np.concatenate([*picks, [scores.min(), np.inf]]))[::-1]
+    def of(
+        cls, scores: np.ndarray, pairs: Pairs, labels: np.ndarray, thresholds: np.ndarray | None = None
+    ) -> "ErrorCurve":
+        """The last of any `thresholds` that are given has to accept every pair."""
+        if thresholds is None:
+            # Even in the logarithm of each kind of error, since the operating points are in the tails.
+            sides = [np.sort(scores[pairs.targets]), np.sort(scores[~pairs.targets])[::-1]]
+            picks = [side[np.geomspace(1, len(side), THRESHOLDS_A_SIDE).astype(int) - 1] for side in sides]
+            thresholds = np.unique(np.concatenate([*picks, [scores.min(), np.inf]]))[::-1]
         first_to_accept = np.searchsorted(-thresholds, -scores)
         shape = (int(labels.max()) + 1, len(thresholds))
 
@@ -74,11 +78,13 @@ class ErrorCurve:
         once = np.ones((1, len(self.misses.counts)))
         return self.false_accepts.under(once)[0], self.misses.under(once)[0]
 
-    def metrics_under(self, weights: np.ndarray, far: Sequence[float], prior: float) -> dict[str, np.ndarray]:
+    def rates_under(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # A pair's weight is the product of its two classes', so to first order their effect on the rate is squared.
         false_accepts = self.false_accepts.under(weights) ** 2 / np.maximum(self.rates()[0], 1e-300)
-        false_accepts = np.maximum.accumulate(false_accepts.clip(max=1), axis=1)
-        misses = self.misses.under(weights)
+        return np.maximum.accumulate(false_accepts.clip(max=1), axis=1), self.misses.under(weights)
+
+    def metrics_under(self, weights: np.ndarray, far: Sequence[float], prior: float) -> dict[str, np.ndarray]:
+        false_accepts, misses = self.rates_under(weights)
         curves = list(zip(false_accepts, misses, strict=True))
         eer = np.array([equal_error_rate(*curve) for curve in curves])  # Interpolated, as these curves are coarse.
         tars = 1 - np.array([np.interp(far, accepts, missed) for accepts, missed in curves]).T

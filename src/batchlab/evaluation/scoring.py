@@ -55,11 +55,12 @@ def as_norm(
 def pooled(embeddings: torch.Tensor, templates: Templates) -> torch.Tensor:
     """A vector for each template, as for IJB-C: the sum over its media of their weighted embeddings' mean.
 
-    The embeddings keep their lengths, which are greater for clearer faces.
+    The embeddings keep their lengths, which are greater for clearer faces. Those of an enrolled model do not.
     """
     groups = np.unique(np.column_stack([templates.templates, templates.media]), axis=0, return_inverse=True)[1].ravel()
     shares = (templates.weights / np.bincount(groups)[groups]).astype(np.float32)
     vectors, sums = one_vector_each(embeddings), torch.zeros(templates.templates.max() + 1, embeddings.shape[-1])
+    vectors = F.normalize(vectors) if templates.enrolled else vectors
     members = torch.from_numpy(templates.items).long(), torch.from_numpy(templates.templates), torch.from_numpy(shares)
     for items, owners, share in zip(*(column.split(VECTORS_AT_A_TIME) for column in members), strict=True):
         sums.index_add_(0, owners, vectors[items] * share[:, None])

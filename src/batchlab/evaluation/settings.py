@@ -28,6 +28,7 @@ class EvaluationSettings:
     ways: Sequence[int]
     shots: Sequence[int]
     episodes: int
+    groups: Sequence[str]
 
     def __post_init__(self) -> None:
         whole_numbers(batch_size=self.batch_size, crops=self.crops, items_per_class_mean=self.items_per_class_mean)

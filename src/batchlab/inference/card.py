@@ -13,8 +13,8 @@ import torch
 from batchlab.errors import UserError
 from batchlab.evaluation.reference import Reference
 from batchlab.evaluation.settings import EvaluationSettings
+from batchlab.evaluation.thresholds import Calibration
 from batchlab.inference.inputs import Inputs
-from batchlab.inference.thresholds import Calibration
 from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json
 from batchlab.runs.identity import with_added_settings
 from batchlab.system.faults import resume_command
@@ -38,7 +38,9 @@ class ModelCard:
 
     def write(self, folder: RunFolder) -> None:
         """After the weights. `model.json` comes last and has the others' digests, so a mixed set is never used."""
-        arrays = {} if self.calibration is None else asdict(self.calibration)
+        arrays: dict[str, np.ndarray] = {}
+        if self.calibration is not None:
+            arrays |= {"targets": self.calibration.targets, "impostors": self.calibration.impostors}
         if self.reference is not None:
             arrays |= {"centre": self.reference.centre.numpy(), "means": self.reference.means.numpy()}
         write_atomically(folder.calibration, safetensors.numpy.save(arrays, {"batchlab_format": str(RUN_FORMAT)}))

@@ -23,16 +23,23 @@ from batchlab.data.files import FileSource
 from batchlab.data.image.alignment import FaceCrops
 from batchlab.data.source import Source
 from batchlab.data.splits import Splits, check_scorable, warn_of_overlap
-from batchlab.errors import UserError, first_few
+from batchlab.errors import UserError, first_few, one_of
+from batchlab.evaluation.embedding import embedded_once
+from batchlab.evaluation.thresholds import Calibration
 from batchlab.inference.card import ModelCard
 from batchlab.inference.evaluation_data import EvaluationData, Scope
-from batchlab.inference.thresholds import Calibration
+from batchlab.inference.kaldi_files import check_keys, write_score_lines
 from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json, write_scores
 from batchlab.runs.request import Request, corrupt_file
 from batchlab.system.files import check_destination
 
 VIEWS = ("crops", "crop_frames", "flip", "all_orientations", "subtract_mean", "items_per_class_mean")
 """The settings that the stored class means depend on."""
+SCORE_SUFFIXES = {
+    "csv": (".csv",),
+    "kaldi": (".score", ".scores", ".txt", ""),
+    "wespeaker": (".score", ".scores", ".txt", ""),
+}
 
 
 def evaluate(
@@ -43,14 +50,18 @@ def evaluate(
     overrides: Sequence[str],
     data: Corpus | None,
     scores: str | Path | None,
+    scores_format: str,
     trust: bool,
 ) -> dict[str, Any]:
     request = Request.read(folder.request)
     asked, scores_file = EvaluationData(request, card, overrides, data is not None), None
+    one_of("scores_format", scores_format, SCORE_SUFFIXES)
     if scores is not None:
-        check_destination(scores_file := Path(scores).expanduser(), ".csv")
-        if scores_file.resolve() in [path.resolve() for path in (*asked.paths, *folder.path.iterdir())]:
-            raise UserError(f"{scores_file} is a file of the data or of the run. Choose another name for the scores.")
+        check_destination(scores_file := Path(scores).expanduser(), *SCORE_SUFFIXES[scores_format])
+    elif scores_format != "csv":
+        raise UserError(f"Name a file for the scores in the form of {scores_format}: --scores FILE.score.")
+    if scores_file and scores_file.resolve() in [path.resolve() for path in (*asked.paths, *folder.path.iterdir())]:
+        raise UserError(f"{scores_file} is a file of the data or of the run. Choose another name for the scores.")
 
     def opened(config: Config, as_started: bool) -> tuple[Config, Corpus, Splits | None]:
         if not trust:
@@ -84,6 +95,8 @@ def evaluate(
         raise UserError("Scores are written for a trial list. Name one: dataset.trials=FILE.")
     if trials is not None and trials.targets is None and scores_file is None:
         raise UserError("The trials have no labels, so there are only scores. Name a file for them: --scores FILE.csv.")
+    if trials is not None and scores_format != "csv":
+        check_keys(trials.names.tolist())
 
     changed = [name for name in VIEWS if getattr(config.evaluation, name) != getattr(card.evaluation, name)]
     reference = None if changed else card.reference
@@ -92,13 +105,21 @@ def evaluate(
     )
     checked = build_data(config, splits, compute.device)
     evaluator, named = build_tests(config, checked.splits, reference)
+    evaluators = dict.fromkeys([evaluator, *named.values()])
     embed = build_embedder(config, checked, network, compute)
-    measured = evaluator.measure(embed)
-    test_sets = {name: measured.metrics if each is evaluator else each.score(embed) for name, each in named.items()}
+    embedded = embedded_once(embed, (items for each in evaluators for items in each.needed))
+    fitted = _calibration_for(config, card, changed)
+    results = {each: each.test(embedded, fitted) for each in evaluators}
+    measured, test_sets = results[evaluator], {name: results[each].metrics for name, each in named.items()}
 
     if scores_file is not None and trials is not None and measured.scores is not None:
-        write_scores(scores_file, measured.scores, *trials.named_pairs, trials.targets)
-    calibration = Calibration.of(measured)
+        if scores_format == "csv":
+            write_scores(scores_file, measured.scores, *trials.named_pairs, trials.targets)
+        else:
+            write_score_lines(scores_file, measured.scores, trials, labelled=scores_format == "wespeaker")
+    calibration = None
+    if measured.scores is not None and measured.targets is not None:
+        calibration = Calibration.of(measured.scores, measured.targets)
     return {
         "format": RUN_FORMAT,
         "test": measured.metrics,
@@ -107,6 +128,11 @@ def evaluate(
         "own_test_data": is_own,
         "skipped": dict(splits.skipped),
     } | ({"test_sets": test_sets} if test_sets else {})
+
+
+def _calibration_for(config: Config, card: ModelCard, changed: Sequence[str]) -> Calibration | None:
+    """The run's own, unless pairs are now scored on another scale."""
+    return None if changed or config.evaluation.as_norm != card.evaluation.as_norm else card.calibration
 
 
 def _as_in_the_run(source: Source, card: ModelCard) -> Source:

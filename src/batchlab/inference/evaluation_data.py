@@ -17,7 +17,7 @@ from batchlab.inference.card import ModelCard
 from batchlab.runs.identity import TEST_SET_KEYS, is_location, with_added_settings
 from batchlab.runs.request import Request
 
-PREPROCESSING = (*(field.name for field in fields(Framing)), "channels", "crop_frames", "speeds", "transform")
+PREPROCESSING = (*(field.name for field in fields(Framing)), "channels", "crop_frames", "speeds", "vad", "transform")
 SPLITTING = ("split", "split_seed", "test", "validation", "validation_seed", "cv_folds", "cv_fold")
 LAYOUT = {"class_depth": "auto", "label_regex": None}
 TABLES, FOLDERS = {"path", "test_path"}, {"root", "test_root"}
@@ -72,9 +72,9 @@ class EvaluationData:
             or self._named.keys() - self._recorded.keys()
         ):
             return Scope.OTHER
-        if not all(self._recorded[name] for name in self._places & {"test_root", "test_path", "trials"}):
+        if not all(self._recorded[name] for name in self._places & {"test_root", "test_path", "trials", "enrollment"}):
             return Scope.OTHER
-        return Scope.MOVED_OR_OTHER if self._places & {*TABLES, *FOLDERS, "trials"} else Scope.RECORDED
+        return Scope.MOVED_OR_OTHER if self._places & {*TABLES, *FOLDERS, "trials", "enrollment"} else Scope.RECORDED
 
     @property
     def keeps_data(self) -> bool:
@@ -92,7 +92,8 @@ class EvaluationData:
         choice = self._choice or self._implied_choice()
         if choice is not None or not self.keeps_data:  # What picked the old files goes with them.
             places = [key for key, value in dataset.items() if is_location(f"dataset.{key}", value)]
-            dataset |= dict.fromkeys(dataset.keys() & {*places, "pattern", "encoding"})
+            dataset |= dict.fromkeys(dataset.keys() & {*places, "pattern", "encoding", "channel"})
+            dataset["span_unit"] = "auto"
         if self._named.keys() & LAYOUT.keys():
             dataset |= {key: default for key, default in LAYOUT.items() if key in dataset}
         config = self._config(choice, dataset)
@@ -127,8 +128,10 @@ class EvaluationData:
             kept = dataset.keys() & values["dataset"].keys() & {*LAYOUT, *SPLITTING, "on_error"}
             dataset = values["dataset"] | {key: dataset[key] for key in kept}
         values["dataset"] = dataset | {"transform": self._card.inputs.transform, "train_transform": None}
-        values["dataset"] |= {"align": False, "detector": None} | ({"test_sets": self._sets} if self._sets else {})
-        values |= {"evaluation": asdict(self._card.evaluation), "trainer": values["trainer"] | {"steps": 0}}
+        values["dataset"] |= {"align": False, "detector": None, "vad": False}
+        values["dataset"] |= {"test_sets": self._sets} if self._sets else {}
+        evaluation: dict[str, Any] = asdict(self._card.evaluation) | ({} if self.keeps_data else {"groups": []})
+        values |= {"evaluation": evaluation, "trainer": values["trainer"] | {"steps": 0}}
         return Config(with_values(values, self._typed), choices, ())
 
 

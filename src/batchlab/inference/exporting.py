@@ -20,7 +20,7 @@ from torch.torch_version import TorchVersion
 from batchlab.errors import UserError, first_line
 from batchlab.evaluation.views import embed_views
 from batchlab.inference.card import ModelCard
-from batchlab.models.log_mel import LogMel
+from batchlab.models.front_end import FrontEnd
 from batchlab.models.onnx_model import OnnxModel
 from batchlab.speech import FEWEST_FRAMES, RATE, samples_in
 from batchlab.system.files import check_destination, write_atomically
@@ -57,7 +57,7 @@ def export_onnx(network: nn.Module, card: ModelCard, path: Path) -> float:
     with torch.no_grad():
         expected = [module(batch).numpy() for batch in checked]
     for layer in module.modules():
-        if isinstance(layer, LogMel):
+        if isinstance(layer, FrontEnd):
             layer.use_convolution()
     try:
         with _quietly():

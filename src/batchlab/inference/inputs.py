@@ -13,19 +13,24 @@ import torch
 from PIL import Image
 
 from batchlab.data.arrays import CHANNELS, SCALAR, DatasetSource, item_tensor
+from batchlab.data.audio.clips import ClipSource
 from batchlab.data.audio.decoding import quantised
 from batchlab.data.audio.kind import Audio
+from batchlab.data.audio.spans import Clip, Span
 from batchlab.data.datasets.faces import with_alignment
+from batchlab.data.datasets.lists import all_listed
 from batchlab.data.encoded import Media, UnreadableError
 from batchlab.data.files import FileSource, find_files
 from batchlab.data.formats.archives import data_folder, is_archive
+from batchlab.data.formats.entry import ListOptions
+from batchlab.data.formats.kaldi import is_kaldi
 from batchlab.data.image.alignment import CROP_SIDE, AlignedFaces
 from batchlab.data.image.decoding import as_image
 from batchlab.data.image.detector import Detector
 from batchlab.data.image.framing import Framing
 from batchlab.data.image.kind import Images
 from batchlab.data.source import Kind, Source, spread_rows
-from batchlab.errors import UserError
+from batchlab.errors import UserError, whole_number
 from batchlab.system.tensors import read_tensors
 
 PATH = str | os.PathLike
@@ -50,6 +55,8 @@ class Inputs:
         peak: For images as arrays, the largest value of one as the model got it, which tells 0-1 from 0-255.
         alignment: For aligned faces, where their `landmarks` lie, and `detector_sha256` if the run aligned them.
         detector: What aligns the pictures that are given. It is not stored with the rest.
+        vad: Only the speech of a clip is kept.
+        channel: The one to take of the audio files that are given. It is not stored either.
     """
 
     kind: str
@@ -60,6 +67,8 @@ class Inputs:
     peak: float | None = None
     alignment: dict[str, Any] | None = None
     detector: Detector | None = None
+    vad: bool = False
+    channel: int | None = None
 
     @classmethod
     def of(cls, kind: Kind, example: torch.Tensor, transform: dict[str, Any] | None) -> "Inputs":
@@ -70,7 +79,7 @@ class Inputs:
 
     @property
     def stored(self) -> dict[str, Any]:
-        left_out = ("detector",) if self.alignment else ("detector", "alignment")
+        left_out = ["detector", "channel", *(name for name in ("alignment", "vad") if not getattr(self, name))]
         return {field.name: getattr(self, field.name) for field in fields(self) if field.name not in left_out}
 
     @property
@@ -90,13 +99,18 @@ class Inputs:
         detector = detector or (self.detector.path if self.detector else runs_detector if self.run_aligned else None)
         return replace(self, detector=with_alignment(replace(self, detector=None).media, detector).detector)
 
+    def on(self, channel: int | None) -> "Inputs":
+        if channel is not None and self.crop_frames is None:
+            raise UserError("A channel is named, and this model takes no audio files. Leave it out.")
+        return replace(self, channel=None if channel is None else whole_number("channel", channel, 0))
+
     @property
     def media(self) -> Media | None:
         """None for a model of arrays."""
         if self.framing is not None:
             images = Images(Framing(**self.framing), self.shape[0])
             return images if self.detector is None else AlignedFaces(images, self.detector)
-        return None if self.crop_frames is None else Audio(self.crop_frames)
+        return None if self.crop_frames is None else Audio(self.crop_frames, vad=self.vad)
 
     def collect(self, items: Any) -> list[NamedItem]:
         """From one item, a batch, a folder, a file of arrays, or a list of any of these."""
@@ -108,7 +122,9 @@ class Inputs:
     def source(self, given: list[NamedItem]) -> Source:
         contents = [content for _, content in given]
         if (media := self.media) is not None:
-            self.warn_of_raw_photos(source := _FilesOrArrays(contents, media))
+            if media.name == "audio":
+                return _ClipsOrWaves(contents, media, self.channel)
+            self.warn_of_raw_photos(source := _FilesOrPictures(contents, media))
             return source
         loaded = []
         for name, content in given:
@@ -180,6 +196,12 @@ class Inputs:
                 NamedItem(f"{given}[{row}]", item.content)
                 for row, item in enumerate(self._collect(arrays_in(path)["x"]))
             ]
+        if media.name == "audio" and is_kaldi(path):
+            home, entries = all_listed(path, None, ListOptions(), labelled=False)
+            return [
+                NamedItem(str(entry.id), Clip(home / name.removesuffix(entry.span.suffix), entry.span))
+                for name, entry in sorted(entries.items(), key=lambda named: named[1].line)
+            ]
         if not (path.is_dir() or is_archive(path)):
             return [NamedItem(str(given), path.absolute())]
         folder = data_folder("path", path)
@@ -199,15 +221,25 @@ def arrays_in(path: Path) -> Mapping[str, Any]:
     return content
 
 
-class _FilesOrArrays(FileSource):
+class _FilesOrPictures(FileSource):
     def __init__(self, contents: list[Any], kind: Media) -> None:
         super().__init__([(Path(), [str(content) if isinstance(content, Path) else "" for content in contents])], kind)
         self._contents = contents
 
     def content(self, row: int) -> Any:
-        if isinstance(content := self._contents[row], Path):
-            return content
-        return _picture(content, row) if self.kind.name == "images" else _waveform(content, row)
+        return content if isinstance(content := self._contents[row], Path) else _picture(content, row)
+
+
+class _ClipsOrWaves(ClipSource):
+    def __init__(self, contents: list[Any], kind: Media, channel: int | None) -> None:
+        clips = [Clip(content, Span()) if isinstance(content, Path) else content for content in contents]
+        names = [str(clip.path) if isinstance(clip, Clip) else "" for clip in clips]
+        spans = [clip.span.on(channel) if isinstance(clip, Clip) else Span() for clip in clips]
+        super().__init__([(Path(), names)], kind, spans)
+        self._clips = clips
+
+    def content(self, row: int) -> Any:
+        return super().content(row) if isinstance(clip := self._clips[row], Clip) else _waveform(clip, row)
 
 
 def _picture(content: Any, row: int) -> Image.Image:

@@ -33,7 +33,8 @@ NO_THRESHOLD = "had no validation pairs to fit a threshold on"
 class TrainedModel:
     """An item is a path, a PIL image, or an array: a picture, a waveform at 16 kHz, or a vector.
 
-    Where a method takes `items`, that is one item, a batch, a folder, a file of arrays, or a list of any of these.
+    Where a method takes `items`, that is one item, a batch, a folder, a Kaldi folder, a file of arrays, or a list
+    of any of these.
     """
 
     def __init__(
@@ -43,10 +44,11 @@ class TrainedModel:
         trust: bool = False,
         align: bool | None = None,
         detector: str | Path | None = None,
+        channel: int | None = None,
     ) -> None:
         self._folder, self._trust = RunFolder(Path(run).expanduser().absolute()), trust
         self._stored = card = ModelCard.read(self._folder)
-        self._card = replace(card, inputs=card.inputs.aligning(align, detector, self._folder.detector))
+        self._card = replace(card, inputs=card.inputs.aligning(align, detector, self._folder.detector).on(channel))
         if not trust:
             require_trust(foreign_targets([card.model, card.inputs.transform]), self._folder.path)
         self._compute = Compute.choose(device, "fp32")
@@ -62,7 +64,7 @@ class TrainedModel:
         return unit_vectors(one_vector_each(embeddings), len(embeddings)).numpy()
 
     def names(self, items: Any) -> list[str]:
-        """What each row of `embed(items)` stands for: the path of a file, or the place of an array."""
+        """What each row of `embed(items)` stands for: a file's path, an utterance's id, or an array's place."""
         return [given.name for given in self._card.inputs.collect(items)]
 
     def verify(self, a: Any, b: Any, *, far: float | None = None, threshold: float | None = None) -> Verification:
@@ -79,8 +81,10 @@ class TrainedModel:
         score = float(self._scores(*self._embedded([*sides[0], *sides[1]], judged=True).split(1))[0, 0])
         if threshold is None:
             return Verification(score, None, None, None, None)
-        rates = (None, None) if calibration is None else calibration.rates(threshold)
-        return Verification(score, score >= threshold, threshold, *rates)
+        if calibration is None:
+            return Verification(score, score >= threshold, threshold, None, None)
+        llr = float(calibration.to_llrs(self._card.evaluation.target_prior)(score))
+        return Verification(score, score >= threshold, threshold, *calibration.rates(threshold), llr)
 
     def identify(
         self, items: Any, gallery: Any, *, top: int = 5, far: float | None = None, threshold: float | None = None
@@ -109,19 +113,24 @@ class TrainedModel:
             found.append(Identification(item.name, name, threshold, matches))
         return found
 
-    def evaluate(self, *overrides: str, data: Corpus | None = None, scores: str | Path | None = None) -> dict[str, Any]:
+    def evaluate(
+        self, *overrides: str, data: Corpus | None = None, scores: str | Path | None = None, scores_format: str = "csv"
+    ) -> dict[str, Any]:
         """The metrics on other data or trials, or again on the run's own test data. Its folder is left as it is.
 
         Args:
             overrides: Keys of `dataset`, `evaluation` and `loader`, such as "dataset.test_root=others".
             data: From `batchlab.data.in_memory`.
-            scores: A CSV file to write the scores of a trial list to.
+            scores: A file to write the scores of a trial list to.
+            scores_format: csv, kaldi or wespeaker.
         """
         from batchlab.inference.evaluating import evaluate  # It brings in the builders, which nothing else here needs.
 
+        if (channel := self._card.inputs.channel) is not None:
+            overrides = f"dataset.channel={channel}", *overrides
         with globals_kept(), self._compute.tuned():
             run = self._folder, self._card, self._network, self._compute
-            return evaluate(*run, overrides, data, scores, self._trust)
+            return evaluate(*run, overrides, data, scores, scores_format, self._trust)
 
     def export(self, path: str | Path) -> float:
         """Write the model as ONNX. Returns the largest difference between onnxruntime's embeddings and torch's."""
@@ -135,9 +144,8 @@ class TrainedModel:
         with globals_kept():
             embeddings = Embedder(self._network, self._loader, self._compute, card.evaluation)(items, silent=silent)
         if silent:
-            message = (
-                f"There is only silence in {first_few(given[row].name for row in silent)}, which tells of no speaker."
-            )
+            fault = "no speech" if card.inputs.vad else "only silence"
+            message = f"There is {fault} in {first_few(given[row].name for row in silent)}, which tells of no speaker."
             if judged:
                 raise UserError(f"{message} Check the recording, or leave it out.")
             warnings.warn(message, stacklevel=3)

@@ -8,7 +8,8 @@ class Verification:
     """Two items are the `same` if their `score` reaches the `threshold`.
 
     The two rates are those of the validation pairs at that threshold. A run without any has no rates, and decides
-    nothing unless it is given a threshold.
+    nothing unless it is given a threshold. `llr` is the natural logarithm of how much likelier the score is for one
+    class than for two, as calibrated on those pairs.
     """
 
     score: float
@@ -16,6 +17,7 @@ class Verification:
     threshold: float | None
     false_accept_rate: float | None
     miss_rate: float | None
+    llr: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,18 @@
 """Models: a batch of float items in, embeddings out. Images come in running from 0 to 1, and waves from -1 to 1."""
 
 from batchlab.models.convnet import ConvNet
+from batchlab.models.ecapa import EcapaTDNN, SpeechBrainEcapaTDNN, WeSpeakerEcapaTDNN
+from batchlab.models.huggingface import HuggingFaceModel
 from batchlab.models.iresnet import IResNet
 from batchlab.models.mlp import MLP
 from batchlab.models.mobilefacenet import MobileFaceNet
 from batchlab.models.onnx_model import OnnxModel
 from batchlab.models.resnet import ResNet18, ResNeXt50
 from batchlab.models.resnet_se import ResNetSE34L, ResNetSE34V2
+from batchlab.models.resnet_speaker import ResNet34Speaker
 from batchlab.models.small_resnet import SmallResNet
 from batchlab.models.strided_net import StridedNet
-from batchlab.models.tdnn import EcapaTDNN, SmallTDNN
+from batchlab.models.tdnn import SmallTDNN
 from batchlab.models.timm_backbone import TimmModel
 from batchlab.models.weights import load_weights
 
@@ -17,16 +20,20 @@ __all__ = [
     "MLP",
     "ConvNet",
     "EcapaTDNN",
+    "HuggingFaceModel",
     "IResNet",
     "MobileFaceNet",
     "OnnxModel",
     "ResNeXt50",
     "ResNet18",
+    "ResNet34Speaker",
     "ResNetSE34L",
     "ResNetSE34V2",
     "SmallResNet",
     "SmallTDNN",
+    "SpeechBrainEcapaTDNN",
     "StridedNet",
     "TimmModel",
+    "WeSpeakerEcapaTDNN",
     "load_weights",
 ]

@@ -1,83 +1,112 @@
-"""The front end of the speaker models."""
+"""Log mel energies, as voxceleb_trainer, Kaldi and SpeechBrain each compute them."""
 
-import math
 from typing import Literal
 
 import torch
-from torch import nn
 from torch.nn import functional as F
 
 from batchlab.errors import number_in, one_of, whole_number
-from batchlab.speech import HOP, RATE, WINDOW
+from batchlab.models.front_end import FrontEnd
+from batchlab.speech import FULL_SCALE, HOP, RATE, WINDOW
 
 FFT = 512
+PRE_EMPHASIS = 0.97
 Normalize = Literal["instance", "mean", "level"]
 
 
-class LogMel(nn.Module):
-    """Waveforms [items, samples] to log mel energies [items, mels, frames], always in fp32.
+class LogMel(FrontEnd):
+    """voxceleb_trainer's.
 
     Args:
         normalize: `instance` gives each band mean 0 and variance 1 over the clip, and `mean` only the mean. Both take
             out the colour of the microphone, and with it that of the voice. `level` takes out only the loudness.
     """
 
-    window: torch.Tensor
-    filters: torch.Tensor
-    basis: torch.Tensor | None
-
     def __init__(self, n_mels: int, normalize: Normalize = "instance", pre_emphasis: float = 0) -> None:
-        super().__init__()
-        number_in("n_mels", whole_number("n_mels", n_mels), 8, 112, example=40)  # With more, some would be empty.
+        super().__init__(torch.hamming_window(WINDOW), _triangles(_bins(FFT), _hertz(_corners(n_mels))))
         one_of("normalize", normalize, ("instance", "mean", "level"))
         self.normalize, self.pre_emphasis = normalize, pre_emphasis
-        self.register_buffer("window", torch.hamming_window(WINDOW), persistent=False)
-        self.register_buffer("filters", _mel_filters(n_mels), persistent=False)
-        self.register_buffer("basis", None, persistent=False)
 
-    def use_convolution(self) -> None:
-        """The same transform without complex numbers, which few of ONNX's runtimes have."""
-        window = F.pad(self.window.double(), [(FFT - WINDOW) // 2] * 2)
-        self.basis = torch.view_as_real(torch.fft.rfft(window.diag())).flatten(1).T[:, None].float().contiguous()
-
-    def forward(self, waves: torch.Tensor, masks: torch.Tensor | None = None) -> torch.Tensor:
-        """`masks` is SpecAugment's [items, masks, frequency or time, width in cells or place from 0 to 1]."""
-        with torch.autocast(waves.device.type, enabled=False):
-            waves = waves.float()
-            if self.pre_emphasis:
-                waves = waves - self.pre_emphasis * torch.cat([waves[:, 1:2], waves[:, :-1]], dim=1)
-            bands = self._energies(waves).add(1e-6).log()
-            if self.normalize == "instance":
-                bands = F.instance_norm(bands)
-            else:
-                bands = bands - bands.mean(dim=2 if self.normalize == "mean" else (1, 2), keepdim=True)
-        if masks is None:
-            return bands
-        masked = (
-            _covered(masks[:, :, 0], bands.shape[1])[:, :, None] | _covered(masks[:, :, 1], bands.shape[2])[:, None]
-        )
-        return bands.masked_fill(masked, 0)
-
-    def _energies(self, waves: torch.Tensor) -> torch.Tensor:
-        """[items, mels, frames]. Real and imaginary parts are squared side by side, and the filters sum them."""
-        if self.basis is not None:
-            spectra = F.conv1d(F.pad(waves[:, None], [FFT // 2] * 2, "reflect"), self.basis, stride=HOP)
-            return F.conv1d(spectra.square(), self.filters.T[:, :, None])
-        spectra = torch.stft(waves, FFT, HOP, WINDOW, self.window, return_complex=True).mT
-        return (torch.view_as_real(spectra).square().flatten(2) @ self.filters).mT
+    def _features(self, waves: torch.Tensor) -> torch.Tensor:
+        if self.pre_emphasis:
+            waves = waves - self.pre_emphasis * torch.cat([waves[:, 1:2], waves[:, :-1]], dim=1)
+        bands = self._energies(waves).add(1e-6).log()
+        if self.normalize == "instance":
+            return F.instance_norm(bands)
+        return bands - bands.mean(dim=2 if self.normalize == "mean" else (1, 2), keepdim=True)
 
 
-def _mel_filters(count: int) -> torch.Tensor:
-    """[2 * bins, mels]: triangles of height 1, evenly spaced on HTK's scale from 0 Hz to half the rate."""
-    top = 2595 * math.log10(1 + RATE / 2 / 700)
-    corners = 700 * (10 ** (torch.linspace(0, top, count + 2, dtype=torch.float64) / 2595) - 1)
-    hertz = torch.linspace(0, RATE / 2, FFT // 2 + 1, dtype=torch.float64)[:, None]
-    rising, falling = (hertz - corners[:-2]) / corners.diff()[:-1], (corners[2:] - hertz) / corners.diff()[1:]
-    return rising.minimum(falling).clamp(min=0).float().repeat_interleave(2, dim=0)
+class KaldiFbank(FrontEnd):
+    """Kaldi's filter banks with a Hamming window, less each band's mean, as WeSpeaker uses them.
+
+    Args:
+        dither: In training, the deviation of the noise that each frame gets, in steps of 16 bits.
+    """
+
+    def __init__(self, n_mels: int, dither: float = 1.0) -> None:
+        filters = _triangles(_mel(_bins(FFT)), _corners(n_mels, lowest=20))
+        super().__init__(torch.hamming_window(WINDOW, periodic=False), filters)
+        self.dither = number_in("dither", dither, 0, example=1)
+
+    def _features(self, waves: torch.Tensor) -> torch.Tensor:
+        bands = self._energies(waves * FULL_SCALE).clamp(min=torch.finfo(torch.float32).eps).log()
+        return bands - bands.mean(dim=2, keepdim=True)
+
+    def _spectra(self, waves: torch.Tensor) -> torch.Tensor:
+        frames = waves.unfold(1, WINDOW, HOP)
+        dithers = self.training and self.dither
+        return self._of_frames(frames + self.dither * torch.randn_like(frames) if dithers else frames)
+
+    def _impulse_spectra(self) -> torch.Tensor:
+        return self._of_frames(torch.eye(WINDOW, dtype=torch.float64))
+
+    def _padded(self, waves: torch.Tensor) -> torch.Tensor:
+        return waves
+
+    def _of_frames(self, frames: torch.Tensor) -> torch.Tensor:
+        frames = frames - frames.mean(dim=-1, keepdim=True)
+        frames = frames - PRE_EMPHASIS * torch.cat([frames[..., :1], frames[..., :-1]], dim=-1)
+        return torch.fft.rfft(frames * self.window, FFT)
 
 
-def _covered(masks: torch.Tensor, size: int) -> torch.Tensor:
-    """[items, size], from [items, masks, width or place]."""
-    width = masks[:, :, :1].clamp(max=size)
-    start, cells = (masks[:, :, 1:] * (size - width + 1)).floor(), torch.arange(size, device=masks.device)
-    return ((cells >= start) & (cells < start + width)).any(dim=1)
+class SpeechBrainFbank(FrontEnd):
+    """In decibels down to 80 below the clip's peak, less each band's mean. Its triangles are symmetric."""
+
+    padding = "constant"
+
+    def __init__(self, n_mels: int) -> None:
+        corners = _hertz(_corners(n_mels))
+        filters = (1 - (_bins(WINDOW) - corners[1:-1]).abs() / corners.diff()[:-1]).clamp(min=0)
+        super().__init__(torch.hamming_window(WINDOW), filters)
+
+    def _features(self, waves: torch.Tensor) -> torch.Tensor:
+        bands = 10 * self._energies(waves).clamp(min=1e-10).log10()
+        bands = bands.maximum(bands.amax(dim=(1, 2), keepdim=True) - 80)
+        return bands - bands.mean(dim=2, keepdim=True)
+
+
+def _mel(hertz: torch.Tensor) -> torch.Tensor:
+    """HTK's scale."""
+    return 2595 * (1 + hertz / 700).log10()
+
+
+def _hertz(mel: torch.Tensor) -> torch.Tensor:
+    return 700 * (10 ** (mel / 2595) - 1)
+
+
+def _bins(fft: int) -> torch.Tensor:
+    """[bins, 1], in Hz."""
+    return torch.linspace(0, RATE / 2, fft // 2 + 1, dtype=torch.float64)[:, None]
+
+
+def _corners(n_mels: int, lowest: float = 0) -> torch.Tensor:
+    """Those of all the filters, in mel, evenly spaced up to half the rate."""
+    number_in("n_mels", whole_number("n_mels", n_mels), 8, 112, example=40)  # With more, some would be empty.
+    low, high = _mel(torch.tensor([lowest, RATE / 2], dtype=torch.float64)).tolist()
+    return torch.linspace(low, high, n_mels + 2, dtype=torch.float64)
+
+
+def _triangles(bins: torch.Tensor, corners: torch.Tensor) -> torch.Tensor:
+    """[bins, mels], of height 1."""
+    rising, falling = (bins - corners[:-2]) / corners.diff()[:-1], (corners[2:] - bins) / corners.diff()[1:]
+    return rising.minimum(falling).clamp(min=0)

@@ -1,17 +1,20 @@
 """What the speaker models share."""
 
 from abc import ABC, abstractmethod
+from typing import Literal
 
 import torch
 from torch import nn
 
-from batchlab.models.log_mel import LogMel
+from batchlab.models.front_end import FrontEnd
+
+Tensors = dict[str, torch.Tensor]
 
 
 class SpeakerModel(nn.Module, ABC):
     """Waveforms [items, samples] at 16 kHz, of any one length, to embeddings."""
 
-    def __init__(self, front_end: LogMel) -> None:
+    def __init__(self, front_end: FrontEnd) -> None:
         super().__init__()
         self.front_end = front_end
 
@@ -22,13 +25,37 @@ class SpeakerModel(nn.Module, ABC):
     def embed(self, bands: torch.Tensor) -> torch.Tensor:
         """From [items, mels, frames]."""
 
+    def converted(self, checkpoint: Tensors) -> Tensors:
+        """The tensors of the toolkit that this model comes from, as it has them. Its own pass unchanged."""
+        return checkpoint
 
-def mean_and_deviation(frames: torch.Tensor, attention: torch.Tensor | None = None) -> torch.Tensor:
-    """[items, 2 * channels] over the time of [items, channels, frames], weighted by the softmax of `attention`."""
+
+def mean_and_deviation(
+    frames: torch.Tensor, attention: torch.Tensor | None = None, floor: float = 1e-5
+) -> torch.Tensor:
+    """[items, 2 * channels] over the time of [items, channels, frames], weighted by the softmax of `attention`.
+
+    Args:
+        floor: The least variance.
+    """
     frames = frames.float()  # A variance is a difference of near numbers, which 16 bits would lose.
     if attention is None:
         mean, square = frames.mean(dim=2), frames.square().mean(dim=2)
     else:
         weighted = frames * attention.float().softmax(dim=2)
         mean, square = weighted.sum(dim=2), (weighted * frames).sum(dim=2)
-    return torch.cat([mean, (square - mean.square()).clamp(min=1e-5).sqrt()], dim=1)
+    return torch.cat([mean, (square - mean.square()).clamp(min=floor).sqrt()], dim=1)
+
+
+def mean_and_sample_deviation(frames: torch.Tensor) -> torch.Tensor:
+    """The same as WeSpeaker pools it, with Bessel's correction."""
+    frames = frames.float()
+    return torch.cat([frames.mean(dim=2), (frames.var(dim=2) + 1e-7).sqrt()], dim=1)
+
+
+def time_delay_layer(
+    inputs: int, outputs: int, span: int = 1, dilation: int = 1, stride: int = 1, reflect: bool = False
+) -> nn.Sequential:
+    padding: Literal["reflect", "zeros"] = "reflect" if reflect else "zeros"
+    convolution = nn.Conv1d(inputs, outputs, span, stride, dilation * (span // 2), dilation, padding_mode=padding)
+    return nn.Sequential(convolution, nn.ReLU(inplace=True), nn.BatchNorm1d(outputs))

@@ -17,6 +17,8 @@ from batchlab.system.tensors import read_tensors
 
 WEIGHTS_FORMAT = 1
 WRAPPING_KEYS = ("model_state_dict", "model_state", "model", "state_dict")
+LOSS_PREFIXES = ("__L__.", "projection.weight", "projection.bias")
+"""voxceleb_trainer's and WeSpeaker's."""
 
 
 def copy_weights(model: nn.Module) -> dict[str, torch.Tensor]:
@@ -35,20 +37,24 @@ def save_weights(weights: Mapping[str, torch.Tensor], path: Path) -> None:
     write_atomically(path, safetensors.torch.save(dict(weights), metadata))
 
 
+def weights_file(path: str | Path) -> Path:
+    """A run's folder stands for its weights."""
+    path = Path(path).expanduser()
+    return path / "weights.safetensors" if path.is_dir() else path
+
+
 def load_weights(model: nn.Module, path: str | Path) -> None:
-    """Fill `model` from a run's `weights.safetensors`, a state dict, a checkpoint of voxceleb_trainer, or ONNX.
+    """Fill `model` from a run's folder or weights, a state dict, a checkpoint of the model's toolkit, or ONNX.
 
     A tensor that is missing, left over or of another shape is an error, and the model is then unchanged.
     """
-    wanted, file = model.state_dict(), Path(path).expanduser()
+    wanted, file = model.state_dict(), weights_file(path)
     if file.suffix.lower() == ".onnx" and not isinstance(model, OnnxModel):
         raise UserError(f"{path} is a whole model, which can be scored and used but not trained. Use model=onnx.")
     found = {"graph": read_graph(file)} if file.suffix.lower() == ".onnx" else _state_dict(file, wanted)
     if isinstance(model, OnnxModel) and found.keys() == {"graph"}:
         model.set_graph(found["graph"])
         return
-    # Batch norm's counters affect no embedding, and older files lack them.
-    found = {name: tensor for name, tensor in wanted.items() if name.endswith("num_batches_tracked")} | found
     if isinstance(model, SpeakerModel):
         # Those checkpoints hold the front end's constants. Ours are computed, but the number of mels must agree.
         mels, filters = model.front_end.filters.shape[1], [v for k, v in found.items() if k.endswith("mel_scale.fb")]
@@ -56,7 +62,9 @@ def load_weights(model: nn.Module, path: str | Path) -> None:
             raise UserError(
                 f"{path} was trained on other mel bands than {mels}. Use model.n_mels={filters[0].shape[-1]}."
             )
-        found = {name: tensor for name, tensor in found.items() if not name.startswith("torchfb.")}
+        found = model.converted({name: tensor for name, tensor in found.items() if not name.startswith("torchfb.")})
+    # Batch norm's counters affect no embedding, and older files lack them.
+    found = {name: tensor for name, tensor in wanted.items() if name.endswith("num_batches_tracked")} | found
     faults = {
         "lacks": [name for name in wanted if name not in found],
         "has the unknown": [name for name in found if name not in wanted],
@@ -75,15 +83,28 @@ def load_weights(model: nn.Module, path: str | Path) -> None:
     model.load_state_dict(found)
 
 
-def _state_dict(path: Path, wanted: Collection[str]) -> dict[str, torch.Tensor]:
+def loss_tensors(path: Path) -> dict[str, torch.Tensor]:
+    """Those that a checkpoint of voxceleb_trainer or WeSpeaker has beside its model's."""
+    return {name: tensor for name, tensor in _tensors(path).items() if _unwrapped(name).startswith(LOSS_PREFIXES)}
+
+
+def _tensors(path: Path) -> dict[str, torch.Tensor]:
     found = read_tensors(path)
     for key in WRAPPING_KEYS:
         if isinstance(found, Mapping) and isinstance(found.get(key), Mapping):
             found = found[key]
     if not isinstance(found, Mapping) or not all(isinstance(value, torch.Tensor) for value in found.values()):
         raise UserError(f"{path} is not a model's weights. Use the weights.safetensors of a run's folder.")
-    named = {str(name): tensor for name, tensor in found.items() if not _unwrapped(str(name)).startswith("__L__.")}
+    return {str(name): tensor for name, tensor in found.items()}
+
+
+def _state_dict(path: Path, wanted: Collection[str]) -> dict[str, torch.Tensor]:
     own_names = {_unwrapped(name): name for name in wanted}
+    named = {
+        name: tensor
+        for name, tensor in _tensors(path).items()
+        if _unwrapped(name) in own_names or not _unwrapped(name).startswith(LOSS_PREFIXES)
+    }
     return {
         name if name in wanted else own_names.get(_unwrapped(name), _unwrapped(name)): named[name] for name in named
     }

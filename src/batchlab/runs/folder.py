@@ -12,7 +12,7 @@ from batchlab.system.files import as_text, atomic_path, write_atomically
 RUN_FORMAT = 1
 """The version of the folder's JSON, YAML and CSV files together, and of a sweep's sweep.json."""
 
-LOWER_IS_BETTER = ("eer", "min_dcf")
+LOWER_IS_BETTER = ("eer", "min_dcf", "act_dcf", "cllr", "min_cllr")
 NamedPair = tuple[float, str, str, str, str]
 """A score, and the name and the class of each of two items."""
 
@@ -95,6 +95,19 @@ def _write_table(path: Path, columns: Iterable[str], rows: Iterable[Iterable[str
         temporary.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
     ):
         csv.writer(file, lineterminator="\n").writerows(chain([columns], rows))
+
+
+def group_lines(metrics: Mapping[str, Any]) -> list[str]:
+    """A line for each group of a test set, with 95% intervals in brackets."""
+    lines = []
+    for column, groups in metrics.get("groups", {}).items():
+        for name, group in groups.items():
+            line = f"  {column} {name}: {group['target_pairs']:,} + {group['impostor_pairs']:,} pairs"
+            for key in (key for key in ("eer", "false_accept_rate", "miss_rate") if key in group):
+                bounds = group.get("intervals", {}).get(key)
+                line += f"  {key} {group[key]:.4f}" + (f" ({bounds[0]:.4f} to {bounds[1]:.4f})" if bounds else "")
+            lines.append(line)
+    return lines
 
 
 def headline(metrics: Mapping[str, Any]) -> str:

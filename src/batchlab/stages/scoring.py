@@ -6,16 +6,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from torch import nn
 
 from batchlab.builders.data import Data
 from batchlab.builders.evaluation import Evaluation
 from batchlab.config.validate import Config
+from batchlab.evaluation.embedding import embedded_once
 from batchlab.evaluation.evaluator import Evaluator, Measured
 from batchlab.evaluation.reference import Reference
+from batchlab.evaluation.thresholds import Calibration
 from batchlab.inference.card import ModelCard
 from batchlab.inference.inputs import Inputs
-from batchlab.inference.thresholds import Calibration
 from batchlab.models.weights import copy_weights, save_weights
 from batchlab.report.mistakes import mistakes_picture
 from batchlab.report.writing import write_run_plots
@@ -33,21 +34,22 @@ def score_and_save(
     """Every rank helps to embed, and the main rank does the rest."""
     folder, validation = job.folder, evaluation.validation.evaluator if evaluation.validation else None
     evaluators = dict.fromkeys(filter(None, (validation, evaluation.test, *evaluation.test_sets.values())))
-    embedded = {evaluator: evaluator.embedded(evaluation.embed) for evaluator in evaluators}
+    embedded = embedded_once(evaluation.embed, (items for evaluator in evaluators for items in evaluator.needed))
     if not job.ranks.is_main:
         return
     folder.record(**training)
     save_weights(copy_weights(evaluation.embed.model), folder.weights)
 
-    calibration = None
+    calibration = of_models = None
     if validation is not None:
-        measured = validation.measure(embedded[validation])
+        measured = validation.measure(embedded)
         _save_mistakes(validation, measured, data, folder)
-        calibration = Calibration.of(validation.with_pairs(measured, embedded[validation]))
+        calibration = validation.calibration(measured, embedded)
+        of_models = validation.calibration(measured, embedded, enrolled=True) if validation.verifier.enrols else None
 
     @cache  # A named set may stand in for the test data.
     def measure(evaluator: Evaluator) -> Measured:
-        return evaluator.measure(embedded[evaluator])
+        return evaluator.test(embedded, (evaluator.verifier.enrols and of_models) or calibration)
 
     def test(name: str, evaluator: Evaluator, scores_file: Path) -> Measured:
         measured = measure(evaluator)
@@ -63,16 +65,18 @@ def score_and_save(
     if evaluation.test_sets:
         named = evaluation.test_sets.items()
         folder.record(test_sets={name: test(name, each, folder.scores_of(name)).metrics for name, each in named})
-    _model_card(config, data, measured.reference, calibration).write(folder)
+    _model_card(config, data, evaluation.embed.model, measured.reference, calibration).write(folder)
     write_run_plots(folder.path)
     folder.record(status="finished")
     log.info("Saved in %s", folder.path)
 
 
-def _model_card(config: Config, data: Data, reference: Reference | None, calibration: Calibration | None) -> ModelCard:
+def _model_card(
+    config: Config, data: Data, model: nn.Module, reference: Reference | None, calibration: Calibration | None
+) -> ModelCard:
     values, train = config.values, data.splits.train
     return ModelCard(
-        model=values["model"] | {"weights": None},
+        model=values["model"] | {"weights": None} | getattr(model, "stored_options", {}),
         inputs=Inputs.of(data.kind, data.example[0], values["dataset"]["transform"]),
         evaluation=config.evaluation,
         classes=[] if train is None else train.classes.tolist(),
@@ -84,12 +88,14 @@ def _model_card(config: Config, data: Data, reference: Reference | None, calibra
 
 def _save_mistakes(evaluator: Evaluator, measured: Measured, data: Data, folder: RunFolder) -> None:
     """A list of the worst pairs and, where they are images, a picture of them as the model sees them."""
-    mistakes, items = evaluator.mistakes(measured), evaluator.items
+    mistakes, items, verifier = evaluator.mistakes(measured), evaluator.items, evaluator.verifier
     if mistakes is None:
         return
 
-    def described(item: int) -> tuple[str, str]:
-        return items.source.name(int(items.rows[item])), str(items.classes[items.labels[item]])
+    def described(side: int) -> tuple[str, str]:
+        item, trials = verifier.items_of_sides[side], evaluator.trials
+        name = str(trials.names[side]) if trials and verifier.enrols else items.source.name(int(items.rows[item]))
+        return name, str(items.classes[items.labels[item]])
 
     lists = {
         name: [(pair.score, *described(pair.left), *described(pair.right)) for pair in pairs]
@@ -97,7 +103,7 @@ def _save_mistakes(evaluator: Evaluator, measured: Measured, data: Data, folder:
     }
     folder.write_mistakes(lists)
     if data.kind.name == "images":
-        shown = np.array([item for pairs in mistakes for pair in pairs for item in (pair.left, pair.right)])
+        shown = verifier.items_of_sides[[side for pairs in mistakes for pair in pairs for side in pair[:2]]]
         pictures = next(data.loader.in_order(items.subset(shown), len(shown))).inputs.permute(0, 2, 3, 1).numpy()
         write_atomically(
             folder.mistakes.with_suffix(".png"), mistakes_picture(lists["impostor"], lists["target"], pictures)

@@ -58,9 +58,9 @@ def file_digest(path: Path, algorithm: str = "sha256") -> bytes:
     return digest.digest()
 
 
-def check_destination(path: Path, suffix: str) -> None:
+def check_destination(path: Path, suffix: str, *others: str) -> None:
     """Before the work that it is for. The suffix keeps a slip of the hand from replacing a file of another kind."""
-    if path.suffix.lower() != suffix or path.is_dir():
+    if path.suffix.lower() not in (suffix, *others) or path.is_dir():
         raise UserError(f"{path} must be the name of a {suffix} file, such as {path.stem or 'result'}{suffix}.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.evaluation.evaluator import Metrics
-from batchlab.runs.folder import headline
+from batchlab.runs.folder import group_lines, headline
 from batchlab.system.files import write_atomically
 from batchlab.system.progress import progress_bar
 
@@ -81,6 +81,8 @@ class ConsoleLogger(Logger):
     def log_test(self, name: str, step: int, metrics: Metrics) -> None:
         scores = headline(metrics) or "the trials have no labels, and their scores are in the run folder"
         log.info("%s, with the weights of step %d: %s", name, step, scores)
+        for line in group_lines(metrics):
+            log.info(line)
 
 
 def start_history(path: Path, columns: Sequence[str], done: int = 0) -> None:

@@ -6,14 +6,16 @@ import signal
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any, NamedTuple, cast
 
+import numpy as np
 import torch
 
 from batchlab.compute.devices import Compute
-from batchlab.data.augment import Augment, ModelInputs, as_float
+from batchlab.data.augment import Augment, as_float
 from batchlab.data.corpus import Items
 from batchlab.data.loader import Batch, Loader, seed_globals
 from batchlab.errors import UserError
@@ -21,11 +23,12 @@ from batchlab.evaluation.evaluator import Metrics
 from batchlab.models.weights import copy_weights, save_weights
 from batchlab.options.wording import reworded
 from batchlab.runs.folder import RunFolder
-from batchlab.seeding import Purpose, derived_seed
+from batchlab.seeding import Purpose, derived_seed, stream
 from batchlab.system.signals import Signals
 from batchlab.training.batches import pauses_after, remaining_batches
 from batchlab.training.centres import are_divided, only_sampled_centres
 from batchlab.training.checkpoints import write_checkpoint
+from batchlab.training.large_margin import LargeMargin
 from batchlab.training.loggers import Logger, StepValues
 from batchlab.training.micro_batches import in_micro_batches
 from batchlab.training.schedules import Schedule
@@ -33,6 +36,8 @@ from batchlab.training.state import Best, TrainState
 from batchlab.training.validation import Validation
 
 log = logging.getLogger(__name__)
+
+BATCHES_FOR_BATCH_NORM = 50
 
 
 class Queued(NamedTuple):
@@ -59,6 +64,9 @@ class Trainer:
     checkpoint_every: int | None
     micro_batch_size: int | None = None
     clip_grad_norm: float | None = None
+    batch_size: int = 128
+    """Of the batches that an average's batch norm is measured on."""
+    large_margin: LargeMargin | None = None
     frozen: Sequence[torch.nn.Module] = ()
     loggers: Sequence[Logger] = ()
     signals: Signals = field(default_factory=Signals)
@@ -91,6 +99,8 @@ class Trainer:
                     self._handle_signals()
         if state.best is not None:
             state.model.load_state_dict(state.best.weights)
+        elif state.average is not None:
+            state.model.load_state_dict(self._scored_model().state_dict())
 
     def step(self, batch: Batch) -> Queued:
         """Nothing here waits for the device."""
@@ -100,12 +110,12 @@ class Trainer:
             group["lr"] = initial * self.schedule(state.step)
         if hasattr(state.loss, "set_progress"):
             cast(Any, state.loss).set_progress(state.step / len(state.sampler))
+        if self.large_margin is not None:
+            self.large_margin.adjust(state.loss, state.step)
 
         self._reseed()
         state.optimizer.zero_grad()
-        offset = [batch.offset] if compute.ranks.size > 1 else []  # A user's augmentation may not take one.
-        augmented = self.augment(as_float(compute.send(batch.inputs)), number, *offset)
-        with self._embedded(augmented, len(batch.labels) / compute.ranks.size) as own:
+        with self._embedded(self._augmented(batch, number), len(batch.labels)) as own:
             embeddings = compute.ranks.gathered(own, len(batch.labels))
             loss = state.loss(embeddings, compute.send(batch.labels))
             state.scaler.scale(loss).backward()
@@ -125,23 +135,38 @@ class Trainer:
                 torch.nn.utils.clip_grad_norm_(state.model.parameters(), self.clip_grad_norm)
             state.scaler.step(state.optimizer)
         state.scaler.update()
+        if state.average is not None:
+            state.average.update(state.step + 1)
 
     def _batches(self) -> Generator[Batch, None, None]:
-        state, place = self.state, self.compute.ranks.place
-        indices = remaining_batches(state, self.steps, self.seed)
-        return self.loader.training(self.items, indices, state.step + 1, partial(pauses_after, state), place)
+        state, place, last = self.state, self.compute.ranks.place, self.large_margin
+        indices, pauses = remaining_batches(state, self.steps, self.seed), partial(pauses_after, state)
+        first = indices if last is None else islice(indices, max(0, last.after - state.step))
+        yield from self.loader.training(self.items, first, state.step + 1, pauses, place)
+        if last is not None:
+            yield from self.loader.training(last.items, indices, state.step + 1, pauses, place)
 
-    def _embedded(self, augmented: ModelInputs, mean_share: float) -> AbstractContextManager[torch.Tensor]:
-        """Ranks go by the mean of their shares, not by their own, as synchronised batch norm needs them in step."""
-        model, inputs = self.state.model, augmented if isinstance(augmented, tuple) else (augmented,)
+    def _augmented(self, batch: Batch, number: int) -> tuple[torch.Tensor, ...]:
+        offset = [batch.offset] if self.compute.ranks.size > 1 else []  # A user's augmentation may not take one.
+        augmented = self.augment(as_float(self.compute.send(batch.inputs)), number, *offset)
+        return augmented if isinstance(augmented, tuple) else (augmented,)
+
+    def _start_training(self, batch_size: int) -> int:
+        """Sets the model's modes, and returns the number of micro-batches.
+
+        Ranks go by the mean of their shares, not by their own, as synchronised batch norm needs them in step.
+        """
+        mean_share = batch_size / self.compute.ranks.size
         chunks = math.ceil(mean_share / self.micro_batch_size) if self.micro_batch_size else 1
-        model.train(mean_share // chunks > 1)  # Batch norm has no statistics to take from one item.
+        self.state.model.train(mean_share // chunks > 1)  # Batch norm has no statistics to take from one item.
         for layer in self.frozen:
             layer.eval()
-        if chunks > 1:
-            return in_micro_batches(
-                model, self._embed, inputs, chunks, self._reseed, getattr(self._replica, "no_sync", nullcontext)
-            )
+        return chunks
+
+    def _embedded(self, inputs: tuple[torch.Tensor, ...], batch_size: int) -> AbstractContextManager[torch.Tensor]:
+        if (chunks := self._start_training(batch_size)) > 1:
+            no_sync = getattr(self._replica, "no_sync", nullcontext)
+            return in_micro_batches(self.state.model, self._embed, inputs, chunks, self._reseed, no_sync)
         if self.compute.ranks.size == 1:
             return nullcontext(self._embed(*inputs))
         self._reseed(0)
@@ -205,13 +230,31 @@ class Trainer:
         if validation is not None:
             state.unscored = row
             with reworded(context=f"Validation after step {state.step}"):
-                metrics = validation.score(self.compute.ranks, self._handle_signals)
+                model = self._scored_model()
+                metrics = validation.of(model).score(self.compute.ranks, self._handle_signals)
             state.unscored = None
             if state.best is None or validation.improves(metrics, state.best.validation):
-                state.best = Best(state.step, metrics, copy_weights(state.model))
+                state.best = Best(state.step, metrics, copy_weights(model))
                 if self.folder is not None:
                     save_weights(state.best.weights, self.folder.weights)
         self._log(row, metrics)
+
+    def _scored_model(self) -> torch.nn.Module:
+        """The average, once it has begun. Its batch norm sees random batches, so the sampler is left as it is."""
+        state, last, size = self.state, self.large_margin, self.batch_size
+        if state.average is None or not state.average.count:
+            return state.model
+        items, chunks = last.items if last and state.step > last.after else self.items, self._start_training(size)
+        order = np.resize(stream(self.seed, Purpose.BATCH_NORM).permutation(len(items)), (BATCHES_FOR_BATCH_NORM, size))
+
+        def feed(model: torch.nn.Module) -> None:
+            embed = replace(self.compute, compile=False).training_pass(model)
+            self._reseed(0)
+            for number, batch in enumerate(self.loader.training(items, order, place=self.compute.ranks.place), 1):
+                for chunk in zip(*(part.tensor_split(chunks) for part in self._augmented(batch, number)), strict=True):
+                    embed(*chunk)
+
+        return state.average.to_score(feed)
 
     def _log(self, row: StepValues, validation: Metrics | None) -> None:
         for logger in self.loggers:

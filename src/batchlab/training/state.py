@@ -12,6 +12,7 @@ from batchlab.compute.ranks import ALONE, Ranks
 from batchlab.losses.partial_fc import PartialFC
 from batchlab.losses.pml import load_unregistered_state, unregistered_state
 from batchlab.samplers.steps import Sampler, adapts, counts_consumed, is_ours
+from batchlab.training.averaging import Average
 from batchlab.training.centres import are_divided, with_centres
 
 
@@ -39,6 +40,7 @@ class TrainState:
     scaler: torch.amp.GradScaler
     sampler: Sampler
     ranks: Ranks = ALONE
+    average: Average | None = None
     step: int = 0
     items_seen: int = 0
     seconds: float = 0.0
@@ -102,4 +104,5 @@ class TrainState:
                     state[name] = torch.empty_like(parameter, dtype=value.dtype).copy_(value)
 
     def _components(self) -> dict[str, Any]:
-        return {"model": self.model, "loss": self.loss, "optimizer": self.optimizer, "scaler": self.scaler}
+        usual = {"model": self.model, "loss": self.loss, "optimizer": self.optimizer, "scaler": self.scaler}
+        return usual | ({"average": self.average} if self.average else {})

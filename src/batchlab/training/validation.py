@@ -1,11 +1,13 @@
 """Scoring the model as it trains, and telling which weights are better."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
+from torch import nn
+
 from batchlab.compute.ranks import Ranks
-from batchlab.evaluation.embedding import Embedder
+from batchlab.evaluation.embedding import Embedder, embedded_once
 from batchlab.evaluation.evaluator import Evaluator, Metrics
 from batchlab.runs.folder import LOWER_IS_BETTER
 
@@ -17,8 +19,11 @@ class Validation:
     monitor: str
 
     def score(self, ranks: Ranks, between: Callable[[], None] = lambda: None) -> Metrics:
-        embedded = self.evaluator.embedded(partial(self.embed, between=between))
+        embedded = embedded_once(partial(self.embed, between=between), self.evaluator.needed)
         return ranks.from_main(lambda: self.evaluator.score(embedded))
+
+    def of(self, model: nn.Module) -> "Validation":
+        return replace(self, embed=replace(self.embed, model=model))
 
     def improves(self, new: Metrics, old: Metrics) -> bool:
         """A tie goes to the later weights, since a small validation set soon scores perfectly."""

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from scipy.io import wavfile
 from sklearn.metrics import roc_curve
 
 import batchlab
@@ -17,21 +16,10 @@ from batchlab.data import speechocean762
 from batchlab.data.splits import split_corpus
 from batchlab.models import ResNetSE34L
 from batchlab.report.records import read_run
-from tests.support import history, losses
+from tests.support import history, losses, write_voices
 
 pytestmark = pytest.mark.slow
 SHORT = ["dataset.crop_frames=20", "evaluation.crop_frames=25", "trainer.precision=fp32"]
-
-
-def write_voices(root, names):
-    """A speaker is a buzz of one pitch that swells and fades, in noise. The first folder is the speaker."""
-    for number, name in enumerate(names):
-        rng = np.random.default_rng(number)
-        time, hertz = np.arange(rng.integers(3000, 6000)) / 16000, 100 * 1.1 ** int(name.split("/")[0][-2:])
-        wave = (hertz * time % 1 - 0.5) * np.sin(40 * time + rng.normal()) + 0.02 * rng.normal(size=len(time))
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        wavfile.write(root / name, 16000, (5000 * wave).astype(np.int16))
-    return names
 
 
 def clips_of(speakers):

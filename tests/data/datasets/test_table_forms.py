@@ -14,6 +14,7 @@ import batchlab
 from batchlab import UserError
 from batchlab.data import image_folder, table
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION
+from batchlab.data.formats.entry import ListOptions
 from batchlab.data.formats.kaldi import read_kaldi
 from batchlab.data.formats.table_rows import read_table
 from batchlab.data.formats.trials import read_trials
@@ -70,11 +71,11 @@ def test_the_real_cases(real_data):
     assert [entry.label for entry in read_table(cases / "hash_labels.csv")] == [
         r.split(",")[0].strip('"') for r in rows
     ]
-    assert len({entry.label for entry in read_table(cases / "shift_jis.csv", encoding="shift_jis")}) == 2
+    assert len({entry.label for entry in read_table(cases / "shift_jis.csv", options=ListOptions("shift_jis"))}) == 2
     with pytest.raises(UserError, match=r"dataset\.encoding=shift_jis"):
         read_table(cases / "shift_jis.csv")
-    with pytest.raises(UserError, match=r"spans of recordings \(start and stop\)"):
-        read_table(cases / "segments.csv")
+    spans = [(entry.id, *entry.span[:3]) for entry in read_table(cases / "segments.csv")]
+    assert spans == [("a1", 0, 48000, "samples"), ("b1", 48000, 96000, "samples"), ("a2", 96000, 160000, "samples")]
     first = read_table(cases / "identification_split.txt")[:4]
     assert [(entry.label, entry.part) for entry in first] == [("id00000", p) for p in (TRAIN, TRAIN, VALIDATION, TEST)]
 
@@ -98,10 +99,6 @@ def test_numbers_are_parts_only_where_a_speaker_has_several(entries):
 def test_columns_that_would_change_the_result_are_refused_by_name(entries, text, named):
     with pytest.raises(UserError, match=rf"\({named}\)"):
         entries(text)
-
-
-def test_a_span_of_the_whole_file_is_no_span(entries):
-    assert pairs(entries("ID,duration,wav,start,stop,spk_id\nu,3.0,a.wav,0,48000,anna")) == [("a.wav", "anna")]
 
 
 @pytest.mark.parametrize(("names", "depth"), [("train probe", 1), ("train gallery", 2), ("a/query a/gallery b/c", 2)])

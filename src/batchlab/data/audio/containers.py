@@ -9,7 +9,7 @@ import re
 import struct
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,11 +17,10 @@ import av
 import numpy as np
 import soundfile
 
-from batchlab.data.encoded import unreadable
-from batchlab.errors import UserError
+from batchlab.data.encoded import UnreadableError, unreadable
 
 FFMPEG_SUFFIXES = (".m4a", ".mp3")
-FFMPEG_FORMATS = "mov,mp3,ogg,flac,wav,aiff"
+FFMPEG_FORMATS = "mov,mp3,ogg,flac,wav,aiff,nistsphere"
 """With any other, a playlist in disguise could send FFmpeg to other files and hosts."""
 MOST_HOURS = 4
 TOO_LONG = f"it is longer than the limit of {MOST_HOURS} hours"
@@ -31,6 +30,7 @@ OPEN_ENDED = 0x7F000000
 """A size from here on is what a program writes before it knows the true one."""
 HEADER_BYTES = 128
 """Some programs count a header in, or add a tag of this size."""
+SPHERE_HEADER_BYTES = 4096
 READERS = f"libsndfile {soundfile.__libsndfile_version__} PyAV {av.__version__}"
 Block = tuple[np.ndarray, int]
 """float32 [frames, channels], and their rate."""
@@ -58,20 +58,53 @@ def read_blocks(path: Path) -> Iterator[Block]:
 @contextmanager
 def seekable(path: Path) -> Iterator[soundfile.SoundFile | None]:
     """None for a file that is left to FFmpeg."""
-    if path.name.lower().endswith(FFMPEG_SUFFIXES):
+    if path.name.lower().endswith(FFMPEG_SUFFIXES) or _is_compressed_sphere(path):
         yield None
         return
     try:
-        # As bytes, since soundfile can't encode a name that is not UTF-8.
-        with soundfile.SoundFile(path if sys.platform == "win32" else os.fsencode(path)) as file:
+        with _opened(path) as file:
             yield file if _header_covers_all(path, file) else None
     except soundfile.SoundFileError as error:
         cause = getattr(error, "error_string", str(error)).rstrip(".")
         raise not_audio(path, f"{cause}; 16-bit WAV is always read") from error
 
 
-def not_audio(path: Path, cause: str) -> UserError:
+def header_length(path: Path) -> tuple[int, int] | None:
+    """The frames that a file claims to have, and their rate."""
+    with suppress(soundfile.SoundFileError), _opened(path) as file:
+        return file.frames, file.samplerate
+    with suppress(av.FFmpegError, OSError, IndexError), path.open("rb") as raw, _container(raw) as container:
+        rate = container.streams.audio[0].rate
+        return ((container.duration or 0) * rate // av.time_base, rate) if rate else None
+    return None
+
+
+def not_audio(path: Path, cause: str) -> UnreadableError:
     return unreadable(path, "audio", cause)
+
+
+def _opened(path: Path) -> soundfile.SoundFile:
+    """By bytes, since soundfile can't encode a name that is not UTF-8."""
+    return soundfile.SoundFile(path if sys.platform == "win32" else os.fsencode(path))
+
+
+def _container(file: BinaryIO) -> av.container.InputContainer:
+    options = {"format_whitelist": FFMPEG_FORMATS, "protocol_whitelist": "none", "ignore_length": "1"}
+    return av.open(file, "r", options=options, metadata_errors="replace")
+
+
+def _sphere_header(path: Path) -> bytes:
+    """Empty for any other file."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(SPHERE_HEADER_BYTES).partition(b"end_head")[0] if file.read(7) == b"NIST_1A" else b""
+    return b""
+
+
+def _is_compressed_sphere(path: Path) -> bool:
+    header = _sphere_header(path) if path.suffix.lower() == ".sph" else b""
+    if b"ulaw,embedded" in header:
+        raise not_audio(path, "it is mu-law compressed by shorten; convert it with sph2pipe")
+    return b"embedded" in header
 
 
 def _is_placeholder(size: int) -> bool:
@@ -87,6 +120,11 @@ def _header_covers_all(path: Path, file: soundfile.SoundFile) -> bool:
         if len(page) < 22 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]]):
             raise not_audio(path, CUT_SHORT)
         return content.count(b"OggS\0\x02") == 1  # The start of a stream.
+    if file.format == "NIST":
+        claimed = re.search(rb"sample_count -i (\d+)", _sphere_header(path))
+        # Some count the samples of all channels.
+        if claimed and file.frames < int(claimed[1]) != file.frames * file.channels:
+            raise not_audio(path, CUT_SHORT)
     if file.format in ("WAV", "WAVEX"):
         with path.open("rb") as raw:
             return not _samples_follow_the_data_chunk(raw)
@@ -110,9 +148,8 @@ def _samples_follow_the_data_chunk(wav: BinaryIO) -> bool:
 
 def _through_ffmpeg(path: Path) -> Iterator[Block]:
     seconds = 0.0
-    options = {"format_whitelist": FFMPEG_FORMATS, "protocol_whitelist": "none", "ignore_length": "1"}
     try:
-        with path.open("rb") as file, av.open(file, "r", options=options, metadata_errors="replace") as container:
+        with path.open("rb") as file, _container(file) as container:
             if not container.streams.audio:
                 raise not_audio(path, "it has no sound track")
             is_mp3, claimed = container.format.name == "mp3", (container.duration or 0) / av.time_base

@@ -1,7 +1,8 @@
 """Decoding an audio file to 16-bit mono samples at 16 kHz."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -9,11 +10,13 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from batchlab.data.audio.containers import MOST_HOURS, READERS, TOO_LONG, not_audio, read_blocks, seekable
+from batchlab.data.audio.containers import MOST_HOURS, READERS, TOO_LONG, Block, not_audio, read_blocks, seekable
+from batchlab.data.audio.spans import Span, cut
+from batchlab.data.encoded import UnreadableError
 from batchlab.speech import FULL_SCALE, RATE
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aif", ".aiff")
-OTHER_AUDIO_SUFFIXES = (".aac", ".wma", ".amr", ".3gp", ".webm", ".mp4", ".caf", ".sph")
+AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aif", ".aiff", ".sph")
+OTHER_AUDIO_SUFFIXES = (".aac", ".wma", ".amr", ".3gp", ".webm", ".mp4", ".caf")
 DECODERS = f"{READERS} soxr {soxr.__version__}"
 CANCELLED = 0.1
 """A mean of the channels with less than this share of their mean energy. Two unrelated channels leave a half."""
@@ -22,12 +25,30 @@ SILENT_RANGE = 16
 
 
 def read_audio(path: Path) -> np.ndarray:
+    return _decoded(path, partial(read_blocks, path))
+
+
+def read_spans(path: Path, spans: Sequence[Span]) -> list[np.ndarray | UnreadableError]:
+    """Each as `read_audio` would read a file that held it alone, or else what is wrong with it."""
+    clips: dict[int, np.ndarray | UnreadableError] = {}
+    try:
+        for place, blocks in cut(path, spans):
+            try:
+                clips[place] = _decoded(path, blocks.copy) if isinstance(blocks, list) else blocks
+            except UnreadableError as error:
+                clips[place] = error
+    except UnreadableError as error:
+        clips = dict.fromkeys(range(len(spans)), error) | clips
+    return [clips[place] for place in range(len(spans))]
+
+
+def _decoded(path: Path, blocks: Callable[[], Iterable[Block]]) -> np.ndarray:
     """The mean of the channels, or the first alone where they cancel each other."""
-    pieces, kept = _mono(path, slice(None))
+    pieces, kept = _mono(path, blocks(), slice(None))
     if kept < CANCELLED:
         warnings.warn(f"The channels of {path} are out of phase, and cancel. Only the first is used.", stacklevel=2)
         pieces.clear()
-        pieces, _ = _mono(path, slice(1))
+        pieces, _ = _mono(path, blocks(), slice(1))
     if not pieces:
         raise not_audio(path, "it is empty")
     peak = max(float(np.abs(piece).max()) for piece in pieces)
@@ -70,13 +91,13 @@ def _start(length: int, count: int, where: float) -> int:
     return int(where * (length - count + 1))
 
 
-def _mono(path: Path, channels: slice) -> tuple[list[np.ndarray], float]:
+def _mono(path: Path, blocks: Iterable[Block], channels: slice) -> tuple[list[np.ndarray], float]:
     """The mean of these channels at 16 kHz, in pieces, and the share of their energy that it has kept."""
     seconds, energy, mixed_energy = 0.0, 0.0, 0.0
 
     def mixed() -> Iterator[tuple[np.ndarray, int]]:
         nonlocal seconds, energy, mixed_energy
-        for block, rate in read_blocks(path):
+        for block, rate in blocks:
             if (seconds := seconds + len(block) / rate) > MOST_HOURS * 3600 + 0.5:
                 raise not_audio(path, TOO_LONG)
             if not np.isfinite(block := block[:, channels]).all():
@@ -88,11 +109,11 @@ def _mono(path: Path, channels: slice) -> tuple[list[np.ndarray], float]:
             yield wave, rate
 
     pieces = []
-    for rate, blocks in groupby(mixed(), itemgetter(1)):  # Files that were joined may differ in it.
+    for rate, waves in groupby(mixed(), itemgetter(1)):  # Files that were joined may differ in it.
         if rate == RATE:
-            pieces += [wave for wave, _ in blocks]
+            pieces += [wave for wave, _ in waves]
         else:
             resampler = soxr.ResampleStream(rate, RATE, 1)
-            pieces += [resampler.resample_chunk(wave) for wave, _ in blocks]
+            pieces += [resampler.resample_chunk(wave) for wave, _ in waves]
             pieces.append(resampler.resample_chunk(np.zeros(0, np.float32), last=True))
     return [piece for piece in pieces if len(piece)], mixed_energy / energy if energy else 1

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import soxr
@@ -20,6 +20,7 @@ from batchlab.data.audio.decoding import (
     read_segment,
     segment,
 )
+from batchlab.data.audio.vad import speech_in, vad_version
 from batchlab.data.encoded import EncodedSource, Media, UnreadableError
 from batchlab.data.source import Clips, spread_rows
 from batchlab.errors import UserError, number_in, whole_number
@@ -32,13 +33,15 @@ class Audio(Media):
     Args:
         crop_frames: Its length, in frames of 10 ms.
         speeds: Each one makes a new training class of every speaker, since it changes the voice.
+        vad: Keep only the speech of each clip.
     """
 
     name, noun = "audio", "clip"
     suffixes, unread_suffixes, usual_suffix = AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES, "wav"
-    slow_suffixes = (".m4a",)
+    slow_suffixes = (".m4a", ".sph")
 
-    def __init__(self, crop_frames: int = 200, speeds: Sequence[float] = (1,)) -> None:
+    def __init__(self, crop_frames: int = 200, speeds: Sequence[float] = (1,), vad: bool = False) -> None:
+        self.vad = vad
         self._crop_frames = whole_number("crop_frames", crop_frames, FEWEST_FRAMES)
         self._crop_samples = samples_in(self._crop_frames)
         self.training_shape = (self._crop_samples,)
@@ -49,29 +52,38 @@ class Audio(Media):
 
     @property
     def recipe(self) -> str:
-        return f"audio {RATE} {DECODERS}"
+        return f"audio {RATE} {DECODERS}" + (f" silero-vad {vad_version()}" if self.vad else "")
 
     @property
     def preprocessing(self) -> dict[str, Any]:
-        return {"crop_frames": self._crop_frames}
+        return {"crop_frames": self._crop_frames} | ({"vad": True} if self.vad else {})
+
+    def cropped_to(self, crop_frames: int) -> "Audio":
+        """It decodes as this one does, so the two share what is cached."""
+        return Audio(crop_frames, self._speeds, self.vad)
+
+    def with_vad(self) -> "Audio":
+        return Audio(self._crop_frames, self._speeds, vad=True)
 
     def is_silent(self, decoded: np.ndarray) -> bool:
         return is_silent(decoded.view(np.int16))
 
     def decode(self, content: Path | np.ndarray) -> np.ndarray:
-        return read_audio(content) if isinstance(content, Path) else content
+        clip = read_audio(content) if isinstance(content, Path) else content
+        return speech_in(clip) if self.vad else clip
 
     def decoded_bytes(self, source: EncodedSource, rows: np.ndarray) -> int:
         sample = []
         for place in spread_rows(len(rows), about=20):
             with suppress(UnreadableError):
-                sample.append(source.decode(rows[place]).nbytes)
+                sample.append(source.decoded_size(rows[place]))
         return sum(sample) * len(rows) // max(1, len(sample))
 
     def read(
         self, source: EncodedSource, rows: np.ndarray, variants: np.ndarray, draws: np.ndarray | None
     ) -> torch.Tensor | Clips:
         if draws is None:
+            source = source.reading(rows)
             return Clips.of([clip_of(source, row) for row in rows.tolist()])
         places = zip(rows.tolist(), self._lengths(variants), draws, strict=True)
         return self._crops([segment_of(source, *place) for place in places])
@@ -116,5 +128,6 @@ def segment_of(source: EncodedSource, row: int, count: int, where: float) -> np.
     """See `segment`. A file that is not in the cache is read only as far as it has to be."""
     if (cached := source.cached_bytes(row)) is not None:
         return segment(cached.view(np.int16), count, where)
-    content = source.content(row)
-    return read_segment(content, count, where) if isinstance(content, Path) else segment(content, count, where)
+    if isinstance(content := source.content(row), Path) and not cast(Audio, source.kind).vad:
+        return read_segment(content, count, where)
+    return segment(source.kind.decode(content), count, where)

@@ -84,16 +84,17 @@ def _decoded(source: EncodedSource, row: int) -> bytes:
 
 class _Blocks(Dataset[dict[int, bytes | str]]):
     def __init__(self, source: EncodedSource, rows: np.ndarray, work: Work) -> None:
-        self._source, self._rows, self._work = source, rows, work
+        self._source, self._blocks, self._work = source, source.blocks(rows, FILES_A_BLOCK), work
 
     def __len__(self) -> int:
-        return -(-len(self._rows) // FILES_A_BLOCK)
+        return len(self._blocks)
 
     def __getitem__(self, block: int) -> dict[int, bytes | str]:
         found: dict[int, bytes | str] = {}
-        for row in self._rows[block * FILES_A_BLOCK : (block + 1) * FILES_A_BLOCK].tolist():
+        source = self._source.reading(self._blocks[block])
+        for row in self._blocks[block].tolist():
             try:
-                found[row] = self._work(self._source, row)
+                found[row] = self._work(source, row)
             except UnreadableError as error:
                 found[row] = error.cause
         return found

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from batchlab.data.audio.clips import source_of
+from batchlab.data.audio.spans import Span
 from batchlab.data.corpus import TEST, Corpus, Items, Trials
 from batchlab.data.datasets.labelling import Labeller
 from batchlab.data.encoded import Media
-from batchlab.data.files import FileSource
+from batchlab.data.formats.enrollment import enrolled, unused
 from batchlab.data.formats.paths import warn_of_loose_matches
 from batchlab.data.formats.superclasses import read_superclasses
 from batchlab.data.formats.trials import match_files, one_file_each, read_trials, with_another_suffix
@@ -34,14 +36,17 @@ def corpus_of(
     conventional: bool = False,
     ids: Mapping[str, str] | None = None,
     encoding: str | None = None,
+    enrollment: str | Path | None = None,
+    spans: Mapping[tuple[Path, str], Span] | None = None,
 ) -> Corpus:
     """A part with a trial list has only the files that it names.
 
     Args:
         ids: Other names that a trial list may have for files, and their paths.
         encoding: That of the trial lists and the superclass file.
+        spans: For those of `files` that are parts of a recording.
     """
-    files, trials = _with_trials(files, lists or {}, labeller, ids or {}, encoding)
+    files, trials = _with_trials(files, lists or {}, labeller, ids or {}, encoding, enrollment)
     names = [name for _, names in files.values() for name in names]
     tags = [labeller(root, name) for root, names in files.values() for name in names]
     classes, labels = encode([label for label, _, _ in tags])
@@ -54,24 +59,34 @@ def corpus_of(
     if any(recording for _, _, recording in tags):  # A file without one is a recording of its own.
         recordings = encode([tag[2] or nfc(name) for tag, name in zip(tags, names, strict=True)])[1]
 
-    items = Items(FileSource(list(files.values()), media), np.arange(len(names)), labels, classes, parents, recordings)
+    source = source_of(list(files.values()), media, spans or {})
+    items = Items(source, np.arange(len(names)), labels, classes, parents, recordings)
     parts = np.repeat(list(files), [len(names) for _, names in files.values()])
     return Corpus(items, parts, conventional, trials)
 
 
 def _with_trials(
-    files: Files, lists: Lists, labeller: Labeller, ids: Mapping[str, str], encoding: str | None
+    files: Files,
+    lists: Lists,
+    labeller: Labeller,
+    ids: Mapping[str, str],
+    encoding: str | None,
+    enrollment: str | Path | None,
 ) -> tuple[Files, dict[int, Trials]]:
     trials, listed = {}, {}
     for part, given in lists.items():
         path = Path(given).expanduser()
         trials[part] = read_trials(path, "trials" if part == TEST else "validation", encoding)
-        wanted = [ids.get(name, name) for name in trials[part].names.tolist()]
+        with_models = enrolled(trials[part], Path(enrollment).expanduser(), encoding) if enrollment else None
+        trials[part], named = with_models or (trials[part], trials[part].names.tolist())
+        wanted = [ids.get(name, name) for name in named]
         homes = [files[TEST]] if part == TEST and TEST in files else list(files.values())
         searched = ((root, match_files(wanted, root, names)) for root, names in homes)
         root, found = max(searched, key=lambda result: sum(map(bool, result[1])))
-        listed[part] = root, one_file_each(trials[part].names.tolist(), found, path, root)
+        listed[part] = root, one_file_each(named, found, path, root)
         warn_of_loose_matches(with_another_suffix(wanted, listed[part][1]), len(wanted), path)
+    if enrollment and not any(listed.templates for listed in trials.values()):
+        raise unused(Path(enrollment))
     paths = [{root / name for name in names} for root, names in listed.values()]
     if len(paths) == 2 and (shared := sorted(paths[0] & paths[1])):
         raise UserError(

@@ -42,6 +42,7 @@ def image_folder(
     fit_ink: bool = False,
     label_regex: str | None = None,
     encoding: str | None = None,
+    enrollment: str | Path | None = None,
 ) -> Corpus:
     """Images in `root/class/`, or in `root/superclass/class/` with `class_depth=2`.
 
@@ -60,10 +61,11 @@ def image_folder(
         fit_ink: For dark drawings on white: the frame goes around the ink, wherever and however large that is.
         label_regex: Finds the class in a file's name, in place of the folders.
         encoding: That of the lists. By default UTF-8, UTF-16 and Windows-1252 are told apart.
+        enrollment: A list of the items of each model that the trials name.
     """
     media = Images(Framing(image_size, zoom, crop_size, rotations, flips, fit_ink), channels)
     layout = Layout(media, pattern, class_depth, label_regex)
-    return _folders(layout, root, test_root, validation, trials, superclasses, encoding)
+    return _folders(layout, root, test_root, validation, trials, superclasses, encoding, enrollment)
 
 
 def audio_folder(
@@ -78,6 +80,7 @@ def audio_folder(
     speeds: Sequence[float] = (1,),
     label_regex: str | None = None,
     encoding: str | None = None,
+    enrollment: str | Path | None = None,
 ) -> Corpus:
     """Audio files in `root/speaker/`, or in `root/speaker/recording/` with `class_depth=1`. See `image_folder`.
 
@@ -87,7 +90,7 @@ def audio_folder(
     """
     media = Audio(crop_frames, speeds)
     layout = Layout(media, pattern, class_depth, label_regex)
-    return _folders(layout, root, test_root, validation, trials, superclasses, encoding)
+    return _folders(layout, root, test_root, validation, trials, superclasses, encoding, enrollment)
 
 
 def held_out(
@@ -117,6 +120,7 @@ def _folders(
     trials: str | Path | None,
     superclasses: str | Path | None,
     encoding: str | None,
+    enrollment: str | Path | None,
 ) -> Corpus:
     if root is None and test_root is None:
         raise NoDataError(
@@ -153,7 +157,9 @@ def _folders(
     def tags(home: Path, name: str) -> Tags:
         return labellers.get(home, usual)(home, name)
 
-    corpus = corpus_of(files, tags if reid else usual, layout.media, superclasses, lists, encoding=encoding)
+    corpus = corpus_of(
+        files, tags if reid else usual, layout.media, superclasses, lists, encoding=encoding, enrollment=enrollment
+    )
     return with_roles(corpus, reid.values()) if reid else corpus
 
 

@@ -2,18 +2,22 @@
 
 import hashlib
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
+from batchlab.data.audio.clips import source_of
 from batchlab.data.containers import BytesSource
 from batchlab.data.corpus import EvaluationSet, Items, Templates, Trials
+from batchlab.data.datasets.lists import Listed, add_columns, all_listed, is_list
 from batchlab.data.encoded import KEY_BYTES, EncodedSource
 from batchlab.data.files import FileSource, find_files
 from batchlab.data.formats.archives import data_folder
+from batchlab.data.formats.enrollment import enrolled, unused
+from batchlab.data.formats.entry import Entry, ListOptions
 from batchlab.data.formats.paths import warn_of_loose_matches
 from batchlab.data.formats.pickled_pairs import read_pickled_pairs
 from batchlab.data.formats.templates import read_landmarks, read_template_pairs, read_templates
@@ -34,10 +38,17 @@ def is_pickled_pairs(path: str | Path | None) -> bool:
 
 
 class SetReader:
-    """Reads sets as the dataset's `items` are read. `classes_named` collects the labels of those that a set has too."""
+    """Reads sets as the dataset's `items` are read. `classes_named` collects the labels of those that a set has too.
 
-    def __init__(self, items: Items, source: EncodedSource, encoding: str | None) -> None:
-        self._items, self._source, self._encoding = items, source, encoding
+    Args:
+        lists: The dataset's own tables or Kaldi folders, each with its root, whose ids a trial list may use.
+    """
+
+    def __init__(
+        self, items: Items, source: EncodedSource, options: ListOptions, lists: Sequence[tuple[str, str | None]] = ()
+    ) -> None:
+        self._items, self._source, self._encoding, self._lists = items, source, options.encoding, lists
+        self._listed = cache(partial(all_listed, options=options))
         self._files_in = cache(lambda root: find_files(root, source.kind))
         self.classes_named: set[int] = set()
 
@@ -48,9 +59,12 @@ class SetReader:
         root: Path | None = None,
         templates: Path | None = None,
         landmarks: Path | None = None,
+        enrollment: Path | None = None,
     ) -> EvaluationSet:
         if not trials.exists():
             raise UserError(f"{trials} does not exist (looked at {trials.absolute()}). Check the path.")
+        if enrollment and (templates or trials.is_dir() or is_pickled_pairs(trials)):
+            raise UserError(f"{enrollment} goes with a list of trials between models and files. Leave it out.")
         if trials.is_dir() or is_pickled_pairs(trials):
             if root or templates or landmarks:
                 raise UserError(f"{trials} brings its own images. Name it alone.")
@@ -60,9 +74,11 @@ class SetReader:
         if landmarks is not None:
             raise UserError("Landmarks go with a list of templates. Name one, or use dataset.align=true.")
         listed = read_trials(trials, "trials", self._encoding)
-        home, files = self._find(listed.names.tolist(), trials, root)
-        classes, labels = encode(self._classes_of(home, files))
-        items = Items(FileSource([(home, files)], self._source.kind), np.arange(len(files)), labels, classes)
+        with_models = enrollment and enrolled(listed, enrollment, self._encoding)
+        if enrollment and not with_models:
+            raise unused(enrollment)
+        listed, names = with_models or (listed, listed.names.tolist())
+        items = self._in_a_list(names, trials, root) or self._items_of(*self._find(names, trials, root), {})
         if self._source.kind.name != "images":
             return EvaluationSet.of(items, name, listed)
         return replace(EvaluationSet.of(items, name, _in_folds(listed)), threshold_grid=True)
@@ -91,10 +107,26 @@ class SetReader:
         if landmarks is not None:
             points, weights = read_landmarks(landmarks, images.tolist(), self._encoding)
             source = _MarkedFaces(home, files, self._face_crops(landmarks), points)
-        found = EvaluationSet.of(_unlabelled(source, name), name, trials)
-        return replace(
-            found, templates=Templates(items, numbers, encode(media)[1], weights[items]), flip=bool(landmarks)
-        )
+        trials = replace(trials, templates=Templates(items, numbers, encode(media)[1], weights[items]))
+        return replace(EvaluationSet.of(_unlabelled(source, name), name, trials), flip=bool(landmarks))
+
+    def _in_a_list(self, names: list[str], path: Path, root: Path | None) -> Items | None:
+        """Among the items of the table or Kaldi folder that `root` is, or else of the dataset's own."""
+        for given in self._lists if root is None else [(str(root), None)] * is_list(root):
+            listed = self._listed(*given)
+            ids = listed.ids
+            found = match_files([ids.get(name, name) for name in names], listed.home, list(listed.entries))
+            if all(found) or root is not None:
+                return self._items_of(listed.home, one_file_each(names, found, path, Path(given[0])), listed.entries)
+        return None
+
+    def _items_of(self, home: Path, names: list[str], entries: Mapping[str, Entry]) -> Items:
+        source = source_of([(home, names)], self._source.kind, Listed(home, dict(entries)).spans)
+        add_columns(source, {(home, name): entry for name, entry in entries.items()})
+        labels = [entries[name].label if entries else nfc(name).partition("/")[0] for name in names]
+        known = self._classes_of(home, names)
+        classes, numbers = encode([known.get(name, label) for name, label in zip(names, labels, strict=True)])
+        return Items(source, np.arange(len(names)), numbers, classes)
 
     def _face_crops(self, path: Path) -> FaceCrops:
         if not isinstance(self._source.kind, Images):
@@ -114,19 +146,19 @@ class SetReader:
         warn_of_loose_matches(with_another_suffix(names, files), len(names), path)
         return home, files
 
-    def _classes_of(self, home: Path, files: Sequence[str]) -> list[str]:
-        """The dataset's own for a file that it has, and otherwise the first folder."""
+    def _classes_of(self, home: Path, files: Sequence[str]) -> dict[str, str]:
+        """For those of them that the dataset has too."""
         items, wanted, known = self._items, {f"{home.resolve()}/{name}": name for name in files}, {}
         if isinstance(self._source, FileSource) and len(items):
             labels = np.full(len(self._source), -1)
             labels[items.rows] = items.labels
-            roots = ((root.resolve(), names) for root, names in self._source.listing())
+            roots = ((root.resolve(), names) for root, names in self._source.item_listing())
             paths = (f"{root}/{name}" for root, names in roots for name in names)
             for path, label in zip(paths, labels.tolist(), strict=True):
                 if label >= 0 and path in wanted:
                     known[wanted[path]] = str(items.classes[label])
                     self.classes_named.add(label)
-        return [known.get(name) or nfc(name).partition("/")[0] for name in files]
+        return known
 
 
 class _MarkedFaces(FileSource):

@@ -22,6 +22,7 @@ def speechocean762(
     crop_frames: int = 200,
     speeds: Sequence[float] = (1,),
     encoding: str | None = None,
+    enrollment: str | Path | None = None,
 ) -> Corpus:
     """Learners of English (Zhang et al., 2021): 125 speakers to train on, and 125 others to test on.
 
@@ -46,14 +47,27 @@ def speechocean762(
     if not (home / "WAVE").is_dir():
         train, test = home / "train", home / "test"
         return audio_folder(
-            train, test, trials=trials, superclasses=groups, crop_frames=crop_frames, speeds=speeds, encoding=encoding
+            train,
+            test,
+            trials=trials,
+            superclasses=groups,
+            crop_frames=crop_frames,
+            speeds=speeds,
+            encoding=encoding,
+            enrollment=enrollment,
         )
     files = {}
     for part, name in ((TRAIN, "train"), (TEST, "test")):
         lines = read_text(home / name / "wav.scp", "root", "the whole corpus", encoding).splitlines()
         files[part] = home / "WAVE", sorted(line.partition("WAVE/")[2].strip() for line in lines if line.strip())
     return corpus_of(
-        files, by_folders(1), Audio(crop_frames, speeds), groups, {TEST: trials} if trials else {}, encoding=encoding
+        files,
+        by_folders(1),
+        Audio(crop_frames, speeds),
+        groups,
+        {TEST: trials} if trials else {},
+        encoding=encoding,
+        enrollment=enrollment,
     )
 
 
@@ -65,6 +79,7 @@ def voxceleb(
     crop_frames: int = 200,
     speeds: Sequence[float] = (1,),
     encoding: str | None = None,
+    enrollment: str | Path | None = None,
 ) -> Corpus:
     """Interviews (Nagrani, Chung and Zisserman): VoxCeleb2's development set to train on, and VoxCeleb1 to test on.
 
@@ -90,7 +105,15 @@ def voxceleb(
     train = _speakers_in(train, "dev/wav", "dev/aac", "wav", "aac") if train else None
     test = _speakers_in(test, "wav", "test/wav")
     return audio_folder(
-        train, test, validation, trials, class_depth=1, crop_frames=crop_frames, speeds=speeds, encoding=encoding
+        train,
+        test,
+        validation,
+        trials,
+        class_depth=1,
+        crop_frames=crop_frames,
+        speeds=speeds,
+        encoding=encoding,
+        enrollment=enrollment,
     )
 
 

@@ -1,37 +1,29 @@
 """Datasets that a table lists."""
 
-import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
 from batchlab.data.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
 from batchlab.data.audio.kind import Audio
-from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus
+from batchlab.data.corpus import TEST, TRAIN, Corpus
 from batchlab.data.datasets.file_corpus import Files, corpus_of
 from batchlab.data.datasets.folders import files_in, held_out
 from batchlab.data.datasets.labelling import Tags
 from batchlab.data.datasets.layout import Layout
+from batchlab.data.datasets.lists import Listed, Parts, add_columns, read_list
 from batchlab.data.encoded import Media
 from batchlab.data.files import FileSource
-from batchlab.data.formats.archives import data_folder, is_archive
-from batchlab.data.formats.entry import Entry
-from batchlab.data.formats.kaldi import is_kaldi, read_kaldi
-from batchlab.data.formats.paths import Finder, best_root, is_exact, plain_path, warn_of_loose_matches
-from batchlab.data.formats.table_rows import SUFFIXES, read_table
-from batchlab.data.formats.text import warn_of_near_twins
+from batchlab.data.formats.entry import Entry, ListOptions
+from batchlab.data.formats.span_columns import SpanUnit
+from batchlab.data.formats.table_rows import SUFFIXES
 from batchlab.data.image.framing import Framing, ImageSize
 from batchlab.data.image.kind import Images
 from batchlab.data.listing import nfc
-from batchlab.data.source import spread_rows
-from batchlab.errors import UserError, first_few
-
-Parts = dict[int, dict[str, Entry]]
-"""For each part, its entries by their whole paths."""
+from batchlab.errors import UserError
 
 
 def table(
@@ -50,6 +42,10 @@ def table(
     speeds: Sequence[float] = (1,),
     encoding: str | None = None,
     recordings: str | None = None,
+    enrollment: str | Path | None = None,
+    span_unit: SpanUnit = "auto",
+    channel_column: str | None = None,
+    group_columns: Sequence[str] = (),
 ) -> Corpus:
     """Images or audio files, from a list of path and label. See `image_folder` and `audio_folder` for the rest.
 
@@ -59,12 +55,16 @@ def table(
         test_path: Another, with the test files. If it has rows that are marked as such, only those.
         test_root: Where those paths start. Without `test_path`, a folder of test files.
         recordings: The column that names each file's recording or camera. For a Kaldi folder, such a file in it.
+        span_unit: That of the columns that cut a recording, such as start and stop.
+        channel_column: The one that names each item's channel.
+        group_columns: Those to keep, for error rates by group.
     """
     if path is None and test_path is None:
         raise UserError("No data is named. Set path=FILE, to a list or a CSV file of path, label.")
-    parts = {} if path is None else _read(path, "path", root, "root", encoding, recordings)
+    options = ListOptions(encoding, recordings, span_unit, channel_column, group_columns)
+    parts = {} if path is None else read_list(path, "path", root, "root", options)
     if test_path is not None:
-        tested, test_root = _read(test_path, "test_path", test_root or root, "test_root", encoding, recordings), None
+        tested, test_root = read_list(test_path, "test_path", test_root or root, "test_root", options), None
         parts[TEST] = tested.get(TEST) or {name: entry for part in tested.values() for name, entry in part.items()}
     folders, lists = held_out(test_root, validation, trials)
     parts = {part: entries for part, entries in parts.items() if part not in folders}
@@ -76,14 +76,9 @@ def table(
     if media.name == "images" and (crop_frames, list(speeds)) != (200, [1]):
         raise UserError("The table lists images. Leave crop_frames and speeds as they were.")
 
-    files: Files = {}
-    entries: dict[tuple[Path, str], Entry] = {}
-    for part, by_path in parts.items():
-        # Named from the folder that they share, they are the same data wherever they and the table are kept.
-        home = Path(os.path.commonpath(list({name.rpartition("/")[0] or "/" for name in by_path})))
-        start = len(home.as_posix().rstrip("/")) + 1
-        files[part] = home, sorted((name[start:] for name in by_path), key=nfc)
-        entries |= {(home, name[start:]): entry for name, entry in by_path.items()}
+    listed = {part: Listed.of(by_path) for part, by_path in parts.items()}
+    files: Files = {part: (own.home, list(own.entries)) for part, own in listed.items()}
+    entries = {(own.home, name): entry for own in listed.values() for name, entry in own.entries.items()}
     layout = Layout(media, class_depth=1)
     by_folder = layout.labeller
 
@@ -92,99 +87,20 @@ def table(
             return by_folder(home, name)
         return entry.label, entry.superclass, entry.recording or _recording(f"{home.as_posix()}/{name}", entry.label)
 
-    ids = {entry.id: nfc(name) for (_, name), entry in entries.items() if entry.id}
-    corpus = corpus_of(
-        files | files_in(folders, layout, lists), tags, media, superclasses, lists, ids=ids, encoding=encoding
-    )
+    ids = {other: name for own in listed.values() for other, name in own.ids.items()}
+    spans = {place: span for own in listed.values() for place, span in own.spans.items()}
+    files |= files_in(folders, layout, lists)
+    corpus = corpus_of(files, tags, media, superclasses, lists, False, ids, encoding, enrollment, spans)
+    add_columns(cast(FileSource, corpus.items.source), entries)
     return _with_roles(corpus, entries)
-
-
-def _read(
-    given: str | Path,
-    option: str,
-    root: str | Path | None,
-    root_option: str,
-    encoding: str | None,
-    recordings: str | None,
-) -> Parts:
-    path = Path(given).expanduser().absolute()
-    if path.is_dir() and not is_kaldi(path):
-        raise UserError(f"{option}={given} is a folder without a wav.scp. Name a list, or use dataset=folder.")
-    entries = _with_superclasses(
-        (read_kaldi if is_kaldi(path) else read_table)(path, option, encoding, recordings), path
-    )
-    if recordings is not None:  # A camera that saw several classes is a recording of each.
-        entries = [
-            entry._replace(recording=entry.recording and f"{entry.label}/{entry.recording}") for entry in entries
-        ]
-    warn_of_near_twins((entry.label for entry in entries), path, "classes")
-
-    finder, beside = Finder(SUFFIXES), path if path.is_dir() else path.parent
-    roots = [beside, Path.cwd(), *beside.parents[:2]]
-    if root is not None:
-        folder = data_folder(root_option, root)
-        roots = [folder, *folder.parents[:2]] if is_archive(root) else [folder]  # With its lone folders, or without.
-    home = Path(os.path.normpath(best_root(finder, roots, [entries[row].path for row in spread_rows(len(entries))])))
-    found = [finder.find(home, entry.path) for entry in entries]
-    if 2 * len(missing := [entry.path for entry, file in zip(entries, found, strict=True) if not file]) > len(found):
-        raise UserError(
-            f"{len(missing):,} of the {len(found):,} files that {path} names are not in {home}: {first_few(missing)}. "
-            f"Set {root_option}=FOLDER to the folder that its paths start from."
-        )
-    matches = [(entry.path, file) for entry, file in zip(entries, found, strict=True) if file]
-    warn_of_loose_matches([match for match in matches if not is_exact(home, *match)], len(entries), path)
-    # A few missing files are listed later, with those that are unreadable.
-    files = [file or (home / plain_path(entry.path)).as_posix() for entry, file in zip(entries, found, strict=True)]
-    return _by_part(entries, files, path)
-
-
-def _by_part(entries: Sequence[Entry], files: Sequence[str], path: Path) -> Parts:
-    parts: Parts = {}
-    firsts: dict[str, Entry] = {}
-    repeats = []
-    for entry, file in zip(entries, files, strict=True):
-        if (first := firsts.setdefault(file, entry)).label != entry.label:
-            raise UserError(
-                f"Lines {first.line} and {entry.line} of {path} give {entry.path} two labels, "
-                f"{first.label} and {entry.label}. Keep one."
-            )
-        part = parts.setdefault(TRAIN if entry.part is None else entry.part, {})
-        if (earlier := part.setdefault(file, entry)) is not entry:
-            if earlier.roles and entry.roles and earlier.roles != entry.roles:
-                part[file] = entry._replace(roles=(True, True))
-            else:
-                repeats.append(entry.path)
-    if repeats:
-        warnings.warn(f"{path} lists {first_few(repeats)} more than once. Each is used once.", stacklevel=2)
-    if TEST not in parts and any(entry.roles for entry in parts.get(VALIDATION, {}).values()):
-        parts[TEST] = parts.pop(VALIDATION)  # open-metric-learning's name for what it reports on.
-    return parts
-
-
-def _with_superclasses(entries: list[Entry], path: Path) -> list[Entry]:
-    """A label under two superclasses is two classes, except in a table of queries, whose labels stand alone."""
-    if not any(entry.superclass for entry in entries):
-        return entries
-    if blank := next((entry for entry in entries if not entry.superclass), None):
-        raise UserError(f"Line {blank.line} of {path} has no superclass. Give it one, or remove the column.")
-    first: dict[str, str | None] = {}
-    split = sorted({e.label for e in entries if first.setdefault(e.label, e.superclass) != e.superclass})
-    if not split:
-        return entries
-    alone = any(entry.roles for entry in entries)
-    outcome = "Each keeps its first" if alone else "Each is another class under each"
-    warnings.warn(f"{path} has labels under several superclasses: {first_few(split)}. {outcome}.", stacklevel=2)
-    if alone:
-        return [entry._replace(superclass=first[entry.label]) for entry in entries]
-    return [entry._replace(label=f"{entry.superclass}/{entry.label}") for entry in entries]
 
 
 def _media(parts: Parts, pictures: Media, clips: Media) -> Media:
     kinds = {
-        name.lower().endswith(AUDIO_SUFFIXES + OTHER_AUDIO_SUFFIXES): name
+        bool(entry.span.suffix) or name.lower().endswith(AUDIO_SUFFIXES + OTHER_AUDIO_SUFFIXES): name
         for entries in parts.values()
-        for name in entries
-        if name.lower().endswith(SUFFIXES)
+        for name, entry in entries.items()
+        if entry.span.suffix or name.lower().endswith(SUFFIXES)
     }
     if len(kinds) == 2:
         raise UserError(f"The table has both images and audio files: {kinds[False]}, {kinds[True]}. Keep one kind.")
@@ -201,7 +117,7 @@ def _with_roles(corpus: Corpus, entries: Mapping[tuple[Path, str], Entry]) -> Co
     source = corpus.items.source
     if not any(entry.roles or entry.is_camera for entry in entries.values()) or not isinstance(source, FileSource):
         return corpus
-    listed = (entries.get((home, name)) for home, names in source.listing() for name in names)
+    listed = (entries.get((home, name)) for home, names in source.item_listing() for name in names)
     roles = np.array([(entry and entry.roles) or (True, True) for entry in listed])
     roles[corpus.parts == TRAIN] = True  # Validation data may be drawn from these.
     return replace(corpus, items=replace(corpus.items, roles=roles))

@@ -1,6 +1,10 @@
-"""One row of a list of files."""
+"""One row of a list of files, and the options that say how such a list is read."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+from batchlab.data.audio.spans import Span
+from batchlab.data.formats.span_columns import SpanUnit
 
 
 class Entry(NamedTuple):
@@ -16,3 +20,15 @@ class Entry(NamedTuple):
     id: str | None = None
     is_camera: bool = False
     """Whether its `recording` is a camera."""
+    span: Span = Span()
+    columns: Mapping[str, str] = {}
+
+
+class ListOptions(NamedTuple):
+    """`recordings` and `channels` name a column each. `columns` are kept with each entry, where the list has them."""
+
+    encoding: str | None = None
+    recordings: str | None = None
+    span_unit: SpanUnit = "auto"
+    channels: str | None = None
+    columns: Sequence[str] = ()

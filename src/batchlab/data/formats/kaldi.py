@@ -1,55 +1,110 @@
 """Kaldi's data folders. `wav.scp` may hold shell commands, and none is ever run."""
 
 import re
-from collections.abc import Set
+from collections.abc import Collection
 from pathlib import Path
 
-from batchlab.data.formats.entry import Entry
+from batchlab.data.audio.spans import Span
+from batchlab.data.formats.entry import Entry, ListOptions
+from batchlab.data.formats.span_columns import channel_number, checked_span
 from batchlab.data.formats.text import read_lines, unquoted
 from batchlab.errors import UserError, first_few
 
+SPH2PIPE = re.compile(r"(?:\S*/)?sph2pipe((?:\s+(?:-f\s+(?:wav|rif)|-p|-c\s*[12]))*)\s+(\S+?)\s*\|")
+"""It only picks a channel and changes the format, so its file can be read without it."""
+Values = dict[str, tuple[int, str]]
+"""By id, a line's number and the rest of it."""
+
 
 def is_kaldi(path: Path) -> bool:
-    return path.suffix.lower() == ".scp" or path.name == "utt2spk" or (path / "wav.scp").is_file()
+    return path.suffix.lower() == ".scp" or path.name in ("utt2spk", "segments") or (path / "wav.scp").is_file()
 
 
 def read_kaldi(
-    path: Path, option: str = "path", encoding: str | None = None, recordings: str | None = None
+    path: Path,
+    option: str = "path",
+    options: ListOptions = ListOptions(),  # noqa: B008
+    labelled: bool = True,
 ) -> list[Entry]:
-    """From the folder, or from either of its two files. `recordings` names a third, such as utt2reco."""
-    folder = path if path.is_dir() else path.parent
+    """From the folder, or from one of its files. Unless it has to be `labelled`, it needs no utt2spk."""
+    folder, encoding = path if path.is_dir() else path.parent, options.encoding
     scp, utt2spk = path if path.suffix.lower() == ".scp" else folder / "wav.scp", folder / "utt2spk"
-    if (folder / "segments").exists():
-        raise UserError(f"{folder} has a segments file, and only whole files are read. Cut them into a file each.")
-    files, speakers = _by_id(scp, option, encoding), _by_id(utt2spk, option, encoding)
-    for number, file in files.values():
-        if file.endswith("|") or file.startswith("|") or file == "-" or re.search(r"\.ark:\d", file):
-            raise UserError(
-                f"Line {number} of {scp} is a command or a part of an archive, which is never run or read: "
-                f"{file[:200]!r}. Write the path of an audio file."
-            )
-    if alone := sorted(files.keys() ^ speakers.keys()):
-        raise UserError(f"{first_few(alone)} must be in both {scp} and {utt2spk}. Add each to the other, or remove it.")
-    if not files:
-        raise UserError(f"{scp} lists no files. Write each line as `anna_01 anna/01.wav`.")
-    recorded = {} if recordings is None else _recordings(folder / recordings, files.keys(), encoding)
+    if options.span_unit not in ("auto", "seconds") or options.channels is not None:
+        raise UserError(f"{folder} is Kaldi's, which has seconds and names its channels. Use span_unit=auto channel=0.")
+    entries = {name: _file(name, *line, scp) for name, line in _by_id(scp, option, encoding).items()}
+    if (listing := folder / "segments").exists():
+        entries = {
+            name: _segment(name, *line, entries, listing) for name, line in _by_id(listing, option, encoding).items()
+        }
+    else:
+        listing = scp
+    if not entries:
+        raise UserError(f"{listing} lists nothing. Write each line of wav.scp as `anna_01 anna/01.wav`.")
+    if not labelled:
+        return list(entries.values())
+    speakers = _by_id(utt2spk, option, encoding)
+    if alone := sorted(entries.keys() ^ speakers.keys()):
+        raise UserError(
+            f"{first_few(alone)} must be in both {listing} and {utt2spk}. Add each to the other, or remove it."
+        )
+    recorded = {} if options.recordings is None else _recordings(folder / options.recordings, entries, encoding)
+    columns = {name: found for name in options.columns if (found := _column(folder, name, speakers, encoding))}
     return [
-        Entry(number, file, speakers[name][1], recording=recorded.get(name), id=name)
-        for name, (number, file) in files.items()
+        entry._replace(
+            label=speakers[name][1],
+            recording=recorded.get(name),
+            columns={column: values.get(name, "") for column, values in columns.items()},
+        )
+        for name, entry in entries.items()
     ]
 
 
-def _recordings(path: Path, utterances: Set[str], encoding: str | None) -> dict[str, str]:
+def _file(name: str, line: int, value: str, scp: Path) -> Entry:
+    if command := SPH2PIPE.fullmatch(value):
+        channel = re.search(r"-c\s*(\d)", command[1])
+        return Entry(line, command[2].strip("'\""), "", id=name, span=Span(channel=channel and int(channel[1]) - 1))
+    if value.endswith("|") or value.startswith("|") or value == "-" or re.search(r"\.ark:\d", value):
+        raise UserError(
+            f"Line {line} of {scp} is a command or a part of an archive, which is never run or read: "
+            f"{value[:200]!r}. Write the path of an audio file."
+        )
+    return Entry(line, value, "", id=name)
+
+
+def _segment(name: str, line: int, value: str, recordings: dict[str, Entry], path: Path) -> Entry:
+    try:
+        recording, start, stop, *channel = value.split(maxsplit=3)
+        span = Span(float(start), None if float(stop) in (-1, float("inf")) else float(stop))
+    except ValueError:
+        raise UserError(
+            f"Line {line} of {path} is not a segment: {value[:200]!r}. Write `anna_01 call_7 1.5 4.25`, in seconds."
+        ) from None
+    if recording not in recordings:
+        raise UserError(f"Line {line} of {path} names the recording {recording}, which wav.scp lacks. Add it there.")
+    whole = recordings[recording]
+    own = channel_number(channel[0], line, path) if channel and whole.span.channel is None else whole.span.channel
+    return whole._replace(line=line, id=name, span=checked_span(span._replace(channel=own), line, path))
+
+
+def _recordings(path: Path, utterances: Collection[str], encoding: str | None) -> dict[str, str]:
     found = _by_id(path, "recordings", encoding, "a file in the Kaldi folder with lines of `utterance recording`")
-    if missing := sorted(utterances - found.keys()):
+    if missing := sorted(set(utterances) - found.keys()):
         raise UserError(f"{path} has no recording for {first_few(missing)}. Add a line for each: `anna_01 video_7`.")
-    return {name: recording for name, (_, recording) in found.items()}
+    return {name: value.split()[0] if path.name == "segments" else value for name, (_, value) in found.items()}
+
+
+def _column(folder: Path, name: str, speakers: Values, encoding: str | None) -> dict[str, str]:
+    """By utterance, from utt2NAME or spk2NAME."""
+    if (path := folder / f"utt2{name}").is_file():
+        return {utterance: value for utterance, (_, value) in _by_id(path, "path", encoding).items()}
+    values = _by_id(path, "path", encoding) if (path := folder / f"spk2{name}").is_file() else {}
+    return {utterance: values[speaker][1] for utterance, (_, speaker) in speakers.items() if speaker in values}
 
 
 def _by_id(
     path: Path, option: str, encoding: str | None, wanted: str = "a folder with both wav.scp and utt2spk"
-) -> dict[str, tuple[int, str]]:
-    found: dict[str, tuple[int, str]] = {}
+) -> Values:
+    found: Values = {}
     for number, line in read_lines(path, option, wanted, encoding):
         if len(cells := line.split(maxsplit=1)) != 2:
             raise UserError(f"Line {number} of {path} is not an id and its value: {line[:200]!r}. Add the value.")

@@ -42,11 +42,19 @@ def json_as_csv(text: str, path: Path) -> str:
     if len(values) == 1 and isinstance(values[0], list):
         values = values[0]
     elif len(values) == 1 and isinstance(values[0], dict) and all(isinstance(v, dict) for v in values[0].values()):
-        values = list(values[0].values())
+        values = [_flat(name, record) for name, record in values[0].items()]
     if not all(isinstance(record, dict) for record in values):
         raise UserError(f'{path} must hold a record for each item, such as {{"path": "a/1.jpg", "label": "a"}}.')
     keys = list(dict.fromkeys(key for record in values for key in record))
     return _as_csv([keys, *([record.get(key) for key in keys] for record in values)])
+
+
+def _flat(name: str, record: dict[str, Any]) -> dict[str, Any]:
+    """SpeechBrain puts a span's file, start and stop under `wav`. Those are samples."""
+    if not isinstance(span := record.get("wav"), dict) or "file" not in span:
+        return record
+    bounds = {"start_sample": span.get("start"), "stop_sample": span.get("stop")}
+    return {"id": name} | record | {"wav": span["file"]} | bounds
 
 
 def _sheet(path: Path) -> Iterator[Cells]:

@@ -2,16 +2,18 @@
 
 import csv
 import logging
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 from batchlab.data.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
+from batchlab.data.audio.spans import Span
 from batchlab.data.corpus import PART_NAMES, TEST
-from batchlab.data.formats.entry import Entry
+from batchlab.data.formats.entry import Entry, ListOptions
 from batchlab.data.formats.identification_split import as_identification_split
+from batchlab.data.formats.span_columns import channel_number, read_spans
 from batchlab.data.formats.structured import JSON, PARQUET
 from batchlab.data.formats.text import ANY_SUFFIX, Row, find_delimiter, heading, is_comment, read_text, rows_of
-from batchlab.data.formats.unread_columns import check_unread_columns
 from batchlab.data.image.decoding import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES
 from batchlab.errors import UserError, first_few
 from batchlab.labels import JUNK
@@ -32,6 +34,8 @@ HEADERS = {
     "gallery": "isgallery gallery",
 }
 """For each column, the names that it goes by. Where a table has several of them, the first counts."""
+IDS = ("id", "uttid", "utteranceid", "segmentid", "key")
+BOXES = ("x1", "x2", "y1", "y2")
 ROLES = {"query": (True, False), "gallery": (False, True)}
 FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
 SNIFFED_CHARACTERS, MOST_TITLE_ROWS = 100_000, 10
@@ -39,10 +43,11 @@ ADD_A_HEADER = "Give it a header in which those two columns are called path and 
 Columns = dict[str, int]
 
 
-def read_table(
-    path: Path, option: str = "path", encoding: str | None = None, recordings: str | None = None
-) -> list[Entry]:
-    text = read_text(path, option, "a list or a CSV file of path, label", encoding)
+def read_table(path: Path, option: str = "path", options: ListOptions = ListOptions()) -> list[Entry]:  # noqa: B008
+    text, recordings = (
+        read_text(path, option, "a list or a CSV file of path, label", options.encoding),
+        options.recordings,
+    )
     delimiter = find_delimiter(text[:SNIFFED_CHARACTERS], _suitability)
     try:
         header, rows = _header_and_body(rows_of(text, delimiter), path)
@@ -50,7 +55,7 @@ def read_table(
         raise UserError(f"{path} can't be read as a table ({error}). Check its quotation marks.") from error
     columns = _named(header)
     if recordings is not None:
-        columns["recording"] = _column_of_recordings(header, recordings, path)
+        columns["recording"] = _column_called(header, "recordings", recordings, path)
     rows = _without_comments(rows, columns, delimiter, path)
     if path.suffix.lower() in JSON + PARQUET:  # Their header is no line of the file.
         rows = [(number - 1, cells) for number, cells in rows]
@@ -68,10 +73,36 @@ def read_table(
     entries = [_entry(row, columns, path) for row in rows]
     audio = not entries[0].path.lower().endswith(IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES)
     unread = ["" if place in columns.values() else name for place, name in enumerate(header)]
-    check_unread_columns(unread, [cells for _, cells in rows], path, audio)
+    if audio:
+        entries = _with_spans(entries, unread, rows, path, options)
+    elif box := next((name for name in unread if heading(name) in BOXES), None):
+        warnings.warn(f"{path} has boxes ({box}), and whole files are used.", stacklevel=2)
+    words = list(map(heading, header))
+    if kept := {name: words.index(heading(name)) for name in options.columns if heading(name) in words}:
+        values = ({name: _cell(cells, place) for name, place in kept.items()} for _, cells in rows)
+        entries = [entry._replace(columns=own) for entry, own in zip(entries, values, strict=True)]
     if "camera" in columns and not audio and (recordings is None or columns["recording"] == columns["camera"]):
         entries = _with_cameras(entries, [_cell(cells, columns["camera"]) for _, cells in rows], path)
     return entries if "label" in _named(header) else as_identification_split(entries, path)
+
+
+def _with_spans(
+    entries: list[Entry], header: Sequence[str], rows: Sequence[Row], path: Path, options: ListOptions
+) -> list[Entry]:
+    """A trial list can't name such an item by its file, so it gets the id that the table has for it."""
+    spans = read_spans(header, rows, path, options.span_unit)
+    if options.channels is not None:
+        place = _column_called(header, "channel", options.channels, path)
+        channels = (channel_number(_cell(cells, place), line, path) for line, cells in rows)
+        spans = [span._replace(channel=n) for span, n in zip(spans or [Span()] * len(rows), channels, strict=True)]
+    if spans is None:
+        return entries
+    words = list(map(heading, header))
+    place = next((words.index(name) for name in IDS if name in words), len(header))
+    return [
+        entry._replace(span=span, id=_cell(cells, place) or None)
+        for entry, span, (_, cells) in zip(entries, spans, rows, strict=True)
+    ]
 
 
 def _with_cameras(entries: list[Entry], cameras: list[str], path: Path) -> list[Entry]:
@@ -171,11 +202,11 @@ def _named(header: Sequence[str]) -> Columns:
     return columns
 
 
-def _column_of_recordings(header: Sequence[str], name: str, path: Path) -> int:
+def _column_called(header: Sequence[str], option: str, name: str, path: Path) -> int:
     words = [heading(cell) for cell in header]
     if heading(name) not in words:
         found = f"Its columns are {first_few(header, 12)}" if header else "Give it a header"
-        raise UserError(f"recordings={name} is no column of {path}. {found}.")
+        raise UserError(f"{option}={name} is no column of {path}. {found}.")
     return list(header).index(name) if name in header else words.index(heading(name))
 
 

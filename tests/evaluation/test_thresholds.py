@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_curve
 
-from batchlab.inference.thresholds import Calibration
+from batchlab.evaluation.thresholds import Calibration
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -2,11 +2,11 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from batchlab.evaluation.evaluator import Measured
+from batchlab.evaluation.calibration import LinearCalibration
 from batchlab.evaluation.verification import equal_error_rate, error_rates
 
 FEWEST_FALSE_ACCEPTS = 10
@@ -15,15 +15,25 @@ FEWEST_FALSE_ACCEPTS = 10
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """The scores of each kind of pair, in ascending order. A score that reaches a threshold is accepted."""
+    """The scores of each kind of pair, in ascending order. A score that reaches a threshold is accepted.
+
+    Args:
+        enrolled: One side of each pair is a model of several items.
+    """
 
     targets: np.ndarray
     impostors: np.ndarray
+    enrolled: bool = False
+    _fitted: dict[float, LinearCalibration] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, measured: Measured) -> "Calibration | None":
-        scores, targets = measured.scores, measured.targets
-        return None if scores is None or targets is None else cls(np.sort(scores[targets]), np.sort(scores[~targets]))
+    def of(cls, scores: np.ndarray, targets: np.ndarray, enrolled: bool = False) -> "Calibration":
+        return cls(np.sort(scores[targets]), np.sort(scores[~targets]), enrolled)
+
+    def to_llrs(self, prior: float) -> LinearCalibration:
+        if prior not in self._fitted:
+            self._fitted[prior] = LinearCalibration.fit(self.targets, self.impostors, prior)
+        return self._fitted[prior]
 
     def rates(self, threshold: float) -> tuple[float, float]:
         """Of false accepts and of misses."""

@@ -1,0 +1,88 @@
+"""Starting the loss's classifier from the one that was trained with `model.weights`."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import nn
+
+from batchlab.data.corpus import Items
+from batchlab.errors import UserError
+from batchlab.models.weights import loss_tensors, weights_file
+from batchlab.runs.folder import RunFolder, read_json
+from batchlab.training.checkpoints import read_checkpoint
+
+log = logging.getLogger(__name__)
+
+WESPEAKER_VARIANTS = ("", "@0.9", "@1.1")
+Tensors = Mapping[str, torch.Tensor]
+
+
+class Classifier(NamedTuple):
+    """[classes, dimensions], and [classes]. They are views of the tensors that they were found among."""
+
+    weight: torch.Tensor
+    bias: torch.Tensor | None
+
+
+class Stored(NamedTuple):
+    """A loss's tensors, and each list of classes that their rows may stand for."""
+
+    tensors: Tensors
+    candidates: list[list[str]]
+    remark: str = ""
+
+
+@torch.no_grad()
+def keep_classifier(loss: nn.Module, weights: str, train: Items, classes: list[str], dimensions: int) -> None:
+    """Class by class, by name. `classes` are those of `train` in all its variants."""
+    if (own := _classifier_in(dict(loss.named_parameters()), len(classes), dimensions)) is None:
+        return
+    try:
+        stored = _stored_with(weights_file(weights), train)
+    except (OSError, ValueError, KeyError) as error:
+        log.warning(f"The classifier of {weights} can't be read, so it starts anew: {error}")
+        return
+    found = ((names, _classifier_in(stored.tensors, len(names), dimensions)) for names in stored.candidates)
+    names, earlier = next(((names, earlier) for names, earlier in found if earlier is not None), ([], None))
+    rows = {name: row for row, name in enumerate(names)}
+    kept = [place for place, name in enumerate(classes) if name in rows]
+    if earlier is None or not kept:
+        log.info(f"{weights} has no classifier for these {len(classes):,} classes, so it starts anew.")
+        return
+    for mine, theirs in zip(own, earlier, strict=True):
+        if mine is not None and theirs is not None:
+            mine[kept] = theirs[[rows[classes[place]] for place in kept]].to(mine.dtype)
+    rest = " The others start anew." * (len(kept) < len(classes))
+    log.info(
+        f"Kept the classifier of {weights} for {len(kept):,} of the {len(classes):,} classes.{rest}{stored.remark}"
+    )
+
+
+def _stored_with(path: Path, train: Items) -> Stored:
+    folder, variants = RunFolder(path.parent), train.source.kind.variants
+    if path != folder.weights or not folder.card.exists():
+        names = sorted(map(str, train.classes.tolist()))  # Both toolkits number the speakers so.
+        lists = [[name + suffix for suffix in suffixes for name in names] for suffixes in ([""], WESPEAKER_VARIANTS)]
+        return Stored(loss_tensors(path), lists, " It names none, so they are taken to be the same, in sorted order.")
+    if (checkpoint := read_checkpoint(folder)[0]) is None:
+        raise UserError("it is kept in checkpoint.pt, and the run has none.")
+    classes, metrics = read_json(folder.card)["classes"], read_json(folder.metrics_file)
+    lists = [
+        list(map(str, classes)) if list(suffixes) == [""] else sorted(f"{c}{s}" for s in suffixes for c in classes)
+        for suffixes in ([metrics["variants"]] if "variants" in metrics else [variants, [""]])
+    ]
+    later = f" It is that of step {checkpoint['step']:,}, and the weights are earlier."
+    return Stored(checkpoint["loss"], lists, later * (checkpoint["step"] != metrics.get("best_step")))
+
+
+def _classifier_in(tensors: Tensors, classes: int, dimensions: int) -> Classifier | None:
+    """voxceleb_trainer's and PML's `W` has a column for each class."""
+    for name, tensor in tensors.items():
+        if isinstance(tensor, torch.Tensor) and tensor.ndim == 2 and name.endswith(("weight", "W", "proxies")):
+            weight = tensor.T if name.endswith("W") else tensor
+            if weight.shape == (classes, dimensions):
+                return Classifier(weight, tensors.get(name.removesuffix("weight") + "bias"))
+    return None

@@ -1,0 +1,166 @@
+"""From a table or a Kaldi folder to the items that it lists, each with the file that it means."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from batchlab.data.audio.containers import header_length
+from batchlab.data.audio.spans import Span
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION
+from batchlab.data.files import FileSource
+from batchlab.data.formats.archives import data_folder, is_archive
+from batchlab.data.formats.entry import Entry, ListOptions
+from batchlab.data.formats.kaldi import is_kaldi, read_kaldi
+from batchlab.data.formats.paths import Finder, best_root, is_exact, plain_path, warn_of_loose_matches
+from batchlab.data.formats.table_rows import SUFFIXES, read_table
+from batchlab.data.formats.text import warn_of_near_twins
+from batchlab.data.listing import nfc
+from batchlab.data.source import spread_rows
+from batchlab.errors import UserError, first_few
+from batchlab.labels import text_array
+
+Parts = dict[int, dict[str, Entry]]
+"""For each part, its entries by their whole paths, followed by their spans' suffixes."""
+LENGTH_TOLERANCE = 0.06
+"""In seconds. Lists round a file's length, and decoders of MP3 differ on it."""
+
+
+class Listed(NamedTuple):
+    """Entries by their names below the folder that they share, which are the same wherever the data is kept."""
+
+    home: Path
+    entries: dict[str, Entry]
+
+    @classmethod
+    def of(cls, by_path: Mapping[str, Entry]) -> "Listed":
+        """Spans come in the order that they would have as files named by their ids, in a folder for each class."""
+        home = Path(os.path.commonpath(list({name.rpartition("/")[0] or "/" for name in by_path})))
+        start, has_spans = len(home.as_posix().rstrip("/")) + 1, any(entry.span.suffix for entry in by_path.values())
+
+        def place(name: str) -> tuple[str, str, float]:
+            entry = by_path[name]
+            if not has_spans:
+                return nfc(name), "", 0
+            return f"{entry.label}/{entry.id or ''}", nfc(name.removesuffix(entry.span.suffix)), entry.span.start
+
+        return cls(home, {name[start:]: by_path[name] for name in sorted(by_path, key=place)})
+
+    @property
+    def spans(self) -> dict[tuple[Path, str], Span]:
+        return {(self.home, name): entry.span for name, entry in self.entries.items() if entry.span.suffix}
+
+    @property
+    def ids(self) -> dict[str, str]:
+        """What else a trial list may call an item: its id, or its file's name, where that is no other's."""
+        known = [(entry.id, name) for name, entry in self.entries.items() if entry.id]
+        known += [(nfc(name.removesuffix(span.suffix)), name) for (_, name), span in self.spans.items()]
+        counts = Counter(other for other, _ in known)
+        return {other: nfc(name) for other, name in known if counts[other] == 1}
+
+
+def add_columns(source: FileSource, entries: Mapping[tuple[Path, str], Entry]) -> None:
+    if columns := {name for entry in entries.values() for name in entry.columns}:
+        listed = [entries.get((home, name)) for home, names in source.item_listing() for name in names]
+        source.columns = {
+            name: text_array([entry.columns.get(name, "") if entry else "" for entry in listed]) for name in columns
+        }
+
+
+def is_list(path: Path) -> bool:
+    return is_kaldi(path) or (path.is_file() and not is_archive(path))
+
+
+def all_listed(path: str | Path, root: str | Path | None, options: ListOptions, labelled: bool = True) -> Listed:
+    parts = read_list(path, "path", root, "root", options, labelled)
+    return Listed.of({name: entry for part in parts.values() for name, entry in part.items()})
+
+
+def read_list(
+    given: str | Path,
+    option: str,
+    root: str | Path | None,
+    root_option: str,
+    options: ListOptions,
+    labelled: bool = True,
+) -> Parts:
+    path = Path(given).expanduser().absolute()
+    if path.is_dir() and not is_kaldi(path):
+        raise UserError(f"{option}={given} is a folder without a wav.scp. Name a list, or use dataset=folder.")
+    entries = read_kaldi(path, option, options, labelled) if is_kaldi(path) else read_table(path, option, options)
+    entries = _with_superclasses(entries, path)
+    if options.recordings is not None:  # A camera that saw several classes is a recording of each.
+        entries = [
+            entry._replace(recording=entry.recording and f"{entry.label}/{entry.recording}") for entry in entries
+        ]
+    warn_of_near_twins((entry.label for entry in entries), path, "classes")
+
+    finder, beside = Finder(SUFFIXES), path if path.is_dir() else path.parent
+    roots = [beside, Path.cwd(), *beside.parents[:2]]
+    if root is not None:
+        folder = data_folder(root_option, root)
+        roots = [folder, *folder.parents[:2]] if is_archive(root) else [folder]  # With its lone folders, or without.
+    home = Path(os.path.normpath(best_root(finder, roots, [entries[row].path for row in spread_rows(len(entries))])))
+    found = [finder.find(home, entry.path) for entry in entries]
+    if 2 * len(missing := [entry.path for entry, file in zip(entries, found, strict=True) if not file]) > len(found):
+        raise UserError(
+            f"{len(missing):,} of the {len(found):,} files that {path} names are not in {home}: {first_few(missing)}. "
+            f"Set {root_option}=FOLDER to the folder that its paths start from."
+        )
+    matches = [(entry.path, file) for entry, file in zip(entries, found, strict=True) if file]
+    warn_of_loose_matches([match for match in matches if not is_exact(home, *match)], len(entries), path)
+    # A few missing files are listed later, with those that are unreadable.
+    files = [file or (home / plain_path(entry.path)).as_posix() for entry, file in zip(entries, found, strict=True)]
+    if any(entry.span.stop for entry in entries) and all(map(_is_whole, (e.span for e in entries), map(Path, files))):
+        entries = [entry._replace(span=Span(channel=entry.span.channel)) for entry in entries]
+    return _by_part(entries, [file + entry.span.suffix for entry, file in zip(entries, files, strict=True)], path)
+
+
+def _by_part(entries: Sequence[Entry], files: Sequence[str], path: Path) -> Parts:
+    parts: Parts = {}
+    firsts: dict[str, Entry] = {}
+    repeats = []
+    for entry, file in zip(entries, files, strict=True):
+        if (first := firsts.setdefault(file, entry)).label != entry.label:
+            raise UserError(
+                f"Lines {first.line} and {entry.line} of {path} give {entry.path} two labels, "
+                f"{first.label} and {entry.label}. Keep one."
+            )
+        part = parts.setdefault(TRAIN if entry.part is None else entry.part, {})
+        if (earlier := part.setdefault(file, entry)) is not entry:
+            if earlier.roles and entry.roles and earlier.roles != entry.roles:
+                part[file] = entry._replace(roles=(True, True))
+            else:
+                repeats.append(entry.path)
+    if repeats:
+        warnings.warn(f"{path} lists {first_few(repeats)} more than once. Each is used once.", stacklevel=2)
+    if TEST not in parts and any(entry.roles for entry in parts.get(VALIDATION, {}).values()):
+        parts[TEST] = parts.pop(VALIDATION)  # open-metric-learning's name for what it reports on.
+    return parts
+
+
+def _with_superclasses(entries: list[Entry], path: Path) -> list[Entry]:
+    """A label under two superclasses is two classes, except in a table of queries, whose labels stand alone."""
+    if not any(entry.superclass for entry in entries):
+        return entries
+    if blank := next((entry for entry in entries if not entry.superclass), None):
+        raise UserError(f"Line {blank.line} of {path} has no superclass. Give it one, or remove the column.")
+    first: dict[str, str | None] = {}
+    split = sorted({e.label for e in entries if first.setdefault(e.label, e.superclass) != e.superclass})
+    if not split:
+        return entries
+    alone = any(entry.roles for entry in entries)
+    outcome = "Each keeps its first" if alone else "Each is another class under each"
+    warnings.warn(f"{path} has labels under several superclasses: {first_few(split)}. {outcome}.", stacklevel=2)
+    if alone:
+        return [entry._replace(superclass=first[entry.label]) for entry in entries]
+    return [entry._replace(label=f"{entry.superclass}/{entry.label}") for entry in entries]
+
+
+def _is_whole(span: Span, file: Path) -> bool:
+    """SpeechBrain's and NeMo's lists give a whole file the span from 0 to its end."""
+    if span.start or span.stop is None or (header := header_length(file)) is None:
+        return not span.start
+    return abs((span.frames(header[1])[1] or 0) - header[0]) < LENGTH_TOLERANCE * header[1]

@@ -1,0 +1,82 @@
+"""From scores to log-likelihood ratios, and how far such ratios can be trusted (Brümmer and du Preez, 2006)."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import isotonic_regression, minimize
+from scipy.special import expit, logit, xlogy
+
+from batchlab.evaluation.verification import check_operating_points, checked_scores, error_rates
+
+CALIBRATION_KEYS = ("cllr", "min_cllr", "act_dcf")
+
+
+class LinearCalibration(NamedTuple):
+    """`scale * score + shift` is the natural logarithm of how much likelier the score is for a target."""
+
+    scale: float
+    shift: float
+
+    @classmethod
+    def fit(cls, targets: np.ndarray, impostors: np.ndarray, prior: float) -> "LinearCalibration":
+        """Logistic regression, in which the targets weigh `prior` together, as in BOSARIS.
+
+        The labels are softened by Laplace's rule, as Platt's are, so that it is finite where no pair is mistaken.
+        """
+        scores, counts = np.concatenate([targets, impostors]).astype(float), [len(targets), len(impostors)]
+        weights = np.repeat([prior / counts[0], (1 - prior) / counts[1]], counts)
+        labels = np.repeat([1 - 1 / (counts[0] + 2), 1 / (counts[1] + 2)], counts)
+        centre, spread = scores.mean(), scores.std()
+        if not spread:
+            return cls(0.0, 0.0)
+        inputs = np.stack([(scores - centre) / spread, np.ones(len(scores))])
+
+        def cost(line: np.ndarray) -> tuple[float, np.ndarray]:
+            odds = line @ inputs
+            return weights @ (_softplus(odds) - labels * odds), inputs @ (weights * (expit(odds) - labels))
+
+        def curvature(line: np.ndarray) -> np.ndarray:
+            chances = expit(line @ inputs)
+            return (inputs * (weights * chances * (1 - chances))) @ inputs.T
+
+        options = {"gtol": 1e-7 * prior, "initial_trust_radius": 10}
+        line = minimize(cost, [0, logit(prior)], jac=True, hess=curvature, method="trust-exact", options=options).x
+        return cls(float(line[0] / spread), float(line[1] - line[0] * centre / spread - logit(prior)))
+
+    def __call__(self, scores: Any) -> Any:
+        return self.scale * np.asarray(scores, float) + self.shift
+
+
+def calibration_metrics(llrs: Any, targets: Any, target_prior: float = 0.05, weights: Any = None) -> dict[str, float]:
+    """Cllr in bits, the least that any rising map of the ratios could make it, and the DCF of Bayes' decisions.
+
+    Args:
+        llrs: A natural log-likelihood ratio for each pair.
+        weights: As for `verification_metrics`.
+    """
+    check_operating_points([], target_prior)
+    lowest, (llrs, targets) = min_cllr(llrs, targets, weights), checked_scores(llrs, targets)
+    weights = np.ones(len(llrs)) if weights is None else np.asarray(weights, float)
+
+    def means(of_targets: np.ndarray, of_impostors: np.ndarray) -> np.ndarray:
+        sides = (of_targets, weights[targets]), (of_impostors, weights[~targets])
+        return np.array([np.average(values, weights=shares) for values, shares in sides])
+
+    own, others, threshold = llrs[targets].astype(float), llrs[~targets].astype(float), -logit(target_prior)
+    cllr = means(_softplus(-own), _softplus(others)).mean() / math.log(2)
+    cost = means(own < threshold, others >= threshold) @ [target_prior, 1 - target_prior]
+    values = cllr, lowest, cost / min(target_prior, 1 - target_prior)
+    return dict(zip(CALIBRATION_KEYS, map(float, values), strict=True))
+
+
+def min_cllr(scores: Any, targets: Any, weights: Any = None) -> float:
+    """It depends only on the scores' order, so they need no calibration."""
+    false_accepts, misses = error_rates(scores, targets, weights)
+    own, others = -np.diff(misses), np.diff(false_accepts)  # Each distinct score's share of each kind, best first.
+    chances = isotonic_regression(own / (own + others), weights=own + others, increasing=False).x
+    return float(abs(xlogy(own, chances).sum() + xlogy(others, 1 - chances).sum()) / (2 * math.log(2)))
+
+
+def _softplus(values: np.ndarray) -> np.ndarray:
+    return np.maximum(values, 0) + np.log1p(np.exp(-np.abs(values)))

@@ -1,0 +1,170 @@
+"""Which pairs of a held-out set are verified, and the metrics of their scores."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from batchlab.data.corpus import EvaluationSet, Trials
+from batchlab.errors import UserError
+from batchlab.evaluation.calibration import calibration_metrics, min_cllr
+from batchlab.evaluation.folds import check_folds, grid_accuracies, pair_accuracy
+from batchlab.evaluation.groups import Grouping, rates_by_group
+from batchlab.evaluation.pairs import Pairs, choose_pairs
+from batchlab.evaluation.resampling import ErrorCurve
+from batchlab.evaluation.settings import EvaluationSettings
+from batchlab.evaluation.thresholds import Calibration
+from batchlab.evaluation.verification import check_operating_points, verification_keys, verification_metrics
+
+Metrics = dict[str, Any]
+TEMPLATE_FARS = (1e-4, 1e-5)
+"""IJB's operating points, which templates get where they have the impostor pairs for them."""
+DOMINANT_SHARE, DOMINANT_FACTOR = 0.2, 4
+"""A class dominates if it has this share of the target pairs, and so many times an even share."""
+
+
+class Verifier:
+    """A side of a pair is an item, or else a template. Without pairs of both kinds, `pairs` is None.
+
+    Attributes:
+        items_of_sides: Each side's item, or one of its items.
+        labels: Each side's class, unless the trials do not bear the classes out.
+    """
+
+    def __init__(
+        self, items: EvaluationSet, trials: Trials | None, settings: EvaluationSettings, seed: int, folds: int | None
+    ) -> None:
+        check_operating_points(settings.far, settings.target_prior)
+        self._items, self.trials, self.settings, self._seed, self._folds = items, trials, settings, seed, folds
+        self.templates = None if trials is None else trials.templates
+        self.items_of_sides = np.arange(len(items)) if self.templates is None else self.templates.first_items
+        self._grid = items.threshold_grid and not settings.as_norm  # It is one of distances.
+        self.pairs, self.labels = self._pairs_and_labels()
+        if self.pairs is not None and settings.balance_classes and self.labels is None:
+            raise UserError(
+                f"balance_classes=true needs classes, and the {items.name} trials have none that agree with their "
+                "labels. Use balance_classes=false."
+            )
+        if self.pairs is not None and self.templates is not None and not self.templates.enrolled:
+            reached = [far for far in TEMPLATE_FARS if far * (~self.pairs.targets).sum() >= 1]
+            self.settings = replace(settings, far=list(dict.fromkeys([*settings.far, *reached])))
+        if folds is not None:
+            if trials is None or trials.targets is None:
+                raise UserError(f"folds={folds} cuts a labelled trial list. Set dataset.trials=FILE, or folds=auto.")
+            if not self._grid or folds > len(trials.targets):
+                check_folds(trials.targets, folds)
+
+    @property
+    def keys(self) -> list[str]:
+        return ([] if self.pairs is None else verification_keys(self.settings.far)) + ["pair_accuracy"] * bool(
+            self._folds
+        )
+
+    @property
+    def enrols(self) -> bool:
+        return self.templates is not None and self.templates.enrolled
+
+    def dominant_class(self) -> tuple[str, float] | None:
+        """One that all but decides the metrics, and its share of the target pairs."""
+        if self.pairs is None or self.settings.balance_classes or self.labels is None:
+            return None
+        counts = np.bincount(self.labels[self.pairs.left[self.pairs.targets]])
+        share = counts.max() / counts.sum()
+        dominates = share >= max(DOMINANT_SHARE, DOMINANT_FACTOR / np.count_nonzero(counts))
+        return (str(self._items.classes[counts.argmax()]), float(share)) if dominates else None
+
+    def metrics(self, scores: np.ndarray) -> Metrics:
+        settings, metrics = self.settings, dict[str, Any]()
+        if self.pairs is not None:
+            options = settings.far, settings.target_prior, settings.eer, self._weights()
+            metrics |= verification_metrics(scores, self.pairs.targets, *options)
+        if self._folds and self.trials is not None and self.trials.targets is not None:
+            metrics |= _over_folds(scores, self.trials.targets, self._folds, self._grid)
+        return metrics
+
+    def test_metrics(
+        self, scores: np.ndarray, calibration: Calibration | None, groups: Mapping[str, np.ndarray]
+    ) -> Metrics:
+        """Those that only a test set gets. `calibration` is from other pairs, and `groups` have a value an item."""
+        if (pairs := self.pairs) is None:
+            return {}
+        settings, metrics = self.settings, dict[str, Any]()
+        if calibration is None:
+            metrics["min_cllr"] = min_cllr(scores, pairs.targets, self._weights())
+        else:
+            if self.enrols != calibration.enrolled:
+                warnings.warn(
+                    f"Of the {self._items.name} trials and the pairs that calibrate them, only one kind has enrolled "
+                    "models. Those score higher, so cllr and act_dcf are pessimistic.",
+                    stacklevel=2,
+                )
+            llrs = calibration.to_llrs(settings.target_prior)(scores)
+            metrics |= calibration_metrics(llrs, pairs.targets, settings.target_prior, self._weights())
+        if groups:
+            threshold = (calibration or Calibration.of(scores, pairs.targets)).at_equal_error()
+            metrics["groups"] = {
+                name: rates_by_group(
+                    self._grouping(values, pairs), pairs, scores, self.labels, threshold, settings, self._seed
+                )
+                for name, values in groups.items()
+            }
+        return metrics
+
+    def curve(self, scores: np.ndarray) -> ErrorCurve | None:
+        if self.pairs is None:
+            return None
+        labels = np.zeros(len(self.items_of_sides), int) if self.labels is None else self.labels
+        curve = ErrorCurve.of(scores, self.pairs, labels)
+        return curve.balanced() if self.settings.balance_classes else curve
+
+    def describe(self) -> dict[str, Any]:
+        settings, description = self.settings, dict[str, Any]()
+        if self.templates is not None:
+            description |= {"score": "cosine", "templates": len(self.items_of_sides)}
+            description |= {"enrolled": True} if self.enrols else {}
+        if self._folds:
+            description |= {"folds": self._folds} | ({"fold_thresholds": "insightface"} if self._grid else {})
+        if self.pairs is not None:
+            description |= {**self.pairs.describe(), "eer": settings.eer, "target_prior": settings.target_prior}
+        elif self.trials is not None and self.trials.targets is None:
+            description |= {"pairs": "trial list", "unlabelled_pairs": len(self.trials.left)}
+        return description
+
+    def _pairs_and_labels(self) -> tuple[Pairs | None, np.ndarray | None]:
+        items, trials, settings = self._items, self.trials, self.settings
+        labels, has_both = items.labels[self.items_of_sides], 1 < len(items.classes) < len(items)
+        if trials is None:
+            options = settings.max_pairs, self._seed, settings.balance_classes
+            return choose_pairs(labels, items.recordings, *options) if has_both else None, labels
+        if (targets := trials.targets) is None:
+            return None, None
+        pairs = Pairs(trials.left, trials.right, targets, {"pairs": "trial list"})
+        agree = has_both and ((labels[trials.left] == labels[trials.right]) == targets).all()
+        return pairs if targets.any() and not targets.all() else None, labels if agree else None
+
+    def _weights(self) -> np.ndarray | None:
+        if self.pairs is None or self.labels is None or not self.settings.balance_classes:
+            return None
+        return self.pairs.class_weights(self.labels)
+
+    def _grouping(self, values: np.ndarray, pairs: Pairs) -> Grouping:
+        if values.dtype.kind != "f":
+            return Grouping.by_both_sides(values[self.items_of_sides], pairs)
+        templates = self.templates
+        seconds = values if templates is None else np.bincount(templates.templates, values[templates.items])
+        return Grouping.by_shorter_side(seconds, pairs)
+
+
+def _over_folds(scores: np.ndarray, targets: np.ndarray, folds: int, grid: bool) -> Metrics:
+    if not grid:
+        accuracy, error = pair_accuracy(scores, targets, folds)
+        return {"pair_accuracy": accuracy, "standard_errors": {"pair_accuracy": error}}
+    accuracies = grid_accuracies(scores, targets, folds)
+    return {
+        "pair_accuracy": float(accuracies.mean()),
+        "standard_errors": {"pair_accuracy": float(accuracies.std(ddof=1) / math.sqrt(folds))},
+        "standard_deviations": {"pair_accuracy": float(accuracies.std())},
+    }

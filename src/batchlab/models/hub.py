@@ -1,0 +1,76 @@
+"""Pretrained networks through transformers, which is imported only here. No code that comes with one is run."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from batchlab.errors import UserError, first_few, first_line
+
+PREPROCESSING = ("do_normalize", "sampling_rate", "image_mean", "image_std")
+WITHOUT_OWN_AUGMENTATION = {"layerdrop": 0.0, "mask_time_prob": 0.0, "mask_feature_prob": 0.0}
+"""A skipped layer would be missing from the weighted sum."""
+
+
+def read_architecture(name: str) -> dict[str, Any]:
+    """All that builds the network again without the Hub: its `config`, and its `preprocessing`."""
+    with _reading(name) as transformers:
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).to_dict()
+        preprocessor = transformers.FeatureExtractionMixin.get_feature_extractor_dict(name)[0]
+    config |= {key: value for key, value in WITHOUT_OWN_AUGMENTATION.items() if key in config}
+    preprocessing = {key: preprocessor[key] for key in PREPROCESSING if key in preprocessor}
+    return {"config": _without_code(config), "preprocessing": preprocessing}
+
+
+def build_network(name: str, config: Mapping[str, Any], pretrained: bool) -> Any:
+    with _reading(name) as transformers:
+        options = {"dtype": torch.float32, "trust_remote_code": False}
+        built = transformers.AutoConfig.for_model(**_without_code(config))
+        if not pretrained:
+            return transformers.AutoModel.from_config(built, **options)
+        network, report = transformers.AutoModel.from_pretrained(
+            name, config=built, output_loading_info=True, **options
+        )
+    if missing := sorted(key for key in report["missing_keys"] if "pooler.dense" not in key):
+        raise UserError(f"name={name} has no weights for {first_few(missing)}. Name another model.")
+    return network
+
+
+def whisper_filters(n_mels: int) -> torch.Tensor:
+    """[bins, mels]"""
+    with _reading("whisper") as transformers:
+        return torch.from_numpy(transformers.WhisperFeatureExtractor(n_mels).mel_filters)
+
+
+def _without_code(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Some keys name kernels or classes to fetch. A classifier's labels are many, and of no use."""
+    unwanted = ("implementation", "auto_map", "quantization", "id2label", "label2id")
+    return {
+        key: _without_code(value) if isinstance(value, Mapping) else value
+        for key, value in config.items()
+        if not key.startswith("_") and not any(word in key for word in unwanted)
+    }
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[Any]:
+    try:
+        import transformers
+    except ImportError as error:
+        raise UserError("This model needs transformers. Install it: pip install 'batchlab[huggingface]'") from error
+    logging = transformers.utils.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()  # It lists each weight of the heads that are left out.
+    logging.disable_progress_bar()
+    try:
+        yield transformers
+    except Exception as error:  # The Hub's client, its HTTP library and each architecture have errors of their own.
+        raise UserError(
+            f"transformers could not load name={name} ({first_line(error)}). Check the network, and name a model of "
+            "the Hugging Face Hub, or a folder with its config.json, preprocessor_config.json and weights."
+        ) from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
