@@ -39,7 +39,7 @@ sampler:
   across_recordings: false  # Take a group's items from different recordings, videos or cameras, where the data has them.
 
 model:
-  weights: null  # Start from this file.
+  weights: null  # Start from this run or file.
   backbone_lr_factor: 1  # The rate of a model's backbone, as a share of optimizer.lr. 0 freezes its parameters.
   freeze_batch_norm: false  # Keep the statistics, scales and shifts that the weights came with.
 
@@ -74,7 +74,7 @@ evaluation:
   batch_size: 256
   recall_at: [1, 5, 10]
   far: [0.01, 0.001]  # The false accept rates at which the true accept rate is given.
-  target_prior: 0.05  # For minDCF.
+  target_prior: 0.05  # For the DCFs, and for calibration.
   eer: interpolated  # Or closest: the larger error rate where the two are closest, as voxceleb_trainer has it.
   max_pairs: 1000000  # Verification scores all pairs up to this many, and a fixed sample beyond.
   balance_classes: false  # Every class weighs the same in the verification metrics, however many pairs it has.

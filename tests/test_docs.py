@@ -24,7 +24,7 @@ PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 FILE_NAME = re.compile(r"# (\S+\.(?:py|yaml))")
 ELSEWHERE = re.compile(
-    r"experiment=(omni|lfw|orl|vgg|sop|vox|speech|market)|dataset=(omniglot|cub|recordio|shards)|\.align=|\.bin|^torchrun"
+    r"experiment=(omni|lfw|orl|vgg|sop|vox|speech|market)|dataset=(omniglot|cub|recordio|shards|vox)|\.align=|\.bin|^torchrun"
 )
 """Commands that need a published dataset or several processes. Other tests run their like."""
 
@@ -67,6 +67,16 @@ def examples(tmp_path_factory):
             path.parent.mkdir(parents=True, exist_ok=True)
             soundfile.write(path, rng.uniform(-0.1, 0.1, 4000), 16000)
     (home / "trials.txt").write_text("1 a/0.wav a/1.wav\n0 a/0.wav b/0.wav\n")
+    (home / "speakers.csv").write_text(
+        "speaker,gender\n" + "".join(f"{p},{'fm'[n % 2]}\n" for n, p in enumerate(people))
+    )
+    for part in ("train", "test"):
+        (folder := home / "kaldi" / part).mkdir(parents=True)
+        clips = {f"{path.parent.name}_{path.stem}": path.relative_to(home) for path in (home / part).glob("*/*.wav")}
+        (folder / "wav.scp").write_text("".join(f"{name} {path}\n" for name, path in clips.items()))
+        (folder / "segments").write_text("".join(f"{name} {name} 0.01 0.24\n" for name in clips))
+        (folder / "utt2spk").write_text("".join(f"{name} {path.parent.name}\n" for name, path in clips.items()))
+    (home / "kaldi/trials").write_text("a_0 a_1 target\na_0 b_0 nontarget\n")
     return home
 
 

@@ -1,6 +1,7 @@
 # @package _global_
 # ResNetSE34L with AM-softmax (Chung et al., 2020).
 # Not run at full size with batchlab. It deviates or guesses here:
+#   - The published models saw at most 100 clips of a speaker an epoch. The 500 here is the default of the current code.
 #   - The last weights are tested. The paper appears to report the best epoch on the test list.
 #   - The sampler fills more batches from the same clips than voxceleb_trainer's, so an epoch is about 3% longer.
 #   - A clip shorter than a test crop gets one crop. There, the last of its ten starts one sample later.

@@ -1,7 +1,9 @@
 # @package _global_
-# ResNetSE34L with the angular prototypical loss (Chung et al., 2020). Published: EER 2.1792%.
+# ResNetSE34L with the angular prototypical loss (Chung et al., 2020). Published: EER 2.1792%,
+# on the uncleaned list, veri_test.txt.
 # Not run at full size with batchlab. It deviates or guesses here:
 #   - The batch is the paper's 400 speakers x 2. The repository's own config file has 200 x 2.
+#   - The published models saw at most 100 clips of a speaker an epoch. The 500 here is the default of the current code.
 #   - The last weights are tested. The paper appears to report the best epoch on the test list.
 #   - The sampler fills more batches from the same clips than voxceleb_trainer's, so an epoch is about 3% longer.
 #   - A clip shorter than a test crop gets one crop. There, the last of its ten starts one sample later.

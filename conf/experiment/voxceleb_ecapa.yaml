@@ -1,7 +1,8 @@
 # @package _global_
-# WeSpeaker's ECAPA-TDNN with 512 channels. Published: EER 1.069% on the cleaned list.
+# After WeSpeaker's ECAPA-TDNN with 512 channels. To reproduce that, use experiment=voxceleb_wespeaker_ecapa.
 # Not run at full size with batchlab. It deviates or guesses here:
 #   - An epoch has every clip at all three speeds, where WeSpeaker draws one. So all counts of epochs are a third.
+#     The margin rises one of WeSpeaker's epochs later than there.
 #   - The batch is that of two devices, and batch norm sees all of it.
 #   - The rate is the 0.1 of WeSpeaker's config. Its trainer multiplies that by the batch size over 64.
 #   - The last weights are tested, not the average of the last ten checkpoints.

@@ -1,8 +1,10 @@
 # @package _global_
-# ResNetSE34V2 with softmax and angular prototypes, and augmentation (Kwon et al., 2021). Published: EER 1.0180%.
+# ResNetSE34V2 with softmax and angular prototypes, and augmentation (Kwon et al., 2021). Published: EER 1.0180%,
+# on the uncleaned list, veri_test.txt.
 # Not run at full size with batchlab. It deviates or guesses here:
 #   - No official recipe is public. These settings are a user's, who reported 1.18%.
-#   - The rate of 0.001 and the cap of 500 clips are guessed from the other recipes.
+#   - The rate of 0.001 is guessed from the other recipes.
+#   - The published models saw at most 100 clips of a speaker an epoch. The 500 here is the default of the current code.
 #   - Noise is cut from anywhere in MUSAN's files, not from pieces of 5 seconds.
 #   - The last weights are tested. The paper appears to report the best epoch on the test list.
 #   - The sampler fills more batches from the same clips than voxceleb_trainer's, so an epoch is about 3% longer.

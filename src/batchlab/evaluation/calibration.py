@@ -10,6 +10,8 @@ from scipy.special import expit, logit, xlogy
 from batchlab.evaluation.verification import check_operating_points, checked_scores, error_rates
 
 CALIBRATION_KEYS = ("cllr", "min_cllr", "act_dcf")
+BINS = 4096
+"""So narrow that a fit to their means is the fit to a million scores, to about five digits."""
 
 
 class LinearCalibration(NamedTuple):
@@ -24,9 +26,9 @@ class LinearCalibration(NamedTuple):
 
         The labels are softened by Laplace's rule, as Platt's are, so that it is finite where no pair is mistaken.
         """
-        scores, counts = np.concatenate([targets, impostors]).astype(float), [len(targets), len(impostors)]
-        weights = np.repeat([prior / counts[0], (1 - prior) / counts[1]], counts)
-        labels = np.repeat([1 - 1 / (counts[0] + 2), 1 / (counts[1] + 2)], counts)
+        (own, own_shares), (others, other_shares) = _histogram(targets), _histogram(impostors)
+        scores, weights = np.r_[own, others], np.r_[prior * own_shares, (1 - prior) * other_shares]
+        labels = np.repeat([1 - 1 / (len(targets) + 2), 1 / (len(impostors) + 2)], [len(own), len(others)])
         centre, spread = scores.mean(), scores.std()
         if not spread:
             return cls(0.0, 0.0)
@@ -76,6 +78,14 @@ def min_cllr(scores: Any, targets: Any, weights: Any = None) -> float:
     own, others = -np.diff(misses), np.diff(false_accepts)  # Each distinct score's share of each kind, best first.
     chances = isotonic_regression(own / (own + others), weights=own + others, increasing=False).x
     return float(abs(xlogy(own, chances).sum() + xlogy(others, 1 - chances).sum()) / (2 * math.log(2)))
+
+
+def _histogram(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean score in each bin that has any, and its share of them."""
+    scores = scores.astype(float)
+    bins = ((scores - scores.min()) * (BINS / (np.ptp(scores) or 1))).astype(int)
+    counts = np.bincount(bins)
+    return np.bincount(bins, scores)[counts > 0] / counts[counts > 0], counts[counts > 0] / len(scores)
 
 
 def _softplus(values: np.ndarray) -> np.ndarray:

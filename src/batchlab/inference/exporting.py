@@ -78,8 +78,9 @@ def export_onnx(network: nn.Module, card: ModelCard, path: Path) -> float:
             "The model must compute the same for every size of input, and draw nothing at random."
         )
     write_atomically(path, content)
-    left_out = {"dataset.transform": card.inputs.transform, "evaluation.crops": card.evaluation.crops}
-    for key, value in (left_out | {"evaluation.as_norm": card.evaluation.as_norm}).items():
+    left_out = {"dataset.transform": card.inputs.transform, "dataset.vad": card.inputs.vad}
+    scoring = {"evaluation.crops": card.evaluation.crops, "evaluation.as_norm": card.evaluation.as_norm}
+    for key, value in (left_out | scoring).items():
         if value:
             warnings.warn(f"{key} is not part of {path}. To get the run's scores, apply it yourself.", stacklevel=3)
     if card.inputs.alignment is not None:

@@ -41,7 +41,9 @@ class SmallTDNN(SpeakerModel):
 def _convolved(layer: nn.Conv1d, frames: torch.Tensor) -> torch.Tensor:
     """On [items, frames, channels], a layout that CPUs are faster at, and that only 2-D convolutions keep."""
     geometry = (1, *layer.stride), (0, int(layer.padding[0])), (1, *layer.dilation)
-    return F.conv2d(frames.unsqueeze(1).permute(0, 3, 1, 2), layer.weight[:, :, None], layer.bias, *geometry).squeeze(2).mT
+    return (
+        F.conv2d(frames.unsqueeze(1).permute(0, 3, 1, 2), layer.weight[:, :, None], layer.bias, *geometry).squeeze(2).mT
+    )
 
 
 def _by_frame(norm: nn.Module, frames: torch.Tensor) -> torch.Tensor:

@@ -11,7 +11,8 @@ import yaml
 from sklearn.metrics import roc_curve
 
 import batchlab
-from batchlab.config.compose import config_groups
+from batchlab.config.compose import compose, config_groups, plain_values
+from batchlab.config.validate import Config
 from batchlab.data import speechocean762
 from batchlab.data.splits import split_corpus
 from batchlab.models import ResNetSE34L
@@ -183,3 +184,22 @@ def test_the_real_speechocean762_has_its_counts(real_data):
     assert [(len(part), len(part.classes)) for part in (splits.train, splits.test)] == [(2500, 125)] * 2
     assert (len(splits.test.trials.targets), splits.test.trials.targets.sum()) == (20_000, 10_000)
     assert len(np.unique(splits.train.superclasses)) == 4
+
+
+@pytest.mark.parametrize("recipe", ["ecapa", "resnet34"])
+def test_wespeakers_recipes_train_with_its_rate_and_its_margin(data, tmp_path, monkeypatch, recipe):
+    monkeypatch.setattr("batchlab.training.loop.BATCHES_FOR_BATCH_NORM", 1)
+    name = f"experiment=voxceleb_wespeaker_{recipe}"
+    small = ["batch_size=4", "model.width=8", "trainer.steps=10", "trainer.eval_every=1", "evaluation.as_norm=5"]
+    result = batchlab.train(name, f"dataset.root={data}", *SHORT, *small, *sounds(data), folder=tmp_path)
+    assert (result["choices"]["model"].count(recipe), result["protocol"]["test"]["as_norm"]) == (1, 5)
+
+    config, epoch = Config(plain_values(compose([name])), {}), 4265  # WeSpeaker's steps in one of its 150 epochs.
+    schedule = config.component("schedule").build(total_steps=150 * epoch, steps_per_epoch=3 * epoch)
+    loss = config.component("loss").build(embedding_dim=2, num_classes=2)
+    for step in (epoch * np.array([3, 18.9, 19.5, 30, 39, 149])).astype(int):
+        rate = 256 / 64 * min(1, step / (6 * epoch)) * 0.1 * (0.00005 / 0.1) ** (step / (150 * epoch))
+        assert config.values["optimizer"]["lr"] * schedule(step) == pytest.approx(rate, rel=1e-3)
+        loss.set_progress(step / (3 * epoch))
+        share = np.clip((step / epoch - 19) / 20, 0, 1)
+        assert loss.margin == pytest.approx(0.2 * (1 - 0.001**share), abs=3e-4)
