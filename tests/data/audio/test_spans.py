@@ -88,7 +88,7 @@ def records(*rows):
             "a.json",
             records(
                 {
-                    "a": {"wav": {"file": "call.wav", "start": 8000, "stop": 16000}, "spk_id": "anna"},
+                    "a": {"wav": {"file": "{data_root}/call.wav", "start": 8000, "stop": 16000}, "spk_id": "anna"},
                     "b": {"wav": {"file": "call.wav", "start": 16000, "stop": 48000}, "spk_id": "ben"},
                 }
             ),

@@ -69,7 +69,7 @@ class Finder:
 
 
 def plain_path(written: str) -> str:
-    path = written.replace("\\", "/")
+    path = re.sub(r"^(\$data_root|\{data_root\})/+", "", written.replace("\\", "/"))  # SpeechBrain's placeholder.
     return f"{Path.home().as_posix()}{path[1:]}" if path.startswith("~/") else path
 
 
