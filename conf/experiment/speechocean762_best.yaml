@@ -23,11 +23,11 @@ loss:
   margin: 0.15
 
 trainer:
-  steps: 7600
+  steps: 7000
   eval_every: 1000
   checkpoint_every: 500
 
 large_margin:
-  steps: 1400
+  steps: 1200
   crop_frames: 100
   margin: 0.3
