@@ -135,3 +135,8 @@ def wait_for(condition, process=None):
 def python(*arguments, cwd=REPOSITORY, **options):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=300, **options)
+
+
+def uncalibrated(scores):
+    """The metrics that need no validation data."""
+    return {name: value for name, value in scores.items() if name not in ("cllr", "act_dcf")}

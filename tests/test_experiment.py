@@ -1,5 +1,7 @@
 """Whole runs, in this process."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -9,13 +11,13 @@ from torch.utils.data import TensorDataset
 import batchlab
 from batchlab.config.compose import config_groups
 from batchlab.data import in_memory
-from tests.support import history, losses, metrics, write_images
+from tests.support import history, losses, metrics, uncalibrated, write_images
 
 pytestmark = pytest.mark.slow
 GROUPS = config_groups()
-FOR_AUDIO = ("tdnn", "ecapa_tdnn", "resnetse34l", "resnetse34v2", "musan", "specaugment")
+TESTED_ELSEWHERE = "tdnn|ecapa|resnetse|speaker|musan|specaugment|onnx|huggingface"
 FOR_IMAGES = {
-    group: [name for name in GROUPS[group] if name not in (*FOR_AUDIO, "onnx")] for group in ("model", "augment")
+    group: [name for name in GROUPS[group] if not re.search(TESTED_ELSEWHERE, name)] for group in ("model", "augment")
 }
 
 
@@ -125,7 +127,7 @@ def test_given_folders_are_used_and_scoring_needs_no_training_data(train, tmp_pa
     trained = train(*settings, f"dataset.root={tmp_path}/a", f"dataset.validation={tmp_path}/b", "trainer.steps=2")
     assert [trained["protocol"][part]["items"] for part in ("validation", "test")] == [20, 24]
     scored = train(*settings, "trainer.steps=0", f"model.weights={tmp_path}/run/weights.safetensors", name="scored")
-    assert scored["test"] == trained["test"]
+    assert scored["test"] == uncalibrated(trained["test"])
     with pytest.raises(batchlab.UserError, match="no training data"):
         train(*settings, name="refused")
 

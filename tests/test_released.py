@@ -154,7 +154,8 @@ def test_a_run_of_format_1_gives_its_answers_and_its_scores(run):
     model, expected = batchlab.load(run), json.loads((STORED / "format1/answers.json").read_text())
     found = model.verify("pictures/kind0/0.pgm", "pictures/kind1/4.pgm")
     assert (found.score, found.threshold) == pytest.approx((expected["score"], expected["threshold"]), abs=1e-5)
-    assert model.evaluate()["test"] == pytest.approx(metrics(run)["test"], abs=1e-3)
+    stored, again = metrics(run)["test"], model.evaluate()["test"]
+    assert {name: again[name] for name in stored} == pytest.approx(stored, abs=1e-3)
 
 
 def test_a_run_of_format_1_is_reported_and_resumes(run):

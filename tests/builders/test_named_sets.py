@@ -14,7 +14,7 @@ from batchlab import UserError
 from batchlab.data.image.alignment import LANDMARKS
 from batchlab.evaluation.folds import grid_accuracies
 from tests.packing import encoded, picture, write_bin, write_faces
-from tests.support import history, write_images
+from tests.support import history, uncalibrated, write_images
 
 SMALL = "dataset.image_size=12", "trainer.steps=2", "batch_size=8"
 
@@ -85,7 +85,8 @@ def test_they_are_scored_again_by_evaluate_or_with_no_training_data(faces, tmp_p
     assert model.evaluate(f"+dataset.test_sets.c={root}/b.bin")["test_sets"] == expected
     words = "dataset=folder", "dataset.image_size=12", f"+dataset.test_sets.c={root}/b.bin"
     weights = f"model.weights={root}/run/weights.safetensors"
-    assert batchlab.train(*words, weights, "trainer.steps=0", folder=tmp_path / "a")["test_sets"] == expected
+    scored = batchlab.train(*words, weights, "trainer.steps=0", folder=tmp_path / "a")
+    assert scored["test_sets"] == {"c": uncalibrated(expected["c"])}
     with pytest.raises(UserError, match="No data is named"):
         batchlab.train(*words, folder=tmp_path / "b")
 

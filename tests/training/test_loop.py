@@ -13,6 +13,7 @@ from batchlab import UserError
 from batchlab.compute.devices import Compute
 from batchlab.data import ImageAugment, NoAugment, in_memory
 from batchlab.data.loader import Batch, Loader
+from batchlab.evaluation.embedding import Embedder
 from batchlab.losses import AAMSoftmaxLoss, DefaultLoss, GE2ELoss, PMLLoss, ProtoLoss, SoftmaxProtoLoss, TripletLoss
 from batchlab.models import MLP, ConvNet
 from batchlab.runs.folder import RunFolder
@@ -61,15 +62,13 @@ def test_the_checkpoint_holds_all_that_the_next_step_depends_on(stop, sampler, t
 def test_the_model_ends_with_the_best_weights_and_a_tie_goes_to_the_later(monitor, best, tmp_path):
     class Scripted:
         keys = (monitor,)
+        needed = ()
         scores = iter([0.9, 0.5, 0.9, 0.1, 0.3])
-
-        def embedded(self, embed):
-            return embed
 
         def score(self, embed):
             return {monitor: next(self.scores)}
 
-    watched = trainer(9, validation=Validation(Scripted(), print, monitor))
+    watched = trainer(9, validation=Validation(Scripted(), Embedder(None, None, None, None), monitor))
     torch.testing.assert_close(fit(watched, tmp_path / "watched"), fit(trainer(best), tmp_path / "stopped"))
     assert [row["step"] for row in history(tmp_path / "watched") if row[f"val_{monitor}"]] == list("24689")
 

@@ -105,7 +105,7 @@ def test_the_default_model_learns_voices(data, tmp_path):
         batchlab.train(*settings, f"trainer.steps={steps}", folder=tmp_path / str(steps)) for steps in (0, 60)
     )
     assert after["choices"]["model"] == "tdnn"
-    assert before["test"]["balanced_accuracy"] < 0.7 < after["test"]["balanced_accuracy"]
+    assert after["test"]["balanced_accuracy"] > before["test"]["balanced_accuracy"] + 0.4
 
 
 def test_every_sampler_and_loss_takes_audio_at_several_speeds(train, data, tmp_path):

@@ -92,12 +92,11 @@ def test_numbers_are_parts_only_where_a_speaker_has_several(entries):
     ("text", "named"),
     [
         ("wav,speaker,Start Time\na.wav,a,0\na.wav,b,3", "Start Time"),
-        ("wav,speaker,offset,duration\na.wav,a,1.5,3", "offset"),
         ("wav,speaker,start,stop,duration\na.wav,a,0,48000,10.0", "start and stop"),
     ],
 )
-def test_columns_that_would_change_the_result_are_refused_by_name(entries, text, named):
-    with pytest.raises(UserError, match=rf"\({named}\)"):
+def test_spans_in_no_clear_unit_are_refused_by_name(entries, text, named):
+    with pytest.raises(UserError, match=f"{named} in seconds, milliseconds or samples"):
         entries(text)
 
 

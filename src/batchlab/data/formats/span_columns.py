@@ -94,8 +94,8 @@ def _unit(
         if from_speechbrain and not (lengths and all(abs(span - stated) < 0.011 for span, stated in lengths)):
             return "samples", "as SpeechBrain has them"
     raise UserError(
-        f"Are {' and '.join(names)} in {path} seconds, milliseconds or samples? Say which, such as span_unit=seconds. "
-        "To use the whole files, remove those columns."
+        f"Does {path} give {' and '.join(names)} in seconds, milliseconds or samples? Say which, such as "
+        "span_unit=seconds. To use the whole files, remove those columns."
     )
 
 
