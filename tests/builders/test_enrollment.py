@@ -48,6 +48,13 @@ def test_a_test_item_that_its_model_is_enrolled_from_is_a_leak(tmp_path):
         enrolled(read_trials(tmp_path / "trials"), tmp_path / "models", None)
 
 
+def test_a_row_whose_model_is_misspelt_is_not_lost_in_silence(tmp_path):
+    (tmp_path / "trials").write_text("anna x target\nanna y nontarget")
+    (tmp_path / "models").write_text("anna,a\nAnna,b\nben,c")
+    with pytest.warns(UserWarning, match="No trial names Anna of"):
+        enrolled(read_trials(tmp_path / "trials"), tmp_path / "models", None)
+
+
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     root = tmp_path_factory.mktemp("voices")

@@ -70,6 +70,7 @@ def records(*rows):
     [
         ("a.csv", "path,label,start,stop\ncall.wav,anna,0.5,1\ncall.wav,ben,1,3", "seconds"),
         ("a.csv", "path,label,Start (ms),End (ms)\ncall.wav,anna,500,1000\ncall.wav,ben,1000,", "milliseconds"),
+        ("a.csv", "path;label;start;stop\ncall.wav;anna;0,5;1,0\ncall.wav;ben;1,000;3,000", "seconds"),
         ("a.csv", "path,label,onset,offset\ncall.wav,anna,0.5,1\ncall.wav,ben,1,-1", "seconds"),
         (
             "a.csv",
@@ -105,7 +106,12 @@ def test_each_form_of_table_gives_its_spans_and_says_their_unit(tmp_path, call, 
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("500,1000", "seconds, milliseconds or samples"), ("1.5,0.5", "stop after"), ("0:01,0:02", "plain number")],
+    [
+        ("500,1000", "seconds, milliseconds or samples"),
+        ("1.5,0.5", "stop after"),
+        ("0:01,0:02", "plain number"),
+        ('0,"1,500"', "plain number"),
+    ],
 )
 def test_a_span_that_is_unclear_is_refused(tmp_path, call, row, message):
     (tmp_path / "a.csv").write_text(f"path,label,start,stop\ncall.wav,anna,{row}")

@@ -1,7 +1,7 @@
 """Enrolment lists: the items that each model of a trial list is made from."""
 
 import warnings
-from collections.abc import Container
+from collections.abc import Collection, Container
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,7 +25,7 @@ def enrolled(trials: Trials, path: Path, encoding: str | None) -> tuple[Trials, 
     """
     text, names = read_text(path, "enrollment", "a list of each model's items", encoding), trials.names.tolist()
     for side in ("left", "right"):
-        if members := _members(text, set(trials.names[np.unique(getattr(trials, side))].tolist())):
+        if members := _members(text, set(trials.names[np.unique(getattr(trials, side))].tolist()), path):
             break
     else:
         return None
@@ -50,7 +50,7 @@ def unused(path: Path) -> UserError:
     return UserError(f"No trial names a model of {path}. {FORMS} For trials between single items, use enrollment=null.")
 
 
-def _members(text: str, known: Container[str]) -> dict[str, list[str]]:
+def _members(text: str, known: Collection[str], path: Path) -> dict[str, list[str]]:
     """A row that names no known model is passed over, which takes care of titles and headers."""
 
     def members(rows: list[list[str]]) -> dict[str, list[str]]:
@@ -61,7 +61,17 @@ def _members(text: str, known: Container[str]) -> dict[str, list[str]]:
         return {model: list(items) for model, items in found.items()}
 
     delimiter = find_delimiter(text, lambda rows, _: sum(map(len, members(rows).values())))
-    return members([cells for _, cells in rows_of(text, delimiter)])
+    found = members(rows := [cells for _, cells in rows_of(text, delimiter)])
+    spellings = set(map(heading, found))
+    if misspelt := {
+        row[0] for row in _model_first(rows, known) if row[0] not in known and heading(row[0]) in spellings
+    }:
+        warnings.warn(
+            f"No trial names {first_few(sorted(misspelt))} of {path}, so those rows enrol nothing. If that is another "
+            "spelling of a model's name, correct it.",
+            stacklevel=3,
+        )
+    return found
 
 
 def _model_first(rows: list[list[str]], known: Container[str]) -> list[list[str]]:

@@ -100,9 +100,12 @@ def _unit(
 
 
 def _numbers(rows: Sequence[Row], place: int | None, header: Sequence[str], path: Path) -> Numbers:
+    column = ["" if place is None else "".join(cells[place : place + 1]) for _, cells in rows]
+    # 1,500 could be a thousand and a half, so commas are decimal only in a column with one that can't be.
+    if any(re.fullmatch(r"\d+,\d+", cell) and not re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell) for cell in column):
+        column = [cell.replace(",", ".") for cell in column]
     numbers: Numbers = []
-    for line, cells in rows:
-        cell = "" if place is None else "".join(cells[place : place + 1])
+    for (line, _), cell in zip(rows, column, strict=True):
         if cell and not re.fullmatch(r"[+-]?(\d{1,12}\.?\d*|\.\d+)([eE][+-]?0?\d)?", cell):
             raise UserError(
                 f"Line {line} of {path} has {cell[:200]!r} as its {header[place or 0]}. Write a plain number, such as "
