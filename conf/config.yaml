@@ -39,9 +39,10 @@ sampler:
   across_recordings: false  # Take a group's items from different recordings, videos or cameras, where the data has them.
 
 model:
-  weights: null  # Start from this run or file.
+  weights: null  # Start from this file, or from this run with its model and framing.
   backbone_lr_factor: 1  # The rate of a model's backbone, as a share of optimizer.lr. 0 freezes its parameters.
   freeze_batch_norm: false  # Keep the statistics, scales and shifts that the weights came with.
+  output_key: null  # Where a model of your own returns a tuple or a dictionary: the place or the key of the embedding.
 
 trainer:
   steps: 600  # 0 only scores the model.
@@ -56,7 +57,8 @@ trainer:
   eval_every: 200  # In steps, and always after the last.
   checkpoint_every: 200
   monitor: auto  # The validation metric that picks the best weights.
-  tensorboard: false  # Also write the history as TensorBoard events, in the run folder.
+  loggers: []  # Where the settings, steps and scores also go: tensorboard, mlflow, wandb, or a class of your own.
+  tensorboard: false  # The same as listing it there.
 
 large_margin:  # Fine-tuning as a last stage, after the budget.
   steps: 0
@@ -74,6 +76,8 @@ evaluation:
   batch_size: 256
   recall_at: [1, 5, 10]
   far: [0.01, 0.001]  # The false accept rates at which the true accept rate is given.
+  fpir: []  # The shares of strangers named at which the share of known items found is given, such as [0.01].
+  gallery_size: null  # The classes that are enrolled for that. null takes all.
   target_prior: 0.05  # For the DCFs, and for calibration.
   eer: interpolated  # Or closest: the larger error rate where the two are closest, as voxceleb_trainer has it.
   max_pairs: 1000000  # Verification scores all pairs up to this many, and a fixed sample beyond.

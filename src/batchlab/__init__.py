@@ -9,26 +9,27 @@ from batchlab.errors import UserError
 from batchlab.system.version import __version__
 
 if TYPE_CHECKING:
-    from batchlab.data.corpus import Corpus
     from batchlab.inference import TrainedModel
 
 __all__ = ["UserError", "__version__", "compare", "load", "race", "train"]
 
 
-def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | None = None) -> dict[str, Any]:
-    """One run of `batchlab train`, from Python. Returns what its metrics.json holds.
+def train(*overrides: str, data: Any = None, folder: str | Path | None = None) -> dict[str, Any]:
+    """One run of `batchlab train`, from Python. Returns what its metrics.json holds, which a notebook shows.
 
     Args:
         overrides: As on the command line, such as "sampler=meta".
-        data: From `batchlab.data.in_memory`, in place of a dataset on disk.
+        data: A Hugging Face dataset, or one from `batchlab.data.in_memory`, in place of a dataset on disk.
         folder: The run folder. By default `hydra.run.dir`. If it holds this run, unfinished, it resumes.
     """
     # Imported here, so that `batchlab.samplers` loads neither torch nor Hydra.
+    from batchlab.builders.data import choice_for
     from batchlab.config.compose import as_written, compose, request_of
     from batchlab.config.overrides import explained
     from batchlab.experiment import run
+    from batchlab.report.result import RunResult
 
-    arguments = [*([] if data is None else ["dataset=tensor"]), *overrides]
+    arguments = [*([] if data is None else [f"dataset={choice_for(data)}"]), *overrides]
     with explained(arguments):
         config = compose(arguments)
     if config.hydra.sweeper.get("params"):
@@ -38,9 +39,8 @@ def train(*overrides: str, data: "Corpus | None" = None, folder: str | Path | No
     elif folder is None:  # A loop of small runs can start two in one second.
         names = (f"{config.hydra.run.dir}{f'-{number}' if number > 1 else ''}" for number in count(1))
         folder = next(name for name in names if not Path(name, "metrics.json").exists())
-    return run(
-        request_of(config, config.hydra, data_from_python=data is not None), Path(folder).expanduser().absolute(), data
-    )
+    request, path = request_of(config, config.hydra, data is not None), Path(folder).expanduser().absolute()
+    return RunResult(run(request, path, data), path)
 
 
 def race(

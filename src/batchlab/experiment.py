@@ -6,28 +6,28 @@ from typing import Any
 from batchlab.builders.auto import resolve_auto
 from batchlab.builders.data import build_data, build_splits
 from batchlab.builders.evaluation import build_evaluation
+from batchlab.builders.loggers import build_loggers
 from batchlab.builders.model import build_compute, build_model
-from batchlab.builders.trainer import build_loggers, build_trainer
-from batchlab.config.validate import Config
-from batchlab.data.corpus import Corpus
+from batchlab.builders.trainer import build_trainer
 from batchlab.runs.request import Request
 from batchlab.stages.job import Job
 from batchlab.stages.scoring import score_and_save
-from batchlab.stages.training import start, train
+from batchlab.stages.starting_point import score_starting_point
+from batchlab.stages.training import start, started, train
 
 
-def run(request: Request, path: Path, corpus: Corpus | None = None) -> dict[str, Any]:
+def run(request: Request, path: Path, given: Any = None) -> dict[str, Any]:
     """Train and score in the folder `path`, or resume there. Returns what metrics.json holds.
 
     Args:
-        corpus: Used in place of the dataset that the config names.
+        given: Data from Python, in place of a dataset on disk.
     """
     with Job.claim(request, path) as job:
-        config = Config(request.config, request.choices, request.overrides)
+        config = job.configure(request)
         compute = build_compute(config, job.ranks)
         loggers = build_loggers(config, job.folder, job.ranks)
         with compute.tuned():
-            splits = build_splits(config, corpus)
+            splits = build_splits(config, given)
             if job.is_finished(config, splits):
                 return job.metrics()
             resumed = job.read_checkpoint()
@@ -40,6 +40,8 @@ def run(request: Request, path: Path, corpus: Corpus | None = None) -> dict[str,
             trainer = build_trainer(config, data, model, compute, validation, resumed) if trains else None
 
             start(job, config, data, evaluation, trainer)
-            training = train(job, trainer, validation, loggers)
-            score_and_save(job, config, data, evaluation, training, loggers)
+            with started(loggers, job, config):
+                score_starting_point(job, config, trainer, validation, loggers)
+                training = train(job, trainer, loggers)
+                score_and_save(job, config, data, evaluation, training, loggers)
         return job.metrics()

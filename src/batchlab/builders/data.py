@@ -18,6 +18,7 @@ from batchlab.data.audio.kind import Audio
 from batchlab.data.augment import as_float
 from batchlab.data.corpus import VALIDATION, Corpus, EvaluationSet, Items, NoDataError
 from batchlab.data.datasets.faces import with_alignment
+from batchlab.data.datasets.huggingface import is_huggingface
 from batchlab.data.datasets.named_sets import is_pickled_pairs
 from batchlab.data.encoded import EncodedSource, Media
 from batchlab.data.files import FileSource
@@ -48,9 +49,17 @@ class Data:
         return tuple(self.example.shape[1:])
 
 
-def build_corpus(
-    config: Config, data: Corpus | None = None, prepared: Callable[[Source], Source] | None = None
-) -> Corpus:
+def choice_for(data: Any) -> str:
+    """The file of `conf/dataset` that has the settings for this data from Python."""
+    if not (isinstance(data, Corpus) or is_huggingface(data)):
+        raise UserError(
+            f"data= takes a Hugging Face dataset or batchlab.data.in_memory(items, labels), and got a "
+            f"{type(data).__name__}."
+        )
+    return "tensor" if isinstance(data, Corpus) else "huggingface"
+
+
+def build_corpus(config: Config, data: Any = None, prepared: Callable[[Source], Source] | None = None) -> Corpus:
     """`prepared` changes how the dataset's items are read, in place of `dataset.align` and `dataset.vad`."""
     corpus = _build_dataset(config, data)
     source = (prepared or partial(_prepared, config))(corpus.items.source)
@@ -58,7 +67,7 @@ def build_corpus(
     return without_unreadable(config, _of_one_channel(config, with_named_sets(config, corpus)))
 
 
-def _build_dataset(config: Config, data: Corpus | None) -> Corpus:
+def _build_dataset(config: Config, data: Any) -> Corpus:
     settings, dataset = config.data, config.component("dataset")
     validation = None if is_pickled_pairs(settings.validation_path) else settings.validation_path
     if validation is not None and (data is not None or not dataset.takes("validation")):
@@ -68,11 +77,13 @@ def _build_dataset(config: Config, data: Corpus | None) -> Corpus:
         )
     if settings.channel_column is not None and not dataset.takes("channel_column"):
         raise UserError(f"dataset.channel={settings.channel} names a column of a table. Use dataset.channel=0, or 1.")
+    if is_huggingface(data) and dataset.choice != "huggingface":
+        raise UserError(f"dataset={dataset.choice} names other data than the one that is given. Leave it out.")
     seed_globals(derived_seed(settings.split_seed, Purpose.DATASET))  # A user's function may draw from them.
     try:
-        corpus = data or dataset.build(
-            validation=validation, channel_column=settings.channel_column, group_columns=config.evaluation.groups
-        )
+        columns = {"channel_column": settings.channel_column, "group_columns": config.evaluation.groups}
+        given = {} if data is None else {"data": data}
+        corpus = data if isinstance(data, Corpus) else dataset.build(validation=validation, **columns, **given)
     except UserError as error:
         kind = error.__cause__.kind if isinstance(error.__cause__, NoDataError) else None
         if config.trainer.trains or validation or not settings.test_set_paths or not isinstance(kind, Media):
@@ -113,7 +124,7 @@ def _prepared(config: Config, source: Source) -> Source:
     return cast(EncodedSource, source).read_as(kind)
 
 
-def build_splits(config: Config, data: Corpus | None = None) -> Splits:
+def build_splits(config: Config, data: Any = None) -> Splits:
     splits = split_as_configured(config, build_corpus(config, data))
     log.info(f"{config.component('dataset').choice}, split by {splits.by}")
     for name, items in [("train", splits.train), *((items.name, items) for items in splits.held_out)]:

@@ -10,6 +10,7 @@ import numpy as np
 from torch import nn
 
 from batchlab.builders.data import Data
+from batchlab.builders.features import AdapterEmbedder, has_frozen_backbone
 from batchlab.builders.groups import build_groups
 from batchlab.compute.devices import Compute
 from batchlab.config.validate import Config
@@ -19,6 +20,7 @@ from batchlab.errors import UserError, one_of
 from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.evaluator import Evaluator
 from batchlab.evaluation.few_shot import few_shot_key, too_few
+from batchlab.evaluation.open_set import open_set_keys
 from batchlab.evaluation.reference import Reference
 from batchlab.options.wording import reworded
 from batchlab.training.validation import Validation
@@ -67,7 +69,7 @@ def build_embedder(config: Config, data: Data, model: nn.Module, compute: Comput
             "evaluation.all_orientations=true needs a model that is trained on them. "
             "Use dataset.rotations=true or dataset.flips=true, or evaluation.all_orientations=false."
         )
-    return Embedder(model, data.loader, compute, settings)
+    return (AdapterEmbedder if has_frozen_backbone(model) else Embedder)(model, data.loader, compute, settings)
 
 
 def _build_test(config: Config, splits: Splits, items: EvaluationSet, reference: Reference | None) -> Evaluator:
@@ -75,6 +77,12 @@ def _build_test(config: Config, splits: Splits, items: EvaluationSet, reference:
     settings = config.evaluation
     folds = _declared_folds(items) if settings.folds == "auto" else settings.folds
     evaluator = _build_evaluator(config, splits, items, folds, reference, build_groups(config, items))
+    if items is splits.test and not set(open_set_keys(settings.fpir)) <= set(evaluator.keys):
+        raise UserError(f"evaluation.fpir needs single items with classes, which the {items.name} data lacks. Use [].")
+    if items is splits.test and (settings.gallery_size or 0) > len(items.classes):
+        raise UserError(
+            f"The {items.name} data has {len(items.classes):,} classes. Lower evaluation.gallery_size to that."
+        )
     for ways, shots in product(settings.ways, settings.shots) if items is splits.test else ():
         if few_shot_key(ways, shots, within=False) not in evaluator.keys:
             raise UserError(

@@ -5,6 +5,7 @@ from torch import nn
 
 from batchlab.builders.auto import DEFAULT_MODELS
 from batchlab.builders.data import Data
+from batchlab.builders.network import build_network
 from batchlab.compute.devices import Compute
 from batchlab.compute.ranks import Ranks
 from batchlab.config.validate import Config
@@ -12,11 +13,12 @@ from batchlab.data.augment import as_float
 from batchlab.data.corpus import Items
 from batchlab.data.loader import Loader
 from batchlab.errors import UserError
+from batchlab.models.adapter import Adapter
 from batchlab.models.huggingface import HuggingFaceModel
 from batchlab.models.mlp import MLP
 from batchlab.models.onnx_model import OnnxModel
 from batchlab.models.speaker import SpeakerModel
-from batchlab.models.weights import load_weights
+from batchlab.models.weights import load_weights, tensor_names
 from batchlab.options.wording import reworded
 from batchlab.seeding import Purpose, derived_seed, stream
 from batchlab.training.loop import seed_everything
@@ -31,11 +33,12 @@ def build_compute(config: Config, ranks: Ranks) -> Compute:
 
 def build_model(config: Config, data: Data, compute: Compute, resumed: bool) -> nn.Module:
     """One that is `resumed` gets its weights from the checkpoint, and needs no others."""
-    kind, weights, component = data.kind.name, config.model.weights, config.component("model")
+    kind, weights = data.kind.name, config.model.weights
     seed_everything(derived_seed(config.run.seed, Purpose.MODEL), compute.device)
-    if resumed or weights is not None:
-        component = component.without_download()
-    model = component.build(input_shape=data.input_shape)
+    download = not resumed and weights is None
+    model = build_network(config.values["model"], config.choices.get("model"), data.input_shape, download)
+    if isinstance(model, Adapter):
+        _check_adapter(config, model, kind)
     if isinstance(model, MLP if kind == "audio" else SpeakerModel):
         raise UserError(f"model={config.choices.get('model')} does not take {kind}. Use model={DEFAULT_MODELS[kind]}.")
     if kind == "vectors" and isinstance(model, HuggingFaceModel):
@@ -46,10 +49,24 @@ def build_model(config: Config, data: Data, compute: Compute, resumed: bool) -> 
         return compute.place(model)
     if weights is not None:
         with reworded(context="model.weights"):
-            load_weights(model, weights)
-    elif hasattr(model, "calibrate") and data.splits.train is not None:
-        model.calibrate(_sample(data.splits.train, data.loader, config.data.split_seed))
+            load_weights(_part_to_load(model, weights), weights)
+    elif (calibrate := getattr(model, "calibrate", None)) and data.splits.train is not None:
+        calibrate(_sample(data.splits.train, data.loader, config.data.split_seed))
     return compute.place(model)
+
+
+def _check_adapter(config: Config, model: Adapter, kind: str) -> None:
+    if model.backbone is None and kind == "audio":
+        raise UserError("Audio needs a backbone. Use model.weights=RUN, or model.backbone=openai/whisper-tiny.")
+    if config.model.backbone_lr_factor not in (0, 1):
+        raise UserError("The backbone of model=adapter is frozen. Use model.backbone_lr_factor=1, or another model.")
+
+
+def _part_to_load(model: nn.Module, weights: str) -> nn.Module:
+    """An adapter may be given those of its backbone alone."""
+    if not isinstance(model, Adapter) or model.backbone is None:
+        return model
+    return model if any(name.startswith("head.change.") for name in tensor_names(weights)) else model.backbone
 
 
 def _sample(train: Items, loader: Loader, seed: int) -> torch.Tensor:

@@ -26,7 +26,8 @@ Files = tuple[FileSource, np.ndarray]
 
 def build_sources(config: Config, splits: Splits) -> Sources:
     """Data that is not in files of its own is left to its fingerprint, which for arrays covers every value."""
-    targets = [(key, target) for key, section in config.values.items() for target in foreign_targets(section)]
+    sections = config.values | {"trainer": None}  # Its loggers affect no result.
+    targets = [(key, target) for key, section in sections.items() for target in foreign_targets(section)]
     sources = code_sources(locate(key, target) for key, target in targets)
     if (weights := config.model.weights) is not None and (path := weights_file(weights)).is_file():
         sources[f"model.weights={weights}"] = file_source(path)

@@ -11,6 +11,7 @@ from torch import nn
 
 from batchlab.builders.classifier import keep_classifier
 from batchlab.builders.data import Data
+from batchlab.builders.features import as_features, has_frozen_backbone
 from batchlab.builders.files import check_source
 from batchlab.builders.sampler import build_sampler
 from batchlab.compute.devices import Compute
@@ -26,8 +27,8 @@ from batchlab.data.source import Kind, KindName
 from batchlab.errors import UserError
 from batchlab.losses.needs import Needs, check_pairing
 from batchlab.losses.partial_fc import PartialFC
+from batchlab.models.adapter import Adapter
 from batchlab.options.wording import reworded
-from batchlab.runs.folder import RunFolder
 from batchlab.samplers.ranks import share_of
 from batchlab.samplers.steps import Sampler, adapts, batches_between, counts_consumed
 from batchlab.seeding import Purpose, derived_seed
@@ -36,10 +37,8 @@ from batchlab.training.centres import ROW_BY_ROW
 from batchlab.training.checkpoints import can_be_stored
 from batchlab.training.fine_tuning import freeze_batch_norm, slow_down_backbone
 from batchlab.training.large_margin import LargeMargin, margin_classifiers
-from batchlab.training.loggers import ConsoleLogger, HistoryLogger, Logger
 from batchlab.training.loop import Trainer, seed_everything
 from batchlab.training.state import TrainState
-from batchlab.training.tensorboard import TensorBoardLogger
 from batchlab.training.validation import Validation
 
 PROBED_BATCHES = 1000
@@ -78,11 +77,16 @@ def build_trainer(
     schedule = config.component("schedule").build(total_steps=steps, steps_per_epoch=len(sampler))
     if (large_margin := _build_large_margin(config, items, loss, steps)) is not None:
         steps, schedule = steps + large_margin.steps, large_margin.following(schedule)
-    average = _build_average(config, model, steps)
+    average, head = _build_average(config, model, steps), None
+    if has_frozen_backbone(model) and (
+        features := as_features(config, data, items, augment, adapter := cast(Adapter, model), compute)
+    ):
+        items, head = features, adapter.head
+        large_margin = large_margin and replace(large_margin, items=features)
     return Trainer(
         state=TrainState(model, loss, optimizer, compute.scaler(), sampler, compute.ranks, average),
         items=items,
-        loader=data.loader,
+        loader=data.loader if head is None else replace(data.loader, workers=0),
         augment=augment,
         schedule=schedule,
         compute=compute,
@@ -96,15 +100,8 @@ def build_trainer(
         clip_grad_norm=settings.clip_grad_norm,
         large_margin=large_margin,
         frozen=frozen,
+        head=head,
     )
-
-
-def build_loggers(config: Config, folder: RunFolder, ranks: Ranks) -> list[Logger]:
-    """Only the main rank has any. None writes before it is used."""
-    loggers = [HistoryLogger(folder.history), ConsoleLogger()]
-    if config.trainer.tensorboard:
-        loggers.append(TensorBoardLogger(folder.tensorboard))
-    return loggers if ranks.is_main else []
 
 
 def _build_average(config: Config, model: nn.Module, steps: int) -> Average | None:

@@ -7,7 +7,22 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from batchlab.cli import compare, embed, evaluate, export, identify, inspect, race, resume, train, verify
+from batchlab.cli import (
+    audit,
+    calibrate,
+    cluster,
+    compare,
+    embed,
+    enroll,
+    evaluate,
+    export,
+    identify,
+    inspect,
+    race,
+    resume,
+    train,
+    verify,
+)
 from batchlab.config.trust import find_modules_here
 from batchlab.errors import UserError
 from batchlab.system.version import __version__
@@ -37,7 +52,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="batchlab", description="Metric-learning experiments.")
     parser.add_argument("--version", action="version", version=f"batchlab {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", required=True, metavar="COMMAND")
-    for command in (train, race, resume, inspect, compare, evaluate, embed, verify, identify, export):
+    using = evaluate, audit, calibrate, embed, verify, enroll, identify, cluster, export
+    for command in (train, race, resume, inspect, compare, *using):
         command.add_parser(commands)
 
     arguments, unparsed = parser.parse_known_args(argv)

@@ -15,7 +15,9 @@ def add_parser(commands: Any) -> None:
         commands, "identify", _identify, "find files' best matches in a gallery", "--gallery staff visitor.jpg"
     )
     parser.add_argument("words", nargs="+", metavar="PATH", help=PATHS)
-    parser.add_argument("--gallery", required=True, metavar="DIR", help="has a folder or a file for each name")
+    parser.add_argument(
+        "--gallery", required=True, metavar="F.gallery", help="from enroll, or a folder as enroll takes it"
+    )
     parser.add_argument("--top", type=int, default=5, metavar="N", help="names to show (default: 5)")
     add_threshold(parser, "the share of strangers that may be given a name")
 

@@ -40,7 +40,7 @@ def add_model_parser(commands: Any, name: str, command: Command, summary: str, e
 def add_threshold(parser: argparse.ArgumentParser, far: str) -> None:
     either = parser.add_mutually_exclusive_group()
     either.add_argument("--far", type=float, metavar="RATE", help=f"{far} (default: the equal error rate)")
-    either.add_argument("--threshold", type=float, metavar="SCORE", help="in place of one from validation data")
+    either.add_argument("--threshold", type=float, metavar="SCORE", help="in place of a fitted one")
 
 
 def _answer(command: Command, arguments: argparse.Namespace) -> None:

@@ -26,9 +26,9 @@ def _verify(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
     lines = [f"{'same' if found.same else 'different'}: score {found.score:.4f}, threshold {found.threshold:.4f}"]
     if found.false_accept_rate is not None:
         lines.append(
-            f"On validation data, that threshold accepts {found.false_accept_rate:.2%} of impostor pairs "
+            f"Where it was fitted, that threshold accepts {found.false_accept_rate:.2%} of impostor pairs "
             f"and misses {found.miss_rate:.2%} of true pairs."
         )
     if found.llr is not None:
-        lines.append(f"Calibrated on that data, the log-likelihood ratio is {found.llr:+.2f}.")
+        lines.append(f"Calibrated on those pairs, the log-likelihood ratio is {found.llr:+.2f}.")
     return asdict(found), lines

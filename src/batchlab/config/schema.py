@@ -1,7 +1,7 @@
 """The types and ranges of the common settings. conf/config.yaml has their defaults and their meanings."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
@@ -104,6 +104,7 @@ class ModelSettings:
     weights: str | None
     backbone_lr_factor: float
     freeze_batch_norm: bool
+    output_key: str | int | None
 
     def __post_init__(self) -> None:
         number_in("backbone_lr_factor", self.backbone_lr_factor, 0, example=0.1)
@@ -124,6 +125,7 @@ class TrainerSettings:
     average_last: int | None
     compile: bool
     tensorboard: bool
+    loggers: Sequence[Any]
 
     def __post_init__(self) -> None:
         if self.steps is None and self.epochs is None:

@@ -35,7 +35,18 @@ def foreign_targets(config: Any) -> list[str]:
     if not isinstance(config, Mapping):
         return []
     own = [] if KNOWN_TARGET.fullmatch(target := str(config.get("_target_", "auto"))) else [target]
-    return own + foreign_targets(list(config.values()))
+    loggers = config.get("loggers")
+    classes = (
+        [logger_section(entry) for entry in loggers if isinstance(entry, str)] if isinstance(loggers, list) else []
+    )
+    return own + foreign_targets([*config.values(), *classes])
+
+
+def logger_section(entry: Any) -> Mapping[str, Any] | None:
+    """For an entry of `trainer.loggers` that names a class, with its options or without."""
+    if isinstance(entry, Mapping):
+        return entry if "_target_" in entry else None
+    return {"_target_": entry} if "." in str(entry) else None
 
 
 def foreign_words(arguments: Sequence[str]) -> list[str]:
@@ -49,6 +60,8 @@ def _is_plain(word: str) -> bool:
 
         rows = parsed([word])[ROWS]
         return isinstance(rows, list) and not foreign_words([own for row in rows for own in row_overrides(str(row))])
+    if re.match(r"\+*trainer(\.loggers[\w.]*)?=", word):  # A class has a dot, which may be quoted or escaped.
+        return bool(re.fullmatch(r"[^=]*=[\w\[\], ]*", word)) or "loggers" not in word
     return bool(PLAIN_WORD.fullmatch(word)) and not re.search(r"[/\\]", _choice(word))
 
 

@@ -35,7 +35,7 @@ class Config:
 
     Args:
         choices: The file chosen from each config group.
-        overrides: As they were typed, which decides between two budgets.
+        overrides: As they were typed, which decides between two budgets, and tells what was set on purpose.
     """
 
     def __init__(self, values: Mapping[str, Any], choices: Mapping[str, str], overrides: Sequence[str] = ()) -> None:
@@ -44,6 +44,7 @@ class Config:
         self._values = _with_defaults(values, common_defaults())
         self._values["trainer"] = with_one_budget(self._values["trainer"], overrides)
         self.choices: Mapping[str, str] = MappingProxyType(dict(choices))
+        self.overrides = tuple(overrides)
         self.run = self._settings(RunSettings, "")
         self.data = self._settings(DataSettings, "dataset")
         self.sampler = self._settings(SamplerSettings, "sampler")
@@ -76,7 +77,7 @@ class Config:
 
     def changed(self, values: Mapping[str, Any], choices: Mapping[str, str]) -> "Config":
         """With these top-level settings and sections, and these choices, in place of its own."""
-        return Config(self._values | dict(values), {**self.choices, **choices})
+        return Config(self._values | dict(values), {**self.choices, **choices}, self.overrides)
 
     def _settings(self, kind: type[Settings], key: str) -> Settings:
         values, defaults = (self._values[key], common_defaults()[key]) if key else (self._values, common_defaults())

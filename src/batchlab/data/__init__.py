@@ -5,6 +5,7 @@ from batchlab.data.augment import NoAugment
 from batchlab.data.datasets.face_presets import lfw, orl, vggface2
 from batchlab.data.datasets.folders import audio_folder, image_folder
 from batchlab.data.datasets.glyphs import synthetic_glyphs
+from batchlab.data.datasets.huggingface import huggingface
 from batchlab.data.datasets.packed import recordio, shards
 from batchlab.data.datasets.retrieval_presets import cub, omniglot, sop
 from batchlab.data.datasets.speech_presets import speechocean762, voxceleb
@@ -19,6 +20,7 @@ __all__ = [
     "NoAugment",
     "audio_folder",
     "cub",
+    "huggingface",
     "image_folder",
     "in_memory",
     "lfw",

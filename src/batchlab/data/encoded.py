@@ -28,6 +28,7 @@ class Packed(NamedTuple):
 
     data: bytes
     location: str
+    suffix: str = ""
 
 
 def unreadable(path: Path | Packed, noun: str, cause: str) -> UnreadableError:

@@ -30,6 +30,10 @@ LONGEST_PASS, PIECE = 180 * RATE, 60 * RATE
 """A longer clip gets the mean embedding of its equal pieces, none longer than `PIECE`."""
 
 
+class NotFiniteError(UserError):
+    """Every rank raises it alike."""
+
+
 @dataclass(frozen=True)
 class Embedder:
     """Always in fp32, so that a score is a property of the weights alone."""
@@ -138,7 +142,7 @@ def _check_finite(embeddings: torch.Tensor, items: Items) -> None:
     """Values can be finite and their length not, which makes NaN of a cosine."""
     if (bad := ~embeddings.flatten(1).norm(dim=1).isfinite().numpy()).any():
         names = first_few(items.source.name(row) for row in items.rows[bad].tolist())
-        raise UserError(
+        raise NotFiniteError(
             f"The embeddings of {bad.sum():,} of the {len(bad):,} items hold NaN or infinity, or overflow, so their "
             f"scores would be NaN: {names}. Check the weights and those inputs, or train with a lower optimizer.lr."
         )

@@ -17,6 +17,7 @@ from batchlab.evaluation.classification import (
 )
 from batchlab.evaluation.few_shot import Episodes, draw_episodes, few_shot_key, interval
 from batchlab.evaluation.mistakes import Mistakes, mistakes_among, mistakes_in
+from batchlab.evaluation.open_set import OpenSet, open_set_keys
 from batchlab.evaluation.reference import Reference
 from batchlab.evaluation.resampling import FEWEST_CLASSES, Ratio, bootstrap
 from batchlab.evaluation.retrieval import (
@@ -25,7 +26,7 @@ from batchlab.evaluation.retrieval import (
     retrieval_by_class,
     retrieval_keys,
 )
-from batchlab.evaluation.scoring import as_norm, cross_scores, one_vector_each, pair_scores, pooled
+from batchlab.evaluation.scoring import CrossScorer, as_norm, one_vector_each, pair_scores, pooled
 from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.evaluation.thresholds import Calibration
 from batchlab.evaluation.vectors import unit_vectors
@@ -85,13 +86,14 @@ class Evaluator:
         if self._roles is not None and not matches_in_gallery(items.labels, self._roles, items.recordings).any():
             raise UserError("No query has a match in the gallery, outside its own recording. Check those columns.")
         self._episodes = _episodes(items, settings, seed) if self._retrieves else {}
+        self._open_set = OpenSet(items, settings.gallery_size, seed) if settings.fpir and self._retrieves else None
 
     @property
     def keys(self) -> list[str]:
         """The metrics that are single numbers."""
         keys = list(CLASSIFICATION_KEYS) if self._classify else []
         keys += retrieval_keys(self._settings.recall_at) if self._retrieves else []
-        keys += self.verifier.keys
+        keys += self.verifier.keys + (open_set_keys(self._settings.fpir) if self._open_set else [])
         return list(dict.fromkeys([*keys, *self._episodes, *["map"] * (self._retrieves and self._roles is not None)]))
 
     @property
@@ -127,6 +129,10 @@ class Evaluator:
         if (pairs := verifier.pairs or self.trials) is not None:
             scores = self._scores(embeddings, pairs.left, pairs.right, reference)
             metrics |= verifier.metrics(scores)
+        if (open_set := self._open_set) is not None:
+            cohort = None if reference is None else reference.means
+            score = CrossScorer(embeddings[open_set.gallery], cohort, settings.as_norm)
+            metrics |= open_set.metrics(lambda rows: score(embeddings[rows]), settings.fpir)
         for key, episodes in self._episodes.items():
             answers = episodes.answers(unit)
             ratios[key] = episodes.by_class(answers, items.labels)
@@ -197,6 +203,8 @@ class Evaluator:
             description |= dict(zip(("queries", "gallery"), self._roles.sum(axis=0).tolist(), strict=True))
         if self._episodes:
             description |= {"episodes": settings.episodes}
+        if self._open_set is not None:
+            description |= {"open_set": self._open_set.describe()}
         if self._classify:
             description |= {"classifier": "nearest class mean"}
         return description | self.verifier.describe()
@@ -216,8 +224,8 @@ class Evaluator:
         targets = (self.items.classes[self.items.labels, None] == train.classes[train.labels[chosen]]).ravel()
         if targets.all() or not targets.any():
             return None
-        sides = embed(self.items) - reference.centre, embed(train)[chosen] - reference.centre
-        return Calibration.of(cross_scores(*sides, reference.means, self._settings.as_norm).ravel(), targets)
+        score = CrossScorer(embed(train)[chosen] - reference.centre, reference.means, self._settings.as_norm)
+        return Calibration.of(score(embed(self.items) - reference.centre).ravel(), targets)
 
     def _retrieval(self, unit: torch.Tensor) -> dict[str, Ratio]:
         items, recall_at = self.items, self._settings.recall_at

@@ -28,28 +28,50 @@ def pair_scores(embeddings: torch.Tensor, left: np.ndarray, right: np.ndarray) -
     return (scores / (lengths[sides[0]] * lengths[sides[1]]) if embeddings.ndim == 2 else scores).numpy()
 
 
-def cross_scores(asked: torch.Tensor, known: torch.Tensor, cohort: torch.Tensor | None, top: int | None) -> np.ndarray:
-    """[asked, known], after `as_norm` if there is a `top`."""
-    left, right = np.divmod(np.arange(len(asked) * len(known)), len(known))
-    pairs = torch.cat([asked, known]), left, right + len(asked)
-    scores = pair_scores(*pairs)
-    if top and cohort is not None:
-        scores = as_norm(scores, *pairs, cohort, top)
-    return scores.reshape(len(asked), len(known))
+class CrossScorer:
+    """Gives the scores of any items with each `known` one, after `as_norm` if there is a `top`."""
+
+    def __init__(self, known: torch.Tensor, cohort: torch.Tensor | None, top: int | None) -> None:
+        self._known = F.normalize(known, dim=-1)
+        self._cohort = (cohort, top) if top and cohort is not None else None
+        self._statistics = self._cohort and _cohort_statistics(known, *self._cohort)
+
+    def __call__(self, asked: torch.Tensor) -> np.ndarray:
+        """[asked, known]"""
+        known, scores = self._known, torch.empty(len(asked), len(self._known))
+        size = max(1, TILE_SCORES // (len(known) * known[0, ..., 0].numel() ** 2))
+        for tile, place in zip(F.normalize(asked, dim=-1).split(size), scores.split(size), strict=True):
+            if tile.ndim == 2:
+                torch.mm(tile, known.T, out=place)
+            else:
+                place.copy_(_closeness(torch.einsum("acd,ked->akce", tile, known)).mean(dim=(2, 3)))
+        if self._cohort is None or self._statistics is None:
+            return scores.numpy()
+        mean, deviation = _cohort_statistics(asked, *self._cohort)
+        return _normalised(scores.numpy(), (mean[:, None], deviation[:, None]), self._statistics)
 
 
 def as_norm(
     scores: np.ndarray, embeddings: torch.Tensor, left: np.ndarray, right: np.ndarray, cohort: torch.Tensor, top: int
 ) -> np.ndarray:
     """Each score in standard deviations above its item's `top` scores with the cohort, averaged over the two items."""
+    mean, deviation = _cohort_statistics(embeddings, cohort, top)
+    return _normalised(scores, (mean[left], deviation[left]), (mean[right], deviation[right]))
+
+
+def _normalised(scores: np.ndarray, *sides: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    first, second = ((scores - mean) / deviation for mean, deviation in sides)
+    return (first + second) / 2
+
+
+def _cohort_statistics(embeddings: torch.Tensor, cohort: torch.Tensor, top: int) -> tuple[np.ndarray, np.ndarray]:
     cohort, tops = F.normalize(cohort), []
     for tile in embeddings.split(max(1, TILE_SCORES // (len(cohort) * embeddings[0, ..., 0].numel()))):
         cosines = F.normalize(tile, dim=-1) @ cohort.T
         best = (cosines if tile.ndim == 2 else _closeness(cosines).mean(dim=1)).topk(top, sorted=False).values
         tops.append(torch.stack(torch.std_mean(best, dim=1, correction=0)))
     deviation, mean = torch.cat(tops, dim=1).numpy()
-    first, second = ((scores - mean[side]) / np.maximum(deviation[side], 1e-6) for side in (left, right))
-    return (first + second) / 2
+    return mean, np.maximum(deviation, 1e-6)
 
 
 def pooled(embeddings: torch.Tensor, templates: Templates) -> torch.Tensor:

@@ -7,6 +7,9 @@ from typing import Literal
 from batchlab.errors import UserError, whole_numbers
 from batchlab.speech import FEWEST_FRAMES
 
+VIEWS = ("crops", "crop_frames", "flip", "all_orientations", "subtract_mean", "items_per_class_mean")
+"""The settings that an embedding depends on, and with it the class means that a run stores."""
+
 
 @dataclass(frozen=True)
 class EvaluationSettings:
@@ -29,6 +32,8 @@ class EvaluationSettings:
     shots: Sequence[int]
     episodes: int
     groups: Sequence[str]
+    fpir: Sequence[float]
+    gallery_size: int | None
 
     def __post_init__(self) -> None:
         whole_numbers(batch_size=self.batch_size, crops=self.crops, items_per_class_mean=self.items_per_class_mean)
@@ -36,6 +41,11 @@ class EvaluationSettings:
             minimum=2, max_pairs=self.max_pairs, as_norm=self.as_norm, folds=self.folds, episodes=self.episodes
         )
         whole_numbers(minimum=FEWEST_FRAMES, crop_frames=self.crop_frames)
+        whole_numbers(minimum=2, gallery_size=self.gallery_size)
+        if not all(0 < rate < 1 for rate in self.fpir):
+            raise UserError(f"fpir={list(self.fpir)} must lie between 0 and 1, such as fpir=[0.01].")
+        if self.gallery_size and not self.fpir:
+            raise UserError(f"gallery_size={self.gallery_size} needs a share of strangers too, such as fpir=[0.01].")
         if any(k < 1 for k in self.recall_at):
             raise UserError(f"recall_at={list(self.recall_at)} counts from 1, such as recall_at=[1,5,10].")
         if any(ways < 2 for ways in self.ways):

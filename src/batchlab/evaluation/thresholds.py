@@ -67,7 +67,8 @@ class Calibration:
     def warn_if_too_small(self, far: float, wanted: str) -> None:
         if far * len(self.impostors) < FEWEST_FALSE_ACCEPTS:
             warnings.warn(
-                f"The validation data is too small for {wanted}: it has {len(self.impostors):,} impostor pairs, and "
-                f"that takes about {math.ceil(FEWEST_FALSE_ACCEPTS / far):,}. The true rate may be far higher.",
+                f"The data that thresholds were fitted on is too small for {wanted}: it has {len(self.impostors):,} "
+                f"impostor pairs, and that takes about {math.ceil(FEWEST_FALSE_ACCEPTS / far):,}. The true rate may be "
+                "far higher. Fit them on more, with batchlab calibrate.",
                 stacklevel=4,
             )

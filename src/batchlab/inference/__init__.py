@@ -1,6 +1,6 @@
 """A finished run's model in use. `batchlab.load` gives one."""
 
 from batchlab.inference.model import TrainedModel
-from batchlab.inference.results import Identification, Match, Verification
+from batchlab.inference.results import Enrollment, Identification, Match, Verification
 
-__all__ = ["Identification", "Match", "TrainedModel", "Verification"]
+__all__ = ["Enrollment", "Identification", "Match", "TrainedModel", "Verification"]

@@ -4,12 +4,13 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
 import torch
 
+from batchlab.compute.devices import Compute
 from batchlab.errors import UserError
 from batchlab.evaluation.reference import Reference
 from batchlab.evaluation.settings import EvaluationSettings
@@ -18,14 +19,15 @@ from batchlab.inference.inputs import Inputs
 from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json
 from batchlab.runs.identity import with_added_settings
 from batchlab.system.faults import resume_command
-from batchlab.system.files import write_atomically
+from batchlab.system.files import file_digest, write_atomically
 
 
 @dataclass(frozen=True)
 class ModelCard:
     """`model` is as in the config, and `classes` are those that were trained on.
 
-    The run `classifies` if it was tested on those same classes.
+    The run `classifies` if it was tested on those same classes. `calibrated_on` describes the data of the
+    `calibration`, where that is not the run's validation data.
     """
 
     model: dict[str, Any]
@@ -35,15 +37,11 @@ class ModelCard:
     classifies: bool
     reference: Reference | None
     calibration: Calibration | None
+    calibrated_on: dict[str, Any] | None = None
 
     def write(self, folder: RunFolder) -> None:
         """After the weights. `model.json` comes last and has the others' digests, so a mixed set is never used."""
-        arrays: dict[str, np.ndarray] = {}
-        if self.calibration is not None:
-            arrays |= {"targets": self.calibration.targets, "impostors": self.calibration.impostors}
-        if self.reference is not None:
-            arrays |= {"centre": self.reference.centre.numpy(), "means": self.reference.means.numpy()}
-        write_atomically(folder.calibration, safetensors.numpy.save(arrays, {"batchlab_format": str(RUN_FORMAT)}))
+        _write_calibration(folder, self.reference, self.calibration)
         if self.inputs.detector is not None:
             write_atomically(folder.detector, self.inputs.detector.content)
         content = {
@@ -74,7 +72,9 @@ class ModelCard:
                 calibration = Calibration(arrays["targets"], arrays["impostors"])
             evaluation = EvaluationSettings(**with_added_settings("evaluation", stored["evaluation"]))
             model, classifies = dict(stored["model"]), stored["classifies"]
-            return cls(model, inputs, evaluation, classes, classifies, reference, calibration)
+            return cls(
+                model, inputs, evaluation, classes, classifies, reference, calibration, stored.get("calibrated_on")
+            )
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise UserError(
@@ -83,9 +83,45 @@ class ModelCard:
             ) from error
 
 
+class LoadedRun(NamedTuple):
+    folder: RunFolder
+    card: ModelCard
+    network: torch.nn.Module
+    compute: Compute
+    trust: bool
+
+
+def replace_calibration(
+    folder: RunFolder, reference: Reference | None, calibration: Calibration, calibrated_on: dict[str, Any]
+) -> None:
+    """The rest of the card stays as it was written, and so does its `model_digest`."""
+    _write_calibration(folder, reference, calibration)
+    content = read_json(folder.card) | {"calibrated_on": calibrated_on}
+    content["sha256"][folder.calibration.name] = file_digest(folder.calibration).hex()
+    write_atomically(folder.card, json.dumps(content, indent=2) + "\n")
+
+
+def model_digest(folder: RunFolder, card: ModelCard) -> str:
+    """Of all that embeddings depend on, as the folder stores it, so that no later release changes the digest."""
+    stored = read_json(folder.card)
+    views = [stored["evaluation"][name] for name in ("crops", "crop_frames", "flip", "all_orientations")]
+    described = json.dumps([stored["sha256"][folder.weights.name], stored["model"], stored["inputs"], views])
+    centre = b"" if card.reference is None else card.reference.centre.numpy().tobytes()
+    return hashlib.sha256(described.encode() + centre).hexdigest()[:32]
+
+
+def _write_calibration(folder: RunFolder, reference: Reference | None, calibration: Calibration | None) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    if calibration is not None:
+        arrays |= {"targets": calibration.targets, "impostors": calibration.impostors}
+    if reference is not None:
+        arrays |= {"centre": reference.centre.numpy(), "means": reference.means.numpy()}
+    write_atomically(folder.calibration, safetensors.numpy.save(arrays, {"batchlab_format": str(RUN_FORMAT)}))
+
+
 def _digests(folder: RunFolder, inputs: Inputs) -> dict[str, str]:
     paths = [folder.weights, folder.calibration, *[folder.detector] * inputs.run_aligned]
-    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+    return {path.name: file_digest(path).hex() for path in paths}
 
 
 def _check_is_finished(folder: RunFolder) -> None:

@@ -2,39 +2,32 @@
 
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from torch import nn
 
-from batchlab.builders.data import build_corpus, build_data, split_as_configured
+from batchlab.builders.data import build_data
 from batchlab.builders.evaluation import build_embedder, build_tests
-from batchlab.compute.devices import Compute
-from batchlab.config.trust import foreign_targets, require_trust, working_in
 from batchlab.config.validate import Config
-from batchlab.data.arrays import item_tensor
-from batchlab.data.corpus import TEST, TRAIN, Corpus, EvaluationSet
-from batchlab.data.encoded import EncodedSource
+from batchlab.data.corpus import TEST, TRAIN, Corpus, EvaluationSet, Items
 from batchlab.data.files import FileSource
 from batchlab.data.image.alignment import FaceCrops
-from batchlab.data.source import Source
 from batchlab.data.splits import Splits, check_scorable, warn_of_overlap
 from batchlab.errors import UserError, first_few, one_of
 from batchlab.evaluation.embedding import embedded_once
+from batchlab.evaluation.evaluator import Embed, Evaluator
+from batchlab.evaluation.settings import VIEWS
 from batchlab.evaluation.thresholds import Calibration
-from batchlab.inference.card import ModelCard
+from batchlab.inference.card import LoadedRun, ModelCard
 from batchlab.inference.evaluation_data import EvaluationData, Scope
 from batchlab.inference.kaldi_files import check_keys, write_score_lines
-from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json, write_scores
-from batchlab.runs.request import Request, corrupt_file
+from batchlab.inference.opening import open_data
+from batchlab.runs.folder import RUN_FORMAT, write_scores
+from batchlab.runs.request import Request
 from batchlab.system.files import check_destination
 
-VIEWS = ("crops", "crop_frames", "flip", "all_orientations", "subtract_mean", "items_per_class_mean")
-"""The settings that the stored class means depend on."""
 SCORE_SUFFIXES = {
     "csv": (".csv",),
     "kaldi": (".score", ".scores", ".txt", ""),
@@ -42,19 +35,19 @@ SCORE_SUFFIXES = {
 }
 
 
+class Tests(NamedTuple):
+    """What scores the test data and the named sets, and the embeddings that they need."""
+
+    test: Evaluator
+    named: dict[str, Evaluator]
+    embedded: Embed
+
+
 def evaluate(
-    folder: RunFolder,
-    card: ModelCard,
-    network: nn.Module,
-    compute: Compute,
-    overrides: Sequence[str],
-    data: Corpus | None,
-    scores: str | Path | None,
-    scores_format: str,
-    trust: bool,
+    run: LoadedRun, overrides: Sequence[str], data: Any, scores: str | Path | None, scores_format: str
 ) -> dict[str, Any]:
-    request = Request.read(folder.request)
-    asked, scores_file = EvaluationData(request, card, overrides, data is not None), None
+    folder, card = run.folder, run.card
+    asked, scores_file = EvaluationData(Request.read(folder.request), card, overrides, data), None
     one_of("scores_format", scores_format, SCORE_SUFFIXES)
     if scores is not None:
         check_destination(scores_file := Path(scores).expanduser(), *SCORE_SUFFIXES[scores_format])
@@ -63,33 +56,7 @@ def evaluate(
     if scores_file and scores_file.resolve() in [path.resolve() for path in (*asked.paths, *folder.path.iterdir())]:
         raise UserError(f"{scores_file} is a file of the data or of the run. Choose another name for the scores.")
 
-    def opened(config: Config, as_started: bool) -> tuple[Config, Corpus, Splits | None]:
-        if not trust:
-            require_trust(foreign_targets(config.values["dataset"]), folder.path)
-        with working_in(request.working_folder, trust) if as_started else nullcontext():
-            corpus = build_corpus(config, data, partial(_as_in_the_run, card=card))
-        return config, corpus, _own_splits(config, corpus, folder)
-
-    splits = None
-    if asked.scope is Scope.RECORDED:
-        config, corpus, splits = opened(asked.as_recorded(), as_started=True)
-        if splits is None:
-            raise UserError(
-                f"The data{', with these keys,' * bool(overrides)} is no longer that of {folder.path}, so its test "
-                "part can't be told from its training part. Name data to score as a whole: "
-                "dataset.test_root=FOLDER, or dataset.path=FILE."
-            )
-    elif asked.scope is Scope.MOVED_OR_OTHER:
-        with suppress(UserError), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # They may be of a mixture of old and new data that nobody asked for.
-            config, corpus, splits = opened(asked.as_recorded(), as_started=True)
-    if splits is None:
-        config, corpus, splits = opened(asked.as_other(), as_started=asked.keeps_data)
-    is_own, splits = splits is not None, splits or _all_for_testing(corpus, card)
-    for items in () if is_own else splits.held_out:
-        if isinstance(items.source, FileSource) and not isinstance(items.source.kind, FaceCrops):
-            card.inputs.warn_of_raw_photos(items.source)
-
+    config, splits, is_own = open_for_testing(run, asked, data)
     trials = splits.test.trials
     if trials is None and scores_file is not None:
         raise UserError("Scores are written for a trial list. Name one: dataset.trials=FILE.")
@@ -98,18 +65,12 @@ def evaluate(
     if trials is not None and scores_format != "csv":
         check_keys(trials.names.tolist())
 
-    changed = [name for name in VIEWS if getattr(config.evaluation, name) != getattr(card.evaluation, name)]
-    reference = None if changed else card.reference
-    splits = (
-        replace(splits, validation=None, train=None) if reference else _for_a_new_reference(config, splits, changed)
-    )
-    checked = build_data(config, splits, compute.device)
-    evaluator, named = build_tests(config, checked.splits, reference)
-    evaluators = dict.fromkeys([evaluator, *named.values()])
-    embed = build_embedder(config, checked, network, compute)
-    embedded = embedded_once(embed, (items for each in evaluators for items in each.needed))
-    fitted = _calibration_for(config, card, changed)
-    results = {each: each.test(embedded, fitted) for each in evaluators}
+    evaluator, named, embedded = embed_tests(run, config, splits)
+    fitted = None if changed_scoring(config, card) else card.calibration
+    if fitted is not None and card.calibrated_on is not None and card.calibrated_on == summary_of(splits.test):
+        warnings.warn("The thresholds were fitted on this very data, so cllr and act_dcf are left out.", stacklevel=3)
+        fitted = None
+    results = {each: each.test(embedded, fitted) for each in dict.fromkeys([evaluator, *named.values()])}
     measured, test_sets = results[evaluator], {name: results[each].metrics for name, each in named.items()}
 
     if scores_file is not None and trials is not None and measured.scores is not None:
@@ -130,36 +91,50 @@ def evaluate(
     } | ({"test_sets": test_sets} if test_sets else {})
 
 
-def _calibration_for(config: Config, card: ModelCard, changed: Sequence[str]) -> Calibration | None:
-    """The run's own, unless pairs are now scored on another scale."""
-    return None if changed or config.evaluation.as_norm != card.evaluation.as_norm else card.calibration
+def open_for_testing(run: LoadedRun, asked: EvaluationData, data: Any) -> tuple[Config, Splits, bool]:
+    """With whether they are the run's own splits."""
+    config, corpus, splits = open_data(run, asked, data)
+    if splits is not None:
+        return config, splits, True
+    if asked.scope is Scope.RECORDED:
+        raise UserError(
+            f"The data{', with these keys,' * asked.has_keys} is no longer that of {run.folder.path}, so its test "
+            "part can't be told from its training part. Name data to score as a whole: "
+            "dataset.test_root=FOLDER, or dataset.path=FILE."
+        )
+    splits = _all_for_testing(corpus, run.card)
+    for items in splits.held_out:
+        if isinstance(items.source, FileSource) and not isinstance(items.source.kind, FaceCrops):
+            run.card.inputs.warn_of_raw_photos(items.source)
+    return config, splits, False
 
 
-def _as_in_the_run(source: Source, card: ModelCard) -> Source:
-    inputs, media = card.inputs, card.inputs.media
-    if isinstance(source, EncodedSource):
-        if media is not None and source.kind.name == media.name:
-            return source.read_as(media)
-    elif media is None and (inputs.transform or list(item_tensor(source.load(0)).shape) == inputs.shape):
-        return source
-    taken = f"arrays of the shape {inputs.shape}" if media is None else f"files of {inputs.kind}"
-    raise UserError(f"This model takes {taken}, and that data is something else. Name other data.")
+def embed_tests(run: LoadedRun, config: Config, splits: Splits) -> Tests:
+    changed = [name for name in changed_scoring(config, run.card) if name in VIEWS]
+    reference = None if changed else run.card.reference
+    splits = (
+        replace(splits, validation=None, train=None) if reference else _for_a_new_reference(config, splits, changed)
+    )
+    checked = build_data(config, splits, run.compute.device)
+    test, named = build_tests(config, checked.splits, reference)
+    embed = build_embedder(config, checked, run.network, run.compute)
+    return Tests(
+        test, named, embedded_once(embed, (items for each in (test, *named.values()) for items in each.needed))
+    )
 
 
-def _own_splits(config: Config, corpus: Corpus, folder: RunFolder) -> Splits | None:
-    """The run's own, if this is its data."""
-    try:
-        stored = read_json(folder.metrics_file)["data"]
-        count, fingerprint = sum(size["items"] for size in stored["sizes"].values()), stored["fingerprint"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise corrupt_file(folder.metrics_file, error) from error
-    if count != len(corpus.items) and not (corpus.test_sets or corpus.validation_set):
-        return None
-    try:
-        splits = split_as_configured(config, corpus)
-    except UserError:
-        return None
-    return splits if splits.fingerprint == fingerprint else None
+def changed_scoring(config: Config, card: ModelCard) -> list[str]:
+    """The settings by which pairs are now scored on another scale than the run's."""
+    return [name for name in (*VIEWS, "as_norm") if getattr(config.evaluation, name) != getattr(card.evaluation, name)]
+
+
+def summary_of(items: Items) -> dict[str, Any]:
+    """Enough to know the data again."""
+    return {
+        "items": len(items),
+        "classes": len(items.classes),
+        "digest": items.source.fingerprint(items.rows).hex()[:16],
+    }
 
 
 def _all_for_testing(corpus: Corpus, card: ModelCard) -> Splits:

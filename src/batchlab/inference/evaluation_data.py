@@ -8,6 +8,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from batchlab.builders.data import choice_for
 from batchlab.config.compose import as_written, choices_of, compose, plain_values
 from batchlab.config.overrides import explained, parsed, with_values
 from batchlab.config.validate import Config
@@ -20,6 +21,7 @@ from batchlab.runs.request import Request
 PREPROCESSING = (*(field.name for field in fields(Framing)), "channels", "crop_frames", "speeds", "vad", "transform")
 SPLITTING = ("split", "split_seed", "test", "validation", "validation_seed", "cv_folds", "cv_fold")
 LAYOUT = {"class_depth": "auto", "label_regex": None}
+COLUMNS = ("column", "label", "superclass", "recordings")
 TABLES, FOLDERS = {"path", "test_path"}, {"root", "test_root"}
 
 
@@ -33,12 +35,13 @@ class EvaluationData:
     """The run's settings, pointed at that data.
 
     Args:
-        given: The data comes from Python.
+        data: What comes from Python, if any does.
     """
 
-    def __init__(self, request: Request, card: ModelCard, overrides: Sequence[str], given: bool) -> None:
-        self._request, self._card, self._typed = request, card, parsed(overrides)
-        self._choice = self._typed.pop("dataset", "tensor" if given else None)
+    def __init__(self, request: Request, card: ModelCard, overrides: Sequence[str], data: Any) -> None:
+        self.request, self._card, self._typed = request, card, parsed(overrides)
+        self._choice = self._typed.pop("dataset", None if data is None else choice_for(data))
+        self.has_keys = bool(overrides)
         for key in self._typed:
             section, _, name = key.partition(".")
             if key in ("dataset.align", "dataset.detector"):
@@ -47,9 +50,7 @@ class EvaluationData:
                 )
             fixed = section == "dataset" and name in (*PREPROCESSING, *SPLITTING)
             if fixed or section not in ("dataset", "evaluation", "loader"):
-                raise UserError(
-                    f"{key} is the run's own. evaluate takes keys for the data, the loader and the evaluation."
-                )
+                raise UserError(f"{key} is the run's own. Give only keys for the data, the loader and the evaluation.")
         self._sets = _test_sets_among(self._typed)
         self._recorded = _anchored(with_added_settings("dataset", request.config["dataset"]), request.working_folder)
         self._named = {
@@ -67,7 +68,7 @@ class EvaluationData:
     def scope(self) -> Scope:
         if (
             self._sets
-            or self._request.data_from_python
+            or self.request.data_from_python
             or self._choice is not None
             or self._named.keys() - self._recorded.keys()
         ):
@@ -104,13 +105,15 @@ class EvaluationData:
 
     def _implied_choice(self) -> str | None:
         inputs, places = self._card.inputs, self._places
-        if self._request.data_from_python and not places:
+        if self.request.data_from_python and not places:
             raise UserError("This run got its data from Python. Name a file, dataset.path=FILE, or pass data=.")
         folder_alone = not places & TABLES and (
             "test_root" in places or ("root" in places and "path" in self._recorded)
         )
-        if not (folder_alone or self._request.data_from_python or self._named.keys() - self._recorded.keys()):
+        if not (folder_alone or self.request.data_from_python or self._named.keys() - self._recorded.keys()):
             return None
+        if self.request.choices.get("dataset") == "huggingface" and Path(self._named.get("path") or "_").is_dir():
+            return "huggingface"
         if inputs.media is not None:
             return "table" if places & TABLES else "audio_folder" if inputs.kind == "audio" else "folder"
         if places & FOLDERS:
@@ -123,9 +126,10 @@ class EvaluationData:
             hydra_config = compose(words)
         values, choices = plain_values(hydra_config), choices_of(hydra_config.hydra)
         if choice is None:
-            choices["dataset"] = self._request.choices.get("dataset", "")
+            choices["dataset"] = self.request.choices.get("dataset", "")
         else:
-            kept = dataset.keys() & values["dataset"].keys() & {*LAYOUT, *SPLITTING, "on_error"}
+            same_columns = COLUMNS if choice == self.request.choices.get("dataset") == "huggingface" else ()
+            kept = dataset.keys() & values["dataset"].keys() & {*LAYOUT, *SPLITTING, "on_error", *same_columns}
             dataset = values["dataset"] | {key: dataset[key] for key in kept}
         values["dataset"] = dataset | {"transform": self._card.inputs.transform, "train_transform": None}
         values["dataset"] |= {"align": False, "detector": None, "vad": False}

@@ -1,46 +1,133 @@
-"""The known items that `identify` chooses among."""
+"""Embeddings with their names, and the file that keeps them."""
 
-import warnings
-from collections.abc import Mapping
+import hashlib
+import json
+import shutil
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from batchlab.data.datasets.labelling import are_splits
-from batchlab.data.datasets.tensors import in_memory
-from batchlab.data.formats.archives import data_folder
-from batchlab.data.formats.kaldi import read_kaldi
-from batchlab.data.listing import nfc
-from batchlab.errors import UserError, first_few
-from batchlab.inference.inputs import PATH, Inputs, NamedItem, arrays_in
+import numpy as np
+import safetensors
+import safetensors.numpy
+import torch
+from filelock import FileLock
+
+from batchlab.errors import UserError, closest, first_line
+from batchlab.system.files import atomic_path
+
+GALLERY_FORMAT = 1
+SUFFIX = ".gallery"
+ROUNDING = 1e-4
+"""By which two embeddings of one item may differ, as a share of their length."""
 
 
-def read_gallery(gallery: Any, inputs: Inputs) -> tuple[list[str], list[NamedItem]]:
-    """A name for each item: its key in a mapping, its folder, its file's own name, its speaker, or its `y`."""
-    if isinstance(gallery, Mapping) and gallery:
-        named = [(str(name), given) for name, items in gallery.items() for given in inputs.collect(items)]
-        return [name for name, _ in named], [given for _, given in named]
-    if not isinstance(gallery, PATH):
-        raise UserError("The gallery must be a folder, or a dict from each name to its items.")
-    if inputs.media is None:
-        arrays = arrays_in(Path(gallery).expanduser())
-        if "y" not in arrays:
-            raise UserError(f"{gallery} has no names. Save it with numpy.savez(path, x=x, y=names).")
-        items = in_memory(arrays["x"], arrays["y"]).items
-        return list(map(str, items.classes[items.labels].tolist())), inputs.collect(gallery)
-    folder, given = data_folder("gallery", Path(gallery)), inputs.collect(gallery)
-    if any(not isinstance(item.content, Path) for item in given):
-        speakers = {entry.id: entry.label for entry in read_kaldi(folder, "gallery")}
-        return [speakers[item.name] for item in given], given
-    paths = [item.content.relative_to(folder) for item in given]
-    names = [nfc(path.parts[0] if len(path.parts) > 1 else path.stem) for path in paths]
-    if are_splits(names):
-        raise UserError(
-            f"{gallery} holds {first_few(sorted(set(names)))}, which are splits and not names. Name one of them."
-        )
-    if all(len(path.parts) > 2 for path in paths):
-        warnings.warn(
-            f"The names are the folders right inside {gallery}, so {paths[0].as_posix()} is {names[0]}. "
-            "If they are further down, give the folder that holds them.",
-            stacklevel=3,
-        )
-    return names, given
+@dataclass(frozen=True, eq=False)
+class Gallery:
+    """A name, a path and an embedding for each item.
+
+    Args:
+        model: A digest of all that the embeddings depend on.
+        run: Where that model was, for messages.
+    """
+
+    names: Sequence[str]
+    items: Sequence[str]
+    embeddings: torch.Tensor
+    model: str
+    run: str
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def without(self, names: Collection[str]) -> "Gallery":
+        known = set(self.names)
+        if (unknown := next((name for name in names if name not in known), None)) is not None:
+            guess = f" Did you mean {similar}?" if (similar := closest(unknown, known)) else " Check the name."
+            raise UserError(f"{unknown} is not in the gallery, which is left as it is.{guess}")
+        return self._rows([row for row, name in enumerate(self.names) if name not in names])
+
+    def joined(self, other: "Gallery") -> "Gallery":
+        """Without the items that it has already, under the same name."""
+        if not len(self):
+            return other
+        rows = defaultdict(list)
+        for row, name in enumerate(self.names):
+            rows[name].append(row)
+
+        def is_new(name: str, embedding: torch.Tensor) -> bool:
+            if name not in rows:
+                return True
+            return bool(
+                (self.embeddings[rows[name]] - embedding).flatten(1).norm(dim=1).min() > ROUNDING * embedding.norm()
+            )
+
+        new = other._rows([row for row, name in enumerate(other.names) if is_new(name, other.embeddings[row])])
+        embeddings = torch.cat([self.embeddings, new.embeddings])
+        return Gallery([*self.names, *new.names], [*self.items, *new.items], embeddings, self.model, other.run)
+
+    def write(self, path: Path) -> None:
+        """As safetensors. A file that is replaced keeps its permissions."""
+        text = json.dumps({"model": self.model, "run": self.run, "names": self.names, "items": self.items})
+        arrays = {"embeddings": self.embeddings.contiguous().numpy(), "index": np.frombuffer(text.encode(), np.uint8)}
+        metadata = {"batchlab_gallery_format": str(GALLERY_FORMAT), "sha256": _digest(arrays)}
+        with atomic_path(path) as temporary:
+            temporary.touch()
+            if path.exists():
+                shutil.copymode(path, temporary)
+            temporary.write_bytes(safetensors.numpy.save(arrays, metadata))
+
+    @classmethod
+    def read(cls, path: Path, model: str) -> "Gallery":
+        """One that another `model` made is refused, since its scores with this one would mean nothing."""
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                metadata = file.metadata() or {}
+                if (version := metadata["batchlab_gallery_format"]) != str(GALLERY_FORMAT):
+                    raise UserError(
+                        f"{path} has format {version}, and this batchlab reads {GALLERY_FORMAT}. Upgrade it."
+                    )
+                arrays = {name: file.get_tensor(name) for name in ("embeddings", "index")}
+            if metadata["sha256"] != _digest(arrays):
+                raise ValueError("it is corrupt")
+            index = json.loads(arrays["index"].tobytes())
+            gallery = cls(
+                index["names"], index["items"], torch.tensor(arrays["embeddings"]), index["model"], index["run"]
+            )
+        except UserError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+            cause = "it is another kind of file" if isinstance(error, KeyError) else first_line(error)
+            raise UserError(
+                f"{path} can't be read as a gallery ({cause}). Restore it, or make one with batchlab enroll."
+            ) from error
+        if gallery.model != model:
+            raise UserError(
+                f"{path} was made by another model, that of {gallery.run} at the time. Use that one, or enrol "
+                "everyone again into a new file."
+            )
+        return gallery
+
+    def _rows(self, rows: list[int]) -> "Gallery":
+        names, items = ([column[row] for row in rows] for column in (self.names, self.items))
+        return Gallery(names, items, self.embeddings[rows], self.model, self.run)
+
+
+def is_gallery_file(given: object) -> bool:
+    return isinstance(given, str | Path) and Path(given).suffix.lower() == SUFFIX and not Path(given).is_dir()
+
+
+@contextmanager
+def changing(path: Path) -> Iterator[None]:
+    """Those who change one gallery take turns, or one's change would undo the other's. Readers need not."""
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        yield
+
+
+def _digest(arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(str(arrays["embeddings"].shape).encode())
+    for array in arrays.values():
+        digest.update(array.ravel().view(np.uint8).data)
+    return digest.hexdigest()

@@ -2,6 +2,9 @@
 
 import math
 import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,24 +12,28 @@ from typing import Any
 import numpy as np
 import torch
 
+from batchlab.builders.network import build_network
 from batchlab.compute.devices import Compute
-from batchlab.config.components import Component, instantiate
+from batchlab.config.components import instantiate
 from batchlab.config.trust import foreign_targets, require_trust
-from batchlab.data.corpus import Corpus, Items
+from batchlab.data.corpus import Items
+from batchlab.data.listing import nfc
 from batchlab.data.loader import Loader, globals_kept
 from batchlab.errors import UserError, first_few, whole_number
 from batchlab.evaluation.embedding import Embedder
-from batchlab.evaluation.scoring import cross_scores, one_vector_each
+from batchlab.evaluation.scoring import CrossScorer, one_vector_each
 from batchlab.evaluation.vectors import unit_vectors
-from batchlab.inference.card import ModelCard
+from batchlab.inference.card import LoadedRun, ModelCard, model_digest
 from batchlab.inference.exporting import export_onnx
-from batchlab.inference.gallery import read_gallery
+from batchlab.inference.gallery import SUFFIX, Gallery, changing, is_gallery_file
 from batchlab.inference.inputs import NamedItem
-from batchlab.inference.results import Identification, Match, Verification
+from batchlab.inference.known_items import named_items, warn_of_numbered_names
+from batchlab.inference.results import Enrollment, Identification, Verification
+from batchlab.inference.search import Search
 from batchlab.models.weights import load_weights
 from batchlab.runs.folder import RunFolder
+from batchlab.system.files import check_destination
 
-PAIRS_AT_A_TIME = 1 << 20
 NO_THRESHOLD = "had no validation pairs to fit a threshold on"
 
 
@@ -53,10 +60,11 @@ class TrainedModel:
             require_trust(foreign_targets([card.model, card.inputs.transform]), self._folder.path)
         self._compute = Compute.choose(device, "fp32")
         with globals_kept():
-            network = Component.of("model", card.model).without_download().build(input_shape=tuple(card.inputs.shape))
+            network = build_network(card.model, None, card.inputs.shape, download=False)
             self._loader = Loader(transform=instantiate("dataset.transform", card.inputs.transform))
         load_weights(network, self._folder.weights)
-        self._network = self._compute.place(network).eval()
+        self._network, self._digest = self._compute.place(network).eval(), model_digest(self._folder, card)
+        self._searched: tuple[object, Search] | None = None
 
     def embed(self, items: Any) -> np.ndarray:
         """[items, dimensions] in float32. Each row has length 1, so the product of two is their cosine."""
@@ -78,7 +86,8 @@ class TrainedModel:
         sides = [self._card.inputs.collect(side) for side in (a, b)]
         if many := next((side for side in sides if len(side) > 1), None):
             raise UserError(f"verify takes one item on each side, and got {len(many):,}, from {many[0].name} on.")
-        score = float(self._scores(*self._embedded([*sides[0], *sides[1]], judged=True).split(1))[0, 0])
+        left, right = self._embedded([*sides[0], *sides[1]], judged=True).split(1)
+        score = float(CrossScorer(right, *self._cohort)(left)[0, 0])
         if threshold is None:
             return Verification(score, None, None, None, None)
         if calibration is None:
@@ -86,56 +95,154 @@ class TrainedModel:
         llr = float(calibration.to_llrs(self._card.evaluation.target_prior)(score))
         return Verification(score, score >= threshold, threshold, *calibration.rates(threshold), llr)
 
+    def enroll(
+        self, items: Any, gallery: str | Path, *, name: str | None = None, remove: str | Sequence[str] = ()
+    ) -> Enrollment:
+        """Make or change a `.gallery` file. Only the new items are embedded.
+
+        Args:
+            items: As the `gallery` of `identify`, or with a `name`, any items of that one. None adds nothing.
+            remove: Names whose items are dropped first.
+        """
+        check_destination(path := Path(gallery).expanduser(), SUFFIX)
+        path, dropped = path.resolve(), {nfc(each) for each in ([remove] if isinstance(remove, str) else remove)}
+        adds = items is not None and not (isinstance(items, list | tuple) and not items)
+        if not adds and (name is not None or not dropped):
+            raise UserError("There is nothing to enrol. Give files or folders, or a name to remove.")
+        if name is not None and not name.strip():
+            raise UserError("The name is empty. Give one.")
+        self._stored_gallery(path).without(dropped)  # So that a mistake is found before the items are embedded.
+        new = self._gallery_of(items if name is None else {nfc(name): items}) if adds else None
+        if new is not None and name is None and not isinstance(items, Mapping):
+            warn_of_numbered_names(new.names, new.items)
+        with changing(path):
+            kept = (before := self._stored_gallery(path)).without(dropped)
+            (after := kept if new is None else kept.joined(new)).write(path)
+        added = after.names[len(kept) :]
+        return Enrollment(
+            dict(Counter(added)), len(new or ()) - len(added), len(before) - len(kept), dict(Counter(after.names))
+        )
+
     def identify(
         self, items: Any, gallery: Any, *, top: int = 5, far: float | None = None, threshold: float | None = None
     ) -> list[Identification]:
         """For each item, the `top` names of the gallery by their best items' scores.
 
         Args:
-            gallery: A folder with a folder or a file for each name, or a dict from each name to its items.
+            gallery: A file that `enroll` wrote, which stays loaded until it changes. Or a folder with a folder or a
+                file for each name, or a dict from each name to its items, which are embedded at each call.
             far: The share of strangers that may be given a name. By default the equal error rate.
             threshold: A score of your own choice.
         """
         whole_number("top", top)
-        asked, (names, known) = self._card.inputs.collect(items), read_gallery(gallery, self._card.inputs)
-        threshold = self._threshold(far, threshold, chances=len(known))
-        embeddings, found = self._embedded(known, judged=True), []
-        tiles = self._embedded(asked, judged=True).split(max(1, PAIRS_AT_A_TIME // len(known)))
-        rows = (row for tile in tiles for row in self._scores(tile, embeddings))
-        for item, scores in zip(asked, rows, strict=True):
-            best: dict[str, Match] = {}
-            for place in np.argsort(-scores, kind="stable"):
-                best.setdefault(names[place], Match(names[place], float(scores[place]), known[place].name))
-                if len(best) == top:
-                    break
-            first, *_ = matches = list(best.values())
-            name = first.name if threshold is None or first.score >= threshold else None
-            found.append(Identification(item.name, name, threshold, matches))
+        asked, search, calibration = self._card.inputs.collect(items), self._search(gallery), self._card.calibration
+        chosen, found = self._threshold(far, threshold, chances=len(search.gallery)), []
+        if chosen is not None:
+            meant = far if threshold is not None or calibration is None else far or calibration.eer()
+            search.warn_of_strangers(chosen, meant, calibration)
+        for item, matches in zip(asked, search.matches(self._embedded(asked, judged=True), top), strict=True):
+            name = matches[0].name if chosen is None or matches[0].score >= chosen else None
+            found.append(Identification(item.name, name, chosen, matches))
         return found
 
+    def cluster(
+        self,
+        items: Any,
+        *,
+        clusters: int | None = None,
+        threshold: float | None = None,
+        superclasses: int | None = None,
+        out: str | Path | None = None,
+    ) -> list[list[str]]:
+        """Groups of the items' names, the largest first. By default each group is meant to be one class.
+
+        Args:
+            clusters: Make so many.
+            threshold: Join groups while the mean score between them reaches this.
+            superclasses: Make so many groups of classes instead. `items` then have names, as a gallery's do.
+            out: A CSV file to write, for `dataset=table` or for `dataset.superclasses`.
+        """
+        from batchlab.inference import clustering
+
+        if sum(option is not None for option in (clusters, threshold, superclasses)) > 1:
+            raise UserError("clusters, threshold and superclasses each say how many groups there are. Give one.")
+        if (path := None if out is None else Path(out).expanduser()) is not None:
+            check_destination(path, ".csv")
+        if superclasses is not None:
+            return clustering.of_classes(*named_items(items, self._card.inputs), self._embedded, superclasses, path)
+        given = self._card.inputs.collect(items)
+        clustering.check_sizes(len(given), "items", "clusters", clusters)
+        if threshold is not None:
+            threshold = self._threshold(None, threshold)
+        elif clusters is None:
+            threshold = clustering.usual_threshold(self._card.calibration, len(given))
+        embeddings = self._embedded(given, judged=True)
+        return clustering.of_items(given, CrossScorer(embeddings, *self._cohort)(embeddings), clusters, threshold, path)
+
     def evaluate(
-        self, *overrides: str, data: Corpus | None = None, scores: str | Path | None = None, scores_format: str = "csv"
+        self, *overrides: str, data: Any = None, scores: str | Path | None = None, scores_format: str = "csv"
     ) -> dict[str, Any]:
         """The metrics on other data or trials, or again on the run's own test data. Its folder is left as it is.
 
         Args:
             overrides: Keys of `dataset`, `evaluation` and `loader`, such as "dataset.test_root=others".
-            data: From `batchlab.data.in_memory`.
+            data: A Hugging Face dataset, or one from `batchlab.data.in_memory`.
             scores: A file to write the scores of a trial list to.
             scores_format: csv, kaldi or wespeaker.
         """
-        from batchlab.inference.evaluating import evaluate  # It brings in the builders, which nothing else here needs.
+        from batchlab.inference.evaluating import evaluate  # Like the next two, it is slow to import.
 
-        if (channel := self._card.inputs.channel) is not None:
-            overrides = f"dataset.channel={channel}", *overrides
-        with globals_kept(), self._compute.tuned():
-            run = self._folder, self._card, self._network, self._compute
-            return evaluate(*run, overrides, data, scores, scores_format, self._trust)
+        with self._on_a_dataset(overrides) as (run, keys):
+            return evaluate(run, keys, data, scores, scores_format)
+
+    def calibrate(self, *overrides: str, out: str | Path, data: Any = None) -> dict[str, Any]:
+        """Copy the model to a new folder, with thresholds that are fitted on what `evaluate` would score."""
+        from batchlab.inference.calibrating import calibrate
+
+        with self._on_a_dataset(overrides) as (run, keys):
+            return calibrate(run, keys, data, Path(out).expanduser())
+
+    def audit(self, *overrides: str, out: str | Path, data: Any = None) -> dict[str, Any]:
+        """Write ranked lists of likely faults, in all the run's data or in other. Returns how many of each kind."""
+        from batchlab.inference.auditing import audit
+
+        with self._on_a_dataset(overrides) as (run, keys):
+            return audit(run, keys, data, Path(out).expanduser())
 
     def export(self, path: str | Path) -> float:
         """Write the model as ONNX. Returns the largest difference between onnxruntime's embeddings and torch's."""
         with globals_kept():
             return export_onnx(self._network, self._stored, Path(path).expanduser())
+
+    @contextmanager
+    def _on_a_dataset(self, overrides: Sequence[str]) -> Iterator[tuple[LoadedRun, list[str]]]:
+        channel = [] if self._card.inputs.channel is None else [f"dataset.channel={self._card.inputs.channel}"]
+        with globals_kept(), self._compute.tuned():
+            yield LoadedRun(self._folder, self._card, self._network, self._compute, self._trust), [*channel, *overrides]
+
+    def _gallery_of(self, given: Any) -> Gallery:
+        names, items = named_items(given, self._card.inputs)
+        embeddings = self._embedded(items, judged=True)
+        return Gallery(names, [item.name for item in items], embeddings, self._digest, str(self._folder.path))
+
+    def _stored_gallery(self, path: Path) -> Gallery:
+        """An empty one, where there is no file yet."""
+        if path.exists():
+            return Gallery.read(path, self._digest)
+        return Gallery([], [], torch.zeros(0), self._digest, str(self._folder.path))
+
+    def _search(self, gallery: Any) -> Search:
+        if not is_gallery_file(gallery):
+            return Search(self._gallery_of(gallery), *self._cohort)
+        status = path.stat() if (path := Path(gallery).expanduser()).exists() else None
+        stamp = status and (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if self._searched is None or self._searched[0] != stamp:
+            if not len(stored := self._stored_gallery(path)):
+                raise UserError(
+                    f"{gallery} {'is empty' if status else 'does not exist'}. Fill it with batchlab enroll."
+                )
+            self._searched = stamp, Search(stored, *self._cohort)
+        return self._searched[1]
 
     def _embedded(self, given: list[NamedItem], judged: bool = False) -> torch.Tensor:
         """A silent clip would match any other silence, so it is an error where it is to be `judged`."""
@@ -151,9 +258,10 @@ class TrainedModel:
             warnings.warn(message, stacklevel=3)
         return embeddings if card.reference is None else embeddings - card.reference.centre
 
-    def _scores(self, asked: torch.Tensor, known: torch.Tensor) -> np.ndarray:
+    @property
+    def _cohort(self) -> tuple[torch.Tensor | None, int | None]:
         reference = self._card.reference
-        return cross_scores(asked, known, None if reference is None else reference.means, self._card.evaluation.as_norm)
+        return None if reference is None else reference.means, self._card.evaluation.as_norm
 
     def _threshold(self, far: float | None, threshold: float | None, chances: int = 1) -> float | None:
         """A stranger has a chance against each item of a gallery, so a pair gets that share of the rate."""
@@ -164,10 +272,7 @@ class TrainedModel:
             if not math.isfinite(threshold):
                 raise UserError(f"threshold={threshold} must be a score, such as threshold=0.5.")
             return float(threshold)
-        way_out = (
-            "Give a threshold, which `batchlab evaluate` finds on other data, or train with validation data, such as "
-            "dataset.validation=0.15."
-        )
+        way_out = f"Fit one on labelled data: batchlab calibrate {run} dataset.test_root=FOLDER --out NEW_RUN"
         if calibration is None:
             if far is not None:
                 raise UserError(f"{run} {NO_THRESHOLD}. {way_out}")

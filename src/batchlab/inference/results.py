@@ -7,9 +7,9 @@ from dataclasses import dataclass
 class Verification:
     """Two items are the `same` if their `score` reaches the `threshold`.
 
-    The two rates are those of the validation pairs at that threshold. A run without any has no rates, and decides
-    nothing unless it is given a threshold. `llr` is the natural logarithm of how much likelier the score is for one
-    class than for two, as calibrated on those pairs.
+    The two rates are those at that threshold of the pairs that it was fitted on. A run without any has no rates, and
+    decides nothing unless it is given a threshold. `llr` is the natural logarithm of how much likelier the score is
+    for one class than for two, as calibrated on those pairs.
     """
 
     score: float
@@ -18,6 +18,19 @@ class Verification:
     false_accept_rate: float | None
     miss_rate: float | None
     llr: float | None = None
+
+
+@dataclass(frozen=True)
+class Enrollment:
+    """The items that were `added` by name, and those of each of the gallery's `names` now.
+
+    An item that the gallery had under the same name is `skipped`.
+    """
+
+    added: dict[str, int]
+    skipped: int
+    removed: int
+    names: dict[str, int]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Models: a batch of float items in, embeddings out. Images come in running from 0 to 1, and waves from -1 to 1."""
 
+from batchlab.models.adapter import Adapter
 from batchlab.models.convnet import ConvNet
 from batchlab.models.ecapa import EcapaTDNN, SpeechBrainEcapaTDNN, WeSpeakerEcapaTDNN
 from batchlab.models.huggingface import HuggingFaceModel
@@ -18,6 +19,7 @@ from batchlab.models.weights import load_weights
 
 __all__ = [
     "MLP",
+    "Adapter",
     "ConvNet",
     "EcapaTDNN",
     "HuggingFaceModel",

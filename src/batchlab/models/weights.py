@@ -83,6 +83,10 @@ def load_weights(model: nn.Module, path: str | Path) -> None:
     model.load_state_dict(found)
 
 
+def tensor_names(path: str | Path) -> list[str]:
+    return list(_tensors(weights_file(path)))
+
+
 def loss_tensors(path: Path) -> dict[str, torch.Tensor]:
     """Those that a checkpoint of voxceleb_trainer or WeSpeaker has beside its model's."""
     return {name: tensor for name, tensor in _tensors(path).items() if _unwrapped(name).startswith(LOSS_PREFIXES)}

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import rich.box
 import rich.table
@@ -28,6 +28,9 @@ CSS = """
 .batchlab th { border-bottom: 2px solid #9aa5b0; white-space: normal; vertical-align: bottom }
 .batchlab .words { text-align: left; white-space: pre-wrap }
 .batchlab img { max-width: 100%; zoom: .77 }
+.batchlab .exhibit { display: flex; flex-wrap: wrap; gap: .2rem 1.6rem; padding: .6rem 0; border-top: 1px solid #ddd }
+.batchlab .exhibit p { flex-basis: 100%; margin: 0 } .batchlab .exhibit figure { margin: 0 }
+.batchlab .exhibit img { height: 112px; zoom: 1; margin-right: 4px } .batchlab audio { display: block; height: 2rem }
 .batchlab pre { background: #f4f6f8; color: inherit; padding: .8rem 1rem; white-space: pre-wrap }
 @media print {
   .batchlab { font-size: 10pt; padding: 0 } .batchlab :is(.verdict, .note) { font-size: inherit }
@@ -68,7 +71,22 @@ class Picture:
         return self.render("png")
 
 
-Block = Text | Table | Picture
+class Media(NamedTuple):
+    """A picture or a clip, as a file of some MIME type."""
+
+    mime: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """Groups of items side by side, each with a title. Only a page shows more than the caption."""
+
+    caption: str
+    groups: Sequence[tuple[str, Sequence[Media]]]
+
+
+Block = Text | Table | Picture | Exhibit
 
 
 def printable(text: str) -> str:
@@ -118,6 +136,12 @@ def print_blocks(blocks: Sequence[Block]) -> None:
 
 
 def _html(block: Block) -> str:
+    if isinstance(block, Exhibit):
+        figures = (
+            f'<figure>{"".join(map(_media, media))}<figcaption class="note">{html.escape(title)}</figcaption></figure>'
+            for title, media in block.groups
+        )
+        return f'<div class="exhibit"><p>{html.escape(block.caption)}</p>{"".join(figures)}</div>'
     if isinstance(block, Picture):
         data = base64.b64encode(block.png).decode()
         return f'<img alt="{html.escape(block.description)}" src="data:image/png;base64,{data}">'
@@ -133,7 +157,14 @@ def _html(block: Block) -> str:
     return '<div class="table"><table>\n' + "".join(f"<tr>{cells}</tr>\n" for cells in rows) + "</table></div>"
 
 
+def _media(media: Media) -> str:
+    source = f'src="data:{media.mime};base64,{base64.b64encode(media.content).decode()}"'
+    return f"<audio controls {source}></audio>" if media.mime.startswith("audio") else f'<img alt="" {source}>'
+
+
 def _markdown(block: Block) -> str:
+    if isinstance(block, Exhibit):
+        return _escaped(block.caption)
     if isinstance(block, Picture):
         return f"![{_escaped(block.description)}]({block.stem}.png)"
     if isinstance(block, Table):

@@ -13,6 +13,7 @@ from batchlab.report.grouping import in_several_versions
 from batchlab.report.naming import listed
 from batchlab.report.records import LeftOut
 from batchlab.report.reproducing import race_command, sweep_commands
+from batchlab.report.starting_point import starting_points, worse_than_the_start
 from batchlab.report.tuning import edge_warnings
 from batchlab.report.verdict import disagreement_on_test, verdict
 
@@ -80,11 +81,14 @@ def _title(comparison: Comparison, among: Sequence[Comparison]) -> str:
 
 
 def _warnings(comparison: Comparison) -> list[Block]:
-    return [Text(text, "warning") for text in (*edge_warnings(comparison), *disagreement_on_test(comparison))]
+    found = (*edge_warnings(comparison), *disagreement_on_test(comparison), *worse_than_the_start(comparison))
+    return [Text(text, "warning") for text in found]
 
 
 def _scores(comparison: Comparison) -> list[Block]:
     blocks: list[Block] = [tables.ranking(comparison), Text(_ranking_note(comparison), "note")]
+    if start := starting_points(comparison):
+        blocks.append(Text(start, "note"))
     if grid := tables.grid(comparison):
         blocks += [Text(f"Validation {comparison.metric} by setting", "heading"), grid]
     if table := tables.at_their_best(comparison):

@@ -81,7 +81,10 @@ def run_curves(run: Run) -> Render | None:
         left.set(xlabel="steps", ylabel="training loss")
         for axes in right:
             for name, (at, _, scores) in scored.items():
-                axes.plot(at, scores[0], ".-", label=name)
+                first = run.scores["initial_validation"].get(str(name), np.nan)
+                (line,) = axes.plot([0, *at], [first, *scores[0]], ".-", label=name)
+                if (raw := run.scores["raw_validation"].get(str(name))) is not None:
+                    axes.axhline(raw, color=line.get_color(), linestyle=":", label=f"{name} of the vectors")
             axes.set(xlabel="steps", ylabel="validation", ylim=(0, 1.02))
             axes.legend()
         return render

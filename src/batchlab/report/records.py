@@ -120,6 +120,7 @@ def read_run(path: Path, finishing: bool = False) -> Run | LeftOut:
         _check_shapes(metrics)
         seed = int(metrics["seed"])
         scores = {part: _numbers(metrics[part]) for part in ("validation", "test")}
+        scores |= {part: _numbers(metrics.get(part, {})) for part in ("initial_validation", "raw_validation")}
         scores |= {f"test_sets.{name}": _numbers(own) for name, own in metrics.get("test_sets", {}).items()}
         if not scores["test"] and folder.scores.exists():
             return LeftOut(path, "unlabelled", f"Its trials have no labels. Their scores are in {folder.scores.name}.")

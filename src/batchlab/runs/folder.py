@@ -1,13 +1,11 @@
 """The run folder: its files and their formats."""
 
-import csv
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from batchlab.system.files import as_text, atomic_path, write_atomically
+from batchlab.system.files import as_text, write_atomically, write_table
 
 RUN_FORMAT = 1
 """The version of the folder's JSON, YAML and CSV files together, and of a sweep's sweep.json."""
@@ -41,6 +39,12 @@ class RunFolder:
         self.metrics_file = path / "metrics.json"
         self.metrics: dict[str, Any] = {"format": RUN_FORMAT, "status": "running"}
 
+    @property
+    def results(self) -> list[Path]:
+        """The files that a finished run is used and compared by, whether it has them or not."""
+        model = [self.weights, self.card, self.calibration, self.detector]
+        return [*model, self.request, self.config, self.metrics_file, self.history, self.test_detail]
+
     def scores_of(self, test_set: str) -> Path:
         return self.path / f"scores.{test_set}.csv"
 
@@ -53,10 +57,10 @@ class RunFolder:
 
     def write_mistakes(self, lists: Mapping[str, Sequence[NamedPair]]) -> None:
         rows = ((kind, f"{score:.4f}", *map(as_text, names)) for kind in lists for score, *names in lists[kind])
-        _write_table(self.mistakes, ("kind", "score", "left", "left_class", "right", "right_class"), rows)
+        write_table(self.mistakes, ("kind", "score", "left", "left_class", "right", "right_class"), rows)
 
     def write_skipped(self, causes: Mapping[str, str]) -> None:
-        _write_table(self.skipped, ("path", "cause"), (map(as_text, row) for row in causes.items()))
+        write_table(self.skipped, ("path", "cause"), (map(as_text, row) for row in causes.items()))
 
     def write_config(self, text: str) -> None:
         write_atomically(self.config, text)
@@ -71,7 +75,7 @@ def write_scores(path: Path, scores: Iterable[float], left: Iterable[str], right
     }
     if targets is not None:
         columns["target"] = map(str, targets.astype(int))
-    _write_table(path, columns, zip(*columns.values(), strict=True))
+    write_table(path, columns, zip(*columns.values(), strict=True))
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -89,12 +93,32 @@ def failed_by_itself(metrics: Mapping[str, Any]) -> bool:
     return metrics.get("status") == "failed" and not metrics.get("machine_fault")
 
 
-def _write_table(path: Path, columns: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
-    with (
-        atomic_path(path) as temporary,
-        temporary.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
-    ):
-        csv.writer(file, lineterminator="\n").writerows(chain([columns], rows))
+def is_worse(metric: str, score: float, than: float) -> bool:
+    return score > than if metric in LOWER_IS_BETTER else score < than
+
+
+def shortfalls(metrics: Mapping[str, Any]) -> list[str]:
+    """In words, where a run's training did not improve on its start, or its model on the vectors that it was given."""
+    monitor, messages = metrics.get("monitor"), []
+    final, initial, raw = (metrics.get(f"{kind}validation", {}).get(monitor) for kind in ("", "initial_", "raw_"))
+    if monitor is None or final is None or not metrics["steps"]:
+        return []
+    if metrics["best_step"] == 0:
+        messages.append(
+            f"Training made the model worse: no later validation reached the {monitor} of {final:.4f} that it started "
+            "with, so the weights of step 0 are kept. Try a lower optimizer.lr, or more data."
+        )
+    elif initial is not None and is_worse(monitor, final, initial):
+        messages.append(
+            f"Training made the model worse: validation {monitor} was {initial:.4f} before the first step, and is "
+            f"{final:.4f} at best after it. Try a lower optimizer.lr, and check the labels."
+        )
+    if raw is not None and is_worse(monitor, final, raw):
+        messages.append(
+            f"This model is worse than none: the vectors as they are have a validation {monitor} of {raw:.4f}, and it "
+            f"has {final:.4f}. Use model=adapter, which starts from them."
+        )
+    return messages
 
 
 def group_lines(metrics: Mapping[str, Any]) -> list[str]:

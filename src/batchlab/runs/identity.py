@@ -23,10 +23,12 @@ ADDED_SETTINGS: dict[str, Any] = {
     "sampler.across_recordings": False,
     "sampler.clusters": None,
     "sampler.cluster_every": 50,
+    "model.output_key": None,
     "loss.memory": 0,
     "loss.memory_warmup": 0,
     "loss.memory_align": True,
     "trainer.clip_grad_norm": None,
+    "trainer.loggers": [],
     "trainer.ema": None,
     "trainer.average_last": None,
     "large_margin.steps": 0,
@@ -36,6 +38,8 @@ ADDED_SETTINGS: dict[str, Any] = {
     "large_margin.lr_factor": 0.1,
     "evaluation.balance_classes": False,
     "evaluation.groups": [],
+    "evaluation.fpir": [],
+    "evaluation.gallery_size": None,
 }
 """Each key that the first release lacked, with the value that does what was done without it.
 
@@ -52,6 +56,7 @@ MACHINE_KEYS = (
     "trainer.compile",
     "trainer.checkpoint_every",
     "trainer.tensorboard",
+    "trainer.loggers",
     "evaluation.batch_size",
 )
 LOCATION_KEYS = (

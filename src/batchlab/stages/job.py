@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from batchlab.builders.inheritance import settings_to_inherit, with_inherited
 from batchlab.builders.sources import build_sources, files_changed_since
 from batchlab.compute.ranks import Ranks
 from batchlab.config.validate import Config
@@ -35,6 +36,7 @@ class Job:
     checkpoint: dict[str, Any] | None = None
     corrupt_checkpoint: Path | None = None
     sources: Sources = field(default_factory=dict)
+    inherited: dict[str, Any] | None = None
 
     @classmethod
     @contextmanager
@@ -53,6 +55,13 @@ class Job:
 
     def metrics(self) -> dict[str, Any]:
         return self.ranks.from_main(lambda: self.folder.metrics)
+
+    def configure(self, request: Request) -> Config:
+        """With the settings that it takes from the run that `model.weights` names."""
+        config = Config(request.config, request.choices, request.overrides)
+        earlier = None if self.attempt.earlier is None else self.folder.metrics
+        self.inherited = self.ranks.from_main(lambda: settings_to_inherit(config, earlier))
+        return with_inherited(config, self.inherited)
 
     def is_finished(self, config: Config, splits: Splits) -> bool:
         """Whether the folder holds this very run, finished. Another run is refused."""

@@ -20,7 +20,7 @@ from batchlab.inference.inputs import Inputs
 from batchlab.models.weights import copy_weights, save_weights
 from batchlab.report.mistakes import mistakes_picture
 from batchlab.report.writing import write_run_plots
-from batchlab.runs.folder import RunFolder, write_scores
+from batchlab.runs.folder import RunFolder, shortfalls, write_scores
 from batchlab.stages.job import Job
 from batchlab.system.files import write_atomically
 from batchlab.training.loggers import Logger
@@ -68,6 +68,8 @@ def score_and_save(
     _model_card(config, data, evaluation.embed.model, measured.reference, calibration).write(folder)
     write_run_plots(folder.path)
     folder.record(status="finished")
+    for message in shortfalls(folder.metrics):
+        log.warning(message)
     log.info("Saved in %s", folder.path)
 
 

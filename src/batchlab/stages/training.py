@@ -2,7 +2,8 @@
 
 import logging
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -18,7 +19,7 @@ from batchlab.system.version import __version__
 from batchlab.training.checkpoints import set_aside
 from batchlab.training.loggers import Logger, start_history
 from batchlab.training.loop import Trainer
-from batchlab.training.validation import Validation
+from batchlab.training.trackers.guard import Guarded
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
         "hardware": compute.describe(),
         "versions": _versions(),
     }
+    if job.inherited is not None:
+        setup["inherited"] = job.inherited
     if job.checkpoint is None:
         setup["initial_weights"] = weights_digest(evaluation.embed.model)
     if trainer is not None:
@@ -61,12 +64,29 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
     job.ranks.wait_for_all()
 
 
-def train(
-    job: Job, trainer: Trainer | None, validation: Validation | None, loggers: Sequence[Logger]
-) -> dict[str, Any]:
-    """Returns its entries of metrics.json. Without a trainer, the model is validated as it is."""
+@contextmanager
+def started(loggers: Sequence[Logger], job: Job, config: Config) -> Iterator[None]:
+    """Each logger opens its record, or continues the one that it had, and is told how the block ends."""
+    status, records = "failed", dict(job.folder.metrics.get("loggers", {}))
+    named = [logger for logger in loggers if isinstance(logger, Guarded)]
+    try:
+        for logger in named:
+            if (record := logger.start(job.folder.path, config.values, records.get(logger.name))) is not None:
+                job.folder.record(loggers=(records := records | {logger.name: record}))
+        yield
+        status = "finished"
+    except (KeyboardInterrupt, SystemExit):
+        status = "interrupted"
+        raise
+    finally:
+        for logger in named:
+            logger.finish(status)
+
+
+def train(job: Job, trainer: Trainer | None, loggers: Sequence[Logger]) -> dict[str, Any]:
+    """Returns its entries of metrics.json. Without a trainer, the model stays as it is."""
     if trainer is None:
-        scores = validation.score(job.ranks) if validation else {}
+        scores = job.folder.metrics.get("initial_validation", {})
         if job.ranks.is_main:
             start_history(job.folder.history, ["step", "loss"])
         return {"steps": 0, "best_step": 0, "train_seconds": 0.0, "items_per_second": 0.0, "validation": scores}

@@ -1,9 +1,11 @@
 """Writing files atomically, so that a kill never leaves half of one."""
 
+import csv
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from batchlab.errors import UserError
@@ -48,6 +50,14 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     """Text is written as UTF-8."""
     with atomic_path(path) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_table(path: Path, columns: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+    with (
+        atomic_path(path) as temporary,
+        temporary.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        csv.writer(file, lineterminator="\n").writerows(chain([columns], rows))
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> bytes:

@@ -1,5 +1,6 @@
 """The loop, its state, schedules and devices."""
 
+from batchlab.training.loggers import Logger
 from batchlab.training.schedules import (
     ConstantSchedule,
     CosineSchedule,
@@ -14,6 +15,7 @@ __all__ = [
     "CosineSchedule",
     "ExponentialSchedule",
     "LinearSchedule",
+    "Logger",
     "MultiStepSchedule",
     "StepSchedule",
 ]

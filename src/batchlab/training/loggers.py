@@ -21,7 +21,14 @@ STEP_COLUMNS = ("step", "loss", "epoch", "lr", "seconds")
 
 
 class Logger:
-    """Each method does nothing, so a logger has only those that it needs."""
+    """Each method does nothing, so a logger has only those that it needs. They are called in this order."""
+
+    def start(self, folder: Path, config: Mapping[str, Any], record: str | None) -> str | None:
+        """It may return the id of its record, which it is given as `record` when the run resumes."""
+        return None
+
+    def log_initial(self, validation: Metrics) -> None:
+        """The scores before the first step."""
 
     def training(self, done: int, steps: int, metrics: Sequence[str]) -> AbstractContextManager[None]:
         """Encloses the steps after the first `done`. Any later ones that it holds are from a run that was killed.
@@ -32,13 +39,28 @@ class Logger:
         return nullcontext()
 
     def log_step(self, row: StepValues, validation: Metrics | None) -> None:
-        """`validation` is None between validations, and empty in a run without validation data."""
+        """`row` has the step, loss, epoch, lr and seconds.
+
+        `validation` is None between validations, and empty in a run without validation data.
+        """
 
     def flush(self) -> None:
         """Called before each checkpoint."""
 
     def log_test(self, name: str, step: int, metrics: Metrics) -> None:
         """The scores of one test set, with the weights of `step`."""
+
+    def finish(self, status: str) -> None:
+        """`status` is finished, interrupted or failed."""
+
+
+def scalars(section: str, values: Mapping[str, Any] | None) -> dict[str, float]:
+    """The single numbers, named as `section/name`."""
+    return {f"{section}/{name}": value for name, value in (values or {}).items() if isinstance(value, int | float)}
+
+
+def step_scalars(row: StepValues, validation: Metrics | None) -> dict[str, float]:
+    return scalars("train", {name: row[name] for name in STEP_COLUMNS[1:]}) | scalars("validation", validation)
 
 
 class HistoryLogger(Logger):
@@ -65,6 +87,9 @@ class HistoryLogger(Logger):
 
 class ConsoleLogger(Logger):
     """The progress bar, and the lines that go to the terminal and to train.log."""
+
+    def log_initial(self, validation: Metrics) -> None:
+        log.info("Before the first step  validation: %s", headline(validation) or "no finite scores")
 
     @contextmanager
     def training(self, done: int, steps: int, metrics: Sequence[str]) -> Iterator[None]:

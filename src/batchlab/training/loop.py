@@ -68,6 +68,8 @@ class Trainer:
     """Of the batches that an average's batch norm is measured on."""
     large_margin: LargeMargin | None = None
     frozen: Sequence[torch.nn.Module] = ()
+    head: torch.nn.Module | None = None
+    """The part of the model that takes the items, where they are features that the rest has made."""
     loggers: Sequence[Logger] = ()
     signals: Signals = field(default_factory=Signals)
     folder: RunFolder | None = None
@@ -176,7 +178,7 @@ class Trainer:
 
     @cached_property
     def _replica(self) -> torch.nn.Module:
-        return self.compute.ranks.replicated(self.state.model)
+        return self.compute.ranks.replicated(self.state.model if self.head is None else self.head)
 
     @cached_property
     def _embed(self) -> Callable[..., torch.Tensor]:
@@ -235,8 +237,8 @@ class Trainer:
             state.unscored = None
             if state.best is None or validation.improves(metrics, state.best.validation):
                 state.best = Best(state.step, metrics, copy_weights(model))
-                if self.folder is not None:
-                    save_weights(state.best.weights, self.folder.weights)
+            if self.folder is not None and state.best.step in (0, state.step):
+                save_weights(state.best.weights, self.folder.weights)
         self._log(row, metrics)
 
     def _scored_model(self) -> torch.nn.Module:

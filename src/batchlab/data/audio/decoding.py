@@ -1,5 +1,6 @@
 """Decoding an audio file to 16-bit mono samples at 16 kHz."""
 
+import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -12,7 +13,7 @@ import soxr
 
 from batchlab.data.audio.containers import MOST_HOURS, READERS, TOO_LONG, Block, not_audio, read_blocks, seekable
 from batchlab.data.audio.spans import Span, cut
-from batchlab.data.encoded import UnreadableError
+from batchlab.data.encoded import Packed, UnreadableError, unreadable
 from batchlab.speech import FULL_SCALE, RATE
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aif", ".aiff", ".sph")
@@ -26,6 +27,17 @@ SILENT_RANGE = 16
 
 def read_audio(path: Path) -> np.ndarray:
     return _decoded(path, partial(read_blocks, path))
+
+
+def read_packed(content: Packed) -> np.ndarray:
+    """Through a file, so that it gets every check that one does."""
+    suffix = content.suffix if content.suffix.lower() in AUDIO_SUFFIXES else ""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, f"clip{suffix}")).write_bytes(content.data)
+        try:
+            return _decoded(path, partial(read_blocks, path), content.location)
+        except UnreadableError as error:
+            raise unreadable(content, "audio", error.cause) from error
 
 
 def read_spans(path: Path, spans: Sequence[Span]) -> list[np.ndarray | UnreadableError]:
@@ -42,11 +54,12 @@ def read_spans(path: Path, spans: Sequence[Span]) -> list[np.ndarray | Unreadabl
     return [clips[place] for place in range(len(spans))]
 
 
-def _decoded(path: Path, blocks: Callable[[], Iterable[Block]]) -> np.ndarray:
+def _decoded(path: Path, blocks: Callable[[], Iterable[Block]], name: str | None = None) -> np.ndarray:
     """The mean of the channels, or the first alone where they cancel each other."""
     pieces, kept = _mono(path, blocks(), slice(None))
     if kept < CANCELLED:
-        warnings.warn(f"The channels of {path} are out of phase, and cancel. Only the first is used.", stacklevel=2)
+        message = f"The channels of {name or path} are out of phase, and cancel. Only the first is used."
+        warnings.warn(message, stacklevel=2)
         pieces.clear()
         pieces, _ = _mono(path, blocks(), slice(1))
     if not pieces:

@@ -17,11 +17,12 @@ from batchlab.data.audio.decoding import (
     is_silent,
     quantised,
     read_audio,
+    read_packed,
     read_segment,
     segment,
 )
 from batchlab.data.audio.vad import speech_in, vad_version
-from batchlab.data.encoded import EncodedSource, Media, UnreadableError
+from batchlab.data.encoded import EncodedSource, Media, Packed, UnreadableError
 from batchlab.data.source import Clips, spread_rows
 from batchlab.errors import UserError, number_in, whole_number
 from batchlab.speech import FEWEST_FRAMES, FULL_SCALE, RATE, samples_in
@@ -68,7 +69,8 @@ class Audio(Media):
     def is_silent(self, decoded: np.ndarray) -> bool:
         return is_silent(decoded.view(np.int16))
 
-    def decode(self, content: Path | np.ndarray) -> np.ndarray:
+    def decode(self, content: Path | Packed | np.ndarray) -> np.ndarray:
+        content = read_packed(content) if isinstance(content, Packed) else content
         clip = read_audio(content) if isinstance(content, Path) else content
         return speech_in(clip) if self.vad else clip
 

@@ -10,16 +10,24 @@ from torch.utils.data import TensorDataset
 
 from batchlab.data.arrays import SCALAR, ArraySource, DatasetSource
 from batchlab.data.corpus import Corpus, Items
+from batchlab.data.formats.superclasses import read_superclasses
+from batchlab.data.source import Source
 from batchlab.errors import UserError, first_few
 from batchlab.labels import Labels, as_array, encode, text_array
 from batchlab.system.tensors import read_tensors
 
 
-def tensor_file(path: str | Path | None = None, recordings: str | None = None) -> Corpus:
+def tensor_file(
+    path: str | Path | None = None,
+    recordings: str | None = None,
+    superclasses: str | Path | None = None,
+    encoding: str | None = None,
+) -> Corpus:
     """A `.npz`, `.pt` or `.safetensors` file with `x`, `y` and optionally `superclass`.
 
     Args:
         recordings: The entry that names each item's recording.
+        superclasses: A CSV file of class,superclass, in place of that entry.
     """
     if path is None:
         raise UserError("No data is named. Set path=FILE, to a .npz, .pt or .safetensors file with x and y.")
@@ -32,7 +40,13 @@ def tensor_file(path: str | Path | None = None, recordings: str | None = None) -
         )
     if recordings is not None and recordings not in content:
         raise UserError(f"recordings={recordings} is no entry of {path}. It has {first_few(content, 8)}.")
-    return in_memory(content["x"], content["y"], content.get("superclass"), recordings and content[recordings])
+    parents = content.get("superclass")
+    if superclasses is not None:
+        classes, labels = encode(_without_one_hot(content["y"]), "y")
+        parents = np.array(read_superclasses(Path(superclasses).expanduser(), list(map(str, classes)), encoding))[
+            labels
+        ]
+    return in_memory(content["x"], content["y"], parents, recordings and content[recordings])
 
 
 def in_memory(x: Any, y: Labels = None, superclass: Labels = None, recordings: Labels = None) -> Corpus:
@@ -51,7 +65,9 @@ def in_memory(x: Any, y: Labels = None, superclass: Labels = None, recordings: L
     if y is None:
         raise UserError("The labels are missing. Pass one an item: in_memory(dataset, labels).")
     x = _stacked(x)
-    source = ArraySource(x) if isinstance(x, np.ndarray | torch.Tensor) else DatasetSource(x)
+    source = (
+        x if isinstance(x, Source) else (ArraySource if isinstance(x, np.ndarray | torch.Tensor) else DatasetSource)(x)
+    )
     classes, labels = encode(_without_one_hot(y), "y")
     parent_names, parents = (None, None) if superclass is None else encode(superclass, "superclass")
     recorded = None if recordings is None else encode(recordings, "recordings")[1]

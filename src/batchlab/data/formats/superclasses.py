@@ -5,6 +5,7 @@ from pathlib import Path
 
 from batchlab.data.formats.text import find_delimiter, heading, read_text, rows_of, warn_of_near_twins
 from batchlab.errors import UserError, first_few
+from batchlab.system.files import as_text
 
 CLASS_HEADERS = ("class", "classname", "classid", "label")
 SUPERCLASS_HEADERS = ("superclass", "superclassname", "superclassid", "superlabel")
@@ -46,4 +47,5 @@ def _pairs(rows: list[list[str]], delimiter: str, known: set[str]) -> list[tuple
             left, right, rows = inner[0], outer[0], rows[number + 1 :]
             break
     pairs = [(row[left].replace("\\", "/"), row[right]) for row in rows if len(row) > max(left, right)]
+    pairs = [(name[1:] if name not in known and as_text(name[1:]) == name else name, parent) for name, parent in pairs]
     return [(name, superclass) for name, superclass in pairs if name in known and superclass]

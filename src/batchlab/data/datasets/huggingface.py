@@ -1,0 +1,199 @@
+"""A dataset of Hugging Face's `datasets`, with a column of images, audio or vectors."""
+
+import hashlib
+import sys
+import zipfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from batchlab.data.audio.kind import Audio
+from batchlab.data.corpus import PART_NAMES, Corpus
+from batchlab.data.datasets.tensors import in_memory
+from batchlab.data.encoded import KEY_BYTES, EncodedSource, Media, Packed, unreadable
+from batchlab.data.formats.table_rows import HEADERS
+from batchlab.data.formats.text import heading
+from batchlab.data.image.framing import Framing, ImageSize
+from batchlab.data.image.kind import Images
+from batchlab.errors import UserError, first_few, first_line
+
+ROWS_AT_A_TIME = 64
+
+
+def huggingface(
+    path: str | Path | None = None,
+    column: str | None = None,
+    label: str | None = None,
+    superclass: str | None = None,
+    recordings: str | None = None,
+    image_size: ImageSize = 64,
+    channels: Literal[1, 3] = 3,
+    zoom: float = 1,
+    crop_size: ImageSize | None = None,
+    crop_frames: int = 200,
+    speeds: Sequence[float] = (1,),
+    data: Any = None,
+) -> Corpus:
+    """Splits called train, validation and test are those parts. See `image_folder` and `audio_folder` for the rest.
+
+    Args:
+        path: A folder that `save_to_disk` wrote.
+        column: That of the items, where there is more than one of images, audio or vectors.
+        label: That of the classes, where its name does not tell. `superclass` and `recordings` name columns too.
+        data: A `Dataset` or a `DatasetDict`, in place of `path`.
+    """
+    table, parts = _as_one(_from_disk(path) if data is None else data)
+    kinds = {name: kind for name, feature in table.features.items() if (kind := _kind_of(feature))}
+    column = _chosen(table, "column", column, [name for name in kinds if kinds[name] != "vectors"] or list(kinds))
+    if column not in kinds:
+        raise UserError(f"column={column} holds no images, audio or vectors. Cast it to Image() or Audio().")
+    known = [name for name in table.column_names if heading(name) in (*HEADERS["label"].split(), "labels")]
+    classes = [name for name, feature in table.features.items() if hasattr(feature, "int2str")]
+    columns = {
+        "label": _chosen(table, "label", label, known or classes),
+        "superclass": superclass,
+        "recordings": recordings,
+    }
+    labels = [name and _labels(table, _chosen(table, option, name, [])) for option, name in columns.items()]
+
+    x: Any
+    if kinds[column] == "vectors":
+        x = table.select_columns(column).with_format("numpy")[:][column]
+        if x.dtype == object:
+            raise UserError(f"The rows of column={column} differ in length, or some are missing. Make them equal.")
+    else:
+        is_audio = kinds[column] == "audio"
+        media = Audio(crop_frames, speeds) if is_audio else Images(Framing(image_size, zoom, crop_size), channels)
+        x = ColumnSource(table, column, media)
+    return Corpus(in_memory(x, *labels).items, parts)
+
+
+def is_huggingface(data: object) -> bool:
+    datasets = sys.modules.get("datasets")
+    kinds = ("Dataset", "DatasetDict", "IterableDataset", "IterableDatasetDict")
+    return isinstance(data, tuple(getattr(datasets, name) for name in kinds if hasattr(datasets, name)))
+
+
+class ColumnSource(EncodedSource):
+    """A row holds the bytes of a file, or its path. They are decoded as batchlab decodes any file."""
+
+    def __init__(self, table: Any, column: str, kind: Media) -> None:
+        self.kind, self._column = kind, column
+        self._table = table.select_columns(column).with_format("arrow")
+        self.roots = [Path("huggingface", self.fingerprint(np.arange(len(table))).hex())]
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def name(self, row: int) -> str:
+        path = self._entries(row, row + 1)[0].get("path")
+        return f"{self._column}[{row}]" + (f" ({Path(path).name})" if path else "")
+
+    def content(self, row: int) -> Packed:
+        entry = self._entries(row, row + 1)[0]
+        try:
+            return Packed(_bytes_of(entry), self.name(row), Path((entry.get("path") or "").partition("::")[0]).suffix)
+        except OSError as error:
+            raise unreadable(Packed(b"", self.name(row)), "a file", first_line(error)) from error
+
+    def keys(self, rows: np.ndarray) -> np.ndarray:
+        return self._keys[rows]
+
+    def fingerprint(self, rows: np.ndarray) -> bytes:
+        return hashlib.sha256(self._keys[rows].tobytes()).digest()
+
+    @cached_property
+    def _keys(self) -> np.ndarray:
+        """All 0 for a row that can't be read, which decoding will name."""
+        keys = np.zeros(len(self), f"S{KEY_BYTES}")
+        for first in range(0, len(self), ROWS_AT_A_TIME):
+            for row, entry in enumerate(self._entries(first, first + ROWS_AT_A_TIME), first):
+                with suppress(OSError):
+                    keys[row] = hashlib.blake2b(_bytes_of(entry), digest_size=KEY_BYTES).digest()
+        return keys
+
+    def _entries(self, start: int, stop: int) -> list[Mapping[str, Any]]:
+        return [entry or {} for entry in self._table[start:stop][self._column].to_pylist()]
+
+
+def _bytes_of(entry: Mapping[str, Any]) -> bytes:
+    if entry.get("bytes") is not None:
+        return bytes(entry["bytes"])
+    if not entry.get("path"):
+        raise OSError("it is missing")
+    # As a local file, or a member of a local archive. A dataset's rows don't get to make requests.
+    member, chained, archive = entry["path"].partition("::")
+    if chained and member.startswith("zip://"):
+        try:
+            with zipfile.ZipFile(archive) as file:
+                return file.read(member.removeprefix("zip://"))
+        except (zipfile.BadZipFile, KeyError) as error:
+            raise OSError(first_line(error)) from error
+    return Path(entry["path"]).read_bytes()
+
+
+def _from_disk(path: str | Path | None) -> Any:
+    if path is None:
+        raise UserError("No data is named. Set path=FOLDER, or in Python pass the dataset: batchlab.train(data=...).")
+    try:
+        from datasets import load_from_disk
+    except ImportError as error:
+        raise UserError("This data needs datasets. Install it: pip install 'batchlab[huggingface]'") from error
+    try:
+        return load_from_disk(str(Path(path).expanduser().absolute()))
+    except (OSError, ValueError, KeyError) as error:
+        raise UserError(f"path={path} can't be read ({first_line(error)}). Name a folder of save_to_disk.") from error
+
+
+def _as_one(data: Any) -> tuple[Any, np.ndarray | None]:
+    """With each row's part, where there are several splits."""
+    from datasets import Dataset, concatenate_datasets
+
+    splits = dict(data) if isinstance(data, Mapping) else {"train": data}
+    if not all(isinstance(split, Dataset) for split in splits.values()):
+        raise UserError("A sampler needs every label at the start. Load the dataset without streaming.")
+    if not sum(map(len, splits.values())):
+        raise UserError("The dataset has no rows. Give it some.")
+    if len(splits) == 1:
+        return next(iter(splits.values())), None
+    if unknown := [name for name in splits if str(name).lower() not in PART_NAMES]:
+        raise UserError(
+            f"The splits {first_few(unknown)} are not train, validation or test. Rename them, or drop them."
+        )
+    parts = np.repeat([PART_NAMES[str(name).lower()] for name in splits], list(map(len, splits.values())))
+    try:
+        return concatenate_datasets(list(splits.values())), parts
+    except ValueError as error:
+        raise UserError(f"The splits have different features ({first_line(error)}). Cast them to the same.") from error
+
+
+def _kind_of(feature: Any) -> str | None:
+    name, inner = type(feature).__name__, getattr(feature, "feature", None)
+    if name in ("Image", "Audio"):
+        return name.lower()
+    return "vectors" if str(getattr(inner, "dtype", "")).startswith(("float", "int")) else None
+
+
+def _chosen(table: Any, option: str, given: str | None, candidates: Sequence[str]) -> str:
+    if given is None and len(candidates) == 1:
+        return candidates[0]
+    if given is not None and given in table.column_names:
+        return given
+    fault = f"There is no column {given}." if given else f"Which column is meant for {option}= can't be told."
+    example = [*candidates, *table.column_names][0]
+    raise UserError(f"{fault} The dataset has {first_few(table.column_names, 12)}. Name one: {option}={example}.")
+
+
+def _labels(table: Any, column: str) -> np.ndarray:
+    """A `ClassLabel` gives its names. It has -1 where a label is withheld."""
+    values, feature = table.select_columns(column).with_format("arrow")[:][column].to_pylist(), table.features[column]
+    names = getattr(feature, "names", None)
+    if missing := [row for row, value in enumerate(values) if value is None or (names and value < 0)]:
+        raise UserError(
+            f"{len(missing):,} rows have no {column}: {first_few(missing)}. Filter them out, or drop their split."
+        )
+    return np.array(values if names is None else [names[value] for value in values])

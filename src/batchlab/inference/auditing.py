@@ -1,0 +1,177 @@
+"""`batchlab audit`: ranked lists of what is likely to be wrong in a dataset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from batchlab.builders.data import build_data
+from batchlab.builders.evaluation import build_embedder
+from batchlab.data.corpus import Corpus, EvaluationSet, Items
+from batchlab.data.splits import Splits
+from batchlab.errors import UserError
+from batchlab.evaluation import suspects
+from batchlab.evaluation.scoring import one_vector_each
+from batchlab.evaluation.suspects import ClosePairs
+from batchlab.evaluation.vectors import unit_vectors
+from batchlab.inference.card import LoadedRun
+from batchlab.inference.evaluation_data import EvaluationData
+from batchlab.inference.opening import open_data
+from batchlab.inference.previews import previews
+from batchlab.report.audit import FEWEST_ROWS, Finding, Findings, write_audit
+from batchlab.runs.request import Request
+
+SPLITS = np.array(["train", "validation", "test"])
+EXAMPLES = 2
+"""Of a class, on the page."""
+
+
+class Described(NamedTuple):
+    """An item, or a class with the item that is typical of it. It has all the splits that its items are in."""
+
+    item: str
+    label: str
+    split: str
+
+
+def audit(run: LoadedRun, overrides: Sequence[str], data: Any, out: Path) -> dict[str, Any]:
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out} is a file. Name a folder for the audit.")
+    asked = EvaluationData(Request.read(run.folder.request), run.card, overrides, data)
+    config, corpus, own_splits = open_data(run, asked, data)
+    if len(corpus.items.classes) < 2:
+        raise UserError("An audit needs labelled items of 2 classes or more. Name them: dataset.root=FOLDER.")
+    out.mkdir(parents=True, exist_ok=True)
+
+    whole = Splits("classes", None, None, EvaluationSet.of(corpus.items, "audited"), "")
+    checked = build_data(config, whole, run.compute.device)
+    items: Items = checked.splits.test
+    embeddings = build_embedder(config, checked, run.network, run.compute)(items)
+    centred = embeddings if run.card.reference is None else embeddings - run.card.reference.centre
+    audited = _Audited(items, _splits_of(corpus, own_splits), unit_vectors(one_vector_each(centred), len(items)))
+    by_items = run.card.classifies if own_splits is None else own_splits.by == "items"
+    findings = {
+        "wrong_labels": audited.wrong_labels(),
+        "duplicates": audited.duplicates(),
+        "same_identity": audited.same_identity(),
+        "leaks": audited.leaks(by_items),
+    }
+    counts = {"items": len(items), "classes": len(items.classes), "splits": len(np.unique(audited.splits))}
+    write_audit(out, findings, counts, lambda rows: previews(checked.loader, items.subset(np.array(rows))))
+    return {"out": str(out)} | counts | {name: found.likely for name, found in findings.items()}
+
+
+def _splits_of(corpus: Corpus, own: Splits | None) -> np.ndarray:
+    """Each item's: as the run split them, or else as the data comes."""
+    rows = corpus.items.rows
+    if own is None:
+        return np.zeros(len(rows), int) if corpus.parts is None else corpus.parts.astype(int)
+    splits = np.zeros(len(rows), int)
+    for number, part in enumerate((own.validation, own.test), 1):
+        if part is not None and part.source is corpus.items.source:
+            splits[np.isin(rows, part.rows)] = number
+    return splits
+
+
+@dataclass(frozen=True, eq=False)
+class _Audited:
+    items: Items
+    splits: np.ndarray
+    unit: torch.Tensor
+
+    def wrong_labels(self) -> Findings:
+        found = suspects.wrong_labels(self.unit, self.items.labels)
+        likely, rows = int((found.other > found.own).sum()), []
+        for item, own, suggested, other in zip(*(column[: max(likely, FEWEST_ROWS)] for column in found), strict=True):
+            described, name = self._item(item), str(self.items.classes[suggested])
+            cells = *described, name, other - own, own, other
+            groups = [
+                ("This item", [int(item)]),
+                (f"Its class, {described.label}", self._examples(self.items.labels[item], item)),
+                (f"The nearest other, {name}", self._examples(suggested)),
+            ]
+            rows.append(Finding(cells, f"{described.item}: {own:.3f} with its class, {other:.3f} with {name}", groups))
+        columns = "item", "label", "split", "suggested_label", "score", "cosine_with_label", "cosine_with_suggested"
+        return Findings(columns, rows, likely)
+
+    def duplicates(self) -> Findings:
+        pairs = suspects.duplicates(self.unit, self.items.labels, np.arange(len(self.items)))
+        return Findings(_pair_columns("item"), self._item_pairs(pairs, max(pairs.likely, FEWEST_ROWS)), pairs.likely)
+
+    def same_identity(self) -> Findings:
+        pairs = suspects.same_classes(self.unit, self.items.labels, np.arange(len(self.items.classes)))
+        rows = self._class_pairs(pairs, max(pairs.likely, FEWEST_ROWS))
+        return Findings(_pair_columns("example"), rows, pairs.likely)
+
+    def leaks(self, by_items: bool) -> Findings:
+        """Only the likely ones. Where the split is by items, classes are meant to be shared."""
+        labels, kinds = self.items.labels, dict[str, list[Finding]]()
+        if len(np.unique(self.splits)) > 1:
+            copies = suspects.duplicates(self.unit, labels, self.splits)
+            kinds["duplicate"] = self._item_pairs(copies, copies.likely)
+        if kinds and not by_items:
+            shared = np.flatnonzero(self._splits_of_classes.sum(axis=1) > 1)
+            kinds["same label"] = [self._shared_class(label) for label in shared.tolist()]
+            twins = suspects.same_classes(self.unit, labels, self._splits_of_classes.argmax(axis=1))
+            kinds["same identity"] = self._class_pairs(twins, twins.likely)
+        rows = [
+            Finding((kind, *row.cells), f"{kind.capitalize()}. {row.caption}", row.groups)
+            for kind, found in kinds.items()
+            for row in found
+        ]
+        return Findings(("kind", *_pair_columns("item")), rows, len(rows))
+
+    def _item_pairs(self, pairs: ClosePairs, count: int) -> list[Finding]:
+        return [self._item_pair(*pair) for pair in zip(*(column[:count] for column in pairs[:3]), strict=True)]
+
+    def _item_pair(self, left: int, right: int, score: float) -> Finding:
+        a, b = self._item(left), self._item(right)
+        groups = [(f"{side.label} ({side.split})", [int(item)]) for side, item in ((a, left), (b, right))]
+        return Finding((*a, *b, score), f"{a.item} and {b.item}: {score:.3f}", groups)
+
+    def _shared_class(self, label: int) -> Finding:
+        members = self._members[label]
+        left, right = members[np.unique(self.splits[members], return_index=True)[1][:2]]
+        return self._item_pair(left, right, float(self.unit[left] @ self.unit[right]))
+
+    def _class_pairs(self, pairs: ClosePairs, count: int) -> list[Finding]:
+        rows = []
+        for left, right, score in zip(*(column[:count] for column in pairs[:3]), strict=True):
+            examples = [self._examples(label) for label in (left, right)]
+            a, b = (
+                self._item(own[0])._replace(split=" ".join(SPLITS[self._splits_of_classes[label]]))
+                for own, label in zip(examples, (left, right), strict=True)
+            )
+            groups = [(f"{side.label} ({side.split})", own) for side, own in zip((a, b), examples, strict=True)]
+            rows.append(Finding((*a, *b, score), f"{a.label} and {b.label}: {score:.3f}", groups))
+        return rows
+
+    def _item(self, item: int) -> Described:
+        items = self.items
+        name, label = items.source.name(int(items.rows[item])), items.classes[items.labels[item]]
+        return Described(name, str(label), str(SPLITS[self.splits[item]]))
+
+    def _examples(self, label: int, but: int = -1) -> list[int]:
+        """The most typical items of a class."""
+        members = self._members[label][self._members[label] != but]
+        unit = self.unit[members]
+        return members[np.argsort(-(unit @ unit.sum(dim=0)).numpy(), kind="stable")[:EXAMPLES]].tolist()
+
+    @cached_property
+    def _members(self) -> list[np.ndarray]:
+        return np.split(self.items.labels.argsort(kind="stable"), self.items.class_sizes.cumsum()[:-1])
+
+    @cached_property
+    def _splits_of_classes(self) -> np.ndarray:
+        """[classes, splits]"""
+        present = np.zeros((len(self.items.classes), len(SPLITS)), bool)
+        present[self.items.labels, self.splits] = True
+        return present
+
+
+def _pair_columns(noun: str) -> tuple[str, ...]:
+    return *(f"{side}_{name}" for side in ("left", "right") for name in (noun, "label", "split")), "score"

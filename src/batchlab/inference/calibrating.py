@@ -1,0 +1,59 @@
+"""`batchlab calibrate`: a copy of a run, with thresholds that are fitted on other data."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from batchlab.errors import UserError
+from batchlab.evaluation.thresholds import FEWEST_FALSE_ACCEPTS, Calibration
+from batchlab.inference.card import LoadedRun, replace_calibration
+from batchlab.inference.evaluating import changed_scoring, embed_tests, open_for_testing, summary_of
+from batchlab.inference.evaluation_data import EvaluationData
+from batchlab.runs.folder import RunFolder
+from batchlab.runs.request import Request
+
+PAIRS = 4_000_000
+"""More than an evaluation takes: a gallery's threshold lies far out in the tail of the impostors' scores."""
+
+
+def calibrate(run: LoadedRun, overrides: Sequence[str], data: Any, out: Path) -> dict[str, Any]:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise UserError(f"{out} exists, and is left as it is. Name a new folder for the calibrated copy.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    pairs = [] if any("evaluation.max_pairs=" in word for word in overrides) else [f"evaluation.max_pairs={PAIRS}"]
+    asked = EvaluationData(Request.read(run.folder.request), run.card, [*overrides, *pairs], data)
+    config, splits, is_own = open_for_testing(run, asked, data)
+    if changed := changed_scoring(config, run.card):
+        raise UserError(f"evaluation.{changed[0]} would fit thresholds to other scores than the model's. Leave it out.")
+
+    test, _, embedded = embed_tests(run, config, replace(splits, test_sets=()))
+    if (calibration := test.calibration(test.measure(embedded), embedded)) is None:
+        raise UserError("This data has no pairs of both kinds. Give 2 classes or more, with 2 items in one of them.")
+    _write_copy(run, calibration, summary_of(splits.test), out)
+    return {
+        "out": str(out),
+        "own_test_data": is_own,
+        "items": len(splits.test),
+        "classes": len(splits.test.classes),
+        "target_pairs": len(calibration.targets),
+        "impostor_pairs": len(calibration.impostors),
+        "eer": calibration.eer(),
+        "eer_threshold": calibration.at_equal_error(),
+        "lowest_far": min(1, FEWEST_FALSE_ACCEPTS / len(calibration.impostors)),
+    }
+
+
+def _write_copy(run: LoadedRun, calibration: Calibration, data: dict[str, Any], out: Path) -> None:
+    """It appears whole or not at all. The checkpoints stay with the run."""
+    with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as temporary:
+        (copy := Path(temporary, "copy")).mkdir()
+        for path in run.folder.results:
+            if path.is_file():
+                shutil.copyfile(path, copy / path.name)
+        replace_calibration(RunFolder(copy), run.card.reference, calibration, data)
+        if out.exists():
+            out.rmdir()
+        copy.rename(out)

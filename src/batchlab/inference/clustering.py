@@ -1,0 +1,89 @@
+"""`batchlab cluster`: groups of unlabelled items, and superclasses of labelled ones."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
+
+from batchlab.errors import UserError, whole_number
+from batchlab.evaluation.classification import class_means
+from batchlab.evaluation.scoring import one_vector_each
+from batchlab.evaluation.thresholds import Calibration
+from batchlab.inference.inputs import NamedItem
+from batchlab.system.files import as_text, write_table
+
+MOST_ITEMS = 20_000
+"""The distances of all their pairs take about 4 GB."""
+
+
+def check_sizes(count: int, noun: str, option: str, groups: int | None) -> None:
+    """Before anything is embedded."""
+    if not 2 <= count <= MOST_ITEMS:
+        raise UserError(f"cluster takes from 2 to {MOST_ITEMS:,} {noun}, and got {count:,}. Give it so many at a time.")
+    if groups is not None and whole_number(option, groups) > count:
+        raise UserError(f"{option}={groups} is more than the {count:,} {noun}. Ask for fewer.")
+
+
+def usual_threshold(calibration: Calibration | None, count: int) -> float:
+    """Where an item has about one impostor among the others, but not below that of equal error rates."""
+    if calibration is None:
+        raise UserError(
+            "This run has no thresholds to tell how many groups there are. Give --clusters or --threshold, or fit "
+            "them with batchlab calibrate."
+        )
+    return max(calibration.at_false_accept_rate(1 / count), calibration.at_equal_error())
+
+
+def of_items(
+    items: Sequence[NamedItem], scores: np.ndarray, clusters: int | None, threshold: float | None, out: Path | None
+) -> list[list[str]]:
+    """By average linkage: two groups are joined while the mean score between them reaches the `threshold`."""
+    distances = squareform(scores, checks=False)
+    highest = float(distances.max())
+    tree = linkage(np.subtract(highest, distances, out=distances), "average")
+    groups = _groups(_cut(tree, clusters) if threshold is None else fcluster(tree, highest - threshold, "distance"))
+    if out is not None:
+        rows = ((_listed(items[row], out), str(label)) for label, group in enumerate(groups) for row in group)
+        write_table(out, ("path", "label"), rows)
+    return [[items[row].name for row in group] for group in groups]
+
+
+def of_classes(
+    names: Sequence[str],
+    items: list[NamedItem],
+    embed: Callable[[list[NamedItem]], torch.Tensor],
+    superclasses: int,
+    out: Path | None,
+) -> list[list[str]]:
+    """By Ward's method on their means, which makes groups of like sizes, as a sampler needs them."""
+    classes, labels = np.unique(names, return_inverse=True)
+    check_sizes(len(classes), "classes", "superclasses", superclasses)
+    tree = linkage(class_means(one_vector_each(embed(items)), labels).numpy(), "ward")
+    groups = [classes[group].tolist() for group in _groups(_cut(tree, superclasses))]
+    if out is not None:
+        rows = ((as_text(name), str(label)) for label, group in enumerate(groups) for name in group)
+        write_table(out, ("class", "superclass"), rows)
+    return groups
+
+
+def _listed(item: NamedItem, table: Path) -> str:
+    """A file goes by its path from the table's folder, where `dataset=table` looks for it."""
+    if not isinstance(item.content, Path) or not Path(item.name).expanduser().exists():
+        return as_text(item.name)
+    name = Path(os.path.relpath(item.content.parent.resolve(), table.parent.resolve()), item.content.name).as_posix()
+    return name if as_text(name) == name else f"./{name}"
+
+
+def _cut(tree: np.ndarray, count: int | None) -> np.ndarray:
+    """By the order of the merges, since a cut by height can't part equal distances."""
+    return fcluster(tree, len(tree) - (count or 1), "monocrit", monocrit=np.arange(len(tree), dtype=float))
+
+
+def _groups(labels: np.ndarray) -> list[np.ndarray]:
+    """The rows of each label, the largest group first."""
+    groups = np.split(labels.argsort(kind="stable"), np.unique(labels, return_counts=True)[1].cumsum()[:-1])
+    return sorted(groups, key=lambda group: (-len(group), group[0]))

@@ -1,0 +1,66 @@
+"""Items with their names, as they are given for a gallery."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from batchlab.data.datasets.labelling import are_splits
+from batchlab.data.datasets.tensors import in_memory
+from batchlab.data.formats.archives import data_folder, is_archive
+from batchlab.data.formats.kaldi import read_kaldi
+from batchlab.data.listing import nfc
+from batchlab.errors import UserError, first_few
+from batchlab.inference.inputs import PATH, Inputs, NamedItem, arrays_in
+
+
+def named_items(given: Any, inputs: Inputs) -> tuple[list[str], list[NamedItem]]:
+    """A name for each item: its key in a mapping, its folder, its file's own name, its speaker, or its `y`."""
+    if isinstance(given, Mapping) and given:
+        named = [(str(name), item) for name, items in given.items() for item in inputs.collect(items)]
+        return [name for name, _ in named], [item for _, item in named]
+    paths = given if isinstance(given, list | tuple) else [given]
+    if not paths or not all(isinstance(path, PATH) for path in paths):
+        raise UserError("The gallery must be a folder, or a dict from each name to its items.")
+    found = [_named_at(path, inputs) for path in paths]
+    return [name for names, _ in found for name in names], [item for _, items in found for item in items]
+
+
+def warn_of_numbered_names(names: Sequence[str], paths: Sequence[str]) -> None:
+    """One person's folder of 1.jpg and 2.jpg looks just like a folder with a file for each name."""
+    by_file = all(name == nfc(Path(path).stem) for name, path in zip(names, paths, strict=True))
+    if by_file and len(set(names)) > 1 and len({re.sub(r"\d+", "", name) for name in names}) == 1:
+        warnings.warn(
+            f"Each file gets a name of its own: {first_few(names)}. If they are all of one person, remove those "
+            "names, and enrol them with --name.",
+            stacklevel=3,
+        )
+
+
+def _named_at(gallery: Any, inputs: Inputs) -> tuple[list[str], list[NamedItem]]:
+    if inputs.media is None:
+        arrays = arrays_in(Path(gallery).expanduser())
+        if "y" not in arrays:
+            raise UserError(f"{gallery} has no names. Save it with numpy.savez(path, x=x, y=names).")
+        items = in_memory(arrays["x"], arrays["y"]).items
+        return list(map(str, items.classes[items.labels].tolist())), inputs.collect(gallery)
+    if (path := Path(gallery).expanduser()).is_file() and not is_archive(path):
+        return [nfc(path.stem)], inputs.collect(gallery)
+    folder, given = data_folder("gallery", Path(gallery)), inputs.collect(gallery)
+    if any(not isinstance(item.content, Path) for item in given):
+        speakers = {entry.id: entry.label for entry in read_kaldi(folder, "gallery")}
+        return [speakers[item.name] for item in given], given
+    paths = [item.content.relative_to(folder) for item in given]
+    names = [nfc(path.parts[0] if len(path.parts) > 1 else path.stem) for path in paths]
+    if are_splits(names):
+        raise UserError(
+            f"{gallery} holds {first_few(sorted(set(names)))}, which are splits and not names. Name one of them."
+        )
+    if all(len(path.parts) > 2 for path in paths):
+        warnings.warn(
+            f"The names are the folders right inside {gallery}, so {paths[0].as_posix()} is {names[0]}. "
+            "If they are further down, give the folder that holds them.",
+            stacklevel=3,
+        )
+    return names, given

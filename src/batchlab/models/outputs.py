@@ -1,0 +1,39 @@
+"""Picking the embedding, where a model returns several things."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, cast
+
+import torch
+from torch import nn
+
+from batchlab.errors import UserError, first_few
+
+
+def pick_output(model: nn.Module, key: str | int | None) -> None:
+    """A hook and not a wrapper, so that the model's weights keep their names."""
+    model.register_forward_hook(partial(_picked, key))
+
+
+def _picked(key: str | int | None, model: nn.Module, inputs: Any, output: Any) -> torch.Tensor:
+    if isinstance(output, torch.Tensor):  # Inception, for one, has more outputs only while it trains.
+        return output
+    named = _by_name(output)
+    is_place = isinstance(key, int) and -len(named) <= key < len(named)
+    found = list(named.values())[cast(int, key)] if is_place else named.get(key)
+    if isinstance(found, torch.Tensor) and found.ndim > 1 and all(side == 1 for side in found.shape[2:]):
+        return found.flatten(1)
+    shapes = {name: list(value.shape) for name, value in named.items() if isinstance(value, torch.Tensor)}
+    described = first_few((f"{name} {shape}" for name, shape in shapes.items()), 8) or "no tensor"
+    example = next((name for name, shape in shapes.items() if len(shape) == 2), None)
+    way_out = "Have it return one" if example is None else f"Name the embedding, such as model.output_key={example}"
+    wrong = "" if key is None else f"model.output_key={key} is not a tensor of [items, dimensions]. "
+    raise UserError(f"{wrong}{type(model).__name__} returns a {type(output).__name__} with {described}. {way_out}.")
+
+
+def _by_name(output: Any) -> dict[Any, Any]:
+    if isinstance(output, Mapping):
+        return dict(output)
+    if isinstance(output, tuple | list):
+        return dict(zip(getattr(output, "_fields", range(len(output))), output, strict=True))
+    return dict(getattr(output, "__dict__", {}))
