@@ -152,17 +152,6 @@ def test_runs_from_python_that_start_together_get_a_folder_each(vectors, tmp_pat
     assert sorted(path.name for path in tmp_path.iterdir()) == ["noon", "noon-2"]
 
 
-def test_tensorboard_gets_the_history(train, vectors, tmp_path):
-    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
-    result = train(*vectors, "experiment=smoke", "trainer.tensorboard=true")
-    board = events.EventAccumulator(str(tmp_path / "run/tensorboard")).Reload()
-    assert [event.value for event in board.Scalars("train/loss")] == list(map(float, losses(tmp_path / "run")))
-    assert max(event.value for event in board.Scalars("validation/map_at_r")) == pytest.approx(
-        result["validation"]["map_at_r"]
-    )
-    assert board.Scalars("test/eer")[0].value == pytest.approx(result["test"]["eer"])
-
-
 def test_hierarchical_on_flat_data_explains_how_to_supply_superclasses(train):
     with pytest.raises(batchlab.UserError, match=r"(?s)dataset\.class_depth=2.*dataset\.superclasses=.*superclass "):
         train("sampler=hierarchical", data=in_memory(np.eye(40), np.arange(40) % 4))

@@ -8,4 +8,4 @@ model:
   backbone: null  # A name from timm or the Hugging Face Hub, or a class by _target_. model.weights=RUN gives a run's model.
   hidden: null  # The width of a hidden layer. null makes the head linear.
   dropout: 0.0
-  scale: 1.0  # What the learned change is multiplied by.
+  scale: 0.1  # What the learned change is multiplied by.

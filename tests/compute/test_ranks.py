@@ -21,6 +21,8 @@ CASES = {
     "uneven": "{vectors} sampler=random sampler.drop_last=false batch_size=491 optimizer=sgd",  # Then 1 item is left.
     "images": "{pictures} model=mlp dataset.crop_size=10 dataset.flips=true loader.workers=1 "
     "dataset.train_transform={{_target_:torchvision.transforms.RandomInvert}}",
+    "averaged": "{vectors} trainer.ema=0.9",
+    "adapter": "{pictures} model=adapter model.backbone={{_target_:torch.nn.Flatten}} optimizer=sgd",
     "handed_over": "{vectors} sampler=hard sampler.refresh_every=3 batch_size=32 schedule=constant loss.memory=50",
     "divided": "{vectors} loss=arcface loss.scale=16 optimizer=sgd trainer.clip_grad_norm=5 schedule=constant",
     "sampled": "{vectors} loss=adaface loss.scale=16 loss.sample_rate=0.1 batch_size=4 group_size=2 schedule=constant "
@@ -43,7 +45,7 @@ def on_two(settings, pictures, tmp_path_factory):
         batchlab.train(*settings[case], "trainer.steps=10", folder=home / case)
     runs = settings | {
         **{f"begun_{case}": [*settings[case], "trainer.steps=10"] for case in HANDED_OVER},
-        "batch_norm": [*COMMON.split(), *pictures, "trainer.steps=4", "evaluation.batch_size=5"],
+        "batch_norm": [*COMMON.split(), *pictures, "trainer.steps=4", "evaluation.batch_size=5", "trainer.ema=0.5"],
     }
     (home / "runs.py").write_text(
         f"""

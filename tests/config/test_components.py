@@ -46,9 +46,13 @@ def test_so_is_one_in_our_own(vectors, tmp_path, monkeypatch):
         ("dataset.transform={_target_:torchvision.transforms.RandomRotation,degrees:-5}", "must be positive"),
         ("dataset.transform={_target_:torchvision.transforms.Compose,transforms:[{_target_:no.Such}]}", "no.Such"),
         ("loss=pml loss.miner=BatchEasyHardMiner +loss.miner_options.pos_strategy=odd", "BatchEasyHardMiner refuses"),
-        ("dataset.encoding=utf-8", "dataset=tensor has no use for dataset.encoding. Use dataset.encoding=null"),
     ],
 )
 def test_an_option_that_a_library_rejects_is_the_users_error(vectors, tmp_path, overrides, message):
     with pytest.raises(batchlab.UserError, match=message):
         batchlab.train(*vectors, *overrides.split(), folder=tmp_path)
+
+
+def test_a_common_key_that_a_dataset_has_no_use_for_is_refused(tmp_path):
+    with pytest.raises(batchlab.UserError, match=r"glyphs has no use for dataset.encoding. Use dataset.encoding=null"):
+        batchlab.train("dataset=glyphs", "dataset.encoding=utf-8", folder=tmp_path)

@@ -57,3 +57,19 @@ def test_a_slip_does_not_replace_a_file_of_another_kind(command, files, words):
     before = (files / "p0/0.jpg").read_bytes()
     assert command(*words, status=2).startswith("error: p0/0.jpg must be the name of a")
     assert (files / "p0/0.jpg").read_bytes() == before
+
+
+def test_enroll(command, tmp_path):
+    gallery = "--gallery", tmp_path / "staff.gallery"
+    assert command("enroll", "p0", "--name", "Anna", *gallery).splitlines()[0] == "Added 4 items of Anna."
+    assert command("enroll", "p1", "--name", "Ben", *gallery, "--json")["names"] == {"Anna": 4, "Ben": 4}
+    assert command("identify", "p1/0.jpg", *gallery).startswith("p1/0.jpg: Ben")
+    assert command("enroll", "--remove", "Ben", *gallery).endswith("has 4 items of 1 names.\n")
+    assert "nothing to enrol" in command("enroll", *gallery, status=2)
+
+
+def test_calibrate_audit_and_cluster(command, faces, tmp_path):
+    assert "Fitted on the run's own test data" in command("calibrate", "--out", tmp_path / "copy")
+    assert command("audit", "--out", tmp_path / "audit").splitlines()[1].startswith("  Wrong labels: ")
+    found = command("cluster", "p0", "p1", "--clusters", 2, "--out", tmp_path / "groups.csv", "--json")
+    assert found["groups"] == faces.cluster(["p0", "p1"], clusters=2)

@@ -15,7 +15,7 @@ from batchlab.data import in_memory
 from batchlab.data.splits import split_corpus
 from tests.support import metrics
 
-pytestmark = pytest.mark.filterwarnings("ignore:The validation data is too small")
+pytestmark = pytest.mark.filterwarnings("ignore:The data that thresholds were fitted on is too small")
 
 
 @pytest.mark.parametrize("kind", ["faces", "drawings", "voices", "cropped voices"])

@@ -29,11 +29,12 @@ def as_features(
     config: Config, data: Data, items: Items, augment: Augment, model: Adapter, compute: Compute
 ) -> Items | None:
     """The training `items` as the head takes them, if every step would see each of them alike."""
+    framing = data.kind.preprocessing.get("framing", {})
     reasons = {
         f"augment={config.choices.get('augment')}": not isinstance(augment, NoAugment),
         "a transform": bool(config.data.transform or config.data.train_transform),
         "your dataset's code": items.source.runs_user_code,
-        "cropping": data.kind.name == "audio" or data.kind.preprocessing.get("framing", {}).get("crop_size"),
+        "cropping": data.kind.name == "audio" or framing.get("crop_size") != framing.get("image_size"),
     }
     if reason := next((reason for reason, applies in reasons.items() if applies), None):
         log.info(f"The backbone runs at every step, since {reason} may change an item each time.")

@@ -44,12 +44,14 @@ def settings_to_inherit(config: Config, earlier: Mapping[str, Any] | None) -> Se
     own, on_purpose = _settings_of(config), _set_on_purpose(config)
     different = {key: value for key, value in wanted.items() if key not in own or own[key] != value}
     taken = {key: value for key, value in different.items() if key not in on_purpose}
+    if "model._target_" in taken:  # The section is made anew, and keeps what the two have in common.
+        taken |= {key: own[key] for key in wanted if key not in different and key.startswith("model.")}
     if stored is not None and (changed := _changed(own | stored, own | taken)):
         raise UserError(
             f"This folder holds a run with {changed}. Give it the same command, or choose another folder with "
             "hydra.run.dir=FOLDER."
         )
-    if shown := _described(taken):
+    if shown := _described({key: value for key, value in taken.items() if key in different}):
         log.info(f"From {folder.path}: {shown}")
     if kept := {key: value for key, value in different.items() if key not in taken}:
         log.warning(
@@ -64,7 +66,8 @@ def with_inherited(config: Config, settings: Settings | None) -> Config:
         return config
     values = config.values
     if "model._target_" in settings:
-        values["model"] = {name: values["model"][name] for name in common_defaults()["model"]}
+        kept = {*common_defaults()["model"], *(key.removeprefix("model.") for key in _set_on_purpose(config))}
+        values["model"] = {name: value for name, value in values["model"].items() if name in kept}
     for key, value in settings.items():
         if "." in key:
             section, name = key.split(".")
@@ -108,6 +111,9 @@ def _of_the_inputs(config: Config, card: Mapping[str, Any], folder: RunFolder) -
     theirs = {"transform": inputs["transform"]}
     if (framing := inputs["framing"]) is not None:
         theirs |= {name: framing[name] for name in ("image_size", *NEUTRAL)} | {"channels": inputs["shape"][0]}
+        size, window = framing["image_size"], framing["crop_size"]
+        theirs["image_size"] = _as_written(size, own.get("image_size"))
+        theirs["crop_size"] = None if window == size else _as_written(window, own.get("crop_size"))
         if "detector_sha256" in (alignment := inputs.get("alignment") or {}) or not alignment:
             theirs["align"] = bool(alignment)
         if theirs.get("align") and (own["align"] or "dataset.align" not in _set_on_purpose(config)):
@@ -129,6 +135,11 @@ def _of_the_inputs(config: Config, card: Mapping[str, Any], folder: RunFolder) -
         log.warning(f"{folder.path} was trained with {described}, which this run does not take over.")
     flip = {"evaluation.flip": True} if card["evaluation"]["flip"] else {}
     return {f"dataset.{name}": value for name, value in theirs.items()} | flip
+
+
+def _as_written(size: list[int], own: Any) -> Any:
+    """A card has [height, width], where a config may have one side."""
+    return size[0] if size[0] == size[1] and own != size else size
 
 
 def _settings_of(config: Config) -> Settings:

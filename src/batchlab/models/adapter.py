@@ -23,7 +23,7 @@ class Adapter(nn.Module):
         backbone: Any = None,
         hidden: int | None = None,
         dropout: float = 0.0,
-        scale: float = 1.0,
+        scale: float = 0.1,
     ) -> None:
         super().__init__()
         if backbone is None and len(input_shape) != 1:

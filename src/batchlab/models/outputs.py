@@ -25,7 +25,8 @@ def _picked(key: str | int | None, model: nn.Module, inputs: Any, output: Any) -
         return found.flatten(1)
     shapes = {name: list(value.shape) for name, value in named.items() if isinstance(value, torch.Tensor)}
     described = first_few((f"{name} {shape}" for name, shape in shapes.items()), 8) or "no tensor"
-    example = next((name for name, shape in shapes.items() if len(shape) == 2), None)
+    flat = [name for name, shape in shapes.items() if len(shape) == 2]
+    example = min(flat, key=lambda name: "logit" in str(name), default=None)
     way_out = "Have it return one" if example is None else f"Name the embedding, such as model.output_key={example}"
     wrong = "" if key is None else f"model.output_key={key} is not a tensor of [items, dimensions]. "
     raise UserError(f"{wrong}{type(model).__name__} returns a {type(output).__name__} with {described}. {way_out}.")

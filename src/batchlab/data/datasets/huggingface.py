@@ -183,8 +183,9 @@ def _chosen(table: Any, option: str, given: str | None, candidates: Sequence[str
         return candidates[0]
     if given is not None and given in table.column_names:
         return given
-    fault = f"There is no column {given}." if given else f"Which column is meant for {option}= can't be told."
-    example = [*candidates, *table.column_names][0]
+    content = "items" if option == "column" else "classes"
+    fault = f"There is no column {given}." if given else f"It is not clear which column has the {content}."
+    example = next(iter(candidates), "COLUMN")
     raise UserError(f"{fault} The dataset has {first_few(table.column_names, 12)}. Name one: {option}={example}.")
 
 

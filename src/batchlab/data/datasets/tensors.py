@@ -43,9 +43,8 @@ def tensor_file(
     parents = content.get("superclass")
     if superclasses is not None:
         classes, labels = encode(_without_one_hot(content["y"]), "y")
-        parents = np.array(read_superclasses(Path(superclasses).expanduser(), list(map(str, classes)), encoding))[
-            labels
-        ]
+        of_classes = read_superclasses(Path(superclasses).expanduser(), list(map(str, classes)), encoding)
+        parents = np.array(of_classes)[labels]
     return in_memory(content["x"], content["y"], parents, recordings and content[recordings])
 
 
@@ -65,9 +64,8 @@ def in_memory(x: Any, y: Labels = None, superclass: Labels = None, recordings: L
     if y is None:
         raise UserError("The labels are missing. Pass one an item: in_memory(dataset, labels).")
     x = _stacked(x)
-    source = (
-        x if isinstance(x, Source) else (ArraySource if isinstance(x, np.ndarray | torch.Tensor) else DatasetSource)(x)
-    )
+    kind = ArraySource if isinstance(x, np.ndarray | torch.Tensor) else DatasetSource
+    source = x if isinstance(x, Source) else kind(x)
     classes, labels = encode(_without_one_hot(y), "y")
     parent_names, parents = (None, None) if superclass is None else encode(superclass, "superclass")
     recorded = None if recordings is None else encode(recordings, "recordings")[1]
