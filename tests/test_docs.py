@@ -90,6 +90,9 @@ def shortened(words):
             small |= {"dataset": "tensor", "dataset.path": "default.npz"}
         if "experiment=compare_samplers" in words:
             small |= {"seed": 0}
+        if "experiment=faces" in words:  # The pictures have no faces.
+            del small["dataset"], small["dataset.path"]
+            small |= {"dataset.align": "false", "model.pretrained": "false", "dataset.image_size": 16}
         if words[0] == "race":
             words += ["--margin", "1"]
         start = 3 if words[1:2] == ["--config-dir"] else 1

@@ -15,7 +15,7 @@ from tests.support import history, losses, metrics, uncalibrated, write_images
 
 pytestmark = pytest.mark.slow
 GROUPS = config_groups()
-TESTED_ELSEWHERE = "tdnn|ecapa|resnetse|speaker|musan|specaugment|onnx|huggingface"
+TESTED_ELSEWHERE = "tdnn|ecapa|resnetse|speaker|musan|specaugment|onnx|huggingface|adapter"
 FOR_IMAGES = {
     group: [name for name in GROUPS[group] if not re.search(TESTED_ELSEWHERE, name)] for group in ("model", "augment")
 }

@@ -18,9 +18,6 @@ augment:
   brightness: 0.33
   contrast: 0.33
 
-sampler:
-  max_per_class: 20
-
 model:
   embedding_dim: 256
   stages: 4

@@ -61,6 +61,11 @@ def test_an_option_of_the_model_that_is_typed_is_not_dropped(base, data, tmp_pat
         batchlab.train(*data, f"model.weights={base}", "model.embedding_dim=7", folder=tmp_path)
 
 
+def test_held_out_classes_that_the_weights_were_trained_on_are_named(base, data, tmp_path, capsys):
+    batchlab.train(*data, f"model.weights={base}", "dataset.split_seed=1", "trainer.steps=0", folder=tmp_path)
+    assert "of the 6 test classes" in capsys.readouterr().err
+
+
 def test_code_that_a_run_names_is_not_imported_on_its_word(base, data, tmp_path):
     card = shutil.copytree(base, tmp_path / "base") / "model.json"
     card.write_text(card.read_text().replace("batchlab.models.MLP", "this.Model"))

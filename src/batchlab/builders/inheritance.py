@@ -8,6 +8,7 @@ from typing import Any
 from batchlab.config.compose import choice_values, common_defaults, config_groups
 from batchlab.config.trust import foreign_targets
 from batchlab.config.validate import Config
+from batchlab.data.splits import Splits
 from batchlab.errors import UserError, first_few
 from batchlab.models.weights import weights_file
 from batchlab.options.wording import as_typed
@@ -73,6 +74,19 @@ def with_inherited(config: Config, settings: Settings | None) -> Config:
             section, name = key.split(".")
             values[section][name] = value
     return config.changed(values, {key: value for key, value in settings.items() if "." not in key})
+
+
+def warn_of_seen_classes(config: Config, splits: Splits) -> None:
+    """Held-out classes that the run of the weights was trained on, as when the data has changed since."""
+    if splits.by != "classes" or (folder := _run_of_the_weights(config)) is None:
+        return
+    trained = set(map(str, read_json(folder.card).get("classes", ())))
+    for items in splits.held_out:
+        if seen := [name for name in map(str, items.classes.tolist()) if name in trained]:
+            log.warning(
+                f"{folder.path} was trained on classes with the names of {len(seen):,} of the {len(items.classes):,} "
+                f"{items.name} classes ({first_few(seen)}). If they are the same, that leak makes scores optimistic."
+            )
 
 
 def _run_of_the_weights(config: Config) -> RunFolder | None:
