@@ -62,6 +62,7 @@ def examples(tmp_path_factory):
     np.savez(home / "features.npz", x=rng.normal(size=(90, 5)), y=np.arange(90) % 3)
     y = np.arange(160) % 40
     np.savez(home / "default.npz", x=rng.integers(256, size=(160, 8, 8), dtype=np.uint8), y=y, superclass=y % 4)
+    np.savez(home / "sentences.npz", x=rng.normal(size=(160, 5)), y=y)
     for folder, speakers in (("voices", people), ("train", people[:20]), ("test", "ab")):
         for path in (home / folder / speaker / f"{n}.wav" for speaker in speakers for n in range(4)):
             path.parent.mkdir(parents=True, exist_ok=True)

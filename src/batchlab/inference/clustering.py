@@ -18,6 +18,8 @@ from batchlab.system.files import as_text, write_table
 
 MOST_ITEMS = 20_000
 """The distances of all their pairs take about 4 GB."""
+IMPOSTORS = 3
+"""With 1, faces fell into twice as many groups as people. With 10, a few people were often taken for one."""
 
 
 def check_sizes(count: int, noun: str, option: str, groups: int | None) -> None:
@@ -29,13 +31,13 @@ def check_sizes(count: int, noun: str, option: str, groups: int | None) -> None:
 
 
 def usual_threshold(calibration: Calibration | None, count: int) -> float:
-    """Where an item has about one impostor among the others, but not below that of equal error rates."""
+    """Where an item has a few impostors among the others, but not below that of equal error rates."""
     if calibration is None:
         raise UserError(
             "This run has no thresholds to tell how many groups there are. Give --clusters or --threshold, or fit "
             "them with batchlab calibrate."
         )
-    return max(calibration.at_false_accept_rate(1 / count), calibration.at_equal_error())
+    return max(calibration.at_false_accept_rate(IMPOSTORS / count), calibration.at_equal_error())
 
 
 def of_items(
