@@ -54,6 +54,7 @@ trainer:
   ema: null  # Score and keep a moving average of the weights, with this decay a step, such as 0.999.
   average_last: null  # Or their mean over so many last validations.
   compile: false  # Train through torch.compile, which pays off in long runs.
+  winograd: true  # Faster 3x3 convolutions, for training in fp32 on a CPU with AVX2. Results differ by rounding.
   eval_every: 200  # In steps, and always after the last.
   checkpoint_every: 200
   monitor: auto  # The validation metric that picks the best weights.

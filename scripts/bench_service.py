@@ -86,7 +86,9 @@ def planted_labels(home: Path, orl: Path, seed: int) -> list[bool]:
     with (home / "audit/wrong_labels.csv").open() as file:
         rows = ["/".join(Path(row["item"]).parts[-2:]) for row in csv.DictReader(file)]
     found = len(planted.intersection(rows[:READ]))
-    line = f"Draw {seed}: {found} of {PLANTED} wrong labels in the first {READ} rows (target 18), {likely} called likely"
+    line = (
+        f"Draw {seed}: {found} of {PLANTED} wrong labels in the first {READ} rows (target 18), {likely} called likely"
+    )
     return [verdict(line, found >= 18)]
 
 

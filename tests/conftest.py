@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from batchlab.report.mistakes import mistakes_picture
-from batchlab.report.writing import write_run_plots
+from batchlab.report.run_plots import write_run_plots
 from tests.support import write_images
 
 

@@ -7,7 +7,9 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.plugins import Plugins
 from hydra.plugins.sweeper import Sweeper
 from hydra.types import HydraContext, TaskFunction
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
+
+from hydra_plugins import batchlab_local
 
 
 @dataclass
@@ -27,7 +29,13 @@ class RaceSweeper(Sweeper):
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         self.hydra_context, self.config = hydra_context, config
-        self.launcher = Plugins.instance().instantiate_launcher(hydra_context, task_function, config)
+        typed: Any = OmegaConf.to_container(config.hydra.overrides.hydra)
+        chosen = any(word.startswith("hydra/launcher=") for word in typed)
+        if chosen or config.hydra.runtime.choices["hydra/launcher"] != "basic":
+            self.launcher = Plugins.instance().instantiate_launcher(hydra_context, task_function, config)
+        else:
+            self.launcher = batchlab_local.LocalLauncher()
+            self.launcher.setup(hydra_context=hydra_context, task_function=task_function, config=config)
 
     def sweep(self, arguments: list[str]) -> None:
         from batchlab.sweeps.racing import run_race

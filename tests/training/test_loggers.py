@@ -145,7 +145,7 @@ def test_wandb(vectors, tmp_path, monkeypatch):
 
 
 def wandb_records(path):
-    """LevelDB's log: blocks of 32 kB, in which each piece has a checksum, a length, and a type that may end a record."""
+    """LevelDB's log: blocks of 32 kB, whose pieces have a checksum, a length, and a type that may end a record."""
     from wandb.proto.wandb_internal_pb2 import Record
 
     content, place, pieces = path.read_bytes(), 7, b""

@@ -11,6 +11,7 @@ import torch
 
 from batchlab.builders.files import check_splits, without_unreadable
 from batchlab.builders.named_sets import with_named_sets
+from batchlab.builders.reading import read_once
 from batchlab.config.components import instantiate
 from batchlab.config.validate import Config
 from batchlab.data.audio.clips import ClipSource
@@ -83,7 +84,8 @@ def _build_dataset(config: Config, data: Any) -> Corpus:
     try:
         columns = {"channel_column": settings.channel_column, "group_columns": config.evaluation.groups}
         given = {} if data is None else {"data": data}
-        corpus = data if isinstance(data, Corpus) else dataset.build(validation=validation, **columns, **given)
+        read = partial(dataset.build, validation=validation, **columns, **given)
+        corpus = data if isinstance(data, Corpus) else read() if given else read_once(config, read)
     except UserError as error:
         kind = error.__cause__.kind if isinstance(error.__cause__, NoDataError) else None
         if config.trainer.trains or validation or not settings.test_set_paths or not isinstance(kind, Media):

@@ -1,5 +1,7 @@
 """From a config to the model, on its device."""
 
+from dataclasses import replace
+
 import torch
 from torch import nn
 
@@ -29,7 +31,8 @@ CALIBRATION_ITEMS = 2048
 
 def build_compute(config: Config, ranks: Ranks) -> Compute:
     with reworded("trainer", ("device", "precision")):
-        return Compute.choose(config.trainer.device, config.trainer.precision, config.trainer.compile, ranks)
+        compute = Compute.choose(config.trainer.device, config.trainer.precision, config.trainer.compile, ranks)
+    return replace(compute, winograd=config.trainer.winograd)
 
 
 def build_model(config: Config, data: Data, compute: Compute, resumed: bool) -> nn.Module:

@@ -4,7 +4,7 @@ import os
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -25,6 +25,7 @@ class Compute:
     precision: str
     compile: bool = False
     ranks: Ranks = ALONE
+    winograd: bool = True
 
     @classmethod
     def choose(
@@ -75,7 +76,9 @@ class Compute:
 
     def training_pass(self, model: torch.nn.Module) -> Callable[..., torch.Tensor]:
         """The model as training runs it, with fp32 embeddings. Scoring and saving use the model itself."""
-        return partial(self._embed, torch.compile(model) if self.compile else model)
+        convolves = any(isinstance(layer, torch.nn.Conv2d) for layer in model.modules())
+        compute = self if convolves else replace(self, winograd=False)  # It would only slow each other operation.
+        return partial(compute._embed, torch.compile(model) if self.compile else model)
 
     def send(self, tensor: torch.Tensor) -> torch.Tensor:
         """On CUDA the copy has a stream of its own, so that it arrives while the step before is still running."""
@@ -123,7 +126,8 @@ class Compute:
         if self.precision != "fp32":
             return torch.autocast(self.device.type, DTYPES[self.precision])
         # Only where its gain has been measured. Wider vectors make the multiplications that it saves cheaper.
-        if self.device.type == "cpu" and not self.compile and torch.backends.cpu.get_cpu_capability() == "AVX2":
+        suits = self.device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
+        if self.winograd and suits and not self.compile:
             return WinogradConvolutions()
         return nullcontext()
 

@@ -124,6 +124,7 @@ class TrainerSettings:
     ema: float | None
     average_last: int | None
     compile: bool
+    winograd: bool
     tensorboard: bool
     loggers: Sequence[Any]
 

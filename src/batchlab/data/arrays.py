@@ -82,8 +82,15 @@ class ArraySource(_InMemory):
         return _standard_form(self._x[rows] if isinstance(self._x, np.ndarray) else self._x[torch.from_numpy(rows)])
 
     def fingerprint(self, rows: np.ndarray) -> bytes:
+        return self._whole_digest if len(rows) == len(self) else self._digest(rows)
+
+    @cached_property
+    def _whole_digest(self) -> bytes:
+        return self._digest(np.arange(len(self)))
+
+    def _digest(self, rows: np.ndarray) -> bytes:
         digest = hashlib.sha256()
-        for _, items in self._blocks(np.arange(len(self)) if len(rows) == len(self) else rows):
+        for _, items in self._blocks(rows):
             digest.update(items.numpy().data)
         return digest.digest()
 
@@ -133,7 +140,8 @@ def _standard_form(x: np.ndarray | torch.Tensor) -> torch.Tensor:
     if isinstance(x, np.ndarray):
         if x.dtype.kind not in "biuf":
             raise UserError(f"x holds {x.dtype} values. Give numbers, as an array of vectors or of images.")
-        x = torch.from_numpy(np.require(x, np.uint8 if x.dtype == np.uint8 else np.float32, ["C", "W"]))
+        kept = x.dtype in (np.uint8, np.float16)  # torch converts float16 ten times as fast.
+        x = torch.from_numpy(np.require(x, x.dtype if kept else np.float32, ["C", "W"]))
     _check_shape(x)
     shape = x.shape
     if x.ndim in (1, 3):

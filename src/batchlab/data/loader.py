@@ -58,7 +58,8 @@ def globals_kept() -> Iterator[None]:
 
 def auto_workers(device: torch.device, cached: bool) -> int:
     """Few when the model needs the same cores. With nothing to decode, only enough to keep pinned batches ready."""
-    cores = max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+    sharing = int(os.environ.get("LOCAL_WORLD_SIZE", "1")) * int(os.environ.get("BATCHLAB_JOBS", "1"))
+    cores = max(1, usable_cores() // sharing)
     if cached:
         return min(cores - 1, 2) if device.type == "cuda" else 0
     return min(cores // 8 if device.type == "cpu" else cores - 1, MOST_AUTO_WORKERS)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression, minimize
 from scipy.special import expit, logit, xlogy
 
-from batchlab.evaluation.verification import check_operating_points, checked_scores, error_rates
+from batchlab.evaluation.verification import check_operating_points, checked_scores, corners, error_rates
 
 CALIBRATION_KEYS = ("cllr", "min_cllr", "act_dcf")
 BINS = 4096
@@ -59,10 +59,10 @@ def calibration_metrics(llrs: Any, targets: Any, target_prior: float = 0.05, wei
     """
     check_operating_points([], target_prior)
     lowest, (llrs, targets) = min_cllr(llrs, targets, weights), checked_scores(llrs, targets)
-    weights = np.ones(len(llrs)) if weights is None else np.asarray(weights, float)
+    by_kind = [None if weights is None else np.asarray(weights, float)[kind] for kind in (targets, ~targets)]
 
     def means(of_targets: np.ndarray, of_impostors: np.ndarray) -> np.ndarray:
-        sides = (of_targets, weights[targets]), (of_impostors, weights[~targets])
+        sides = zip((of_targets, of_impostors), by_kind, strict=True)
         return np.array([np.average(values, weights=shares) for values, shares in sides])
 
     own, others, threshold = llrs[targets].astype(float), llrs[~targets].astype(float), -logit(target_prior)
@@ -74,8 +74,8 @@ def calibration_metrics(llrs: Any, targets: Any, target_prior: float = 0.05, wei
 
 def min_cllr(scores: Any, targets: Any, weights: Any = None) -> float:
     """It depends only on the scores' order, so they need no calibration."""
-    false_accepts, misses = error_rates(scores, targets, weights)
-    own, others = -np.diff(misses), np.diff(false_accepts)  # Each distinct score's share of each kind, best first.
+    false_accepts, misses = corners(*error_rates(scores, targets, weights))
+    own, others = -np.diff(misses), np.diff(false_accepts)  # Each stretch's share of each kind, best first.
     chances = isotonic_regression(own / (own + others), weights=own + others, increasing=False).x
     return float(abs(xlogy(own, chances).sum() + xlogy(others, 1 - chances).sum()) / (2 * math.log(2)))
 

@@ -38,12 +38,13 @@ Embed = Callable[[Items], torch.Tensor]
 
 
 class Measured(NamedTuple):
-    """The metrics, those that are sums over classes as such, each pair's score and kind, and a vector a side."""
+    """The metrics, those that are sums over classes as such, each pair's score and kind, and each side's vectors."""
 
     metrics: Metrics
     ratios: dict[str, Ratio]
     scores: np.ndarray | None
     targets: np.ndarray | None
+    embeddings: torch.Tensor
     unit: torch.Tensor
     reference: Reference | None
 
@@ -104,31 +105,36 @@ class Evaluator:
     def score(self, embed: Embed) -> Metrics:
         return self.measure(embed).metrics
 
-    def measure(self, embed: Embed) -> Measured:
-        items, settings, reference, verifier = self.items, self._settings, self._reference, self.verifier
+    def scored(self, embed: Embed) -> Measured:
+        """The vectors and the scores of the pairs, with no metrics yet."""
+        settings, reference, verifier = self._settings, self._reference, self.verifier
         if isinstance(reference, Items):
             reference = Reference.of(reference, embed(reference), settings.subtract_mean)
-        embeddings = embed(items)
+        embeddings = embed(self.items)
         if settings.subtract_mean and reference is not None:
             embeddings = embeddings - reference.centre
         if verifier.templates is not None:
             embeddings = pooled(embeddings, verifier.templates)
-        unit = unit_vectors(one_vector_each(embeddings), len(embeddings))
-        metrics: Metrics = {}
-        ratios, scores = {}, None
+        unit, pairs = unit_vectors(one_vector_each(embeddings), len(embeddings)), verifier.pairs or self.trials
+        scores = None if pairs is None else self._scores(embeddings, pairs.left, pairs.right, reference)
+        targets = None if verifier.pairs is None else verifier.pairs.targets
+        return Measured({}, {}, scores, targets, embeddings, unit, reference)
+
+    def measure(self, embed: Embed) -> Measured:
+        items, settings, measured = self.items, self._settings, self.scored(embed)
+        metrics, ratios, scores, _, embeddings, unit, reference = measured
         if self._classify and reference is not None:
             predictions = nearest_class_mean(unit, reference.means, reference.classes)
             metrics |= classification_metrics(predictions, items.classes[items.labels])
             sizes = items.class_sizes
             right = np.bincount(items.labels, weights=predictions == items.classes[items.labels])
-            ratios = {"accuracy": Ratio(right, sizes), "balanced_accuracy": Ratio(right / sizes, np.ones(len(sizes)))}
+            ratios |= {"accuracy": Ratio(right, sizes), "balanced_accuracy": Ratio(right / sizes, np.ones(len(sizes)))}
         if self._retrieves:
             retrieval = self._retrieval(unit)
             ratios |= retrieval
             metrics |= {name: ratio.value for name, ratio in retrieval.items()}
-        if (pairs := verifier.pairs or self.trials) is not None:
-            scores = self._scores(embeddings, pairs.left, pairs.right, reference)
-            metrics |= verifier.metrics(scores)
+        if scores is not None:
+            metrics |= self.verifier.metrics(scores)
         if (open_set := self._open_set) is not None:
             cohort = None if reference is None else reference.means
             score = CrossScorer(embeddings[open_set.gallery], cohort, settings.as_norm)
@@ -138,8 +144,7 @@ class Evaluator:
             ratios[key] = episodes.by_class(answers, items.labels)
             metrics[key] = ratios[key].value
             metrics.setdefault("intervals", {})[key] = list(interval(answers))
-        targets = None if verifier.pairs is None else verifier.pairs.targets
-        return Measured(metrics, ratios, scores, targets, unit, reference)
+        return measured
 
     def test(self, embed: Embed, calibration: Calibration | None) -> Measured:
         """With the metrics of a `calibration` that was fitted on other pairs, and the error rates by group."""

@@ -42,15 +42,16 @@ def mistakes_in(pairs: Pairs, scores: np.ndarray) -> Mistakes:
 
 def mistakes_among(unit: torch.Tensor, labels: np.ndarray) -> Mistakes:
     """Of each item's nearest impostor and the farthest item of its own class."""
-    classes, ends, scores = torch.from_numpy(labels), [], []
-    for rows in torch.arange(len(unit)).split(max(1, TILE_SCORES // len(unit))):
-        cosines, same = unit[rows] @ unit.T, classes[rows, None] == classes
-        nearest = cosines.masked_fill(same, -torch.inf).max(dim=1)
-        same[torch.arange(len(rows)), rows] = False
-        farthest = cosines.masked_fill_(~same, torch.inf).min(dim=1)
-        ends.append(torch.stack([nearest.indices, farthest.indices], dim=1))
-        scores.append(torch.stack([nearest.values, farthest.values], dim=1))
-    found = torch.cat(scores).flatten().numpy()
-    left, right, exists = np.arange(len(unit)).repeat(2), torch.cat(ends).flatten().numpy(), np.isfinite(found)
+    ends, scores, height = [], [], max(1, TILE_SCORES // len(unit))
+    for rows in np.split(np.arange(len(unit)), range(height, len(unit), height)):
+        cosines, same = (unit[rows] @ unit.T).numpy(), labels[rows, None] == labels
+        impostors = np.where(same, -np.inf, cosines)
+        same[places := np.arange(len(rows)), rows] = False
+        cosines[~same] = np.inf
+        nearest, farthest = impostors.argmax(axis=1), cosines.argmin(axis=1)
+        ends.append(np.column_stack([nearest, farthest]))
+        scores.append(np.column_stack([impostors[places, nearest], cosines[places, farthest]]))
+    found = np.concatenate(scores).ravel()
+    left, right, exists = np.arange(len(unit)).repeat(2), np.concatenate(ends).ravel(), np.isfinite(found)
     pairs = Pairs(left[exists], right[exists], (labels[left] == labels[right])[exists], {})
     return mistakes_in(pairs, found[exists])

@@ -13,6 +13,8 @@ from batchlab.samplers.arrays import starts_of
 
 TILE_SCORES = 1 << 24
 """Similarities held at a time, which bounds the memory."""
+KEYS_AT_A_TIME = 1 << 16
+"""Few enough to stay in the CPU's cache."""
 BAND = 2048
 SHORT_LIST = 64
 RUN = 32
@@ -38,19 +40,20 @@ def _by_rows(unit: torch.Tensor, sizes: np.ndarray, deepest: int) -> Rankings:
     """A few queries at a time against all items, for when a list for every item would not fit in memory."""
     start, size = starts_of(sizes).repeat(sizes), sizes.repeat(sizes)
     asking, height = np.flatnonzero(size > 1), max(1, TILE_SCORES // len(unit))
-    tile = torch.empty(height, len(unit))
+    tile = torch.empty(min(height, len(asking)), len(unit))
     for first in range(0, len(asking), height):
         queries = asking[first : first + height]
         cosines, depth = (
             torch.mm(unit[queries], unit.T, out=tile[: len(queries)]),
             max(size[queries].max() - 1, deepest),
         )
-        hits = []
-        for query, keys in zip(queries.tolist(), map(_keys, cosines.numpy()), strict=True):
-            keys[start[query] : start[query] + size[query]] -= 1
-            keys[query] = np.iinfo(np.int32).min + 1
+        hits, new_class = [], np.flatnonzero(np.diff(start[queries])) + 1
+        cuts = np.union1d(new_class, np.arange(0, len(queries), max(1, KEYS_AT_A_TIME // len(unit))))[1:]
+        for own, keys in zip(np.split(queries, cuts), map(_keys, np.split(cosines.numpy(), cuts)), strict=True):
+            keys[:, start[own[0]] : start[own[0]] + size[own[0]]] -= 1
+            keys[np.arange(len(own)), own] = np.iinfo(np.int32).min + 1
             hits.append(_largest(keys, depth) & 1 == 0)
-        yield queries, np.stack(hits)
+        yield queries, np.concatenate(hits)
 
 
 def _by_symmetry(unit: torch.Tensor, sizes: np.ndarray, deepest: int) -> Rankings:

@@ -16,6 +16,7 @@ FEWEST_CLASSES = 10
 """With fewer there is too little to resample."""
 WEIGHTS_AT_A_TIME = 1 << 22
 THRESHOLDS_A_SIDE = 100
+BINS = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,14 +60,13 @@ class ErrorCurve:
             sides = [np.sort(scores[pairs.targets]), np.sort(scores[~pairs.targets])[::-1]]
             picks = [side[np.geomspace(1, len(side), THRESHOLDS_A_SIDE).astype(int) - 1] for side in sides]
             thresholds = np.unique(np.concatenate([*picks, [scores.min(), np.inf]]))[::-1]
-        first_to_accept = np.searchsorted(-thresholds, -scores)
+        first_to_accept = _counts_above(thresholds, scores)
         shape = (int(labels.max()) + 1, len(thresholds))
 
         def accepted(kind: np.ndarray, *ends: np.ndarray) -> np.ndarray:
-            cells = np.concatenate(
-                [labels[end[kind]].astype(np.int64) * shape[1] + first_to_accept[kind] for end in ends]
-            )
-            return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape).cumsum(axis=1, dtype=float)
+            rows, columns = labels.astype(np.int64) * shape[1], first_to_accept[kind]
+            counts = [np.bincount(rows[end[kind]] + columns, minlength=shape[0] * shape[1]) for end in ends]
+            return np.reshape(sum(counts), shape).cumsum(axis=1, dtype=float)
 
         hits, impostors = accepted(pairs.targets, pairs.left), accepted(~pairs.targets, pairs.left, pairs.right)
         return cls(Ratio(impostors, impostors[:, -1]), Ratio(hits[:, -1:] - hits, hits[:, -1]))
@@ -89,6 +89,22 @@ class ErrorCurve:
         eer = np.array([equal_error_rate(*curve) for curve in curves])  # Interpolated, as these curves are coarse.
         tars = 1 - np.array([np.interp(far, accepts, missed) for accepts, missed in curves]).T
         return dict(zip(verification_keys(far), [eer, min_dcf(false_accepts, misses, prior), *tars], strict=True))
+
+
+def _counts_above(thresholds: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """For each score, of falling thresholds. Most scores lie in a bin that has none, and need no search."""
+    low, high = scores.min(), scores.max()
+    if not np.isfinite(high - low) or high - low < 1e-6:
+        return np.searchsorted(-thresholds, -scores)
+    own, theirs = (
+        ((values - low) * (BINS / (high - low))).astype(np.intp)
+        for values in (scores, thresholds.clip(low, high).astype(scores.dtype))
+    )
+    in_bin = np.bincount(theirs, minlength=BINS + 1)
+    counts = np.where(in_bin, -1, len(thresholds) - in_bin.cumsum())[own]
+    close = np.flatnonzero(counts < 0)
+    counts[close] = np.searchsorted(-thresholds, -scores[close])
+    return counts
 
 
 def bootstrap(

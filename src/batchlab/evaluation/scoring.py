@@ -13,9 +13,14 @@ from batchlab.evaluation.neighbours import TILE_SCORES
 
 VECTORS_AT_A_TIME = 512
 """Few enough to stay in the CPU's cache."""
+PRODUCTS_A_PAIR = 32
+"""So many cosines of a matrix product take about as long as one of a pair that has to be fetched."""
 
 
 def pair_scores(embeddings: torch.Tensor, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    if embeddings.ndim == 2 and len(embeddings) ** 2 <= min(TILE_SCORES, PRODUCTS_A_PAIR * len(left)):
+        unit = F.normalize(embeddings)
+        return (unit @ unit.T).numpy().take(left.astype(np.int64, copy=False) * len(unit) + right)
     lengths, scores = embeddings.norm(dim=-1).clamp(min=1e-12), torch.empty(len(left))
     sides = torch.from_numpy(left), torch.from_numpy(right)
     size = -(-VECTORS_AT_A_TIME // lengths[0].numel())

@@ -33,6 +33,8 @@ def verification_metrics(
     check_operating_points(far, target_prior)
     one_of("eer", eer, get_args(EERConvention))
     false_accepts, misses = error_rates(scores, targets, weights)
+    if eer == "interpolated":
+        false_accepts, misses = corners(false_accepts, misses)
     tars = [1 - misses[false_accepts.searchsorted(rate, side="right") - 1] for rate in far]
     values: list[Any] = [
         equal_error_rate(false_accepts, misses, eer),
@@ -72,22 +74,34 @@ def error_rates(scores: Any, targets: Any, weights: Any = None) -> tuple[np.ndar
     Equal scores are accepted or rejected together.
     """
     scores, targets = checked_scores(scores, targets)
-    order = np.argsort(scores)[::-1]
-    ranked = scores[order]
-    accepted = np.flatnonzero(np.r_[True, ranked[1:] != ranked[:-1], True])
-    if weights is None:
-        hits = np.r_[0, np.cumsum(targets[order])][accepted]
+    ranked = np.sort(scores)
+    accepted = np.flatnonzero(np.r_[True, (ranked[1:] != ranked[:-1])[::-1], True])
+    if weights is None:  # Sorting values is several times as fast as finding their order.
+        places = len(ranked) - ranked.searchsorted(np.sort(scores[targets]))
+        hits = np.bincount(places, minlength=len(ranked) + 1)[accepted].cumsum()
         errors = accepted - hits
     else:
         if (weights := as_array(weights)).shape != scores.shape or not (np.isfinite(weights) & (weights > 0)).all():
             raise UserError(f"There are {len(scores)} scores, and {weights.shape} weights. Give each one above 0.")
+        order = np.argsort(scores)[::-1]
         hits, errors = (np.r_[0, np.cumsum((weights * kind)[order])][accepted] for kind in (targets, ~targets))
     return errors / errors[-1], (hits[-1] - hits) / hits[-1]
 
 
+def corners(false_accepts: np.ndarray, misses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same curve, without the points within a run of impostors, which are most of them."""
+    steps = misses[1:] != misses[:-1]
+    kept = np.flatnonzero(np.r_[True, steps[1:] | steps[:-1], True])
+    return false_accepts[kept], misses[kept]
+
+
+def _are_flags(values: np.ndarray) -> bool:
+    return values.dtype == bool or bool(np.isin(values, (0, 1)).all())
+
+
 def checked_scores(scores: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
     scores, targets = as_array(scores), as_array(targets)
-    if scores.ndim != 1 or scores.shape != targets.shape or not np.isin(targets, (0, 1)).all():
+    if scores.ndim != 1 or scores.shape != targets.shape or not _are_flags(targets):
         raise UserError(
             f"There are {scores.shape} scores and {targets.shape} targets. Give each pair a score, "
             "and a target of 0 or 1."

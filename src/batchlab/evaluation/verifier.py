@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from batchlab.evaluation.resampling import ErrorCurve
 from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.evaluation.thresholds import Calibration
 from batchlab.evaluation.verification import check_operating_points, verification_keys, verification_metrics
+from batchlab.system.memo import remembered
 
 Metrics = dict[str, Any]
 TEMPLATE_FARS = (1e-4, 1e-5)
@@ -137,8 +139,10 @@ class Verifier:
         items, trials, settings = self._items, self.trials, self.settings
         labels, has_both = items.labels[self.items_of_sides], 1 < len(items.classes) < len(items)
         if trials is None:
-            options = settings.max_pairs, self._seed, settings.balance_classes
-            return choose_pairs(labels, items.recordings, *options) if has_both else None, labels
+            options, recordings = (settings.max_pairs, self._seed, settings.balance_classes), items.recordings
+            key = labels.tobytes(), None if recordings is None else recordings.tobytes(), options
+            choose = partial(choose_pairs, labels, recordings, *options)
+            return remembered("pairs", key, choose, most=4) if has_both else None, labels
         if (targets := trials.targets) is None:
             return None, None
         pairs = Pairs(trials.left, trials.right, targets, {"pairs": "trial list"})

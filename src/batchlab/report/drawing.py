@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from batchlab.report.document import Render, printable
 
+DPI = 130
 STYLE = {
     "axes.axisbelow": True,
     "axes.grid": True,
@@ -42,7 +43,7 @@ def drawing(
     def render(kind: str) -> bytes:
         file = io.BytesIO()
         with _styled():
-            figure.savefig(file, format=kind, dpi=130)
+            figure.savefig(file, format=kind, dpi=DPI)
         return file.getvalue()
 
     with _styled():

@@ -1,6 +1,7 @@
-"""Curves: those of a comparison's first rows, and those of a single run."""
+"""The curves of a comparison's first rows."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,6 +17,7 @@ from batchlab.report.records import Run
 MOST_LINES = 9
 MOST_POINTS = 60
 DET_TICKS = np.array([0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80, 95]) / 100
+DET_RATES = np.geomspace(DET_TICKS[0], DET_TICKS[-1], 400)
 Curve = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Steps, the mean seconds at those, and the [runs, steps] values."""
 
@@ -30,14 +32,14 @@ def loss_curves(comparison: Comparison) -> Render | None:
 
 def _curves(comparison: Comparison, column: str, title: str) -> Render | None:
     """None unless some row has two points."""
-    curves = [_mean_curve(list(row.runs.values()), column) for row in comparison.rows[:MOST_LINES]]
+    curves = [mean_curve(list(row.runs.values()), column) for row in comparison.rows[:MOST_LINES]]
     if all(curve is None or len(curve[0]) < 2 for curve in curves):
         return None
     with drawing(9, 3.3 + _legend_height(comparison.labels)) as (figure, render):
         by_step, by_second = figure.subplots(1, 2, sharey=True)
         for place, curve in enumerate(curves):
             if curve is not None:
-                steps, seconds, scores = map(_binned, curve)
+                steps, seconds, scores = map(binned, curve)
                 style = line_style(place) | {"markevery": max(1, len(steps) // 8)}
                 for axes, x in ((by_step, steps), (by_second, seconds)):
                     axes.fill_between(x, scores.min(axis=0), scores.max(axis=0), color=COLOURS[place], alpha=0.1, lw=0)
@@ -48,49 +50,29 @@ def _curves(comparison: Comparison, column: str, title: str) -> Render | None:
         return render
 
 
-def det_curves(rows: Sequence[Sequence[Run]], labels: Sequence[str] = ()) -> Render | None:
+def det_curves(rows: Sequence[Sequence[Run]], labels: Sequence[str]) -> Render | None:
     """For each row, the test miss rate at each false accept rate, averaged over its runs."""
     curves = [[run.det for run in runs if run.det is not None] for runs in rows[:MOST_LINES]]
     if not any(curves):
         return None
-    rates = np.geomspace(DET_TICKS[0], DET_TICKS[-1], 400)
-    with drawing(9 if labels else 5.2, 4.6 + _legend_height(labels)) as (figure, render):
+    with drawing(9, 4.6 + _legend_height(labels)) as (figure, render):
         axes, highest = figure.subplots(), 0.05
         for place, dets in enumerate(curves):
             if dets:
-                misses = np.mean([np.interp(rates, *det) for det in dets], axis=0).clip(1e-6, 1 - 1e-6)
-                axes.plot(ndtri(rates), ndtri(misses), **line_style(place), markevery=(5 * place, 50) if labels else [])
+                misses = det_misses(dets)
+                axes.plot(ndtri(DET_RATES), ndtri(misses), **line_style(place), markevery=(5 * place, 50))
                 highest = max(highest, misses.max())
-        _det_axes(axes, highest)
-        if labels:
-            _legend(figure, labels)
+        det_axes(axes, highest)
+        _legend(figure, labels)
         return render
 
 
-def run_curves(run: Run) -> Render | None:
-    """One run's loss, and its validation scores."""
-    steps, loss = run.history["step"], run.history["loss"]
-    if len(steps) == 0:
-        return None
-    names = dict.fromkeys([run.metrics.get("monitor"), "precision_at_1", "eer"])
-    scored = {name: curve for name in names if (curve := _mean_curve([run], f"val_{name}")) is not None}
-    with drawing(10 if scored else 5.2, 3.6) as (figure, render):
-        left, *right = figure.subplots(1, 1 + bool(scored), squeeze=False)[0]
-        left.plot(steps, loss, color="C0", alpha=0.25, linewidth=0.8)
-        left.plot(_binned(steps), _binned(loss), color="C0")
-        left.set(xlabel="steps", ylabel="training loss")
-        for axes in right:
-            for name, (at, _, scores) in scored.items():
-                first = run.scores["initial_validation"].get(str(name), np.nan)
-                (line,) = axes.plot([0, *at], [first, *scores[0]], ".-", label=name)
-                if (raw := run.scores["raw_validation"].get(str(name))) is not None:
-                    axes.axhline(raw, color=line.get_color(), linestyle=":", label=f"{name} of the vectors")
-            axes.set(xlabel="steps", ylabel="validation", ylim=(0, 1.02))
-            axes.legend()
-        return render
+def det_misses(curves: Sequence[Any]) -> np.ndarray:
+    """Their mean at `DET_RATES`."""
+    return np.mean([np.interp(DET_RATES, *curve) for curve in curves], axis=0).clip(1e-6, 1 - 1e-6)
 
 
-def _mean_curve(runs: Sequence[Run], column: str) -> Curve | None:
+def mean_curve(runs: Sequence[Run], column: str) -> Curve | None:
     """At the steps where all runs have a value."""
     if any(column not in run.history for run in runs):
         return None
@@ -103,13 +85,13 @@ def _mean_curve(runs: Sequence[Run], column: str) -> Curve | None:
     return steps, np.mean(seconds, axis=0), np.array([history[column][at] for history, at in rows])
 
 
-def _binned(values: np.ndarray) -> np.ndarray:
+def binned(values: np.ndarray) -> np.ndarray:
     """Means over stretches of the last axis, where it has too many points to read."""
     starts = np.arange(0, values.shape[-1], max(1, values.shape[-1] // MOST_POINTS))
     return np.add.reduceat(values, starts, axis=-1) / np.diff(starts, append=values.shape[-1])
 
 
-def _det_axes(axes: Axes, highest: float) -> None:
+def det_axes(axes: Axes, highest: float) -> None:
     names = [f"{100 * tick:g}" for tick in DET_TICKS]
     axes.set_xticks(ndtri(DET_TICKS), names)
     axes.set_yticks(ndtri(DET_TICKS), names)

@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from batchlab.report import plots
 from batchlab.report.document import Block, Picture, Table, Text, as_html
 from batchlab.report.records import Run, read_run
+from batchlab.report.run_plots import curves_picture, det_picture
 from batchlab.runs.folder import shortfalls
 
 COLUMNS = {
@@ -35,8 +35,8 @@ class RunResult(dict[str, Any]):
         note = f"With the weights of step {self['best_step']:,} of {self['steps']:,}, in {self.folder}."
         blocks += [self._scores(), Text(note, "note")]
         if self.folder is not None and isinstance(run := read_run(self.folder), Run):
-            pictures = {"Loss and validation": plots.run_curves(run), "DET curve": plots.det_curves([[run]])}
-            blocks += [Picture(name, name, render) for name, render in pictures.items() if render is not None]
+            pictures = {"Loss and validation": curves_picture(run), "DET curve": det_picture(run)}
+            blocks += [Picture(name, name, {"png": png}.__getitem__) for name, png in pictures.items() if png]
         return as_html(blocks)
 
     def _scores(self) -> Table:

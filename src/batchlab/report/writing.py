@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.errors import UserError
-from batchlab.report import outline, plots
+from batchlab.report import outline
 from batchlab.report.document import Block, Picture, as_html, as_markdown, as_page, print_blocks
 from batchlab.report.latex import as_latex
 from batchlab.report.options import Options
 from batchlab.report.reading import read_comparisons
-from batchlab.report.records import Run, read_run
 from batchlab.report.summary import summary_csv
 from batchlab.report.verdict import VERDICT_FORMAT, stored_verdict
 from batchlab.system.files import write_atomically
@@ -67,11 +66,3 @@ def write_report(folders: Sequence[Path], out: Path, options: Options) -> Report
     others = dict.fromkeys("".join(name.partition("/")[:2]) for name in files if name != "report.html")
     print(f"\nReport: {out / 'report.html'}. Beside it: {', '.join(others)}")
     return report
-
-
-def write_run_plots(folder: Path) -> None:
-    run = read_run(folder, finishing=True)
-    if isinstance(run, Run):
-        for name, render in {"curves.png": plots.run_curves(run), "det.png": plots.det_curves([[run]])}.items():
-            if render is not None:
-                write_atomically(folder / name, render("png"))

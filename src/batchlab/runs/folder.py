@@ -5,6 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import yaml
+from omegaconf._utils import OmegaConfDumper
+
 from batchlab.system.files import as_text, write_atomically, write_table
 
 RUN_FORMAT = 1
@@ -13,6 +16,16 @@ RUN_FORMAT = 1
 LOWER_IS_BETTER = ("eer", "min_dcf", "act_dcf", "cllr", "min_cllr")
 NamedPair = tuple[float, str, str, str, str]
 """A score, and the name and the class of each of two items."""
+
+
+class _Dumper(getattr(yaml, "CDumper", yaml.Dumper)):  # type: ignore[misc]
+    """It quotes text as OmegaConf does, which takes twenty times as long."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_representer(str, OmegaConfDumper.str_representer)
 
 
 class RunFolder:
@@ -62,8 +75,8 @@ class RunFolder:
     def write_skipped(self, causes: Mapping[str, str]) -> None:
         write_table(self.skipped, ("path", "cause"), (map(as_text, row) for row in causes.items()))
 
-    def write_config(self, text: str) -> None:
-        write_atomically(self.config, text)
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        write_atomically(self.config, yaml.dump(dict(config), Dumper=_Dumper, allow_unicode=True, sort_keys=False))
 
 
 def write_scores(path: Path, scores: Iterable[float], left: Iterable[str], right: Iterable[str], targets: Any) -> None:

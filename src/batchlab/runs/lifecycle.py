@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from omegaconf import OmegaConf
 
 from batchlab.errors import UserError, first_few
 from batchlab.runs.folder import RunFolder, headline, read_json
@@ -99,7 +98,7 @@ class Attempt:
         # In this order, a kill never leaves a larger budget beside the status `finished`.
         folder.record(**first | asked | entries)
         request.write(folder.request)
-        folder.write_config(OmegaConf.to_yaml(dict(config)))
+        folder.write_config(config)
 
     def _check_sources(self, sources: Sources, culprits: Callable[[str, float], list[str]]) -> None:
         """Without a checkpoint a run starts again, so nothing old is mixed in."""

@@ -4,12 +4,17 @@ import logging
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import ClassVar
 
+from batchlab.system.memo import is_remembering, remembered
+
 log = logging.getLogger("batchlab")
+_shown: set[str] = set()
+"""The warnings of a process of joblib's or submitit's."""
 
 
 class LogFile(logging.Handler):
@@ -38,20 +43,18 @@ class LogFile(logging.Handler):
 
 
 class Terminal(logging.Handler):
-    """While `quiet`, it shows only warnings, and none that an earlier run in this process has shown."""
+    """While there is a `quiet`, that gets the warnings, and nothing else is shown."""
 
-    quiet: ClassVar[bool] = False
-    _shown: ClassVar[set[str]] = set()
+    quiet: ClassVar[Callable[[str], None] | None] = None
 
     def __init__(self) -> None:
         super().__init__(logging.INFO)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if self.quiet:
-            wording = re.sub(r"\d+", "", record.getMessage())  # The figures in it change with the split.
-            if record.levelno < logging.WARNING or wording in self._shown:
-                return
-            self._shown.add(wording)
+        if Terminal.quiet is not None:
+            if record.levelno >= logging.WARNING:
+                Terminal.quiet(record.getMessage())
+            return
         # The streams are looked up each time, because a progress bar swaps them to keep itself last.
         with suppress(BrokenPipeError):  # Ctrl-C also ends the `tee` behind a run, which still has to save.
             if record.levelno >= logging.WARNING:
@@ -61,14 +64,34 @@ class Terminal(logging.Handler):
                 print(record.getMessage().encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
+def warn_once(message: str) -> None:
+    """In a sweep, whose jobs mostly give the same warnings. The figures in one change with the split."""
+    shown = remembered("warnings", None, set[str], most=1) if is_remembering() else _shown
+    if (wording := re.sub(r"\d+", "", message)) not in shown:
+        shown.add(wording)
+        with suppress(BrokenPipeError):
+            print(f"warning: {message}", file=sys.stderr, flush=True)
+
+
 @contextmanager
-def quietly() -> Iterator[None]:
-    """For one of a race's many runs, whose log still has everything."""
-    Terminal.quiet = True
+def quietly(warn: Callable[[str], None] = warn_once) -> Iterator[None]:
+    """For one of many runs, whose log still has everything."""
+    Terminal.quiet = warn
     try:
         yield
     finally:
-        Terminal.quiet = False
+        Terminal.quiet = None
+
+
+@contextmanager
+def recorded() -> Iterator[list[logging.LogRecord]]:
+    """What is logged in the block, which `log.handle` says again."""
+    handler = BufferingHandler(sys.maxsize)
+    log.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        log.removeHandler(handler)
 
 
 @contextmanager

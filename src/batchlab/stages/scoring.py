@@ -19,7 +19,7 @@ from batchlab.inference.card import ModelCard
 from batchlab.inference.inputs import Inputs
 from batchlab.models.weights import copy_weights, save_weights
 from batchlab.report.mistakes import mistakes_picture
-from batchlab.report.writing import write_run_plots
+from batchlab.report.run_plots import write_run_plots
 from batchlab.runs.folder import RunFolder, shortfalls, write_scores
 from batchlab.stages.job import Job
 from batchlab.system.files import write_atomically
@@ -42,7 +42,7 @@ def score_and_save(
 
     calibration = of_models = None
     if validation is not None:
-        measured = validation.measure(embedded)
+        measured = validation.scored(embedded)
         _save_mistakes(validation, measured, data, folder)
         calibration = validation.calibration(measured, embedded)
         of_models = validation.calibration(measured, embedded, enrolled=True) if validation.verifier.enrols else None

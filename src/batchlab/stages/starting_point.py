@@ -1,16 +1,19 @@
 """What the model scores before its first step."""
 
 import logging
+from functools import partial
 from typing import Any
 
 from torch import nn
 
 from batchlab.builders.network import is_pretrained
+from batchlab.config.trust import foreign_targets
 from batchlab.config.validate import Config
 from batchlab.evaluation.embedding import NotFiniteError
 from batchlab.models.weights import copy_weights
 from batchlab.runs.folder import headline
 from batchlab.stages.job import Job
+from batchlab.system.memo import is_remembering, remembered
 from batchlab.training.loggers import Logger
 from batchlab.training.loop import Trainer
 from batchlab.training.state import Best
@@ -27,12 +30,12 @@ def score_starting_point(
         return
     entries = {}
     if validation.evaluator.items.source.kind.name == "vectors":
-        entries["raw_validation"] = raw = _scores(job, validation.of(nn.Identity()))
+        entries["raw_validation"] = raw = _scores(job, config, validation.of(nn.Identity()), None)
         log.info(f"The vectors as they are  validation: {headline(raw) or 'no finite scores'}")
     if trainer is None:
         entries["initial_validation"] = scores = validation.score(job.ranks)
     else:
-        entries["initial_validation"] = scores = _scores(job, validation)
+        entries["initial_validation"] = scores = _scores(job, config, validation, config.values["model"])
         if scores and is_pretrained(config.values["model"]):
             trainer.state.best = Best(0, scores, copy_weights(trainer.state.model))
     for logger in loggers:
@@ -41,7 +44,16 @@ def score_starting_point(
         job.folder.record(**entries)
 
 
-def _scores(job: Job, validation: Validation) -> dict[str, Any]:
+def _scores(job: Job, config: Config, validation: Validation, model: dict[str, Any] | None) -> dict[str, Any]:
+    """The rows of a sweep start each replicate from the same weights, unless their own code keeps something else."""
+    settings, stored = [model, config.values["dataset"], config.values["evaluation"]], job.folder.metrics
+    if not is_remembering() or foreign_targets(settings):
+        return _finite_scores(job, validation)
+    key = repr([settings, model and stored["initial_weights"], stored["data"]["fingerprint"], stored["hardware"]])
+    return remembered("starting points", key, partial(_finite_scores, job, validation), most=1000)
+
+
+def _finite_scores(job: Job, validation: Validation) -> dict[str, Any]:
     """An untrained network may overflow, which is no reason not to train it."""
     try:
         return validation.score(job.ranks)

@@ -12,8 +12,9 @@ from batchlab.runs.folder import RunFolder
 from batchlab.runs.identity import MACHINE_KEYS
 from batchlab.runs.request import Request
 from batchlab.sweeps.folder import SWEEP_FILE, read_commands
-from batchlab.sweeps.launching import RACE, launch
+from batchlab.sweeps.launching import launch
 from batchlab.sweeps.searching import CannotReplay
+from batchlab.sweeps.task import RACE
 from batchlab.sweeps.watcher import SweepWatcher
 from batchlab.system.machine import import_quickly
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
@@ -16,6 +17,7 @@ from batchlab.config.compose import as_written, conf_folder
 from batchlab.config.overrides import overridden
 from batchlab.errors import UserError
 from batchlab.report.document import printable
+from batchlab.sweeps.composing import QuickComposer
 from batchlab.sweeps.folder import Command, add_command, race_folder, read_commands
 from batchlab.sweeps.grid import grid_of, jobs_of, sweep_overrides, swept_keys, typed_overrides
 from batchlab.sweeps.progress import Progress
@@ -69,7 +71,10 @@ class SweepWatcher(Callback):
 
     def _prepare(self, config: DictConfig) -> None:
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            raise UserError("torchrun takes one run, not a sweep. Run jobs side by side with hydra/launcher=joblib.")
+            raise UserError("torchrun takes one run, not a sweep. Run jobs side by side with hydra/launcher=local.")
+        if config.hydra.runtime.choices["hydra/launcher"] in ("basic", "local"):  # Others pickle the loader.
+            loader: Any = GlobalHydra.instance().config_loader()
+            loader.load_sweep_config = QuickComposer(loader)
         sweeper = sweeper_of(config.hydra)
         if sweeper == "RaceSweeper":
             _give_a_lasting_folder(config)

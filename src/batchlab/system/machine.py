@@ -1,4 +1,4 @@
-"""The CPU that this process may use, and the C library's allocator."""
+"""The CPU and the memory that this process may use, and the C library's allocator."""
 
 import ctypes
 import gc
@@ -25,6 +25,17 @@ def usable_cores() -> int:
             if quota > 0:
                 return min(cores, math.ceil(quota / period))
     return cores
+
+
+def usable_memory() -> int:
+    """In bytes: what is free now, within a container's limit."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            free = min(free, int((CGROUPS / name).read_text()))
+    return free
 
 
 def cpu_info(field: str) -> str:

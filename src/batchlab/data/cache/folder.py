@@ -6,7 +6,7 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -41,9 +41,18 @@ def cached(name: str, build: Callable[[Path], None], is_intact: Callable[[Path],
         shutil.rmtree(entry.folder, ignore_errors=True)
     if not entry.folder.is_dir():
         _build(entry, build)
-    with suppress(OSError):  # A cache may be another user's.
-        entry.hold()
+    hold_folders([entry.folder])
     return entry.folder
+
+
+def hold_folders(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):  # A cache may be another user's.
+            CachedFolder(folder).hold()
+
+
+def held_folders() -> list[Path]:
+    return list(_in_use)
 
 
 def release_folders() -> None:
