@@ -1,17 +1,19 @@
-"""Time two sweeps, from the command to the report, against the plain sweep of an earlier commit.
+"""Time two sweeps, from the command to the report, and a start on 100,000 files, against an earlier commit.
 
-    python scripts/bench_sweep.py --vectors clinc150.npz [--against COMMIT] [--only vectors|glyphs]
+    python scripts/bench_sweep.py --vectors clinc150.npz [--against COMMIT] [--only vectors|glyphs|start]
 
 Both sides start with their cache filled. Exits with 1 if a target is missed.
 """
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 from pathlib import Path
 
+from bench_loading import write_files
 from measuring import arguments, print_machine, scratch, seconds, verdict
 
 REPOSITORY = Path(__file__).parents[1]
@@ -26,17 +28,49 @@ SWEEPS = {
 }
 
 
-def train(checkout: Path, *words: str) -> float:
+START = """
+import sys, time, torch, batchlab, batchlab.experiment
+
+def note(module, inputs):
+    if type(module).__name__ == "ConvNet" and len(inputs[0]) > 2:
+        print(time.perf_counter() - start)
+        sys.exit()
+
+torch.nn.modules.module.register_module_forward_pre_hook(note)
+start = time.perf_counter()
+batchlab.train(*sys.argv[2:], folder=sys.argv[1])
+"""
+"""Prints the seconds from the imports to the model's first batch, which may be one of the validation data."""
+
+
+def python(checkout: Path, *words: str | Path) -> str:
     environment = os.environ | {"PYTHONPATH": str(checkout / "src")}
-    command = [sys.executable, checkout / "train.py", *words]
-    return seconds(lambda: subprocess.run(command, env=environment, check=True, capture_output=True))
+    return subprocess.run([sys.executable, *words], env=environment, check=True, capture_output=True, text=True).stdout
+
+
+def train(checkout: Path, *words: str) -> float:
+    return seconds(lambda: python(checkout, checkout / "train.py", *words))
+
+
+def warm_start(home: Path, earlier: Path, repeats: int) -> bool:
+    write_files(home / "files", 100_000)
+    data = f"dataset=folder dataset.root={home}/files dataset.image_size=28 dataset.test=0.02 dataset.validation=0.02"
+    times = [
+        [
+            float(re.findall(r"(?m)^\d+\.\d+$", python(side, "-c", START, home / f"{side.name}{n}", *data.split()))[0])
+            for side in (earlier, REPOSITORY)
+        ]
+        for n in range(1 + repeats)
+    ]
+    then, now = map(statistics.median, zip(*times[1:], strict=True))
+    return verdict(f"start: {now:.2f} s against {then:.2f} s, {then / now:.2f}x (target 2x)", then / now >= 2)
 
 
 def main() -> int:
     parser = arguments(__doc__)
     parser.add_argument("--vectors", type=Path, required=True)
     parser.add_argument("--against", default=FIRST_RELEASE)
-    parser.add_argument("--only", choices=SWEEPS)
+    parser.add_argument("--only", choices=[*SWEEPS, "start"])
     parser.add_argument("--repeats", type=int, default=3)
     given, results = parser.parse_args(), []
     print_machine()
@@ -45,7 +79,9 @@ def main() -> int:
         (earlier := home / "earlier").mkdir()
         subprocess.run(["tar", "-x", "-C", earlier], input=archive.stdout, check=True)
         sides = {"earlier": (earlier, []), "local": (REPOSITORY, ["hydra/launcher=local"])}
-        for name in [given.only] if given.only else SWEEPS:
+        if given.only in (None, "start"):
+            results.append(warm_start(home, earlier, given.repeats))
+        for name in (name for name in SWEEPS if given.only in (None, name)):
             settings, grid, target = SWEEPS[name]
             words, times = settings.format(vectors=given.vectors.absolute()).split(), {side: [] for side in sides}
             for side, (checkout, _) in sides.items():

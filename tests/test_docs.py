@@ -24,7 +24,7 @@ PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 FILE_NAME = re.compile(r"# (\S+\.(?:py|yaml))")
 ELSEWHERE = re.compile(
-    r"experiment=(omni|lfw|orl|vgg|sop|vox|speech|market)|dataset=(omniglot|cub|recordio|shards|vox)|\.align=|\.bin|^torchrun"
+    r"experiment=(omni|lfw|orl|vgg|sop|vox|speech|market)|dataset=(omniglot|cub|speech|recordio|shards|vox)|\.align=|\.bin|^torchrun"
 )
 """Commands that need a published dataset or several processes. Other tests run their like."""
 

@@ -27,7 +27,7 @@ class FileSource(EncodedSource):
         self.kind, self.roots = kind, [root for root, _ in files]
         self._root_ends = np.cumsum([len(names) for _, names in files], dtype=np.int64)
         # One array rather than a list of strings, whose reference counts would copy it into every worker.
-        self._names = text_array([os.fsencode(name) for _, names in files for name in names])
+        self._names = text_array([name for _, names in files if names for name in _encoded(names)])
 
     def __len__(self) -> int:
         return len(self._names)
@@ -74,7 +74,7 @@ class FileSource(EncodedSource):
     @cached_property
     def _stamps(self) -> np.ndarray:
         """All 0 for a file that can't be reached, which decoding will name."""
-        stamps = np.zeros(len(self), STAMP)
+        keys, sizes = [b""] * len(self), [0] * len(self)
         # Joined as bytes, since making a Path takes several times as long as the system call.
         roots = [os.fsencode(root / "_")[:-1] for root in self.roots]
         homes = self._root_ends.searchsorted(np.arange(len(self)), side="right")
@@ -84,14 +84,21 @@ class FileSource(EncodedSource):
             except OSError:
                 continue
             stamp = b"%s\0%d %d %d" % (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            stamps[row] = hashlib.blake2b(stamp, digest_size=KEY_BYTES).digest(), status.st_size
+            keys[row], sizes[row] = hashlib.blake2b(stamp, digest_size=KEY_BYTES).digest(), status.st_size
+        stamps = np.zeros(len(self), STAMP)
+        stamps["key"], stamps["size"] = keys, sizes
         return stamps
+
+
+def _encoded(names: Sequence[str]) -> list[bytes]:
+    return os.fsencode("\0".join(names)).split(b"\0")
 
 
 def find_files(root: Path, kind: Media, pattern: str | None = None) -> list[str]:
     """A file is passed over where it has been converted in place, or its item would count twice."""
     names = list_files(root, kind.suffixes + kind.unread_suffixes, pattern)
-    awkward = {name for name in names if name.lower().endswith(kind.slow_suffixes + kind.unread_suffixes)}
+    unusual = kind.slow_suffixes + kind.unread_suffixes
+    awkward = {name for name in names if name.lower().endswith(unusual)}
     if not awkward:
         return names
     converted = {name.rpartition(".")[0] for name in names if name not in awkward}

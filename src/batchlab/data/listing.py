@@ -57,18 +57,25 @@ def holds_any(root: Path, suffixes: tuple[str, ...]) -> bool:
 
 def contents_of(folder: Path) -> tuple[list[str], list[str]]:
     """The names of its folders and of its files, without clutter. A broken link counts as a file."""
+    folders, files = _entries(folder)
+    return [entry.name for entry in folders], files
+
+
+def _entries(folder: str | Path) -> tuple[list[os.DirEntry[str]], list[str]]:
+    folders, files = [], []
     try:
         with os.scandir(folder) as scan:
-            entries = [entry for entry in scan if not entry.name.startswith(CLUTTER)]
+            for entry in scan:
+                if (name := entry.name).startswith(CLUTTER):
+                    continue
+                if entry.is_file(follow_symlinks=False):
+                    files.append(name)
+                elif os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
+                    folders.append(entry)
+                elif entry.is_symlink():
+                    files.append(name)
     except OSError as error:
-        raise UserError(f"{folder} can't be listed ({error.strerror}). Check its permissions.") from error
-    folders, files = [], []
-    for entry in entries:
-        linked = entry.is_symlink()
-        if os.path.isdir(entry.path) if linked else entry.is_dir():  # noqa: PTH112
-            folders.append(entry.name)
-        elif linked or entry.is_file():
-            files.append(entry.name)
+        raise UserError(f"{Path(folder)} can't be listed ({error.strerror}). Check its permissions.") from error
     return folders, files
 
 
@@ -80,14 +87,16 @@ def lone_folder(folder: Path, suffixes: tuple[str, ...]) -> Path | None:
 
 def _walk(root: Path) -> Iterator[str]:
     """Each folder once, however many links lead to it: where it is nearest the root, and by its own name on a tie."""
-    waiting, seen = deque([("", root.resolve())]), {root.resolve()}
+    top = os.path.realpath(root)  # As text, since making a Path takes longer than listing a small folder.
+    waiting, seen = deque([("", top)]), {top}
     while waiting:
         prefix, real = waiting.popleft()
-        folders, files = contents_of(root / prefix)
-        yield from (prefix + name for name in files)
-        for linked, name in sorted(((real / name).is_symlink(), name) for name in folders):
-            target = (real / name).resolve() if linked else real / name
-            if target in seen or (linked and any(inner.is_relative_to(target) for inner in (real, root.resolve()))):
+        folders, files = _entries(f"{root}{os.sep}{prefix}")
+        yield from [prefix + name for name in files]
+        for linked, name in sorted((entry.is_symlink(), entry.name) for entry in folders):
+            target = os.path.join(real, name)  # noqa: PTH118
+            target = os.path.realpath(target) if linked else target
+            if target in seen or (linked and any(Path(inner).is_relative_to(target) for inner in (real, top))):
                 log.info(f"{root / prefix / name} leads back to files that are listed already, and is passed over.")
             else:
                 seen.add(target)

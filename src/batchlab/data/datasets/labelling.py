@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from batchlab.data.corpus import PART_NAMES, TRAIN
@@ -22,10 +23,17 @@ def are_splits(names: Iterable[str]) -> bool:
 
 
 def by_folders(depth: int) -> Labeller:
-    def tags(_root: Path, name: str) -> Tags:
+    def of_path(name: str) -> Tags:
         levels = nfc(name).split("/")
         recording = "/".join(levels[: depth + 1]) if len(levels) > depth + 1 else None
         return "/".join(levels[:depth]), "/".join(levels[: depth - 1]) or None, recording
+
+    @lru_cache(maxsize=1)  # A folder's files come together.
+    def of_folder(folder: str) -> Tags | None:
+        return of_path(f"{folder}/") if folder and folder.count("/") + 1 >= depth else None
+
+    def tags(_root: Path, name: str) -> Tags:
+        return of_folder(name.rpartition("/")[0]) or of_path(name)
 
     return tags
 
