@@ -20,7 +20,7 @@ test-quick: install ## Run those that are not marked slow
 	$(PYTEST) -m "not slow" $(ARGS)
 
 test-gpu: install ## Run the tests of CUDA or MPS, and a short benchmark
-	$(BIN)/python -m pytest tests/compute tests/training $(ARGS)
+	$(BIN)/python -m pytest tests/compute tests/training tests/sweeps/test_local.py $(ARGS)
 	$(BIN)/python scripts/bench_device.py
 
 lint: install ## Check style, types and the direction of imports

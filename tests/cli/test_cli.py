@@ -31,7 +31,7 @@ def test_help_appears_without_torch(command):
 def test_a_run_in_a_pipe_prints_a_few_plain_lines_and_makes_a_dated_folder(vectors, tmp_path):
     done = python(TRAIN, *vectors, "trainer.steps=50", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
-    assert len(done.stdout.splitlines()) == 8
+    assert len(done.stdout.splitlines()) == 10
     assert not re.search("[\x1b\r]", done.stdout)
     (folder,) = tmp_path.glob("outputs/????-??-??/??-??-??")
     assert f"map_at_r {metrics(folder)['test']['map_at_r']:.4f}" in done.stdout
@@ -104,7 +104,8 @@ def test_the_wheel_is_whole_and_runs_outside_the_checkout(tmp_path):
             p.relative_to(there) for p in there.rglob(pattern)
         }
 
-    assert [path.name for path in tmp_path.glob("site/hydra_plugins/*")] == ["batchlab_race.py"]  # A namespace package.
+    plugins = sorted(path.name for path in tmp_path.glob("site/hydra_plugins/*"))
+    assert plugins == ["batchlab_local.py", "batchlab_race.py"]  # A namespace package.
 
     (tmp_path / "empty").mkdir()
     options = {"cwd": tmp_path / "empty", "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}

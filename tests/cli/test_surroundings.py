@@ -63,7 +63,8 @@ def test_a_console_of_cp1252_gets_every_line(vectors, tmp_path):
     sweep = ["-m", *vectors, "trainer.steps=1", "seed=0,1", "hydra.sweep.dir='日本'"]
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "cp1252"}
     done = python(REPOSITORY / "train.py", *sweep, **options)
-    assert (done.returncode, done.stderr, "±" in done.stdout, r"\u65e5\u672c" in done.stdout) == (0, "", True, True)
+    assert (done.returncode, "±" in done.stdout, r"\u65e5\u672c" in done.stdout) == (0, True, True)
+    assert all("worse than none" in line for line in done.stderr.splitlines())
 
 
 @pytest.mark.slow

@@ -93,13 +93,21 @@ def test_a_run_that_is_stopped_twice_ends_as_if_it_never_was(train, tmp_path, ch
     assert outcome(train(*choice.split())) == outcome(train(*choice.split(), name="whole"))
 
 
-@pytest.mark.parametrize(("batch", "step"), [(1, 5), (16, 20)])
+@pytest.mark.parametrize(("batch", "step"), [(11, 5), (26, 20)])
 def test_a_signal_does_not_wait_for_validation_which_is_then_made_up(train, tmp_path, batch, step):
-    settings = ["evaluation.batch_size=20", "sampler=hard"]  # 5 batches.
+    settings = ["evaluation.batch_size=20", "sampler=hard"]  # 5 batches, and 10 before the first step.
     with at_call(Embedder, "_of", batch, lambda: signal.raise_signal(signal.SIGTERM)), pytest.raises(KeyboardInterrupt):
         train(*settings)
     assert (saved_step(tmp_path / "run/checkpoint.pt"), len(history(tmp_path / "run"))) == (step, step - 1)
     assert outcome(train(*settings)) == outcome(train(*settings, name="whole"))
+
+
+def test_a_run_that_is_stopped_while_it_scores_its_start_begins_again(train):
+    with at_call(Embedder, "_of", 2, lambda: signal.raise_signal(signal.SIGTERM)), pytest.raises(KeyboardInterrupt):
+        train()
+    resumed, whole = train(), train(name="whole")
+    assert outcome(resumed) == outcome(whole)
+    assert metrics(resumed)["initial_validation"] == metrics(whole)["initial_validation"]
 
 
 def test_a_launchers_own_handler_runs_after_the_save_and_may_let_the_run_go_on(train, tmp_path):

@@ -35,7 +35,7 @@ class Recorder(Logger):
     def log_step(self, row, validation):
         self.note("step", row["step"], validation is not None)
         if row["step"] == self.stops_at and not self.resumed:
-            os.kill(os.getpid(), signal.SIGINT)
+            os.kill(os.getpid(), signal.SIGTERM)
 
     def log_test(self, name, step, metrics):
         self.note("test", metrics.pop("eer"))

@@ -7,7 +7,7 @@ from torch import nn
 
 from batchlab.errors import whole_number
 from batchlab.models.log_mel import LogMel
-from batchlab.models.speaker import SpeakerModel, mean_and_deviation
+from batchlab.models.speaker import SpeakerModel, keeping_layout, mean_and_deviation
 
 BLOCKS = (3, 4, 6, 3)
 
@@ -19,7 +19,9 @@ class _SqueezeExcite(nn.Module):
 
     def forward(self, maps: torch.Tensor) -> torch.Tensor:
         """Each channel's gain, [items, channels, 1, 1]."""
-        return self.fc(nn.functional.adaptive_avg_pool2d(maps, 1).flatten(1))[:, :, None, None]
+        sums = maps.sum(dim=(2, 3), dtype=torch.float32 if maps.dtype == torch.float16 else None)
+        # The gradient of a mean, like that of addcmul, takes further passes over the maps.
+        return self.fc(sums / (maps.shape[2] * maps.shape[3]))[:, :, None, None]
 
 
 class _Block(nn.Module):
@@ -34,7 +36,7 @@ class _Block(nn.Module):
 
     def forward(self, maps: torch.Tensor) -> torch.Tensor:
         change = self.bn2(self.conv2(self.bn1(self.conv1(maps).relu_())))
-        return torch.addcmul(self.downsample(maps), change, self.se(change)).relu_()
+        return (change * self.se(change)).add_(self.downsample(maps)).relu_()
 
 
 class _ResNetSE34(SpeakerModel):
@@ -54,7 +56,7 @@ class _ResNetSE34(SpeakerModel):
                 nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
 
     def _stages(self, maps: torch.Tensor) -> torch.Tensor:
-        return self.layer4(self.layer3(self.layer2(self.layer1(maps))))
+        return keeping_layout(self.layer4(self.layer3(self.layer2(self.layer1(maps)))))
 
 
 class ResNetSE34L(_ResNetSE34):

@@ -6,7 +6,7 @@ from torchvision.models.resnet import BasicBlock
 
 from batchlab.errors import whole_number
 from batchlab.models.log_mel import KaldiFbank
-from batchlab.models.speaker import SpeakerModel, Tensors, mean_and_sample_deviation
+from batchlab.models.speaker import SpeakerModel, Tensors, keeping_layout, mean_and_sample_deviation
 
 
 class ResNet34Speaker(SpeakerModel):
@@ -23,7 +23,7 @@ class ResNet34Speaker(SpeakerModel):
         grid = self.bn1(self.conv1(bands[:, None])).relu_()
         for stage in (self.layer1, self.layer2, self.layer3, self.layer4):
             grid = stage(grid)
-        return self.seg_1(mean_and_sample_deviation(grid.flatten(1, 2)))
+        return self.seg_1(mean_and_sample_deviation(keeping_layout(grid).flatten(1, 2)))
 
     def converted(self, checkpoint: Tensors) -> Tensors:
         return {name.replace(".shortcut.", ".downsample."): tensor for name, tensor in checkpoint.items()}

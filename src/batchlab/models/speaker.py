@@ -1,7 +1,7 @@
 """What the speaker models share."""
 
 from abc import ABC, abstractmethod
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import nn
@@ -28,6 +28,23 @@ class SpeakerModel(nn.Module, ABC):
     def converted(self, checkpoint: Tensors) -> Tensors:
         """The tensors of the toolkit that this model comes from, as it has them. Its own pass unchanged."""
         return checkpoint
+
+
+def keeping_layout(maps: torch.Tensor) -> torch.Tensor:
+    """Pooling gives its gradient channels first, which would slow every layer of a channels-last network below it."""
+    if torch.compiler.is_compiling() or not maps.is_contiguous(memory_format=torch.channels_last):
+        return maps
+    return _ChannelsLastGradient.apply(maps)
+
+
+class _ChannelsLastGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, maps: torch.Tensor) -> torch.Tensor:
+        return maps.view_as(maps)
+
+    @staticmethod
+    def backward(_: Any, gradient: torch.Tensor) -> torch.Tensor:
+        return gradient.contiguous(memory_format=torch.channels_last)
 
 
 def mean_and_deviation(

@@ -47,7 +47,7 @@ def score_starting_point(
 def _scores(job: Job, config: Config, validation: Validation, model: dict[str, Any] | None) -> dict[str, Any]:
     """The rows of a sweep start each replicate from the same weights, unless their own code keeps something else."""
     settings, stored = [model, config.values["dataset"], config.values["evaluation"]], job.folder.metrics
-    if not is_remembering() or foreign_targets(settings):
+    if not is_remembering() or job.ranks.size > 1 or foreign_targets(settings):
         return _finite_scores(job, validation)
     key = repr([settings, model and stored["initial_weights"], stored["data"]["fingerprint"], stored["hardware"]])
     return remembered("starting points", key, partial(_finite_scores, job, validation), most=1000)

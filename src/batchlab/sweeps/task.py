@@ -59,8 +59,8 @@ def tell_of_failure(hydra_node: object, error: BaseException) -> None:
         print(f"This job failed: {error}", file=sys.stderr, flush=True)
 
 
-def _release_frames(error: BaseException | None) -> None:
+def _release_frames(error: BaseException) -> None:
     """Hydra keeps a job's error until the sweep ends, and its traceback would keep the job's model and data."""
-    while error is not None:
-        traceback.clear_frames(error.__traceback__)
-        error = error.__cause__ or error.__context__
+    error.__cause__ = RuntimeError(f"In the job:\n{''.join(traceback.format_exception(error))}")
+    error.__traceback__ = error.__context__ = None
+    gc.collect()

@@ -1,5 +1,6 @@
 """A worker's side: it runs the jobs that it is sent, and sends back what they say."""
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -95,7 +96,9 @@ def _outcome(order: Order, gpu: int | None, threads: int) -> Outcome:
         torch.cuda.empty_cache()
         return Outcome(score, gpu_share=(peak + CONTEXT_BYTES) / total if peak > before else None)
     except Exception as error:
-        return Outcome(error=_to_send(error))
+        failure = Outcome(error=_to_send(error))
+    gc.collect()  # Its traceback has kept the job's model until now.
+    return failure
 
 
 def _to_send(error: Exception) -> Exception:
