@@ -44,7 +44,7 @@ batchlab.train(*sys.argv[2:], folder=sys.argv[1])
 
 
 def python(checkout: Path, *words: str | Path) -> str:
-    environment = os.environ | {"PYTHONPATH": str(checkout / "src")}
+    environment = os.environ | {"PYTHONPATH": str(checkout / "src"), "PYTHONDONTWRITEBYTECODE": ""}
     return subprocess.run([sys.executable, *words], env=environment, check=True, capture_output=True, text=True).stdout
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from batchlab.data.arrays import Arrays
 from batchlab.data.corpus import Items
 from batchlab.data.source import Clips
 from batchlab.errors import UserError
@@ -111,7 +112,9 @@ class Loader:
         return self._read(_Reader(items, 0, (0, 1), self.transform), _Steps(steps), workers)
 
     def _read(self, reader: "_Reader", steps: "_Steps", workers: int) -> Generator[Batch, None, None]:
-        options = worker_options(workers)
+        if not (options := worker_options(workers)) and not self.pin_memory:  # A DataLoader would only add its cost.
+            yield from (reader.batch(*step) for step in steps.remaining)
+            return
         loader = DataLoader(
             reader,
             sampler=steps,
@@ -147,13 +150,16 @@ class _Reader(Dataset[Batch | UserError]):
         self._transforms = [transform for transform in transforms if transform is not None]
 
     def __getitem__(self, key: StepIndices) -> Batch | UserError:
-        step, indices = key[0], np.array(key[1], dtype=np.int64)
-        # A rank without an item still has to take part in the step.
-        own = share_of(len(indices), *self._place) or range(1)
         try:
-            inputs = self._inputs(step, self._items.rows[indices[own]], own.start)
+            return self.batch(*key)
         except UserError as error:
             return error
+
+    def batch(self, step: int, chosen: Sequence[int]) -> Batch:
+        indices = np.array(chosen, dtype=np.int64)
+        # A rank without an item still has to take part in the step.
+        own = share_of(len(indices), *self._place) or range(1)
+        inputs = self._inputs(step, self._items.rows[indices[own]], own.start)
         labels = torch.from_numpy(self._items.labels[indices]).long()
         inputs = Clips(*map(handed_over, inputs)) if isinstance(inputs, Clips) else handed_over(inputs)
         return Batch(handed_over(torch.from_numpy(indices)), inputs, handed_over(labels), own.start)
@@ -161,7 +167,8 @@ class _Reader(Dataset[Batch | UserError]):
     def _inputs(self, step: int, rows: np.ndarray, offset: int) -> torch.Tensor | Clips:
         """Training steps count from 1. At step 0, which is scoring, the item alone decides."""
         source = self._items.source
-        draws = stream(self._seed, Purpose.CROP, step).random(offset + len(rows))[offset:] if step else None
+        crops = step and not isinstance(source.kind, Arrays)
+        draws = stream(self._seed, Purpose.CROP, step).random(offset + len(rows))[offset:] if crops else None
         if not self._transforms and not source.runs_user_code:
             return source.read(rows, draws)
         tensors = []

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression, minimize
 from scipy.special import expit, logit, xlogy
 
-from batchlab.evaluation.verification import check_operating_points, checked_scores, corners, error_rates
+from batchlab.evaluation.verification import check_operating_points, checked_scores, corners
 
 CALIBRATION_KEYS = ("cllr", "min_cllr", "act_dcf")
 BINS = 4096
@@ -74,7 +74,7 @@ def calibration_metrics(llrs: Any, targets: Any, target_prior: float = 0.05, wei
 
 def min_cllr(scores: Any, targets: Any, weights: Any = None) -> float:
     """It depends only on the scores' order, so they need no calibration."""
-    false_accepts, misses = corners(*error_rates(scores, targets, weights))
+    false_accepts, misses = corners(scores, targets, weights)
     own, others = -np.diff(misses), np.diff(false_accepts)  # Each stretch's share of each kind, best first.
     chances = isotonic_regression(own / (own + others), weights=own + others, increasing=False).x
     return float(abs(xlogy(own, chances).sum() + xlogy(others, 1 - chances).sum()) / (2 * math.log(2)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from batchlab.evaluation.calibration import LinearCalibration
-from batchlab.evaluation.verification import equal_error_rate, error_rates
+from batchlab.evaluation.verification import corners, equal_error_rate
 
 FEWEST_FALSE_ACCEPTS = 10
 """A rate that rests on fewer is out by a third or more."""
@@ -44,7 +44,7 @@ class Calibration:
 
     def eer(self) -> float:
         scores = np.concatenate([self.targets, self.impostors])
-        return equal_error_rate(*error_rates(scores, np.arange(len(scores)) < len(self.targets)))
+        return equal_error_rate(*corners(scores, np.arange(len(scores)) < len(self.targets)))
 
     def at_equal_error(self) -> float:
         """Midway between the two scores where the rates are closest."""

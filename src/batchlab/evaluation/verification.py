@@ -32,9 +32,7 @@ def verification_metrics(
     """
     check_operating_points(far, target_prior)
     one_of("eer", eer, get_args(EERConvention))
-    false_accepts, misses = error_rates(scores, targets, weights)
-    if eer == "interpolated":
-        false_accepts, misses = corners(false_accepts, misses)
+    false_accepts, misses = (corners if eer == "interpolated" else error_rates)(scores, targets, weights)
     tars = [1 - misses[false_accepts.searchsorted(rate, side="right") - 1] for rate in far]
     values: list[Any] = [
         equal_error_rate(false_accepts, misses, eer),
@@ -74,25 +72,32 @@ def error_rates(scores: Any, targets: Any, weights: Any = None) -> tuple[np.ndar
     Equal scores are accepted or rejected together.
     """
     scores, targets = checked_scores(scores, targets)
-    ranked = np.sort(scores)
-    accepted = np.flatnonzero(np.r_[True, (ranked[1:] != ranked[:-1])[::-1], True])
-    if weights is None:  # Sorting values is several times as fast as finding their order.
-        places = len(ranked) - ranked.searchsorted(np.sort(scores[targets]))
-        hits = np.bincount(places, minlength=len(ranked) + 1)[accepted].cumsum()
+    order = np.argsort(scores)[::-1]
+    ranked = scores[order]
+    accepted = np.flatnonzero(np.r_[True, ranked[1:] != ranked[:-1], True])
+    if weights is None:
+        hits = np.r_[0, np.cumsum(targets[order])][accepted]
         errors = accepted - hits
     else:
         if (weights := as_array(weights)).shape != scores.shape or not (np.isfinite(weights) & (weights > 0)).all():
             raise UserError(f"There are {len(scores)} scores, and {weights.shape} weights. Give each one above 0.")
-        order = np.argsort(scores)[::-1]
         hits, errors = (np.r_[0, np.cumsum((weights * kind)[order])][accepted] for kind in (targets, ~targets))
     return errors / errors[-1], (hits[-1] - hits) / hits[-1]
 
 
-def corners(false_accepts: np.ndarray, misses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same curve, without the points within a run of impostors, which are most of them."""
-    steps = misses[1:] != misses[:-1]
-    kept = np.flatnonzero(np.r_[True, steps[1:] | steps[:-1], True])
-    return false_accepts[kept], misses[kept]
+def corners(scores: Any, targets: Any, weights: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """The curve of `error_rates`, which may lack the points within a run of impostors. Those are most of them."""
+    if weights is not None:
+        return error_rates(scores, targets, weights)
+    scores, targets = checked_scores(scores, targets)
+    own, others = np.sort(scores[targets]), np.sort(scores[~targets])
+    firsts = np.flatnonzero(np.r_[True, own[1:] != own[:-1]])
+    # At each target's score, and just above it.
+    missed = np.column_stack([firsts, np.r_[firsts[1:], len(own)]]).ravel()
+    rejected = np.column_stack([others.searchsorted(own[firsts], side) for side in ("left", "right")]).ravel()
+    missed, rejected = np.r_[0, missed, len(own)][::-1], np.r_[0, rejected, len(others)][::-1]
+    distinct = np.r_[True, np.diff(missed + rejected) != 0]
+    return (len(others) - rejected[distinct]) / len(others), missed[distinct] / len(own)
 
 
 def _are_flags(values: np.ndarray) -> bool:

@@ -42,7 +42,7 @@ class Search:
             named = self._as_strangers >= threshold
             if far is not None and named.sum() < FEWEST_FALSE_ACCEPTS:
                 return
-            share, basis = float(named.mean()), "so many of its own items reach it under another name"
+            share, basis = float(named.mean()), "that share of its own items reaches it under another name"
         elif calibration is not None and far is None:
             share = 1 - (1 - calibration.rates(threshold)[0]) ** len(self.gallery)
             basis = "each of its items is another chance of a false accept"

@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from batchlab.config.compose import conf_folder, own_hydra, plain_values
 from batchlab.config.overrides import explained, overridden, quoted
 from batchlab.runs.identity import job_name
-from batchlab.sweeps.local.workers import stopping_the_workers
+from batchlab.sweeps.local.workers import import_ahead, stopping_the_workers
 from batchlab.sweeps.pool import stopping_with_the_pool
 from batchlab.sweeps.task import RACE, task
 from batchlab.sweeps.watcher import Refusal, SweepWatcher
@@ -26,6 +26,8 @@ def launch(arguments: Sequence[str], recorded: bool = True) -> None:
     """A run or a sweep, from the words after `batchlab train`. A `recorded` sweep can be resumed."""
     OmegaConf.register_new_resolver("job_name", _job_name, replace=True)
     arguments = [_with_home(word) for word in arguments]
+    if LOCAL in arguments:
+        import_ahead()
     SweepWatcher.arguments = list(arguments) if recorded else None
     if int(os.environ.get("WORLD_SIZE", "1")) > 1 and os.environ.get("RANK", "0") != "0":
         # Hydra would make each rank a folder by its own clock, and only the first rank's is used.

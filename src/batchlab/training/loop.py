@@ -74,6 +74,7 @@ class Trainer:
     signals: Signals = field(default_factory=Signals)
     folder: RunFolder | None = None
     """Gets the checkpoints and the best weights. Only the main rank has one."""
+    _modes_are_set: bool = field(default=False, init=False)
 
     def fit(self) -> None:
         """Train up to `steps`. The model ends with the best weights by validation, or else with the last."""
@@ -160,7 +161,10 @@ class Trainer:
         """
         mean_share = batch_size / self.compute.ranks.size
         chunks = math.ceil(mean_share / self.micro_batch_size) if self.micro_batch_size else 1
-        self.state.model.train(mean_share // chunks > 1)  # Batch norm has no statistics to take from one item.
+        trains = mean_share // chunks > 1  # Batch norm has no statistics to take from one item.
+        if trains != self.state.model.training or not self._modes_are_set:
+            self.state.model.train(trains)
+            self._modes_are_set = True
         for layer in self.frozen:
             layer.eval()
         return chunks
