@@ -64,7 +64,7 @@ def test_enroll(command, tmp_path):
     assert command("enroll", "p0", "--name", "Anna", *gallery).splitlines()[0] == "Added 4 items of Anna."
     assert command("enroll", "p1", "--name", "Ben", *gallery, "--json")["names"] == {"Anna": 4, "Ben": 4}
     assert command("identify", "p1/0.jpg", *gallery).startswith("p1/0.jpg: Ben")
-    assert command("enroll", "--remove", "Ben", *gallery).endswith("has 4 items of 1 names.\n")
+    assert command("enroll", "--remove", "Ben", *gallery).endswith("names 1, items 4.\n")
     assert "nothing to enrol" in command("enroll", *gallery, status=2)
 
 

@@ -27,5 +27,5 @@ def _enroll(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
     lines = [f"Removed {done.removed:,} items of {first_few(arguments.remove)}."] * bool(done.removed)
     lines += [f"Added {sum(done.added.values()):,} items of {first_few(done.added)}."] * bool(done.added)
     lines += [f"{done.skipped:,} items were there already."] * bool(done.skipped)
-    lines.append(f"{arguments.gallery} has {sum(done.names.values()):,} items of {len(done.names):,} names.")
+    lines.append(f"Now in {arguments.gallery}: names {len(done.names):,}, items {sum(done.names.values()):,}.")
     return asdict(done), lines

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from batchlab.data.arrays import Arrays
 from batchlab.data.corpus import Items
+from batchlab.data.encoded import EncodedSource
 from batchlab.data.source import Clips
 from batchlab.errors import UserError
 from batchlab.samplers.ranks import share_of
@@ -167,7 +167,7 @@ class _Reader(Dataset[Batch | UserError]):
     def _inputs(self, step: int, rows: np.ndarray, offset: int) -> torch.Tensor | Clips:
         """Training steps count from 1. At step 0, which is scoring, the item alone decides."""
         source = self._items.source
-        crops = step and not isinstance(source.kind, Arrays)
+        crops = step and isinstance(source, EncodedSource)
         draws = stream(self._seed, Purpose.CROP, step).random(offset + len(rows))[offset:] if crops else None
         if not self._transforms and not source.runs_user_code:
             return source.read(rows, draws)
