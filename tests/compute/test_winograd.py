@@ -2,6 +2,8 @@ import pytest
 import torch
 from torch import nn
 
+import batchlab
+from batchlab.compute import winograd
 from batchlab.compute.winograd import WinogradConvolutions
 
 
@@ -46,3 +48,13 @@ def test_a_layer_with_a_bias_or_of_another_kind_keeps_its_meaning(options):
         found = results(layer, images)
     for ours, torchs in zip(found, results(layer, images), strict=True):
         assert (ours - torchs).norm() <= 1e-4 * torchs.norm()
+
+
+@pytest.mark.parametrize("switch", [True, False])
+def test_a_run_uses_it_unless_it_is_turned_off(pictures, tmp_path, monkeypatch, switch):
+    calls, apply = [], winograd._Convolution.apply
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    monkeypatch.setattr(winograd._Convolution, "apply", lambda *given: calls.append(1) or apply(*given))
+    settings = "trainer.steps=1 trainer.device=cpu trainer.precision=fp32 dataset.image_size=16 batch_size=32"
+    batchlab.train(*pictures, *settings.split(), f"trainer.winograd={switch}", folder=tmp_path)
+    assert bool(calls) == switch

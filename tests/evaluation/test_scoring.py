@@ -3,6 +3,7 @@ import pytest
 import torch
 from scipy.io import wavfile
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import cosine_similarity
 
 from batchlab.compute.devices import Compute
 from batchlab.data import audio_folder, in_memory
@@ -11,6 +12,7 @@ from batchlab.data.loader import Loader
 from batchlab.evaluation import scoring
 from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.evaluator import Evaluator
+from batchlab.evaluation.scoring import pair_scores
 from batchlab.models import SmallTDNN
 from tests.support import evaluation_settings
 
@@ -75,3 +77,11 @@ def test_clips_in_batches_get_the_embeddings_of_one_at_a_time_and_none_is_embedd
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
     assert sum(passes) == (4 + 3 * 10 if crops else 7)
     assert max(passes) == (4 if crops else 2)
+
+
+@pytest.mark.parametrize("count", [10, 5000])
+def test_a_few_pairs_and_many_get_their_cosines(count):
+    rng = np.random.default_rng(0)
+    vectors, (left, right) = rng.normal(size=(100, 7)).astype(np.float32), rng.integers(100, size=(2, count))
+    expected = cosine_similarity(vectors)[left, right]
+    assert pair_scores(torch.from_numpy(vectors), left, right) == pytest.approx(expected, abs=1e-6)

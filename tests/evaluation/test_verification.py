@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 from scipy.stats import chisquare
-from sklearn.metrics import roc_curve
+from sklearn.metrics import auc, roc_curve
 
 from batchlab.evaluation import verification_metrics
 from batchlab.evaluation.pairs import choose_pairs
+from batchlab.evaluation.verification import corners
 
 
 def test_cases_by_hand():
@@ -86,3 +87,16 @@ def test_past_the_limit_the_sample_is_uniform_and_fixed_by_its_seed():
         frequencies = np.unique(drawn, return_counts=True)[1]
         assert len(frequencies) == count
         assert chisquare(frequencies).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("levels", [2, 9, 1000])
+def test_the_corners_are_points_of_the_whole_curve_and_lose_none_of_its_area(levels):
+    rng = np.random.default_rng(levels)
+    targets = rng.random(300) < 0.2
+    scores = rng.integers(levels, size=300) + targets * (levels // 3)
+    false_accepts, misses = corners(scores, targets)
+    rates, hits, _ = roc_curve(targets, scores, drop_intermediate=False)
+    assert set(zip(false_accepts.round(9), misses.round(9), strict=True)) <= set(
+        zip(rates.round(9), (1 - hits).round(9), strict=True)
+    )
+    assert auc(false_accepts, 1 - misses) == pytest.approx(auc(rates, hits))
