@@ -90,10 +90,11 @@ def test_a_job_that_fails_crashes_or_is_killed_costs_no_other(small, tmp_path, c
     assert len({repr(outcome(job)[:2]) for job in jobs(tmp_path)}) == 1
 
 
-def test_a_race_drops_a_row_that_crashes(small):
+def test_a_race_takes_the_launchers_keys_and_drops_a_row_that_crashes(small, tmp_path):
     rows = "sampler=meta", "model._target_=odd.Odd", "+model.does=SIGABRT,fine,also_fine"
-    (verdict,) = batchlab.race(*small, *rows, margin=1, folder="sweep")["comparisons"]
+    (verdict,) = batchlab.race(*small, *rows, "hydra.launcher.threads=2", margin=1, folder="sweep")["comparisons"]
     assert len(verdict["candidates"]) == 2
+    assert {metrics(job)["hardware"]["threads"] for job in jobs(tmp_path)} == {2}
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

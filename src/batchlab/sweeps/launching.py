@@ -45,9 +45,8 @@ def race_arguments(overrides: Sequence[str], rows: Sequence[str] = (), **setting
     given = [f"hydra.sweeper.{name}={value}" for name, value in settings.items() if value is not None]
     given += [f"hydra.sweeper.rows=[{','.join(map(quoted, rows))}]"] if rows else []
     keys = {word.partition("=")[0] for word in overrides}
-    given += (
-        [LOCAL] if {"hydra.launcher.jobs", "hydra.launcher.threads"} & keys and "hydra/launcher" not in keys else []
-    )
+    if {"hydra.launcher.jobs", "hydra.launcher.threads"} & keys and "hydra/launcher" not in keys:
+        given.append(LOCAL)  # The sweeper falls back on it too late for those keys.
     return ["-m", RACE, *overrides, *given]
 
 

@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
     gpu_share: float | None = None
 
 
-def serve(connection: Connection, threads: int) -> None:
+def serve(connection: Connection, threads: int, environment: dict[str, str]) -> None:
     """It says how many GPUs there are. Then it takes an order and a GPU, and answers with an `Outcome`.
 
     In between it sends warnings as text, and its progress.
@@ -61,11 +61,18 @@ def serve(connection: Connection, threads: int) -> None:
 
     with suppress(KeyboardInterrupt, EOFError, ConnectionError), handling(STOP_SIGNALS, stop):
         threading.Thread(target=_stop_with_the_launcher, daemon=True).start()
+        _take_over(environment, threads)
         send(_set_up(threads))
         with remembering(), quietly(send), reported_to(send):
             while True:
                 order, gpu = connection.recv()
                 send(_outcome(order, gpu, threads))
+
+
+def _take_over(environment: dict[str, str], threads: int) -> None:
+    """The fork server has the variables of the first sweep that it served."""
+    os.environ.clear()
+    os.environ.update(environment, OMP_NUM_THREADS=str(threads))
 
 
 def _set_up(threads: int) -> int:
@@ -81,8 +88,7 @@ def _set_up(threads: int) -> int:
 def _outcome(order: Order, gpu: int | None, threads: int) -> Outcome:
     import torch
 
-    os.environ.clear()
-    os.environ.update(order.environment, OMP_NUM_THREADS=str(threads))
+    _take_over(order.environment, threads)
     sys.path[:] = order.module_path
     try:
         os.chdir(order.request.working_folder)

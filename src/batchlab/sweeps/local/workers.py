@@ -27,7 +27,7 @@ class Worker:
     def __init__(self, threads: int) -> None:
         context: Any = multiprocessing.get_context("forkserver" if FORKS else "spawn")
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=serve, args=(theirs, threads))
+        self.process = context.Process(target=serve, args=(theirs, threads, dict(os.environ)))
         self.gpu: int | None = None
         with theirs, _apart():
             self.process.start()
