@@ -62,8 +62,8 @@ def keep_classifier(loss: nn.Module, weights: str, train: Items, classes: list[s
 
 
 def _stored_with(path: Path, train: Items) -> Stored:
-    folder, variants = RunFolder(path.parent), train.source.kind.variants
-    if path != folder.weights or not folder.card.exists():
+    folder, variants = RunFolder.of_weights(path), train.source.kind.variants
+    if folder is None:
         names = sorted(map(str, train.classes.tolist()))  # Both toolkits number the speakers so.
         lists = [[name + suffix for suffix in suffixes for name in names] for suffixes in ([""], WESPEAKER_VARIANTS)]
         return Stored(loss_tensors(path), lists, " It names none, so they are taken to be the same, in sorted order.")

@@ -81,11 +81,12 @@ def _build_dataset(config: Config, data: Any) -> Corpus:
     if is_huggingface(data) and dataset.choice != "huggingface":
         raise UserError(f"dataset={dataset.choice} names other data than the one that is given. Leave it out.")
     seed_globals(derived_seed(settings.split_seed, Purpose.DATASET))  # A user's function may draw from them.
+    columns = {"channel_column": settings.channel_column, "group_columns": config.evaluation.groups}
+    read = partial(dataset.build, validation=validation, **columns)
     try:
-        columns = {"channel_column": settings.channel_column, "group_columns": config.evaluation.groups}
-        given = {} if data is None else {"data": data}
-        read = partial(dataset.build, validation=validation, **columns, **given)
-        corpus = data if isinstance(data, Corpus) else read() if given else read_once(config, read)
+        if is_huggingface(data):
+            data = read(data=data)
+        corpus = read_once(config, read) if data is None else data
     except UserError as error:
         kind = error.__cause__.kind if isinstance(error.__cause__, NoDataError) else None
         if config.trainer.trains or validation or not settings.test_set_paths or not isinstance(kind, Media):

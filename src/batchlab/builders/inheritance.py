@@ -90,10 +90,8 @@ def warn_of_seen_classes(config: Config, splits: Splits) -> None:
 
 
 def _run_of_the_weights(config: Config) -> RunFolder | None:
-    if config.model.weights is None:
-        return None
-    folder = RunFolder((path := weights_file(config.model.weights).absolute()).parent)
-    return folder if path == folder.weights and folder.card.is_file() else None
+    weights = config.model.weights
+    return None if weights is None else RunFolder.of_weights(weights_file(weights).absolute())
 
 
 def _of_the_model(config: Config, stored: Mapping[str, Any], folder: RunFolder) -> Settings:

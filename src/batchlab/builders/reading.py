@@ -23,7 +23,7 @@ def read_once(config: Config, read: Callable[[], Corpus]) -> Corpus:
     if foreign_targets(section) or not log.handlers:  # Outside a job, what it said would be lost.
         return read()
     settings = {name: value for name, value in section.items() if f"dataset.{name}" not in REPLICATE_KEYS}
-    key = repr([settings, config.data.split_seed, config.evaluation.groups, Path.cwd()])
+    key = repr([settings, config.evaluation.groups, Path.cwd()])
     fresh = False
 
     def first() -> tuple[Corpus, list[logging.LogRecord], list[Path]]:

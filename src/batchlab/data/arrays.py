@@ -140,7 +140,7 @@ def _standard_form(x: np.ndarray | torch.Tensor) -> torch.Tensor:
     if isinstance(x, np.ndarray):
         if x.dtype.kind not in "biuf":
             raise UserError(f"x holds {x.dtype} values. Give numbers, as an array of vectors or of images.")
-        kept = x.dtype in (np.uint8, np.float16)  # torch converts float16 ten times as fast.
+        kept = x.dtype in (np.uint8, np.float16)  # torch converts float16 faster than NumPy.
         x = torch.from_numpy(np.require(x, x.dtype if kept else np.float32, ["C", "W"]))
     _check_shape(x)
     shape = x.shape

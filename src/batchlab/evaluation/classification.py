@@ -31,8 +31,11 @@ def classification_metrics(predictions: Labels, labels: Labels) -> dict[str, Any
 
 def class_means(embeddings: Any, codes: np.ndarray) -> torch.Tensor:
     """The mean direction of each class from 0 on."""
-    unit = unit_vectors(embeddings, len(codes))
-    return F.normalize(torch.zeros(codes.max() + 1, unit.shape[1]).index_add_(0, torch.from_numpy(codes), unit))
+    return F.normalize(class_sums(unit_vectors(embeddings, len(codes)), codes))
+
+
+def class_sums(vectors: torch.Tensor, codes: np.ndarray) -> torch.Tensor:
+    return torch.zeros(codes.max() + 1, vectors.shape[1]).index_add_(0, torch.from_numpy(codes), vectors)
 
 
 def nearest_class_mean(embeddings: Any, known: Any, known_labels: Labels) -> np.ndarray:

@@ -14,7 +14,7 @@ from batchlab.evaluation.neighbours import TILE_SCORES
 VECTORS_AT_A_TIME = 512
 """Few enough to stay in the CPU's cache."""
 PRODUCTS_A_PAIR = 32
-"""So many cosines of a matrix product take about as long as one of a pair that has to be fetched."""
+"""Up to so many cosines for each pair that is wanted, one matrix product is used in place of fetching the pairs."""
 
 
 def pair_scores(embeddings: torch.Tensor, left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from batchlab.evaluation.classification import class_sums
 from batchlab.evaluation.neighbours import TILE_SCORES
 
 DUPLICATE_SHARE = 0.1
@@ -35,7 +36,7 @@ class ClosePairs(NamedTuple):
 
 def wrong_labels(unit: torch.Tensor, labels: np.ndarray) -> WrongLabels:
     """An item that is alone in its class has nothing to disagree with, and is left out."""
-    sums, items = _sums(unit, labels), np.flatnonzero(np.bincount(labels)[labels] > 1)
+    sums, items = class_sums(unit, labels), np.flatnonzero(np.bincount(labels)[labels] > 1)
     asked, classes = unit[items], labels[items]
     own = (asked * F.normalize(sums[classes] - asked)).sum(dim=1).numpy()
     other, suggested = nearest(asked, classes, F.normalize(sums), np.arange(len(sums)))
@@ -52,7 +53,8 @@ def duplicates(unit: torch.Tensor, labels: np.ndarray, groups: np.ndarray) -> Cl
 
 def same_classes(unit: torch.Tensor, labels: np.ndarray, groups: np.ndarray) -> ClosePairs:
     """Each class with its nearest of another group, by the mean cosine between their items."""
-    within, means = _within_classes(unit, labels), _sums(unit, labels) / torch.from_numpy(np.bincount(labels))[:, None]
+    within = _within_classes(unit, labels)
+    means = class_sums(unit, labels) / torch.from_numpy(np.bincount(labels))[:, None]
     return _close_pairs(means, groups, float(np.quantile(within, LOOSEST_CLASSES)) if len(within) else 1 - ROUNDING)
 
 
@@ -77,11 +79,7 @@ def _close_pairs(rows: torch.Tensor, groups: np.ndarray, threshold: float) -> Cl
     return ClosePairs(pairs[0, order], pairs[1, order], scores[order], int((scores[order] >= threshold).sum()))
 
 
-def _sums(unit: torch.Tensor, labels: np.ndarray) -> torch.Tensor:
-    return torch.zeros(labels.max() + 1, unit.shape[1]).index_add_(0, torch.from_numpy(labels), unit)
-
-
 def _within_classes(unit: torch.Tensor, labels: np.ndarray) -> np.ndarray:
     """The mean cosine of the pairs of each class that has any."""
-    sizes, squares = np.bincount(labels), _sums(unit, labels).square().sum(dim=1).numpy()
+    sizes, squares = np.bincount(labels), class_sums(unit, labels).square().sum(dim=1).numpy()
     return (squares - sizes)[sizes > 1] / (sizes * (sizes - 1))[sizes > 1]

@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -42,6 +43,7 @@ class Calibration:
         )
         return 1 - rejected / len(self.impostors), missed / len(self.targets)
 
+    @cached_property
     def eer(self) -> float:
         scores = np.concatenate([self.targets, self.impostors])
         return equal_error_rate(*corners(scores, np.arange(len(scores)) < len(self.targets)))

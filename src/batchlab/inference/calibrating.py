@@ -30,7 +30,7 @@ def calibrate(run: LoadedRun, overrides: Sequence[str], data: Any, out: Path) ->
         raise UserError(f"evaluation.{changed[0]} would fit thresholds to other scores than the model's. Leave it out.")
 
     test, _, embedded = embed_tests(run, config, replace(splits, test_sets=()))
-    if (calibration := test.calibration(test.measure(embedded), embedded)) is None:
+    if (calibration := test.calibration(test.scored(embedded), embedded)) is None:
         raise UserError("This data has no pairs of both kinds. Give 2 classes or more, with 2 items in one of them.")
     _write_copy(run, calibration, summary_of(splits.test), out)
     return {
@@ -40,7 +40,7 @@ def calibrate(run: LoadedRun, overrides: Sequence[str], data: Any, out: Path) ->
         "classes": len(splits.test.classes),
         "target_pairs": len(calibration.targets),
         "impostor_pairs": len(calibration.impostors),
-        "eer": calibration.eer(),
+        "eer": calibration.eer,
         "eer_threshold": calibration.at_equal_error(),
         "lowest_far": min(1, FEWEST_FALSE_ACCEPTS / len(calibration.impostors)),
     }

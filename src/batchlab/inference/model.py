@@ -138,7 +138,7 @@ class TrainedModel:
         asked, search, calibration = self._card.inputs.collect(items), self._search(gallery), self._card.calibration
         chosen, found = self._threshold(far, threshold, chances=len(search.gallery)), []
         if chosen is not None:
-            meant = far if threshold is not None or calibration is None else far or calibration.eer()
+            meant = far if threshold is not None or calibration is None else far or calibration.eer
             search.warn_of_strangers(chosen, meant, calibration)
         for item, matches in zip(asked, search.matches(self._embedded(asked, judged=True), top), strict=True):
             name = matches[0].name if chosen is None or matches[0].score >= chosen else None
@@ -279,7 +279,7 @@ class TrainedModel:
             warnings.warn(f"{run} {NO_THRESHOLD}, so scores are not judged. {way_out}", stacklevel=3)
             return None
         if far is None:
-            far = 0 if chances == 1 else calibration.eer()
+            far = 0 if chances == 1 else calibration.eer
             if far == 0:
                 return calibration.at_equal_error()
         elif not 0 < far < 1:

@@ -1,6 +1,6 @@
 """The two pictures of a single run.
 
-Axes and text take ten times as long to draw as lines. So limits are round numbers, and runs that have the same ones
+Axes and text take far longer to draw than lines. So limits are round numbers, and runs that have the same ones
 share a frame that is drawn once.
 """
 

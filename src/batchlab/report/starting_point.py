@@ -6,7 +6,7 @@ from batchlab.report.comparison import Comparison
 from batchlab.report.naming import listed
 
 STARTS = {"initial_validation": "before the first step", "raw_validation": "for the vectors as they are"}
-MOST_NAMED = 5
+MOST_NAMED = 6
 
 
 def starting_points(comparison: Comparison) -> str | None:
@@ -40,5 +40,4 @@ def _named(comparison: Comparison, chosen: np.ndarray) -> str:
     labels = [label for label, is_chosen in zip(comparison.labels, chosen, strict=True) if is_chosen]
     if len(labels) == len(comparison.rows) > 1:
         return "every row"
-    others = [f"{len(labels) - MOST_NAMED} more"] * (len(labels) > MOST_NAMED)
-    return listed([*labels[:MOST_NAMED], *others]) if labels else ""
+    return listed(labels, MOST_NAMED)

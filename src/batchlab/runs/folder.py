@@ -19,7 +19,7 @@ NamedPair = tuple[float, str, str, str, str]
 
 
 class _Dumper(getattr(yaml, "CDumper", yaml.Dumper)):  # type: ignore[misc]
-    """It quotes text as OmegaConf does, which takes twenty times as long."""
+    """It quotes text as OmegaConf does, without first making a config of it."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -51,6 +51,12 @@ class RunFolder:
         self.tensorboard = path / "tensorboard"
         self.metrics_file = path / "metrics.json"
         self.metrics: dict[str, Any] = {"format": RUN_FORMAT, "status": "running"}
+
+    @classmethod
+    def of_weights(cls, path: Path) -> "RunFolder | None":
+        """The finished run whose weights that file is, if it is any's."""
+        folder = cls(path.parent)
+        return folder if path == folder.weights and folder.card.is_file() else None
 
     @property
     def results(self) -> list[Path]:

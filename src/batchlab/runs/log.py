@@ -85,7 +85,7 @@ def quietly(warn: Callable[[str], None] = warn_once) -> Iterator[None]:
 
 @contextmanager
 def recorded() -> Iterator[list[logging.LogRecord]]:
-    """What is logged in the block, which `log.handle` says again."""
+    """What is logged in the block, to be said again later."""
     handler = BufferingHandler(sys.maxsize)
     log.addHandler(handler)
     try:

@@ -9,7 +9,7 @@ from torch import nn
 from batchlab.compute.ranks import Ranks
 from batchlab.evaluation.embedding import Embedder, embedded_once
 from batchlab.evaluation.evaluator import Evaluator, Metrics
-from batchlab.runs.folder import LOWER_IS_BETTER
+from batchlab.runs.folder import is_worse
 
 
 @dataclass(frozen=True)
@@ -27,5 +27,4 @@ class Validation:
 
     def improves(self, new: Metrics, old: Metrics) -> bool:
         """A tie goes to the later weights, since a small validation set soon scores perfectly."""
-        sign = -1 if self.monitor in LOWER_IS_BETTER else 1
-        return bool(sign * new[self.monitor] >= sign * old[self.monitor])
+        return not is_worse(self.monitor, new[self.monitor], old[self.monitor])

@@ -90,15 +90,15 @@ class ColumnSource(EncodedSource):
         return len(self._table)
 
     def name(self, row: int) -> str:
-        path = self._entries(row, row + 1)[0].get("path")
-        return f"{self._column}[{row}]" + (f" ({Path(path).name})" if path else "")
+        return self._named(row, self._entries(row, row + 1)[0])
 
     def content(self, row: int) -> Packed:
         entry = self._entries(row, row + 1)[0]
+        name = self._named(row, entry)
         try:
-            return Packed(_bytes_of(entry), self.name(row), Path((entry.get("path") or "").partition("::")[0]).suffix)
+            return Packed(_bytes_of(entry), name, Path((entry.get("path") or "").partition("::")[0]).suffix)
         except OSError as error:
-            raise unreadable(Packed(b"", self.name(row)), "a file", first_line(error)) from error
+            raise unreadable(Packed(b"", name), "a file", first_line(error)) from error
 
     def keys(self, rows: np.ndarray) -> np.ndarray:
         return self._keys[rows]
@@ -115,6 +115,9 @@ class ColumnSource(EncodedSource):
                 with suppress(OSError):
                     keys[row] = hashlib.blake2b(_bytes_of(entry), digest_size=KEY_BYTES).digest()
         return keys
+
+    def _named(self, row: int, entry: Mapping[str, Any]) -> str:
+        return f"{self._column}[{row}]" + (f" ({Path(path).name})" if (path := entry.get("path")) else "")
 
     def _entries(self, start: int, stop: int) -> list[Mapping[str, Any]]:
         return [entry or {} for entry in self._table[start:stop][self._column].to_pylist()]

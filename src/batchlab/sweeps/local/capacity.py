@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from batchlab.runs.identity import flatten
+from batchlab.runs.identity import REPLICATE_KEYS, flatten
 from batchlab.runs.request import Request
 
 MEMORY_A_JOB = 2 << 30
 MOST_ON_A_GPU = 4
 SPARE = 1.25
 """A job is given so many times the GPU memory that its like has taken."""
-SAME_SIZE = ("seed", "optimizer.lr", "dataset.validation_seed", "dataset.cv_fold")
+SAME_SIZE = (*REPLICATE_KEYS, "optimizer.lr")
 """Jobs that differ only in these take the same memory."""
 
 
