@@ -3,9 +3,10 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -74,20 +75,23 @@ class FileSource(EncodedSource):
     @cached_property
     def _stamps(self) -> np.ndarray:
         """All 0 for a file that can't be reached, which decoding will name."""
-        keys, sizes = [b""] * len(self), [0] * len(self)
-        # Joined as bytes, since making a Path takes several times as long as the system call.
-        roots = [os.fsencode(root / "_")[:-1] for root in self.roots]
-        homes = self._root_ends.searchsorted(np.arange(len(self)), side="right")
-        for row, (home, name) in enumerate(zip(homes.tolist(), self._names.tolist(), strict=True)):
-            try:
-                status = os.stat(path := roots[home] + name)  # noqa: PTH116
-            except OSError:
-                continue
-            stamp = b"%s\0%d %d %d" % (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            keys[row], sizes[row] = hashlib.blake2b(stamp, digest_size=KEY_BYTES).digest(), status.st_size
-        stamps = np.zeros(len(self), STAMP)
-        stamps["key"], stamps["size"] = keys, sizes
-        return stamps
+        by_root = np.split(self._names, self._root_ends[:-1])
+        stamps = (_stamps_below(root, names.tolist()) for root, names in zip(self.roots, by_root, strict=False))
+        return np.fromiter(chain.from_iterable(stamps), STAMP, len(self))
+
+
+def _stamps_below(root: Path, names: list[bytes]) -> Iterator[tuple[bytes, int]]:
+    prefix = os.fsencode(root / "_")[:-1]  # Making a Path takes several times as long as the system call.
+    begun = hashlib.blake2b(prefix, digest_size=KEY_BYTES)
+    for name in names:
+        try:
+            status = os.stat(prefix + name)  # noqa: PTH116
+        except OSError:
+            yield b"", 0
+        else:
+            digest = begun.copy()
+            digest.update(b"%s\0%d %d %d" % (name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+            yield digest.digest(), status.st_size
 
 
 def _encoded(names: Sequence[str]) -> list[bytes]:

@@ -9,6 +9,10 @@ import numpy as np
 from batchlab.samplers.arrays import starts_of
 from batchlab.seeding import Purpose, stream
 
+Sides = tuple[np.ndarray, np.ndarray]
+DENSE = 32
+"""A sample of one in so many, or more, is marked off in less time than it is sorted."""
+
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
@@ -59,14 +63,14 @@ def choose_pairs(
     rng = stream(seed, Purpose.PAIRS)
     if balanced and targets < all_targets:
         same = _even_sample(first_target, class_end - first_target, np.flatnonzero(new_class) + 1, targets, rng)
-        targets = same.shape[1]
+        targets = len(same[0])
     else:
         same = _sample(first_target, class_end - first_target, targets, rng)
     different = _sample(class_end, count - class_end, impostors, rng)
-    left, right = order[np.concatenate([same, different], axis=1)]
+    left, right = (order.take(np.concatenate(side)) for side in zip(same, different, strict=True))
     sampled = targets + impostors < all_targets + all_impostors
     origin = {"pairs": "sample" if sampled else "all", "targets_cross_recordings": across}
-    return Pairs(left, right, np.arange(len(left)) < targets, origin)
+    return Pairs(left, right, np.repeat([True, False], [targets, impostors]), origin)
 
 
 def _run_ends(changes: np.ndarray) -> np.ndarray:
@@ -77,22 +81,34 @@ def _run_ends(changes: np.ndarray) -> np.ndarray:
 
 def _even_sample(
     first: np.ndarray, partners: np.ndarray, class_starts: np.ndarray, count: int, rng: np.random.Generator
-) -> np.ndarray:
+) -> Sides:
     """About `count` pairs, with the same number from each class that has so many."""
     starts = np.r_[0, class_starts]
     totals = np.add.reduceat(partners, starts)
     most = max(1, bisect_right(range(count + 1), count, key=lambda limit: np.minimum(totals, limit).sum()) - 1)
-    return np.hstack(
-        [
-            _sample(first[start:end], partners[start:end], min(total, most), rng) + np.c_[[start, 0]]
-            for start, end, total in zip(starts, np.r_[class_starts, len(first)], totals, strict=True)
-        ]
-    )
+    by_class = [
+        _sample(first[start:end], partners[start:end], min(total, most), rng)
+        for start, end, total in zip(starts, np.r_[class_starts, len(first)], totals, strict=True)
+    ]
+    left = np.concatenate([left + start for (left, _), start in zip(by_class, starts, strict=True)])
+    return left, np.concatenate([right for _, right in by_class])
 
 
-def _sample(first: np.ndarray, partners: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """[2, count] distinct pairs, where position i has `partners[i]` partners from `first[i]` on."""
-    total = int(partners.sum())
-    picks = np.arange(total) if count == total else np.sort(rng.choice(total, count, replace=False, shuffle=False))
-    left = np.cumsum(partners).searchsorted(picks, side="right")
-    return np.stack([left, first[left] + picks - starts_of(partners)[left]])
+def _sample(first: np.ndarray, partners: np.ndarray, count: int, rng: np.random.Generator) -> Sides:
+    """`count` distinct pairs, where position i has `partners[i]` partners from `first[i]` on."""
+    picks, starts = _in_order(int(partners.sum()), count, rng), starts_of(partners)
+    picked = np.diff(picks.searchsorted(starts), append=count)
+    picks += np.repeat(first - starts, picked)
+    return np.repeat(np.arange(len(first)), picked), picks
+
+
+def _in_order(total: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` distinct numbers below `total`."""
+    if count == total:
+        return np.arange(total)
+    picks = rng.choice(total, count, replace=False, shuffle=False)
+    if total > DENSE * count:
+        return np.sort(picks)
+    picked = np.zeros(total, bool)
+    picked[picks] = True
+    return np.flatnonzero(picked)

@@ -49,14 +49,17 @@ def corpus_of(
     files, trials = _with_trials(files, lists or {}, labeller, ids or {}, encoding, enrollment)
     names = [name for _, names in files.values() for name in names]
     tags = [labeller(root, name) for root, names in files.values() for name in names]
-    classes, labels = encode([label for label, _, _ in tags])
+    distinct = {tag: place for place, tag in enumerate(dict.fromkeys(tags))}
+    places = np.fromiter(map(distinct.__getitem__, tags), np.int64, len(tags))
+    classes, labels = encode([label for label, _, _ in distinct])
+    labels = labels[places]
 
     parents = recordings = None
     if superclasses is not None:
         parents = encode(read_superclasses(Path(superclasses).expanduser(), classes.tolist(), encoding))[1][labels]
-    elif any(superclass for _, superclass, _ in tags):
-        parents = encode([superclass or "" for _, superclass, _ in tags])[1]
-    if any(recording for _, _, recording in tags):  # A file without one is a recording of its own.
+    elif any(superclass for _, superclass, _ in distinct):
+        parents = encode([superclass or "" for _, superclass, _ in distinct])[1][places]
+    if any(recording for _, _, recording in distinct):  # A file without one is a recording of its own.
         recordings = encode([tag[2] or nfc(name) for tag, name in zip(tags, names, strict=True)])[1]
 
     source = source_of(list(files.values()), media, spans or {})

@@ -67,7 +67,8 @@ class Layout:
         return names
 
     def _in_class_folders(self, root: Path, names: list[str]) -> list[str]:
-        noun, deepest = self.media.noun, max(names, key=lambda name: name.count("/"))
+        depths = [name.count("/") for name in names]
+        noun, deepest = self.media.noun, names[depths.index(max(depths))]
         if "/" not in deepest:
             raise UserError(
                 f"The {noun}s of {root} are in no class folders: {first_few(names)}. Give each class a subfolder, or "
@@ -83,9 +84,10 @@ class Layout:
                 f"No {noun} in {root} is {depth} folders down: the deepest is {deepest}. "
                 f"Use class_depth={deepest.count('/')}."
             )
-        if strays := [name for name in names if name.count("/") < depth]:
+        if min(depths) < depth:
+            strays = [name for name in names if name.count("/") < depth]
             warnings.warn(f"Left out {noun}s of {root} that are in no class folder: {first_few(strays)}.", stacklevel=2)
-        names = [name for name in names if name.count("/") >= depth]
+            names = [name for name in names if name.count("/") >= depth]
         if depth > 1:
             _check_are_classes(root, {tuple(name.split("/")[:depth]) for name in names})
         return names

@@ -41,9 +41,9 @@ class ReidPart(NamedTuple):
 
 def reid_parts(root: Path, layout: Layout) -> dict[int, ReidPart]:
     """Empty unless `root` has both queries and a gallery."""
-    present = {name.lower(): root / name for name in sorted(contents_of(root)[0])}
+    present = {name.lower(): name for name in sorted(contents_of(root)[0])}
     found = {
-        role: next((present[name] for name in names.split() if name in present), None)
+        role: next((root / present[name] for name in names.split() if name in present), None)
         for role, names in FOLDERS.items()
     }
     query, gallery = found["query"], found["gallery"]
