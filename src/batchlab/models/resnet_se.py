@@ -10,6 +10,7 @@ from batchlab.models.log_mel import LogMel
 from batchlab.models.speaker import SpeakerModel, keeping_layout, mean_and_deviation
 
 BLOCKS = (3, 4, 6, 3)
+BF16_LANES = 32
 
 
 class _SqueezeExcite(nn.Module):
@@ -19,7 +20,11 @@ class _SqueezeExcite(nn.Module):
 
     def forward(self, maps: torch.Tensor) -> torch.Tensor:
         """Each channel's gain, [items, channels, 1, 1]."""
-        sums = maps.sum(dim=(2, 3), dtype=torch.float32 if maps.dtype == torch.float16 else None)
+        if maps.dtype == torch.bfloat16 and maps.is_cpu and maps.shape[1] < BF16_LANES:
+            # The gradient is then spread a row at a time. A pixel at a time, too few numbers fill no vector.
+            sums = maps.permute(0, 2, 3, 1).sum(dim=1).float().sum(dim=1)
+        else:
+            sums = maps.sum(dim=(2, 3), dtype=torch.float32 if maps.dtype == torch.float16 else None)
         # The gradient of a mean, like that of addcmul, takes further passes over the maps.
         return self.fc(sums / (maps.shape[2] * maps.shape[3]))[:, :, None, None]
 
@@ -70,7 +75,7 @@ class ResNetSE34L(_ResNetSE34):
 
     def embed(self, bands: torch.Tensor) -> torch.Tensor:
         maps = self._stages(self.bn1(self.conv1(bands[:, None])).relu_())
-        frames = maps.mean(dim=2).transpose(1, 2)  # [items, frames, channels]
+        frames = maps.permute(0, 2, 3, 1).sum(dim=1) / maps.shape[2]  # [items, frames, channels]
         weights = (self.sap_linear(frames).tanh() @ self.attention).softmax(dim=1)
         return self.fc((frames * weights).sum(dim=1))
 
