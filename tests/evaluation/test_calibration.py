@@ -9,6 +9,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 import batchlab
 from batchlab.evaluation import calibration_metrics, verification_metrics
 from batchlab.evaluation.calibration import LinearCalibration
+from batchlab.system.memo import remembering
 
 RNG = np.random.default_rng(0)
 TARGETS = RNG.random(3000) < 0.2
@@ -67,3 +68,19 @@ def test_a_run_calibrates_on_validation_pairs_alone(vectors, tmp_path):
 
     alone = batchlab.train(*vectors, "trainer.steps=0", "dataset.validation=none", folder=tmp_path / "alone")["test"]
     assert alone.keys() & {"cllr", "min_cllr", "act_dcf"} == {"min_cllr"}
+
+
+@pytest.mark.parametrize("scale", [3.0, 0.0, -2.0])
+def test_a_line_gives_the_metrics_of_its_ratios(scale):
+    line, weights = LinearCalibration(scale, -1.0), np.linspace(1, 2, len(SCORES))
+    for each in (None, weights):
+        assert line.metrics(SCORES, TARGETS, 0.05, each) == pytest.approx(
+            calibration_metrics(scale * SCORES - 1, TARGETS, 0.05, each)
+        )
+
+
+def test_a_sweep_does_not_take_one_set_of_scores_for_another():
+    cases = [(SCORES, TARGETS), (SCORES, TARGETS), (SCORES, ~TARGETS), (SCORES[::-1], ~TARGETS), (SCORES, TARGETS)]
+    alone = [verification_metrics(*case) for case in cases]
+    with remembering():
+        assert [verification_metrics(*case) for case in cases] == alone

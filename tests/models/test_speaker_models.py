@@ -10,6 +10,7 @@ from scipy.signal import get_window
 from batchlab import models
 from batchlab.models import EcapaTDNN, ResNet18, ResNetSE34L, ResNetSE34V2, SmallTDNN, load_weights
 from batchlab.models.log_mel import KaldiFbank, LogMel
+from batchlab.models.resnet_se import _SqueezeExcite
 from tests.models import parity
 
 FORMS = {
@@ -129,3 +130,18 @@ def test_silence_trains_in_bf16_and_every_parameter_gets_a_gradient(kind):
     embeddings.float().square().sum().backward()
     assert embeddings.shape == (3, 7)
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+
+
+@pytest.mark.parametrize("width", [16, 32])
+def test_squeeze_and_excitation_in_bf16_has_the_gains_and_the_gradient_of_fp32(width):
+    torch.manual_seed(0)
+    layer = _SqueezeExcite(width)
+    layer.fc[0].bias.data += 1  # So that the ReLU lets a gradient through.
+    maps = (torch.randn(3, width, 1, 1) + torch.randn(3, width, 5, 7)).to(memory_format=torch.channels_last)
+    exact, rounded = maps.clone().requires_grad_(), maps.bfloat16().requires_grad_()
+    expected = layer.fc(exact.mean(dim=(2, 3)))
+    with torch.autocast("cpu", torch.bfloat16):
+        gains = layer(rounded).flatten(1).float()
+    (expected.sum() + gains.sum()).backward()
+    torch.testing.assert_close(gains, expected, atol=0.01, rtol=0)
+    assert (rounded.grad - exact.grad).norm() < 0.05 * exact.grad.norm()

@@ -49,6 +49,11 @@ class LinearCalibration(NamedTuple):
     def __call__(self, scores: Any) -> Any:
         return self.scale * np.asarray(scores, float) + self.shift
 
+    def metrics(self, scores: np.ndarray, targets: np.ndarray, prior: float, weights: Any = None) -> dict[str, float]:
+        """`calibration_metrics` of these scores' ratios, whose order is known without sorting them too."""
+        lowest = min_cllr(scores * float(np.sign(self.scale)), targets, weights)
+        return _with_costs(lowest, self(scores), targets, prior, weights)
+
 
 def calibration_metrics(llrs: Any, targets: Any, target_prior: float = 0.05, weights: Any = None) -> dict[str, float]:
     """Cllr in bits, the least that any rising map of the ratios could make it, and the DCF of Bayes' decisions.
@@ -58,7 +63,12 @@ def calibration_metrics(llrs: Any, targets: Any, target_prior: float = 0.05, wei
         weights: As for `verification_metrics`.
     """
     check_operating_points([], target_prior)
-    lowest, (llrs, targets) = min_cllr(llrs, targets, weights), checked_scores(llrs, targets)
+    return _with_costs(min_cllr(llrs, targets, weights), *checked_scores(llrs, targets), target_prior, weights)
+
+
+def _with_costs(
+    lowest: float, llrs: np.ndarray, targets: np.ndarray, target_prior: float, weights: Any
+) -> dict[str, float]:
     by_kind = [None if weights is None else np.asarray(weights, float)[kind] for kind in (targets, ~targets)]
 
     def means(of_targets: np.ndarray, of_impostors: np.ndarray) -> np.ndarray:

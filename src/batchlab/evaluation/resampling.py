@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from batchlab.evaluation.pairs import Pairs
-from batchlab.evaluation.verification import equal_error_rate, min_dcf, verification_keys
+from batchlab.evaluation.verification import equal_error_rate, min_dcf, sorted_by_kind, verification_keys
 from batchlab.seeding import Purpose, stream
 
 REPLICATES = 1000
@@ -57,8 +57,10 @@ class ErrorCurve:
         """The last of any `thresholds` that are given has to accept every pair."""
         if thresholds is None:
             # Even in the logarithm of each kind of error, since the operating points are in the tails.
-            sides = [np.sort(scores[pairs.targets]), np.sort(scores[~pairs.targets])[::-1]]
-            picks = [side[np.geomspace(1, len(side), THRESHOLDS_A_SIDE).astype(int) - 1] for side in sides]
+            own, others = sorted_by_kind(scores, pairs.targets)
+            picks = [
+                side[np.geomspace(1, len(side), THRESHOLDS_A_SIDE).astype(int) - 1] for side in (own, others[::-1])
+            ]
             thresholds = np.unique(np.concatenate([*picks, [scores.min(), np.inf]]))[::-1]
         first_to_accept = _counts_above(thresholds, scores)
         shape = (int(labels.max()) + 1, len(thresholds))

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from batchlab.evaluation.calibration import LinearCalibration
-from batchlab.evaluation.verification import corners, equal_error_rate
+from batchlab.evaluation.verification import corners_of, equal_error_rate, sorted_by_kind
 
 FEWEST_FALSE_ACCEPTS = 10
 """A rate that rests on fewer is out by a third or more."""
@@ -29,7 +29,7 @@ class Calibration:
 
     @classmethod
     def of(cls, scores: np.ndarray, targets: np.ndarray, enrolled: bool = False) -> "Calibration":
-        return cls(np.sort(scores[targets]), np.sort(scores[~targets]), enrolled)
+        return cls(*sorted_by_kind(scores, targets), enrolled)
 
     def to_llrs(self, prior: float) -> LinearCalibration:
         if prior not in self._fitted:
@@ -45,8 +45,7 @@ class Calibration:
 
     @cached_property
     def eer(self) -> float:
-        scores = np.concatenate([self.targets, self.impostors])
-        return equal_error_rate(*corners(scores, np.arange(len(scores)) < len(self.targets)))
+        return equal_error_rate(*corners_of(self.targets, self.impostors))
 
     def at_equal_error(self) -> float:
         """Midway between the two scores where the rates are closest."""

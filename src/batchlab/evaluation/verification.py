@@ -7,6 +7,7 @@ import numpy as np
 
 from batchlab.errors import UserError, number_in, one_of
 from batchlab.labels import as_array
+from batchlab.system.memo import remembered
 
 EERConvention = Literal["interpolated", "closest"]
 
@@ -89,8 +90,17 @@ def corners(scores: Any, targets: Any, weights: Any = None) -> tuple[np.ndarray,
     """The curve of `error_rates`, which may lack the points within a run of impostors. Those are most of them."""
     if weights is not None:
         return error_rates(scores, targets, weights)
-    scores, targets = checked_scores(scores, targets)
-    own, others = np.sort(scores[targets]), np.sort(scores[~targets])
+    return corners_of(*sorted_by_kind(*checked_scores(scores, targets)))
+
+
+def sorted_by_kind(scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The scores of the targets, and of the impostors. A job's metrics, curve and calibration all ask for the same."""
+    key = scores.dtype.str, scores.tobytes(), targets.tobytes()
+    return remembered("sorted scores", key, lambda: (np.sort(scores[targets]), np.sort(scores[~targets])), most=1)
+
+
+def corners_of(own: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`corners`, from what `sorted_by_kind` gives."""
     firsts = np.flatnonzero(np.r_[True, own[1:] != own[:-1]])
     # At each target's score, and just above it.
     missed = np.column_stack([firsts, np.r_[firsts[1:], len(own)]]).ravel()

@@ -11,7 +11,7 @@ import numpy as np
 
 from batchlab.data.corpus import EvaluationSet, Trials
 from batchlab.errors import UserError
-from batchlab.evaluation.calibration import calibration_metrics, min_cllr
+from batchlab.evaluation.calibration import min_cllr
 from batchlab.evaluation.folds import check_folds, grid_accuracies, pair_accuracy
 from batchlab.evaluation.groups import Grouping, rates_by_group
 from batchlab.evaluation.pairs import Pairs, choose_pairs
@@ -103,8 +103,8 @@ class Verifier:
                     "models. Those score higher, so cllr and act_dcf are pessimistic.",
                     stacklevel=2,
                 )
-            llrs = calibration.to_llrs(settings.target_prior)(scores)
-            metrics |= calibration_metrics(llrs, pairs.targets, settings.target_prior, self._weights())
+            prior = settings.target_prior
+            metrics |= calibration.to_llrs(prior).metrics(scores, pairs.targets, prior, self._weights())
         if groups:
             threshold = (calibration or Calibration.of(scores, pairs.targets)).at_equal_error()
             metrics["groups"] = {
