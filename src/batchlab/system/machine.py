@@ -14,6 +14,8 @@ from pathlib import Path
 
 CGROUPS = Path("/sys/fs/cgroup")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
+KEPT_BYTES = 128 << 20
+"""A run that took no more leaves it for the next, as small jobs follow each other closely."""
 
 
 def usable_cores() -> int:
@@ -53,7 +55,7 @@ def keeping_freed_memory() -> Iterator[None]:
     if chosen or platform.libc_ver()[0] != "glibc":
         yield
         return
-    libc = ctypes.CDLL(None)
+    libc, before = ctypes.CDLL(None), _resident_bytes()
     libc.mallopt(M_MMAP_MAX, 0)
     libc.mallopt(M_TRIM_THRESHOLD, -1)
     try:
@@ -62,7 +64,14 @@ def keeping_freed_memory() -> Iterator[None]:
         # The thresholds can't be read or made adaptive again. These are the highest that glibc adapts them to.
         for setting, value in ((M_MMAP_MAX, 65536), (M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 64 << 20)):
             libc.mallopt(setting, value)
-        libc.malloc_trim(0)
+        if _resident_bytes() > before + KEPT_BYTES:
+            libc.malloc_trim(0)
+
+
+def _resident_bytes() -> int:
+    import psutil
+
+    return int(psutil.Process().memory_info().rss)
 
 
 def import_quickly(module: str) -> None:
