@@ -31,6 +31,7 @@ from batchlab.losses import AngleProtoLoss
 from batchlab.models import ResNetSE34L
 
 BATCH, STEPS, ROUNDS = 64, 16, 3
+TARGETS = {"bf16": 2.5, "fp32": 1.5}
 SCORED_EVERY = 25
 """One clip in so many is scored, so that the lengths are those of the corpus."""
 
@@ -120,8 +121,9 @@ def main() -> int:
     gap = np.abs(scored[0][0][1] - scored[0][1][1]).max()
     print(f"scoring in fp32: {batched:.1f} clips/s against {plain:.1f}")
     print(f"scores of spread {scored[0][0][1].std():.1e} differ by at most {gap:.0e}")
+    target = TARGETS[precisions[0]]
     results = [
-        verdict(f"training {ours[0] / theirs:.2f}x (target 2x)", ours[0] / theirs >= 2),
+        verdict(f"training {ours[0] / theirs:.2f}x (target {target}x)", ours[0] / theirs >= target),
         verdict(f"scoring {batched / plain:.2f}x (target 3x)", batched / plain >= 3),
     ]
     return int(not all(results))

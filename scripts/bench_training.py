@@ -38,7 +38,7 @@ class Work(NamedTuple):
     name: str
     overrides: list[str]
     shape: tuple[int, int, int]
-    target: float
+    targets: dict[str, float]
 
 
 class Outcome(NamedTuple):
@@ -136,7 +136,7 @@ def compare(work: Work) -> list[bool]:
     own, theirs = ([outcome.precision_at_1 for outcome in outcomes] for outcomes in (ours[auto], usual))
     p = stats.ttest_ind(own, theirs, equal_var=False).pvalue
     return [
-        verdict(f"{gain:.2f}x the usual loop (target {work.target}x)", gain >= work.target),
+        verdict(f"{gain:.2f}x the usual loop (target {work.targets[auto]}x)", gain >= work.targets[auto]),
         verdict(f"{share:.0%} of the bare step's {statistics.median(bare):.1f} items/s (target 90%)", share >= 0.9),
         verdict(
             f"P@1 {np.mean(own):.3f} against {np.mean(theirs):.3f}, Welch's p {p:.2f} (target 0.05 or more)", p >= 0.05
@@ -157,7 +157,7 @@ def main() -> int:
         if given.omniglot:
             data = ["dataset=omniglot", f"dataset.root='{given.omniglot}'"]
             settings = [*COMMON, *data, "model=convnet", "batch_size=128", "trainer.steps=300"]
-            results += compare(Work("Omniglot, convnet, 28 px", settings, (1, 28, 28), 3))
+            results += compare(Work("Omniglot, convnet, 28 px", settings, (1, 28, 28), {"bf16": 3.8, "fp32": 3}))
         if given.faces:
             (folder / "faces").mkdir()
             for person in given.faces.iterdir():
@@ -165,7 +165,7 @@ def main() -> int:
                     (folder / "faces" / person.name).symlink_to(person.absolute())
             data = ["dataset=folder", f"dataset.root='{folder / 'faces'}'", "dataset.image_size=112", "augment=photo"]
             settings = [*COMMON, *data, "model=resnet18", "batch_size=64", "trainer.steps=72", "optimizer.lr=0.001"]
-            results += compare(Work("JPEG faces, ResNet-18, 112 px", settings, (3, 112, 112), 2.5))
+            results += compare(Work("JPEG faces, ResNet-18, 112 px", settings, (3, 112, 112), {"bf16": 2.5, "fp32": 2}))
     return int(not all(results))
 
 

@@ -4,6 +4,7 @@ import csv
 import importlib
 import inspect
 import json
+import pkgutil
 import shutil
 
 import numpy as np
@@ -19,23 +20,19 @@ from tests.stored_data import write_all
 from tests.support import REPOSITORY, contents, history, losses, metrics
 
 STORED = REPOSITORY / "tests/stored"
-CURVES = json.loads((STORED / "format1/curves.json").read_text())
+
+
+def read(name):
+    return json.loads((STORED / name).read_text())
+
+
+CURVES = read("format1/curves.json")
 
 
 def signatures():
     """The arguments of each public name and of its public methods."""
     found = {}
-    for package in (
-        "",
-        ".data",
-        ".evaluation",
-        ".inference",
-        ".losses",
-        ".models",
-        ".report",
-        ".samplers",
-        ".training",
-    ):
+    for package in ("", *(f".{each.name}" for each in pkgutil.iter_modules(batchlab.__path__) if each.ispkg)):
         module = importlib.import_module(f"batchlab{package}")
         for name in getattr(module, "__all__", ()):
             value = getattr(module, name)
@@ -49,15 +46,17 @@ def signatures():
     return found
 
 
-def test_public_names_keep_their_arguments_in_their_order():
+@pytest.mark.parametrize("file", ["names.json", "release2/names.json"])
+def test_public_names_keep_their_arguments_in_their_order(file):
     now = signatures()
-    for name, arguments in json.loads((STORED / "names.json").read_text()).items():
+    for name, arguments in read(file).items():
         arguments = arguments.removeprefix("args kwargs")  # Those of nn.Module, which refuses any.
         assert now[name].split()[: len(arguments.split())] == arguments.split(), name
 
 
-def test_config_keys_are_still_known():
-    for choice, keys in json.loads((STORED / "keys.json").read_text()).items():
+@pytest.mark.parametrize("file", ["keys.json", "release2/keys.json"])
+def test_config_keys_are_still_known(file):
+    for choice, keys in read(file).items():
         group, _, name = choice.partition("=")
         if choice:
             values = yaml.safe_load((REPOSITORY / f"conf/{group}/{name}.yaml").read_text())
@@ -70,7 +69,7 @@ def test_config_keys_are_still_known():
 @pytest.mark.slow
 def test_every_released_choice_still_names_the_same_job():
     """It fails for a changed default, and for a new key that is not in ADDED_SETTINGS."""
-    for choice, name in json.loads((STORED / "format1/job_names.json").read_text()).items():
+    for choice, name in (read("release2/job_names.json") | read("format1/job_names.json")).items():
         config = compose([choice])
         assert job_name(plain_values(config, resolve=False), config.hydra.runtime.choices) == name, choice
 
@@ -151,7 +150,7 @@ def test_an_unfinished_run_of_format_1_takes_its_own_command_and_ends_as_it_woul
 
 
 def test_a_run_of_format_1_gives_its_answers_and_its_scores(run):
-    model, expected = batchlab.load(run), json.loads((STORED / "format1/answers.json").read_text())
+    model, expected = batchlab.load(run), read("format1/answers.json")
     found = model.verify("pictures/kind0/0.pgm", "pictures/kind1/4.pgm")
     assert (found.score, found.threshold) == pytest.approx((expected["score"], expected["threshold"]), abs=1e-5)
     stored, again = metrics(run)["test"], model.evaluate()["test"]
@@ -165,9 +164,21 @@ def test_a_run_of_format_1_is_reported_and_resumes(run):
     assert "Resuming after step 6" in (run / "train.log").read_text()
 
 
-def test_a_sampler_state_of_format_1_gives_the_batches_that_were_to_come():
-    for name, stored in json.loads((STORED / "format1/samplers.json").read_text()).items():
-        labels = np.arange(48) % 8
-        sampler = getattr(samplers, name)(np.c_[labels, labels % 2] if "Hier" in name else labels, **stored["options"])
+def labels_for(sampler):
+    labels = np.arange(48) % 8
+    return np.c_[labels, labels % 2] if "Hier" in sampler else labels
+
+
+def observed_batches(sampler):
+    for batch in sampler:
+        if hasattr(sampler, "observe"):
+            sampler.observe(batch, np.sin(np.outer(np.array(batch) % 8 + np.array(batch) / 99, [1, 2, 3, 5])))
+        yield batch
+
+
+@pytest.mark.parametrize("release", ["format1", "release2"])
+def test_a_sampler_state_gives_the_batches_that_were_to_come(release):
+    for name, stored in read(f"{release}/samplers.json").items():
+        sampler = getattr(samplers, name)(labels_for(name), **stored["options"])
         sampler.load_state_dict(stored["state"])
-        assert list(sampler) == stored["batches"], name
+        assert list(observed_batches(sampler)) == stored["batches"], name
