@@ -71,6 +71,7 @@ def test_an_unfinished_run_ends_as_it_would_have(run, home):
     assert norms == pytest.approx(UNSTOPPED[run]["weight_norms"], rel=2e-5)
 
 
+@pytest.mark.filterwarnings("ignore:In this gallery")
 @pytest.mark.parametrize("run", ["aligned", "calibrated"])
 def test_a_gallery_gives_its_matches_and_takes_another_name(run):
     model = batchlab.load(run)
