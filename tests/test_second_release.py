@@ -13,6 +13,8 @@ from batchlab.cli import main
 from tests.stored_data import write_all
 from tests.support import REPOSITORY, contents, history, losses, metrics
 
+pytestmark = pytest.mark.slow
+
 STORED = REPOSITORY / "tests/stored/release2"
 ANSWERS, MATCHES, UNSTOPPED = (
     json.loads((STORED / f"{name}.json").read_text()) for name in ("answers", "matches", "unstopped")
@@ -37,7 +39,6 @@ def test_a_run_gives_its_answers_and_its_scores(run, home):
     assert [again["map_at_r"], again["eer"]] == pytest.approx([stored["map_at_r"], stored["eer"]], abs=0.01)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("run", ["aligned", "adapter", "adapted_run", "speakers"])
 def test_a_finished_run_is_known_by_its_own_command_and_is_reported(run, home):
     before = history(home / run), metrics(home / run)
@@ -53,7 +54,6 @@ def test_a_run_still_notices_that_a_file_it_was_made_from_has_changed(home, caps
     assert "detector" in capsys.readouterr().err
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("run", ["aligned", "adapter", "adapted_run"])
 def test_a_finished_run_is_extended(run, home):
     before = history(home / run)
@@ -89,7 +89,6 @@ def test_a_race_gives_its_verdict(home):
     assert {name: now[name] for name in stored} == expected
 
 
-@pytest.mark.slow
 def test_a_race_goes_on_and_trains_none_of_its_runs_again(home):
     before = {job: contents(job) for job in home.glob("race/tensor-*")}
     overrides = json.loads((home / "race/race.json").read_text())["overrides"]

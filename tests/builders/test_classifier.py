@@ -7,6 +7,8 @@ import batchlab
 from batchlab.models import SmallTDNN
 from tests.support import write_voices
 
+pytestmark = pytest.mark.slow
+
 SMALL = ["model=tdnn", "model.width=8", "model.embedding_dim=4", "dataset.crop_frames=20", "batch_size=4"]
 
 

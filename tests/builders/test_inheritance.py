@@ -7,6 +7,8 @@ import batchlab
 from batchlab.cli import main
 from tests.support import metrics
 
+pytestmark = pytest.mark.slow
+
 FRAMED = "dataset.image_size=[10,8] dataset.zoom=1.5 dataset.channels=1 model=mlp model.embedding_dim=5"
 
 

@@ -6,6 +6,8 @@ import batchlab
 from batchlab.models import Adapter, ConvNet
 from tests.support import losses, outcome, write_voices
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def base(pictures, tmp_path_factory):

@@ -7,6 +7,8 @@ from batchlab.data import in_memory
 from batchlab.data.splits import split_corpus
 from tests.support import metrics
 
+pytestmark = pytest.mark.slow
+
 RNG, Y = np.random.default_rng(0), np.arange(600) // 10
 X = (RNG.normal(size=(60, 64))[Y] + 1.5 * RNG.normal(size=(600, 64))).astype(np.float32)
 DATA = in_memory(X, Y)

@@ -10,6 +10,8 @@ from batchlab.errors import UserError
 from batchlab.training.loop import Trainer
 from tests.support import history, losses, outcome, write_voices
 
+pytestmark = pytest.mark.slow
+
 SHORT = ["trainer.steps=7", "trainer.eval_every=2", "trainer.checkpoint_every=1", "trainer.precision=fp32"]
 STAGE = ["large_margin.steps=4", "large_margin.crop_frames=30", "large_margin.margin=0.4", "large_margin.scale=20"]
 
@@ -78,7 +80,6 @@ def test_the_large_margin_stage_follows_the_budget_with_its_own_crops_margin_and
     assert rates == pytest.approx(0.0003 * (1 + np.cos(np.arange(4) * np.pi / 4)) / 2)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("key", ["trainer.ema=0.8", "trainer.average_last=4"])
 def test_a_run_that_is_stopped_in_either_stage_resumes_exactly(voices, tmp_path, monkeypatch, key):
     keys, stops = [*voices, *STAGE, key, "augment=specaugment"], [10, 8, 7]
