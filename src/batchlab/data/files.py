@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +40,7 @@ class FileSource(EncodedSource):
         return os.fsdecode(self._names[row])
 
     def listing(self) -> Listing:
-        by_root = np.split(self._names, self._root_ends[:-1])
-        return [(root, list(map(os.fsdecode, names.tolist()))) for root, names in zip(self.roots, by_root, strict=True)]
+        return [(root, list(map(os.fsdecode, names))) for root, names in self._by_root()]
 
     def item_listing(self) -> Listing:
         """With each row by its `name`, which may say more than its file's."""
@@ -75,9 +74,12 @@ class FileSource(EncodedSource):
     @cached_property
     def _stamps(self) -> np.ndarray:
         """All 0 for a file that can't be reached, which decoding will name."""
-        by_root = np.split(self._names, self._root_ends[:-1])
-        stamps = (_stamps_below(root, names.tolist()) for root, names in zip(self.roots, by_root, strict=False))
+        stamps = (_stamps_below(root, names) for root, names in self._by_root())
         return np.fromiter(chain.from_iterable(stamps), STAMP, len(self))
+
+    def _by_root(self) -> Iterator[tuple[Path, list[bytes]]]:
+        for root, (start, end) in zip(self.roots, pairwise([0, *self._root_ends]), strict=True):
+            yield root, self._names[start:end].tolist()
 
 
 def _stamps_below(root: Path, names: list[bytes]) -> Iterator[tuple[bytes, int]]:
