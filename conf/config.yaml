@@ -18,6 +18,10 @@ group_size: auto  # Items of a class that go together, for the samplers that mak
 dataset:
   split: auto  # classes: score unseen classes. items: score unseen items of the same classes.
   split_seed: 0  # Apart from seed, so that all runs on this data share one split.
+  split_version: 2  # 1 splits as batchlab 0.1 did, leaks included. Runs that it began keep that.
+  keep_together: [recordings, near_copies]  # What stays on one side of every split, as exact copies always do.
+  ambiguous_labels: ask  # Whether Anna and anna, or one label under two superclasses, are the same class or different.
+  shared_names: ask  # Whether a held-out class with a training class's number, such as 7, is the same or different.
   validation: 0.15  # A share of the training data, a folder, a trial list, a .bin file, or none.
   validation_seed: null  # Draws that share anew, and leaves the test data alone. null follows split_seed.
   cv_folds: null  # In place of that share, cut the training classes into so many folds,
@@ -82,7 +86,9 @@ evaluation:
   target_prior: 0.05  # For the DCFs, and for calibration.
   eer: interpolated  # Or closest: the larger error rate where the two are closest, as voxceleb_trainer has it.
   max_pairs: 1000000  # Verification scores all pairs up to this many, and a fixed sample beyond.
-  balance_classes: false  # Every class weighs the same in the verification metrics, however many pairs it has.
+  balance_classes: auto  # Every class weighs the same in verification. auto scores a trial list as it is given.
+  across_recordings: true  # In retrieval too, a match from the query's own recording does not count.
+  min_false_accepts: 1  # A true accept rate is null where the pairs are too few for so many false accepts at its rate.
   groups: []  # Error rates by each of these columns, such as [gender,age]. Clips have a duration.
   crops: null  # For audio: score so many evenly spaced crops of a clip. null scores it whole.
   crop_frames: 400  # Their length, in frames of 10 ms.

@@ -43,7 +43,7 @@ def draw_pictures(root: Path) -> None:
         folder, look = root / f"family{number % 4}/class{number}", rng.uniform(40, 215, (4, 4, 3))
         folder.mkdir(parents=True)
         for item in range(ITEMS_A_CLASS):
-            picture = look.repeat(16, axis=0).repeat(16, axis=1) + rng.uniform(-40, 40, (64, 64, 3))
+            picture = (look + rng.uniform(-40, 40, look.shape)).repeat(16, axis=0).repeat(16, axis=1)
             Image.fromarray(picture.astype(np.uint8)).save(folder / f"{item}.png")
 
 

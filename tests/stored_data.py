@@ -34,3 +34,14 @@ def write_all(home):
     write_pictures(home / "pictures")
     write_voices(home / "voices")
     write_vectors(home / "vectors.npz")
+
+
+def write_messy_table(path):
+    """For `pictures`: with recordings, boxes, a copy, the label -1, two spellings and a label under two categories."""
+    lines = ["path,label,category,recording,x1,y1,x2,y2"]
+    for number in range(96):
+        kind = number // 4
+        label = {0: "-1", 1: "Kind2"}.get(kind, f"kind{kind}")
+        lines.append(f"pictures/kind{kind}/{number}.pgm,{label},{'ab'[number < 22]},{number % 2},1,1,6,7")
+    (path.parent / "copy.pgm").write_bytes((path.parent / "pictures/kind9/36.pgm").read_bytes())
+    path.write_text("\n".join([*lines, "copy.pgm,kind9,a,0,1,1,6,7"]))

@@ -3,6 +3,8 @@
 import csv
 import json
 import os
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -17,7 +19,10 @@ import torch
 from PIL import Image
 from scipy.io import wavfile
 
-from batchlab.config.compose import common_defaults
+from batchlab.builders.data import build_splits
+from batchlab.config.compose import choices_of, common_defaults, compose, plain_values
+from batchlab.config.validate import Config
+from batchlab.data.corpus import Corpus
 from batchlab.evaluation.settings import EvaluationSettings
 
 REPOSITORY = Path(__file__).parents[1]
@@ -31,6 +36,13 @@ GPUS = [
     )
     for name in ("cuda", "mps")
 ]
+FORMER_DEFAULTS = [
+    "dataset.split_version=1",
+    "evaluation.balance_classes=false",
+    "evaluation.across_recordings=false",
+    "evaluation.min_false_accepts=0",
+]
+"""What the changelog gives for the behaviour of batchlab 0.1."""
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -140,3 +152,15 @@ def python(*arguments, cwd=REPOSITORY, **options):
 def uncalibrated(scores):
     """The metrics that need no validation data."""
     return {name: value for name, value in scores.items() if name not in ("cllr", "act_dcf")}
+
+
+def command_in_report(folder, vectors):
+    """The words after `batchlab`, with the data's whole path, which a report leaves out."""
+    command = re.search("^batchlab (.*)", (folder / "report.md").read_text(), re.MULTILINE)[1]
+    return shlex.split(command.replace("dataset.path=.../vectors.npz", vectors[1]))
+
+
+def splits_of(*overrides, data=None):
+    """Those that a run with these settings gets."""
+    words = [*(["dataset=tensor"] if isinstance(data, Corpus) else []), *overrides]
+    return build_splits(Config(plain_values(config := compose(words)), choices_of(config.hydra), words), data)

@@ -57,7 +57,7 @@ def test_the_run_folder_is_complete_and_its_weights_give_its_scores(train, pictu
     )
     files = {"config.yaml", "history.csv", "weights.safetensors", "checkpoint.pt", "train.log", "metrics.json"}
     files |= {"test_detail.json", "curves.png", "det.png", "mistakes.csv", "mistakes.png"}
-    files |= {"request.json", ".lock", "model.json", "calibration.safetensors"}
+    files |= {"request.json", ".lock", "model.json", "calibration.safetensors", "trained_on.safetensors"}
     assert {path.name for path in folder.iterdir()} == files
     assert metrics(folder) == result
     assert result | {"format": 1, "status": "finished", "sampler": "meta", "seed": 3, "steps": 7} == result
@@ -173,4 +173,4 @@ def test_a_run_says_when_most_positives_are_an_item_with_itself(tmp_path, capsys
     data = in_memory(np.random.default_rng(0).normal(size=(len(y), 4)), y)
     for sampler, warns in (("m_per_class", True), ("meta", False)):
         batchlab.train(f"sampler={sampler}", "trainer.steps=5", "batch_size=16", data=data, folder=tmp_path / sampler)
-        assert ("are an item with itself" in capsys.readouterr().err) == warns
+        assert ("are an item with itself" in capsys.readouterr().out) == warns

@@ -15,9 +15,11 @@ import batchlab
 from batchlab import samplers
 from batchlab.cli import main
 from batchlab.config.compose import compose, plain_values
-from batchlab.runs.identity import ADDED_SETTINGS, flatten, job_name
+from batchlab.runs.identity import flatten, job_name
+from batchlab.runs.upgrade import IMPLIED
+from batchlab.sweeps.grid import job_values
 from tests.stored_data import write_all
-from tests.support import REPOSITORY, contents, history, losses, metrics
+from tests.support import FORMER_DEFAULTS, REPOSITORY, contents, history, losses, metrics
 
 STORED = REPOSITORY / "tests/stored"
 
@@ -67,11 +69,12 @@ def test_config_keys_are_still_known(file):
 
 
 @pytest.mark.slow
-def test_every_released_choice_still_names_the_same_job():
-    """It fails for a changed default, and for a new key that is not in ADDED_SETTINGS."""
+def test_a_released_sweep_finds_the_job_of_every_choice(tmp_path):
+    """A default may change, and a key may be added, if runs/upgrade.py knows of it."""
+    shutil.copy(STORED / "format1/sweep/sweep.json", tmp_path)
     for choice, name in (read("release2/job_names.json") | read("format1/job_names.json")).items():
-        config = compose([choice])
-        assert job_name(plain_values(config, resolve=False), config.hydra.runtime.choices) == name, choice
+        config = compose([choice, f"hydra.sweep.dir={tmp_path}"])
+        assert job_name(job_values(config, resolve=False), config.hydra.runtime.choices) == name, choice
 
 
 @pytest.fixture
@@ -90,7 +93,7 @@ def run(stored):
 @pytest.fixture
 def added_key(monkeypatch):
     """As if a later release had put this key into the optimiser's file."""
-    monkeypatch.setitem(ADDED_SETTINGS, "optimizer.eps", 1e-8)
+    monkeypatch.setitem(IMPLIED, "optimizer.eps", 1e-8)
     return "+optimizer.eps=1e-8"
 
 
@@ -107,7 +110,7 @@ def summary(sweep):
 @pytest.mark.parametrize("kind", CURVES)
 def test_a_seed_gives_the_losses_and_scores_that_it_gave(kind, tmp_path):
     expected = CURVES[kind]
-    result = batchlab.train(*expected["overrides"].split(), folder=kind)
+    result = batchlab.train(*expected["overrides"].split(), *FORMER_DEFAULTS, folder=kind)
     assert numbers(losses(tmp_path / kind)) == pytest.approx(expected["losses"], rel=2e-5)
     assert result["identity"] == expected["identity"]
     # Another CPU's rounding can swap two close pairs.

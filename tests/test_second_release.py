@@ -10,8 +10,8 @@ import safetensors.numpy
 
 import batchlab
 from batchlab.cli import main
-from tests.stored_data import write_all
-from tests.support import REPOSITORY, contents, history, losses, metrics
+from tests.stored_data import write_all, write_messy_table
+from tests.support import REPOSITORY, contents, history, losses, metrics, splits_of
 
 pytestmark = pytest.mark.slow
 
@@ -95,3 +95,31 @@ def test_a_race_goes_on_and_trains_none_of_its_runs_again(home):
     batchlab.race(*overrides, "hydra/launcher=basic", margin=0.001, max_runs=6, folder="race")
     assert (len(before), len(list(home.glob("race/tensor-*")))) == (4, 6)
     assert all(contents(job).items() >= files.items() for job, files in before.items())
+
+
+@pytest.mark.parametrize("run", ["messy_by_classes", "messy_by_items", "messy_by_folds"])
+def test_a_run_on_data_that_is_now_split_otherwise_keeps_its_split_and_its_scores(run, home):
+    write_messy_table(home / "messy.csv")
+    stored, again = metrics(home / run), batchlab.load(run).evaluate()
+    assert again["protocol"] == stored["protocol"]["test"]
+    numbers = {name: value for name, value in stored["test"].items() if isinstance(value, float)}
+    assert {name: again["test"][name] for name in numbers} == pytest.approx(numbers, abs=0.01)
+
+    overrides = [*json.loads((home / run / "request.json").read_text())["overrides"], "trainer.steps=8"]
+    assert main(["resume", run, "trainer.steps=7"]) == 0
+    extended = batchlab.train(*overrides, folder=run)
+    assert (extended["steps"], extended["data"]["fingerprint"]) == (8, stored["data"]["fingerprint"])
+    assert any("as batchlab 0.1 split it" in text for text in batchlab.compare(run)["comparisons"][0]["warnings"])
+    with pytest.raises(batchlab.UserError, match="ambiguous_labels"):
+        batchlab.train(*overrides, folder="new")
+
+
+def test_the_classes_of_a_run_and_of_its_first_weights_are_known_as_trained_on(home):
+    seen = set(json.loads((home / "aligned/model.json").read_text())["classes"])
+    (home / "adapted_run/model.json").write_text(
+        json.dumps(json.loads((home / "adapted_run/model.json").read_text()) | {"classes": []})
+    )
+    words = "dataset=folder", "dataset.root=pictures", "dataset.split_seed=7", "dataset.shared_names=same"
+    for run in ("aligned", "adapted_run"):
+        splits = splits_of(*words, f"model.weights={run}")
+        assert seen.isdisjoint([*splits.validation.classes, *splits.test.classes])

@@ -13,6 +13,7 @@ dataset:
   superclasses: null  # A CSV file of class,superclass.
   recordings: null  # The column that names a video or a camera, if it is not called recording. For Kaldi, a file: utt2reco.
   span_unit: auto  # Of start, stop and offset: seconds, milliseconds or samples. auto says what it takes them for.
+  boxes: true  # Crop each picture to the box that its row gives, if the table has such columns.
   image_size: 64  # A side, or [height,width].
   channels: 3  # 1 for grey.
   zoom: 1  # 2 keeps the middle half of each side of a picture.

@@ -14,16 +14,17 @@ if TYPE_CHECKING:
 __all__ = ["UserError", "__version__", "compare", "load", "race", "train"]
 
 
-def train(*overrides: str, data: Any = None, folder: str | Path | None = None) -> dict[str, Any]:
+def train(*overrides: str, data: Any = None, folder: str | Path | None = None, force: bool = False) -> dict[str, Any]:
     """One run of `batchlab train`, from Python. Returns what its metrics.json holds, which a notebook shows.
 
     Args:
         overrides: As on the command line, such as "sampler=meta".
         data: A Hugging Face dataset, or one from `batchlab.data.in_memory`, in place of a dataset on disk.
         folder: The run folder. By default `hydra.run.dir`. If it holds this run, unfinished, it resumes.
+        force: Replace files in that folder that batchlab did not write.
     """
     # Imported here, so that `batchlab.samplers` loads neither torch nor Hydra.
-    from batchlab.builders.data import choice_for
+    from batchlab.builders.corpus import choice_for
     from batchlab.config.compose import as_written, compose, request_of
     from batchlab.config.overrides import explained
     from batchlab.experiment import run
@@ -40,7 +41,7 @@ def train(*overrides: str, data: Any = None, folder: str | Path | None = None) -
         names = (f"{config.hydra.run.dir}{f'-{number}' if number > 1 else ''}" for number in count(1))
         folder = next(name for name in names if not Path(name, "metrics.json").exists())
     request, path = request_of(config, config.hydra, data is not None), Path(folder).expanduser().absolute()
-    return RunResult(run(request, path, data), path)
+    return RunResult(run(request, path, data, force), path)
 
 
 def race(
@@ -85,12 +86,14 @@ def compare(
     rename: Mapping[str, str] | None = None,
     formats: Sequence[str] = (),
     out: str | Path | None = None,
+    force: bool = False,
 ) -> dict[str, Any]:
     """`batchlab compare`, from Python. Returns what verdict.json holds, which a notebook shows as the report.
 
     Args:
         formats: Any of "pdf", "svg" and "tex".
         out: Where to write the report. Without it, nothing is written or printed.
+        force: Replace files there that batchlab did not write.
     """
     from batchlab.report.options import Options
     from batchlab.report.writing import Report, write_report
@@ -101,7 +104,7 @@ def compare(
     kinds = formats.split(",") if isinstance(formats, str) else formats
     options = Options(metric, baseline, margin, confidence, best_over, renames, kinds)
     paths = [Path(folder).expanduser() for folder in folders]
-    return Report(paths, options) if out is None else write_report(paths, Path(out).expanduser(), options)
+    return Report(paths, options) if out is None else write_report(paths, Path(out).expanduser(), options, force)
 
 
 def load(

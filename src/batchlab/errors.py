@@ -13,6 +13,14 @@ class UserError(ValueError):
     """
 
 
+class DataError(UserError):
+    """The data can't be read or split. The message may name people and files, so reports don't quote it."""
+
+
+class Note(UserWarning):
+    """What a library call did with its input. A run logs it as plain information, since its result stays right."""
+
+
 def whole_number(name: str, value: object, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise UserError(f"{name}={value!r} must be a whole number of at least {minimum}, such as {name}={minimum}.")
@@ -62,3 +70,8 @@ def first_few(values: Iterable[object], limit: int = 3) -> str:
 def first_line(error: BaseException) -> str:
     """Of a library's error, as a cause to quote."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def install_hint(extra: str) -> str:
+    """Return how to get an optional dependency. batchlab is not on PyPI, where its name may be anybody's."""
+    return f"In batchlab's checkout, run: pip install '.[{extra}]'"

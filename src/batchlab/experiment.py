@@ -16,18 +16,19 @@ from batchlab.stages.starting_point import score_starting_point
 from batchlab.stages.training import start, started, train
 
 
-def run(request: Request, path: Path, given: Any = None) -> dict[str, Any]:
+def run(request: Request, path: Path, given: Any = None, force: bool = False) -> dict[str, Any]:
     """Train and score in the folder `path`, or resume there. Returns what metrics.json holds.
 
     Args:
         given: Data from Python, in place of a dataset on disk.
+        force: Replace files of other origin that have the names of a run's.
     """
-    with Job.claim(request, path) as job:
-        config = job.configure(request)
+    with Job.claim(request, path, force) as job:
+        config = job.configure()
         compute = build_compute(config, job.ranks)
         loggers = build_loggers(config, job.folder, job.ranks)
         with compute.tuned():
-            splits = build_splits(config, given)
+            splits = build_splits(config, given, job.trained_before)
             if job.is_finished(config, splits):
                 return job.metrics()
             resumed = job.read_checkpoint()

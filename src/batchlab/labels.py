@@ -11,7 +11,7 @@ Labels = Any
 """A list, array or tensor of ints, whole floats or strings."""
 WIDEST_PADDING = 128
 JUNK = "-1"
-"""In re-identification, the label of a picture that is neither a match nor a mistake."""
+"""The label for none in scikit-learn and Hugging Face. In re-identification it is neither a match nor a mistake."""
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -76,6 +76,31 @@ def encode(labels: Labels, name: str = "labels") -> tuple[np.ndarray, np.ndarray
         )
     values = np.unique(array)
     return values, np.searchsorted(values, array).astype(np.int32)
+
+
+def dense(numbers: np.ndarray) -> np.ndarray:
+    """Return each number's place among the distinct ones, in sorted order."""
+    return np.unique(numbers, return_inverse=True)[1]
+
+
+def connected(*groupings: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
+    """Return a group for each item, which holds all that share a number in any grouping, or are joined by `pairs`."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count, links = len(groupings[0]), [] if pairs is None else [pairs]
+    for groups in groupings:
+        member = np.empty(groups.max() + 1, int)
+        member[groups] = np.arange(count)
+        links.append(np.column_stack([np.arange(count), member[groups]]))
+    left, right = np.concatenate(links).T
+    return connected_components(coo_array((np.ones(len(left), bool), (left, right)), (count, count)), False)[1]
+
+
+def unlabelled_among(classes: Sequence[object]) -> np.ndarray:
+    """Return a mask of the distinct labels that stand for none: -1, unless the only other is 1."""
+    numbers = [str(label).removesuffix(".0").removeprefix("+") for label in classes]
+    return np.array([number == JUNK for number in numbers], bool) & (set(numbers) != {JUNK, "1"})
 
 
 def _from_objects(entries: list[Any], name: str) -> np.ndarray:

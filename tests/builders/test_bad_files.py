@@ -73,7 +73,7 @@ def test_a_trial_that_needs_a_skipped_file_is_left_out(train, root, tmp_path):
     corrupt(root)
     (tmp_path / "trials").write_text("1 c0/empty.png c0/1.png\n0 c0/0.png c1/0.png\n1 c1/2.png c1/0.png\n")
     train("run", "dataset.on_error=skip", f"dataset.trials={tmp_path}/trials")
-    assert "leaves out 1 of a list's 3 trials" in (tmp_path / "run/train.log").read_text()
+    assert "leave out 1 of a list's 3 trials" in (tmp_path / "run/train.log").read_text()
     rows = [line.split(",")[1:] for line in (tmp_path / "run/scores.csv").read_text().splitlines()[1:]]
     assert rows == [["c0/0.png", "c1/0.png", "0"], ["c1/2.png", "c1/0.png", "1"]]
 
@@ -87,12 +87,11 @@ def test_a_tables_missing_file_is_listed_too(root, tmp_path):
     assert batchlab.train(*settings, "dataset.on_error=skip", folder=tmp_path / "run")["choices"]["augment"] == "affine"
 
 
-def test_a_copy_of_a_training_file_among_the_test_files_draws_a_warning(train, root, tmp_path):
+def test_a_copy_of_a_training_file_among_the_test_files_is_not_trained_on(train, root, tmp_path):
     test = write_images(tmp_path / "test", [f"t{c}/{n}.png" for c in range(2) for n in range(2)])
     shutil.copy(root / "c5/1.png", test / "t0/renamed.png")
     train("run", f"dataset.test_root={test}", "dataset.validation=none")
-    warning = f"copies of 1 of the 5 test files: {test}/t0/renamed.png is {root}/c5/1.png"
-    assert warning in (tmp_path / "run/train.log").read_text()
+    assert (tmp_path / "run/left_out.csv").read_text() == f"item,reason\n{root}/c5/1.png,leaks\n"
 
 
 def test_without_validation_the_datas_own_is_set_aside(train, root, tmp_path):

@@ -36,7 +36,7 @@ def test_a_runs_classifier_is_kept_class_by_class_whatever_the_loss(train, tmp_p
     assert "for 3 of the 6 classes. The others start anew." in log
     assert "no classifier for these 3 classes" in train("other", *keys, "dataset.speeds=[1.1]")[1]
     (tmp_path / "first/checkpoint.pt").unlink()
-    assert "starts anew: it is kept in checkpoint.pt" in train("bare", *keys)[1]
+    assert f"starts anew.\n  {tmp_path}/first: it is kept in checkpoint.pt" in train("bare", *keys)[1]
 
 
 @pytest.mark.parametrize(("name", "rows"), [("projection.weight", 9), ("__L__.W", 3), ("projection.weight", 5)])

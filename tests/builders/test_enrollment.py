@@ -1,6 +1,7 @@
 """Enrolled models, several test sets and error rates by group, in whole runs on audio."""
 
 import csv
+import shutil
 
 import numpy as np
 import pytest
@@ -41,17 +42,28 @@ def test_each_form_of_list_gives_the_same_models_and_a_test_item_may_have_a_mode
     assert ([names.tolist() for names in left.named_pairs], len(left.templates.items)) == ([["7", "7"], ["x", "8"]], 3)
 
 
-def test_a_test_item_that_its_model_is_enrolled_from_is_a_leak(tmp_path):
-    (tmp_path / "trials").write_text("anna a target\nanna b nontarget")
-    (tmp_path / "models").write_text("anna a c")
-    with pytest.warns(UserWarning, match="1 trials test an item .* anna a"):
-        enrolled(read_trials(tmp_path / "trials"), tmp_path / "models", None)
+def test_a_trial_of_an_item_that_its_model_is_enrolled_from_is_left_out(tmp_path):
+    write_voices(tmp_path, [f"s0{speaker}/{n}.wav" for speaker in range(2) for n in range(3)])
+    shutil.copy(tmp_path / "s00/1.wav", tmp_path / "s00/copy.wav")
+    (tmp_path / "models").write_text("anna s00/0.wav s00/1.wav")
+    tested = {"s00/0.wav": "target", "s00/copy.wav": "target", "s00/2.wav": "target", "s01/0.wav": "nontarget"}
+    (tmp_path / "trials").write_text("".join(f"anna {item} {kind}\n" for item, kind in tested.items()))
+    data = [
+        f"dataset.test_root={tmp_path}",
+        f"dataset.trials={tmp_path}/trials",
+        f"dataset.enrollment={tmp_path}/models",
+    ]
+    result = batchlab.train("dataset=audio_folder", *data, *SMALL, "trainer.steps=0", folder=tmp_path / "run")
+    with (tmp_path / "run/scores.csv").open() as file:
+        assert [row["right"] for row in csv.DictReader(file)] == ["s00/2.wav", "s01/0.wav"]
+    assert result["data"]["left_out"]["trials"] == 2
+    assert "2 of the 4 test trials" in result["warnings"][0]
 
 
 def test_a_row_whose_model_is_misspelt_is_not_lost_in_silence(tmp_path):
     (tmp_path / "trials").write_text("anna x target\nanna y nontarget")
     (tmp_path / "models").write_text("anna,a\nAnna,b\nben,c")
-    with pytest.warns(UserWarning, match="No trial names Anna of"):
+    with pytest.warns(UserWarning, match="no trial names their model.*\n.*: Anna"):
         enrolled(read_trials(tmp_path / "trials"), tmp_path / "models", None)
 
 

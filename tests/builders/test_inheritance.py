@@ -36,7 +36,7 @@ def test_a_runs_weights_bring_its_model_and_framing(base, data, tmp_path, capsys
 def test_a_setting_that_is_typed_wins_with_a_note_even_at_its_default(base, data, tmp_path, capsys, zoom):
     result = batchlab.train(*data, f"model.weights={base}", f"dataset.zoom={zoom}", "trainer.steps=0", folder=tmp_path)
     assert result["test"] != metrics(base)["test"]
-    assert f"was trained with dataset.zoom=1.5, and this run sets dataset.zoom={zoom}" in capsys.readouterr().err
+    assert f"were trained with dataset.zoom=1.5, and this run sets dataset.zoom={zoom}" in capsys.readouterr().err
 
 
 def test_a_run_that_inherited_is_extended_and_evaluated_with_the_same_settings(base, data, tmp_path):
@@ -61,11 +61,6 @@ def test_the_same_settings_in_other_words_draw_no_note(pictures, tmp_path, capsy
 def test_an_option_of_the_model_that_is_typed_is_not_dropped(base, data, tmp_path):
     with pytest.raises(batchlab.UserError, match=r"\[5\], not \[7\]"):
         batchlab.train(*data, f"model.weights={base}", "model.embedding_dim=7", folder=tmp_path)
-
-
-def test_held_out_classes_that_the_weights_were_trained_on_are_named(base, data, tmp_path, capsys):
-    batchlab.train(*data, f"model.weights={base}", "dataset.split_seed=1", "trainer.steps=0", folder=tmp_path)
-    assert "of the 6 test classes" in capsys.readouterr().err
 
 
 def test_code_that_a_run_names_is_not_imported_on_its_word(base, data, tmp_path):

@@ -105,10 +105,10 @@ def test_the_report_has_every_set(faces, tmp_path):
     assert f"{faces[3]['test_sets']['b']['pair_accuracy']:.4f}" in line
 
 
-def test_a_model_of_aligned_faces_warns_of_a_photo(faces):
+def test_a_model_of_aligned_faces_refuses_a_photo(faces):
     run = faces[0] / "run"
-    with pytest.warns(UserWarning, match="takes aligned faces.* 40 x 40 pixels.* --align"):
-        batchlab.load(run).embed(picture(0, 0, 40))
+    with pytest.raises(batchlab.UserError, match=r"takes aligned faces.* 40 x 40 pixels.* --align"):
+        batchlab.load(run).embed([*(picture(0, n) for n in range(9)), picture(0, 0, 40)])
     assert (
         batchlab.load(run, align=False).embed(picture(0, 0, 40)).shape == batchlab.load(run).embed(picture(0, 0)).shape
     )
@@ -132,11 +132,10 @@ def test_sets_that_make_no_sense_are_refused(faces, tmp_path, sets, message):
         batchlab.train(*faces[2], f"dataset.test_sets={sets.replace('ROOT', str(faces[0]))}", folder=tmp_path)
 
 
-def test_a_file_with_one_kind_of_pair_has_only_an_accuracy(faces, tmp_path):
+def test_a_file_with_one_kind_of_pair_is_refused(faces, tmp_path):
     (tmp_path / "a.bin").write_bytes(pickle.dumps(([encoded(picture(n, 0)) for n in range(20)], [True] * 10)))
-    with pytest.warns(UserWarning, match="all of one kind"):
-        found = batchlab.load(faces[0] / "run").evaluate(f"dataset.test_sets={{a:{tmp_path}/a.bin}}")["test"]
-    assert [name for name, value in found.items() if isinstance(value, float)] == ["pair_accuracy"]
+    with pytest.raises(batchlab.UserError, match="all of one kind"):
+        batchlab.load(faces[0] / "run").evaluate(f"dataset.test_sets={{a:{tmp_path}/a.bin}}")
 
 
 def test_the_classes_that_lists_name_are_not_trained_on(tmp_path):
@@ -148,7 +147,7 @@ def test_the_classes_that_lists_name_are_not_trained_on(tmp_path):
     sets = f"dataset.test_sets={{own:{tmp_path}/own,far:{{trials:{tmp_path}/far,root:{others}}}}}"
     words = "dataset=folder", f"dataset.root={root}", "dataset.validation=none", "dataset.on_error=skip"
     result = batchlab.train(*words, sets, *SMALL, folder=tmp_path / "run")
-    assert "leaves out 1 of a list's 21 trials" in (tmp_path / "run/train.log").read_text()
+    assert "leave out 1 of a list's 21 trials" in (tmp_path / "run/train.log").read_text()
     assert result["data"]["sizes"]["train"] == {"items": 84, "classes": 21}
     assert [result["protocol"]["test_sets"][name]["impostor_pairs"] for name in ("own", "far")] == [10, 1]
     model = batchlab.load(tmp_path / "run")

@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from tests.stored_data import write_vectors
-from tests.support import REPOSITORY, losses, metrics, python
+from tests.support import FORMER_DEFAULTS, REPOSITORY, losses, metrics, python
 
 pytestmark = pytest.mark.slow
 TRAIN = REPOSITORY / "train.py"
@@ -112,7 +112,10 @@ def test_the_wheel_is_whole_and_runs_outside_the_checkout(tmp_path):
     write_vectors(tmp_path / "empty/vectors.npz")
     stored = json.loads((REPOSITORY / "tests/stored/format1/curves.json").read_text())["vectors"]
     assert (
-        python("-m", "batchlab", "train", *stored["overrides"].split(), "hydra.run.dir=run", **options).returncode == 0
+        python(
+            "-m", "batchlab", "train", *stored["overrides"].split(), *FORMER_DEFAULTS, "hydra.run.dir=run", **options
+        ).returncode
+        == 0
     )
     assert list(map(float, losses(tmp_path / "empty/run"))) == pytest.approx(stored["losses"], rel=2e-5)
     assert (

@@ -6,7 +6,8 @@ import pytest
 from batchlab.builders.auto import auto_batch_size, auto_group_size
 from batchlab.data import image_folder, in_memory
 from batchlab.data.corpus import TEST, TRAIN, Corpus
-from batchlab.data.splits import ValidationDraw, split_corpus
+from batchlab.data.holding_out import ValidationDraw
+from batchlab.data.splits import split_corpus
 from tests.support import write_images
 
 
@@ -77,8 +78,7 @@ def test_a_draw_that_cannot_be_made_is_named():
         split_corpus(data, draw=ValidationDraw(folds=17))
     with pytest.raises(ValueError, match="cv_folds=null"):
         split_corpus(data, validation=0, draw=ValidationDraw(folds=3))
-    with pytest.warns(UserWarning, match="changes nothing"):
-        assert split_corpus(data, validation=0, draw=ValidationDraw(1)).shared_fingerprint is None
+    assert split_corpus(data, validation=0, draw=ValidationDraw(1)).shared_fingerprint is None
 
 
 def test_a_given_test_set_is_kept_and_decides_the_kind():
@@ -91,7 +91,7 @@ def test_a_given_test_set_is_kept_and_decides_the_kind():
 
     seen = Corpus(items, np.where(items.rows < 20, TEST, TRAIN))
     assert split_corpus(seen).by == "items"
-    with pytest.warns(UserWarning, match="test classes have the name of a training class"):
+    with pytest.raises(ValueError, match="names of held-out classes, which may be chance"):
         split_corpus(seen, "classes", validation=0)
 
 

@@ -44,11 +44,19 @@ def test_a_sample_keeps_the_small_classes():
     assert len(set(zip(pairs.left, pairs.right, strict=True))) == 60
 
 
-def test_a_dominant_class_is_named(tmp_path):
-    batchlab.train("trainer.steps=0", data=in_memory(VECTORS, np.arange(56) // 2), folder=tmp_path)
-    model, data = batchlab.load(tmp_path), in_memory(VECTORS, [f"person{label}" for label in LABELS])
-    with pytest.warns(UserWarning, match="One class, person0, makes 96% of the test data's target pairs"):
-        plain = model.evaluate(data=data)
-    balanced = model.evaluate("evaluation.balance_classes=true", data=data)
-    assert balanced["protocol"] == plain["protocol"] | {"balance_classes": True}
-    assert balanced["test"]["eer"] != plain["test"]["eer"]
+def test_by_default_one_large_class_decides_neither_the_metrics_nor_the_threshold(tmp_path):
+    rng, labels = np.random.default_rng(0), np.r_[np.zeros(60, int), np.arange(1, 21).repeat(4)]
+    x = rng.normal(size=(21, 8))[labels] + np.where(labels == 0, 0.05, 1)[:, None] * rng.normal(size=(140, 8))
+    batchlab.train("trainer.steps=0", "model=adapter", data=in_memory(-x, labels), folder=tmp_path / "run")
+    model, data = batchlab.load(tmp_path / "run"), in_memory(x, labels)
+    unit, (left, right) = model.embed(x), np.triu_indices(140, 1)
+    scores, targets = (unit[left] * unit[right]).sum(axis=1), labels[left] == labels[right]
+
+    def mean_rates(threshold):
+        mistaken = (scores >= threshold) != targets
+        own = [(labels[left] == label) | (labels[right] == label) for label in range(21)]
+        return [np.mean([mistaken[each & (targets == kind)].mean() for each in own]) for kind in (False, True)]
+
+    found, calibrated = model.evaluate(data=data), model.calibrate(data=data, out=tmp_path / "copy")
+    assert mean_rates(calibrated["eer_threshold"]) == pytest.approx([found["test"]["eer"]] * 2, abs=0.01)
+    assert model.evaluate("evaluation.balance_classes=false", data=data)["test"]["eer"] < found["test"]["eer"] / 2

@@ -54,3 +54,12 @@ def test_too_few_classes_are_named():
         few_shot_accuracy(EMBEDDINGS, LABELS, ways=21)
     with pytest.raises(ValueError, match="no superclass has so many"):
         few_shot_accuracy(EMBEDDINGS, LABELS, ways=10, within=FAMILIES)
+
+
+def test_a_querys_examples_are_from_other_recordings():
+    rng = np.random.default_rng(0)
+    labels, recordings = rng.integers(9, size=70), rng.integers(3, size=70)
+    items = draw_episodes(labels, None, 3, 2, 500, 0, recordings).items
+    assert (labels[items] == labels[items[..., :1]]).all()
+    assert (recordings[items[..., 1:]] != recordings[items[..., :1]]).all()
+    assert (items[..., 1] != items[..., 2]).all()

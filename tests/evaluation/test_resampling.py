@@ -18,7 +18,7 @@ TARGETS, SCORES = LABELS[LEFT] == LABELS[RIGHT], (UNIT[LEFT] * UNIT[RIGHT]).sum(
 
 def detail(keep=slice(None), seed=0):
     items = in_memory(VECTORS[keep], LABELS[keep]).items
-    protocol = Evaluator(items, evaluation_settings(recall_at=[1], far=[0.05]), seed)
+    protocol = Evaluator(items, evaluation_settings(recall_at=[1], far=[0.05], balance_classes=False), seed)
     return protocol.detail(protocol.measure(lambda items: torch.from_numpy(VECTORS[keep]).float()))
 
 

@@ -7,8 +7,9 @@ from pytorch_metric_learning.utils.inference import CustomKNN
 
 from batchlab.data.arrays import ArraySource
 from batchlab.data.corpus import Items
-from batchlab.evaluation import neighbours, retrieval_metrics
+from batchlab.evaluation import neighbours, reid_metrics, retrieval_metrics
 from batchlab.evaluation.evaluator import Evaluator
+from batchlab.evaluation.retrieval import retrieval_by_class
 from tests.support import evaluation_settings
 
 
@@ -103,3 +104,16 @@ def test_queries_against_a_gallery_match_brute_force(seed, monkeypatch):
     found = Evaluator(items, evaluation_settings(recall_at=[3])).score(lambda items: unit)
     keys = "precision_at_1", "recall_at_3", "r_precision", "map_at_r"
     assert [found[key] for key in keys] == pytest.approx(np.mean(rows, axis=0))
+
+
+@pytest.mark.parametrize("largest", [12, 90], ids=["short lists", "by rows"])
+def test_matches_from_a_querys_own_recording_are_not_ranked(largest):
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(np.repeat(np.arange(12), [largest, *rng.integers(1, 12, 11)]))
+    recordings, x = (
+        rng.integers(3, size=len(labels)) * (labels % 4 > 0) + (labels == 0) * rng.integers(2, size=len(labels)),
+        rng.normal(size=(len(labels), 5)),
+    )
+    expected = reid_metrics(x, labels, x, labels, recordings, recordings)
+    found = {name: ratio.value for name, ratio in retrieval_by_class(x, labels, (1, 5, 10), recordings).items()}
+    assert found | {"map": expected["map"]} == pytest.approx(expected)

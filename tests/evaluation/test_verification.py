@@ -14,9 +14,16 @@ from batchlab.evaluation.verification import corners
 def test_cases_by_hand():
     found = verification_metrics([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2], [1, 1, 0, 1, 0, 1, 0, 0], [0, 0.25], 0.5)
     assert found == {"eer": 0.25, "min_dcf": 0.5, "tar_at_far_0": 0.5, "tar_at_far_0.25": 0.75}
-    assert list(verification_metrics([2, 1], [True, False], [0.01]).values()) == [0, 0, 1]
-    assert list(verification_metrics([1, 2], [True, False], [0.01]).values()) == [1, 1, 0]
-    assert list(verification_metrics([1, 1, 1], [1, 0, 0], [0.01]).values()) == [0.5, 1, 0]
+    assert list(verification_metrics([2, 1], [True, False], [0]).values()) == [0, 0, 1]
+    assert list(verification_metrics([1, 2], [True, False], [0]).values()) == [1, 1, 0]
+    assert list(verification_metrics([1, 1, 1], [1, 0, 0], [0]).values()) == [0.5, 1, 0]
+
+
+def test_a_true_accept_rate_is_null_at_a_rate_that_the_impostors_are_too_few_for():
+    scores, targets = np.arange(110), np.arange(110) >= 100
+    found = verification_metrics(scores, targets, [0.01, 0.009])
+    assert (found["tar_at_far_0.01"], found["tar_at_far_0.009"]) == (1, None)
+    assert verification_metrics(scores, targets, [0.009], min_false_accepts=0)["tar_at_far_0.009"] == 1
 
 
 def test_the_two_conventions_of_eer_by_hand():

@@ -55,7 +55,8 @@ def test_copies_and_second_names_are_found_and_across_splits_they_are_leaks(tmp_
     (a, b, c, d), (e, f) = splits.train.classes[:4], splits.test.classes[:2]
     for first, second in ((a, b), (c, e)):
         x[y == second] = x[y == first].mean(axis=0) + 0.4 * rng.normal(size=(8, 64))
-    x[8 * d + 1], x[8 * f] = x[8 * d] + 0.01, x[8 * d + 2]
+    x[8 * d + 1], x[8 * f] = x[8 * d] + 0.01, x[8 * d + 2] + 0.01
+    x[8 * f + 1] = x[8 * d + 3]  # The run leaves an exact copy out, so it is no leak.
     audited(x, y, tmp_path)
     labels = "left_label", "right_label"
 
@@ -65,6 +66,9 @@ def test_copies_and_second_names_are_found_and_across_splits_they_are_leaks(tmp_
     assert likely(tmp_path / "same_identity.csv", *labels) == pairs((a, b), (c, e))
     assert likely(tmp_path / "duplicates.csv", *labels) == pairs((d, d), (d, f))
     assert likely(tmp_path / "leaks.csv", "kind", *labels) == pairs(("duplicate", d, f), ("same identity", c, e))
+    assert [
+        sum(row["likely"] == "true" for row in table(tmp_path / f"{name}.csv")) for name in ("duplicates", "leaks")
+    ] == [3, 2]
 
 
 @pytest.mark.parametrize(("kind", "media"), [("faces", "data:image/jpeg"), ("voices", "data:audio/flac")])

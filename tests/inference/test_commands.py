@@ -24,9 +24,9 @@ def command(run_of, files, monkeypatch, capsys):
 
 
 def test_verify(command, faces):
-    expected = faces.verify("p0/0.jpg", "p1/0.jpg", far=0.1)
-    assert command("verify", "p0/0.jpg", "p1/0.jpg", "--far", 0.1, "--json") == asdict(expected) | {"warnings": []}
-    assert "too small" in command("verify", "--json", "p0/0.jpg", "p1/0.jpg", "--far", 1e-4)["warnings"][0]
+    expected = asdict(faces.verify("p0/0.jpg", "p1/0.jpg", far=0.7))
+    assert command("verify", "p0/0.jpg", "p1/0.jpg", "--far", 0.7, "--json") == expected | {"warnings": [], "notes": []}
+    assert "too small" in command("verify", "--json", "p0/0.jpg", "p1/0.jpg", "--far", 1e-4)["notes"][0]
     assert command("verify", "p0/0.jpg", "p0/0.jpg").startswith("same: score 1.0000")
     assert command("verify", "p0/0.jpg", "p1/0.jpg", "--threshold", 1).startswith("different")
 
@@ -48,7 +48,7 @@ def test_embed(command, faces, tmp_path):
 
 def test_evaluate(command, faces):
     expected = faces.evaluate("evaluation.far=[0.5]")
-    assert command("evaluate", "--json", "evaluation.far=[0.5]") == expected | {"warnings": []}
+    assert command("evaluate", "--json", "evaluation.far=[0.5]") == expected | {"warnings": [], "notes": []}
     assert f" {expected['test']['eer']:.4f}\n" in command("evaluate")
 
 

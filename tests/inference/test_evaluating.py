@@ -21,20 +21,18 @@ def test_with_no_keys_it_gives_the_runs_own_scores_and_changes_nothing(run_of, t
 
 
 @pytest.mark.parametrize("words", ["dataset.test_root=others", "dataset.root=others", "dataset.path=others/list.csv"])
-def test_other_data_is_scored_whole_with_the_runs_preprocessing(faces, files, tmp_path, monkeypatch, words):
+def test_other_data_is_scored_whole_with_the_runs_preprocessing(faces, tmp_path, monkeypatch, words):
     monkeypatch.chdir(tmp_path)
-    for person in range(8):
-        shutil.copytree(files / f"p{person}", f"others/q{person}")
+    write_images(tmp_path / "others", [f"q{p}/{n}.jpg" for p in range(8) for n in range(4)])
     (tmp_path / "others/list.csv").write_text("".join(f"q{p}/{n}.jpg,{p}\n" for p in range(8) for n in range(4)))
     found, expected = faces.evaluate(words), retrieval_metrics(faces.embed("others"), np.arange(32) // 4)
     assert (found["own_test_data"], found["protocol"]["items"]) == (False, 32)
     assert found["test"] | expected == pytest.approx(found["test"])
 
 
-def test_other_trials_and_a_warning_of_training_classes_in_them(faces, files, tmp_path):
+def test_trials_without_labels_all_get_a_score(faces, files, tmp_path):
     (tmp_path / "trials").write_text("".join(f"p{n}/0.jpg p{n + 1}/0.jpg\n" for n in range(3, 23)))
-    with pytest.warns(UserWarning, match="15 of the 21 test classes have the name of a training class"):
-        faces.evaluate(f"dataset.trials={tmp_path}/trials", scores=tmp_path / "out/scores.csv")
+    faces.evaluate(f"dataset.trials={tmp_path}/trials", scores=tmp_path / "out/scores.csv")
     score = float((tmp_path / "out/scores.csv").read_text().splitlines()[1].split(",")[0])
     assert score == pytest.approx(faces.verify(files / "p3/0.jpg", files / "p4/0.jpg").score, abs=1e-5)
 
@@ -49,8 +47,10 @@ def test_moved_data_keeps_its_split_changed_data_is_refused_and_known_classes_ar
     np.savez(tmp_path / "a.npz", x=x + 1, y=y)
     with pytest.raises(ValueError, match="no longer that of"):
         model.evaluate()
-    with pytest.warns(UserWarning, match="trained on some of these very items"):
-        assert model.evaluate(data=in_memory(x[:30], np.where(y == 0, 1, y)[:30]))["test"]["accuracy"] == 2 / 3
+    found = model.evaluate(data=in_memory(np.r_[x[:30] + 0.1, x], np.r_[np.where(y == 0, 1, y)[:30], y]))
+    trained_on = run["data"]["sizes"]["train"]["items"]
+    assert (found["left_out"]["trained_on"], found["protocol"]["items"]) == (trained_on, 120 - trained_on)
+    assert found["test"]["accuracy"] == 1 - 10 / (120 - trained_on)
     with pytest.raises(ValueError, match="trained on arrays"):
         model.evaluate(f"dataset.test_root={tmp_path}")
 
@@ -77,7 +77,7 @@ def test_a_table_is_found_from_any_folder_and_a_root_alone_is_a_folder(tmp_path,
     model = batchlab.load(tmp_path / "run")
     assert model.evaluate()["test"] == run["test"]
     assert model.evaluate("dataset.root=.")["protocol"]["items"] == 4
-    with pytest.raises(ValueError, match="a file of the data or of the run"):
+    with pytest.raises(ValueError, match="one of the inputs"):
         model.evaluate(scores=tmp_path / "list.csv")
 
 

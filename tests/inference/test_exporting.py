@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -17,8 +19,8 @@ class Forgetful(MLP):
         return super().forward(inputs if torch.onnx.is_in_onnx_export() else -inputs)
 
 
-def exported(model, path):
-    assert model.export(path) < 1e-4
+def exported(model, path, **options):
+    assert model.export(path, **options) < 1e-4
     session = onnxruntime.InferenceSession(path)
     return session.get_inputs()[0].shape, lambda batch: session.run(["embeddings"], {"inputs": batch})[0]
 
@@ -32,16 +34,18 @@ def test_audio_of_any_batch_and_length_gives_what_embed_does(run_of, tmp_path):
         assert run(waves / np.float32(32768)) == pytest.approx(model.embed(waves), abs=1e-4)
 
 
-def test_orientations_are_in_the_graph_and_what_is_not_is_named(run_of, tmp_path):
+def test_orientations_are_in_the_graph_and_a_transform_has_to_be_left_out_on_purpose(run_of, tmp_path):
     model = batchlab.load(run_of("drawings"))
-    with pytest.warns(UserWarning, match="is not part of") as caught:
-        shape, run = exported(model, tmp_path / "drawings.onnx")
-    assert [str(warning.message).split()[0] for warning in caught] == ["dataset.transform", "evaluation.as_norm"]
+    for kind, key in (("drawings", "dataset.transform"), ("cropped voices", "evaluation.crops")):
+        with pytest.raises(batchlab.UserError, match=f"{key} can't be part .* --no-preprocessing"):
+            batchlab.load(run_of(kind)).export(tmp_path / "drawings.onnx")
+    assert not list(tmp_path.iterdir())
+    shape, run = exported(model, tmp_path / "drawings.onnx", preprocessing=False)
     assert shape == ["batch", 1, 8, 8]
     model._loader = type(model._loader)()  # Without the transform.
     pictures = np.random.default_rng(0).integers(256, size=(3, 1, 8, 8), dtype=np.uint8)
     assert run(pictures / np.float32(255)) == pytest.approx(model.embed(pictures), abs=1e-4)
-    assert b"batchlab/inference" not in (tmp_path / "drawings.onnx").read_bytes()
+    assert not re.search(rb"batchlab/inference|site-packages|\.py\b", (tmp_path / "drawings.onnx").read_bytes())
 
 
 def test_the_mirror_image_and_the_mean_are_in_the_graph(faces, tmp_path):

@@ -10,6 +10,7 @@ import safetensors.numpy
 import batchlab
 from batchlab.data import in_memory
 from batchlab.inference import Enrollment, TrainedModel
+from tests.support import write_images
 
 pytestmark = pytest.mark.filterwarnings("ignore:The data that thresholds were fitted on is too small")
 
@@ -131,8 +132,7 @@ def test_calibrated_on_other_people_it_names_the_share_of_strangers_that_is_aske
 
 
 def test_calibrating_changes_only_the_thresholds_and_replaces_nothing(faces, run_of, files, tmp_path):
-    for person in range(6):
-        shutil.copytree(files / f"p{person}", tmp_path / f"others/guest{person}")
+    write_images(tmp_path / "others", [f"guest{person}/{n}.jpg" for person in range(6) for n in range(4)])
     found = faces.calibrate(f"dataset.test_root={tmp_path}/others", out=tmp_path / "copy")
     scores = faces.evaluate(f"dataset.test_root={tmp_path}/others")["test"]
     assert (found["classes"], found["eer"]) == (6, pytest.approx(scores["eer"], abs=1e-6))

@@ -72,15 +72,19 @@ def test_the_threshold_is_where_the_validation_datas_rates_are_equal(faces, run_
     assert (found.same, faces.verify(files / "p0/0.jpg", files / "p0/1.jpg", threshold=0.9999).same) == (True, False)
 
 
-def test_a_false_accept_rate_gives_the_validation_datas_tar_and_says_when_that_is_too_small(faces, run_of, files):
-    with pytest.warns(UserWarning, match="too small .* 240 impostor pairs.* about 1,000"):
-        found = faces.verify(files / "p0/0.jpg", files / "p1/0.jpg", far=0.01)
-    assert found.false_accept_rate <= 0.01
-    assert 1 - found.miss_rate == pytest.approx(metrics(run_of("faces"))["validation"]["tar_at_far_0.01"])
+def test_a_false_accept_rate_is_read_off_the_validation_pairs_or_errs_toward_rejecting(faces, files):
+    pair = files / "p0/0.jpg", files / "p1/0.jpg"
+    assert faces.verify(*pair, far=0.7).false_accept_rate == pytest.approx(0.7, abs=1 / 240)
+    with pytest.warns(UserWarning, match="too small .* 240 impostor pairs among 6 classes.* 1,000 among about 46"):
+        found = faces.verify(*pair, far=0.01)
+    assert (found.false_accept_rate, found.threshold < 1) == (0, True)
 
 
-def test_known_vectors_are_named_and_strangers_are_unknown(vector_run, vectors, tmp_path):
-    model, data = batchlab.load(vector_run), np.load(vectors[1].partition("=")[2])
+def test_known_vectors_are_named_and_strangers_are_unknown(vectors, tmp_path):
+    batchlab.train(
+        *vectors, "trainer.steps=100", "dataset.test=0.05", "dataset.validation=0.4", folder=tmp_path / "run"
+    )
+    model, data = batchlab.load(tmp_path / "run"), np.load(vectors[1].partition("=")[2])
     x, y, enrolled = data["x"], data["y"], (data["y"] < 5) & (np.arange(720) % 12 < 4)
     np.savez(tmp_path / "gallery.npz", x=x[enrolled], y=y[enrolled])
     found = model.identify(x[~enrolled], tmp_path / "gallery.npz", top=3, far=0.2)
@@ -130,7 +134,7 @@ def test_with_one_validation_item_a_class_the_threshold_comes_from_its_pairs_wit
 
 
 @pytest.mark.parametrize(("trained", "given"), [(np.uint8, np.float32), (np.float32, np.uint8)])
-def test_pictures_on_another_scale_than_the_training_arrays_draw_a_warning(tmp_path, trained, given):
+def test_pictures_on_another_scale_than_the_training_arrays_are_refused(tmp_path, trained, given):
     x = np.random.default_rng(0).integers(256, size=(30, 8, 8))
     batchlab.train(
         "trainer.steps=0", "model=mlp", data=in_memory(x.astype(trained), np.arange(30) % 3), folder=tmp_path
@@ -139,8 +143,10 @@ def test_pictures_on_another_scale_than_the_training_arrays_draw_a_warning(tmp_p
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         model.embed(x.astype(trained))
-    with pytest.warns(UserWarning, match="trained on values up to"):
-        model.embed(x.astype(given))
+    with pytest.raises(batchlab.UserError, match="trained on values up to"):
+        model.embed([x[0].astype(trained), x[1].astype(given)])
+    with pytest.raises(batchlab.UserError, match="trained on values up to"):
+        model.evaluate(data=in_memory(x.astype(given), np.arange(30) % 3))
 
 
 def test_a_run_without_validation_judges_nothing_unless_it_is_given_a_threshold(vectors, tmp_path):
@@ -216,16 +222,13 @@ def test_a_folder_that_names_other_code_is_not_loaded_without_trust(vector_run, 
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("level", [0, 3000])
-def test_silence_is_never_judged(run_of, files, tmp_path, level):
-    model = batchlab.load(run_of("voices"))
-    soundfile.write(tmp_path / "quiet.wav", np.int16(level + np.arange(8000) % 3), 16000)
-    with pytest.raises(batchlab.UserError, match=r"only silence in .*quiet\.wav"):
-        model.verify(files / "p0/0.wav", tmp_path / "quiet.wav")
-    with pytest.raises(batchlab.UserError, match=r"only silence in .*quiet\.wav"):
-        model.identify(files / "p0/0.wav", {"anna": tmp_path / "quiet.wav"})
-    with pytest.warns(UserWarning, match=r"only silence in .*quiet\.wav"):
-        assert len(model.embed([files / "p0/0.wav", tmp_path / "quiet.wav"])) == 2
+@pytest.mark.parametrize("wave", [np.arange(8000) % 3, 3000 + np.arange(8000) % 3, 9000 * np.sin(np.arange(192))])
+def test_silence_and_a_clip_of_12_ms_get_no_answer(run_of, files, tmp_path, wave):
+    model, good, bad = batchlab.load(run_of("voices")), files / "p0/0.wav", tmp_path / "quiet.wav"
+    soundfile.write(bad, np.int16(wave), 16000)
+    for ask in (model.verify, lambda a, b: model.identify(a, {"anna": b}), lambda *both: model.embed(both)):
+        with pytest.raises(batchlab.UserError, match=r"only silence, or less than 0.1 s .*quiet\.wav"):
+            ask(good, bad)
 
 
 def test_a_long_clip_is_embedded_in_pieces(run_of, monkeypatch):

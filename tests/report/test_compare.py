@@ -151,7 +151,7 @@ def test_users_text_stays_text(sweep, capsys, text):
     assert main(["compare", str(sweep.folder)]) == 0
     assert re.search(f"^{re.escape(text)} +3 ", capsys.readouterr().out, re.MULTILINE)
     html, markdown = pages(sweep.folder)
-    assert html.texts.count(text) == markdown.texts.count(text) >= 8
+    assert html.texts.count(text) == markdown.texts.count(text) >= 7
     assert not {"script", "a", "em"} & (html.tags | markdown.tags)
     cell = f"'{text}" if text[0] in "=@" else text
     first, _, failed = summary(sweep.folder)
@@ -176,7 +176,7 @@ def test_failed_corrupt_and_repeated_runs_are_named_and_cost_the_others_nothing(
     lines, printed = summary(tmp_path / "out"), capsys.readouterr().out
     assert [(line["label"], line["seeds"]) for line in lines[:2]] == [("meta", "3"), ("random", "3")]
     assert [line["status"] for line in lines[2:]] == ["failed", "running", *["damaged"] * 3, "repeat"]
-    assert [line["folder"] for line in lines[4:7]] == [str(cut), str(newer), str(bare)]
+    assert [line["folder"] for line in lines[4:7]] == [cut.name, newer.name, bare.name]
     assert "upgrade batchlab" in lines[5]["reason"]
     for line in lines[2:]:
         assert line["folder"] in printed

@@ -150,7 +150,7 @@ def test_the_checkpoint_before_stands_in_for_a_corrupt_one(train, tmp_path, caps
     damage(tmp_path / "run/checkpoint.pt")
     with stopped_in_step(1):
         train()
-    assert "checkpoint.pt is corrupt, so the one before it is used, of step 8" in capsys.readouterr().err
+    assert "checkpoint is corrupt, so the one before it is used, of step 8" in capsys.readouterr().err
     assert [saved_step(tmp_path / f"run/checkpoint{name}.pt") for name in ("", ".previous")] == [9, 8]
     assert not (tmp_path / "run/sprung").exists()
     assert outcome(train()) == outcome(train(name="whole"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import time
@@ -69,7 +70,7 @@ def test_code_that_is_edited_after_its_import_is_recorded_as_it_runs(edit, vecto
     assert main([*settings, "hydra.run.dir=first"]) == 0
     edit("helpers.py", "scaled = abs", restart=False)
     assert main([*settings, "hydra.run.dir=second"]) == 0
-    assert "helpers.py has changed since it was imported" in capsys.readouterr().err
+    assert re.search(r"has changed since it was imported.*\n.*helpers\.py", capsys.readouterr().err)
     assert metrics(tmp_path / "first")["sources"] == metrics(tmp_path / "second")["sources"]
 
 
@@ -108,7 +109,7 @@ def test_one_file_overwritten_by_another_of_its_size_is_named_and_a_copy_of_the_
         batchlab.train(*settings, f"dataset.root={root}")
 
 
-def test_other_noises_are_refused_and_silent_files_are_named(tmp_path, capsys):
+def test_other_noises_are_refused_and_silent_files_are_left_out(tmp_path):
     rng = np.random.default_rng(0)
     for name in [*(f"voices/{speaker}/{clip}.wav" for speaker in range(4) for clip in range(8)), "musan/noise/a.wav"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -116,7 +117,7 @@ def test_other_noises_are_refused_and_silent_files_are_named(tmp_path, capsys):
     settings = ["dataset=audio_folder", f"dataset.root={tmp_path}/voices", "dataset.crop_frames=20", "trainer.steps=1"]
     settings += ["augment=specaugment", "++augment.noise=1", f"++augment.noise_root={tmp_path}/musan"]
     batchlab.train(*settings, folder=tmp_path / "run")
-    assert f"1 of the 32 files are silent: {tmp_path}/voices/2/3.wav" in capsys.readouterr().err
+    assert (tmp_path / "run/left_out.csv").read_text() == f"item,reason\n{tmp_path}/voices/2/3.wav,silent\n"
     soundfile.write(tmp_path / "musan/noise/a.wav", rng.uniform(-0.1, 0.1, 4000), 16000)
     with pytest.raises(batchlab.UserError, match=r"noise/a\.wav has changed"):
         batchlab.train(*settings, folder=tmp_path / "run")

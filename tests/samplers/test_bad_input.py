@@ -106,7 +106,7 @@ def test_impossible_settings_get_the_numbers_and_a_way_out(build, message):
 def test_small_classes_are_dropped_repeated_or_refused(build, default):
     labels = list("aaaabbbbcd")
     for policy in ("drop", "repeat"):
-        with pytest.warns(UserWarning, match=r"2 of 4 classes have fewer than the 2 items of a group \(c, d\)"):
+        with pytest.warns(UserWarning, match=r"2 of 4 classes have fewer than the 2 items of a group.*\n  c, d"):
             sampler = build(labels, **{} if policy == default else {"small_classes": policy})
         counts = {batch.count(8) for _ in range(20) for batch in sampler}
         assert counts == ({0} if policy == "drop" else {0, 2})

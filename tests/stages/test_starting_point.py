@@ -43,7 +43,9 @@ def test_given_weights_are_kept_where_no_step_beats_them(vectors, tmp_path, caps
 
 
 def test_random_weights_dont_compete_but_the_run_says_that_it_did_harm(vectors, tmp_path, capsys):
-    result = batchlab.train(*vectors, "optimizer.lr=5", "schedule=constant", "trainer.steps=3", folder=tmp_path)
+    result = batchlab.train(
+        *vectors, "optimizer.lr=5", "schedule=constant", "trainer.steps=3", "dataset.split_version=1", folder=tmp_path
+    )
     assert result["best_step"] == 3
     assert f"was {result['initial_validation']['map_at_r']:.4f} before the first step" in capsys.readouterr().err
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import signal
 
 import numpy as np
@@ -11,7 +10,7 @@ import pytest
 import batchlab
 from batchlab.cli import main
 from batchlab.runs.request import Request
-from tests.support import contents, metrics, python, running, wait_for, write_images
+from tests.support import command_in_report, contents, metrics, python, running, wait_for, write_images
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +42,7 @@ def test_a_race_decides_trains_nothing_twice_and_takes_a_further_sampler(small, 
     assert len(splits) == len({split for _, split, _ in splits}) == len(first) / 2
     assert len({json.loads((job / "test_detail.json").read_text())["bootstrap"]["resamples"] for job in first}) == 1
 
-    again = shlex.split(re.search("^batchlab (race .*)", (folder / "report.md").read_text(), re.MULTILINE)[1])
+    again = command_in_report(folder, small)
     assert main(again) == main(["resume", str(folder)]) == main(["compare", str(folder)]) == 0
     assert (jobs(folder), verdict(folder)) == (first, found)
 
@@ -114,11 +113,8 @@ def test_a_row_beside_the_grid_is_called_by_its_own_settings_alone(small, tmp_pa
     assert sorted(labels) == sorted(["hard", "meta", "meta loss.memory=64", *own])
     assert "Racing 5 rows" in capsys.readouterr().out
 
-    before, report = jobs(tmp_path / "race"), (tmp_path / "race/report.md").read_text()
-    assert (
-        main(["race", "hydra.sweep.dir=race", *shlex.split(re.search("^batchlab race (.*)", report, re.MULTILINE)[1])])
-        == 0
-    )
+    before = jobs(tmp_path / "race")
+    assert main(["race", "hydra.sweep.dir=race", *command_in_report(tmp_path / "race", small)[1:]]) == 0
     assert main(["resume", "race"]) == 0
     assert (jobs(tmp_path / "race"), verdict(tmp_path / "race")) == (before, found)
 

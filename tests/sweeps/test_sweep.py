@@ -2,13 +2,12 @@
 
 import csv
 import re
-import shlex
 
 import pytest
 
 import batchlab
 from batchlab.cli import main
-from tests.support import REPOSITORY, losses, metrics, python
+from tests.support import REPOSITORY, command_in_report, losses, metrics, python
 
 pytestmark = pytest.mark.slow
 TRAIN = REPOSITORY / "train.py"
@@ -40,9 +39,9 @@ def test_compare_samplers_is_a_fair_sweep_that_ends_with_a_verdict_and_can_be_re
     alone = batchlab.train(*settings, "sampler=meta", "seed=2", folder=tmp_path / "alone")
     assert (losses(tmp_path / "alone"), alone["test"]) == (losses(last), metrics(last)["test"])
 
-    command = shlex.split(re.search("^batchlab train .*", (folder / "report.md").read_text(), re.MULTILINE)[0])
+    command = command_in_report(folder, vectors)
     command[command.index("seed=0,1,2")] = "seed=2"
-    assert main([*command[1:], "hydra.sweep.dir=again"]) == 0
+    assert main([*command, "hydra.sweep.dir=again"]) == 0
     assert {name: losses(job) for name, job in jobs_of(tmp_path / "again").items()} == {
         name: losses(job) for name, job in jobs.items() if name.endswith("seed2")
     }

@@ -6,6 +6,8 @@ import torch
 from safetensors.torch import load_file
 
 import batchlab
+from batchlab.data import image_folder
+from batchlab.data.splits import split_corpus
 from batchlab.errors import UserError
 from batchlab.training.loop import Trainer
 from tests.support import history, losses, outcome, write_voices
@@ -59,7 +61,10 @@ def test_batch_norm_is_measured_on_the_averaged_weights_unless_it_is_frozen(pict
     model, inputs = batchlab.load(tmp_path), []
     norm = next(layer for layer in model._network.modules() if isinstance(layer, torch.nn.BatchNorm2d))
     norm.register_forward_pre_hook(lambda _, given: inputs.append(given[0]))
-    model.embed([f"{pictures[1].partition('=')[2]}/{name}" for name in model._card.classes])
+    root = pictures[1].partition("=")[2]
+    model.embed(
+        [f"{root}/{name}" for name in split_corpus(image_folder(root, class_depth=2), validation=0).train.classes]
+    )
     expected = torch.zeros(norm.num_features) if frozen else torch.cat(inputs).mean(dim=(0, 2, 3))
     torch.testing.assert_close(norm.running_mean, expected, atol=1e-4, rtol=0)
 

@@ -78,12 +78,12 @@ def test_its_failure_costs_one_warning(vectors, tmp_path, capsys, place):
     batchlab.train(*vectors, *STEPS, folder=tmp_path / "plain")
     train(vectors, tmp_path / "logged", fails_in=place)
     assert outcome(tmp_path / "logged") == outcome(tmp_path / "plain")
-    assert capsys.readouterr().err.count("failed (the server is gone)") == 1
+    assert capsys.readouterr().err.count("has everything.\n  the server is gone") == 1
 
 
 @pytest.mark.parametrize(
     ("entry", "message"),
-    [("mlflow", r"pip install 'batchlab\[mlflow\]'"), ("comet", "Each must be"), ("builtins.object", "subclass of")],
+    [("mlflow", r"pip install '\.\[mlflow\]'"), ("comet", "Each must be"), ("builtins.object", "subclass of")],
 )
 def test_one_that_cannot_be_had_is_refused_before_training(vectors, tmp_path, monkeypatch, entry, message):
     monkeypatch.setitem(sys.modules, "mlflow", None)

@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
 
+from batchlab.builders.lineage import Lineage
+from batchlab.data.class_names import text_digests
 from batchlab.data.corpus import Items
 from batchlab.errors import UserError
 from batchlab.models.weights import loss_tensors, weights_file
@@ -28,10 +31,10 @@ class Classifier(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """A loss's tensors, and each list of classes that their rows may stand for."""
+    """A loss's tensors, and the `text_digests` of each list of classes that their rows may stand for."""
 
     tensors: Tensors
-    candidates: list[list[str]]
+    candidates: list[np.ndarray]
     remark: str = ""
 
 
@@ -43,18 +46,18 @@ def keep_classifier(loss: nn.Module, weights: str, train: Items, classes: list[s
     try:
         stored = _stored_with(weights_file(weights), train)
     except (OSError, ValueError, KeyError) as error:
-        log.warning(f"The classifier of {weights} can't be read, so it starts anew: {error}")
+        log.warning(f"The classifier of the first weights can't be read, so it starts anew.\n  {weights}: {error}")
         return
     found = ((names, _classifier_in(stored.tensors, len(names), dimensions)) for names in stored.candidates)
-    names, earlier = next(((names, earlier) for names, earlier in found if earlier is not None), ([], None))
-    rows = {name: row for row, name in enumerate(names)}
-    kept = [place for place, name in enumerate(classes) if name in rows]
+    names, earlier = next(((names, earlier) for names, earlier in found if earlier is not None), (np.zeros(0), None))
+    rows, digests = {name: row for row, name in enumerate(names.tolist())}, text_digests(classes).tolist()
+    kept = [place for place, name in enumerate(digests) if name in rows]
     if earlier is None or not kept:
         log.info(f"{weights} has no classifier for these {len(classes):,} classes, so it starts anew.")
         return
     for mine, theirs in zip(own, earlier, strict=True):
         if mine is not None and theirs is not None:
-            mine[kept] = theirs[[rows[classes[place]] for place in kept]].to(mine.dtype)
+            mine[kept] = theirs[[rows[digests[place]] for place in kept]].to(mine.dtype)
     rest = " The others start anew." * (len(kept) < len(classes))
     log.info(
         f"Kept the classifier of {weights} for {len(kept):,} of the {len(classes):,} classes.{rest}{stored.remark}"
@@ -66,7 +69,8 @@ def _stored_with(path: Path, train: Items) -> Stored:
     if folder is None:
         names = sorted(map(str, train.classes.tolist()))  # Both toolkits number the speakers so.
         lists = [[name + suffix for suffix in suffixes for name in names] for suffixes in ([""], WESPEAKER_VARIANTS)]
-        return Stored(loss_tensors(path), lists, " It names none, so they are taken to be the same, in sorted order.")
+        remark = " It names none, so they are taken to be the same, in sorted order."
+        return Stored(loss_tensors(path), list(map(text_digests, lists)), remark)
     if (checkpoint := read_checkpoint(folder)[0]) is None:
         raise UserError("it is kept in checkpoint.pt, and the run has none.")
     classes, metrics = read_json(folder.card)["classes"], read_json(folder.metrics_file)
@@ -75,7 +79,9 @@ def _stored_with(path: Path, train: Items) -> Stored:
         for suffixes in ([metrics["variants"]] if "variants" in metrics else [variants, [""]])
     ]
     later = f" It is that of step {checkpoint['step']:,}, and the weights are earlier."
-    return Stored(checkpoint["loss"], lists, later * (checkpoint["step"] != metrics.get("best_step")))
+    lineage = Lineage.read(folder)
+    candidates = list(map(text_digests, lists)) if lineage is None else [lineage.classifier_rows]
+    return Stored(checkpoint["loss"], candidates, later * (checkpoint["step"] != metrics.get("best_step")))
 
 
 def _classifier_in(tensors: Tensors, classes: int, dimensions: int) -> Classifier | None:

@@ -1,34 +1,30 @@
-"""From a config to the data: the corpus, its splits, and the loader that reads them."""
+"""From a config to the splits of its corpus, and the loader that reads them."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
-from functools import partial
-from typing import Any, cast
+import warnings
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import torch
 
-from batchlab.builders.files import check_splits, without_unreadable
-from batchlab.builders.named_sets import with_named_sets
-from batchlab.builders.reading import read_once
+from batchlab.builders.corpus import build_corpus
+from batchlab.builders.files import read_contents, with_held_out_cached
+from batchlab.builders.lineage import record_of_weights
 from batchlab.config.components import instantiate
 from batchlab.config.validate import Config
-from batchlab.data.audio.clips import ClipSource
-from batchlab.data.audio.kind import Audio
 from batchlab.data.augment import as_float
-from batchlab.data.corpus import VALIDATION, Corpus, EvaluationSet, Items, NoDataError
-from batchlab.data.datasets.faces import with_alignment
-from batchlab.data.datasets.huggingface import is_huggingface
-from batchlab.data.datasets.named_sets import is_pickled_pairs
-from batchlab.data.encoded import EncodedSource, Media
-from batchlab.data.files import FileSource
-from batchlab.data.loader import Loader, auto_workers, seed_globals
+from batchlab.data.contents import Contents
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, EvaluationSet, Items, counts_of
+from batchlab.data.encoded import EncodedSource
+from batchlab.data.holding_out import ValidationDraw
+from batchlab.data.loader import Loader, auto_workers
 from batchlab.data.source import Kind, Source
-from batchlab.data.splits import Splits, ValidationDraw, split_corpus
-from batchlab.errors import UserError
+from batchlab.data.splits import Safeguards, Splits, split_corpus, split_kind
+from batchlab.data.training_record import TrainingRecord
+from batchlab.errors import DataError, UserError
+from batchlab.findings import FORMER_SPLIT, left_out_in_words
 from batchlab.options.wording import reworded
-from batchlab.seeding import Purpose, derived_seed
 
 log = logging.getLogger(__name__)
 
@@ -50,90 +46,54 @@ class Data:
         return tuple(self.example.shape[1:])
 
 
-def choice_for(data: Any) -> str:
-    """The file of `conf/dataset` that has the settings for this data from Python."""
-    if not (isinstance(data, Corpus) or is_huggingface(data)):
-        raise UserError(
-            f"data= takes a Hugging Face dataset or batchlab.data.in_memory(items, labels), and got a "
-            f"{type(data).__name__}."
-        )
-    return "tensor" if isinstance(data, Corpus) else "huggingface"
-
-
-def build_corpus(config: Config, data: Any = None, prepared: Callable[[Source], Source] | None = None) -> Corpus:
-    """`prepared` changes how the dataset's items are read, in place of `dataset.align` and `dataset.vad`."""
-    corpus = _build_dataset(config, data)
-    source = (prepared or partial(_prepared, config))(corpus.items.source)
-    corpus = replace(corpus, items=replace(corpus.items, source=source))
-    return without_unreadable(config, _of_one_channel(config, with_named_sets(config, corpus)))
-
-
-def _build_dataset(config: Config, data: Any) -> Corpus:
-    settings, dataset = config.data, config.component("dataset")
-    validation = None if is_pickled_pairs(settings.validation_path) else settings.validation_path
-    if validation is not None and (data is not None or not dataset.takes("validation")):
-        raise UserError(
-            f"dataset.validation={settings.validation} is read as a folder or a trial list, which this dataset does "
-            "not take. Use a share, such as dataset.validation=0.15, or dataset.validation=none."
-        )
-    if settings.channel_column is not None and not dataset.takes("channel_column"):
-        raise UserError(f"dataset.channel={settings.channel} names a column of a table. Use dataset.channel=0, or 1.")
-    if is_huggingface(data) and dataset.choice != "huggingface":
-        raise UserError(f"dataset={dataset.choice} names other data than the one that is given. Leave it out.")
-    seed_globals(derived_seed(settings.split_seed, Purpose.DATASET))  # A user's function may draw from them.
-    columns = {"channel_column": settings.channel_column, "group_columns": config.evaluation.groups}
-    read = partial(dataset.build, validation=validation, **columns)
+def build_splits(config: Config, data: Any = None, trained: TrainingRecord | None = None) -> Splits:
+    """`data` is what comes from Python. `trained` is what the first weights were trained on, by default as they say."""
+    trained = record_of_weights(config) if trained is None else trained
     try:
-        if is_huggingface(data):
-            data = read(data=data)
-        corpus = read_once(config, read) if data is None else data
+        splits = split_as_configured(config, build_corpus(config, data), trained)
     except UserError as error:
-        kind = error.__cause__.kind if isinstance(error.__cause__, NoDataError) else None
-        if config.trainer.trains or validation or not settings.test_set_paths or not isinstance(kind, Media):
-            raise
-        return Corpus.empty(FileSource([], kind))
-    if not isinstance(corpus, Corpus):
-        raise UserError(
-            f"dataset={dataset.choice} gave a {type(corpus).__name__}. "
-            "Return batchlab.data.in_memory(dataset, labels) from a function of your own."
-        )
-    unwanted = not (validation or settings.validation_share)
-    if unwanted and corpus.parts is not None and 0 < (corpus.parts == VALIDATION).sum() < len(corpus.parts):
-        log.info("The data's own validation part is used for nothing.")
-        return corpus.subset(corpus.parts != VALIDATION)
-    return corpus
-
-
-def _of_one_channel(config: Config, corpus: Corpus) -> Corpus:
-    if not isinstance(channel := config.data.channel, int):
-        return corpus
-
-    def chosen(items: Any) -> Any:
-        if not (isinstance(items.source, FileSource) and items.source.kind.name == "audio"):
-            raise UserError(f"dataset.channel={channel} is for audio files. Use dataset.channel=null.")
-        return replace(items, source=ClipSource.of_channel(items.source, channel)) if len(items) else items
-
-    return replace(corpus, items=chosen(corpus.items), test_sets=list(map(chosen, corpus.test_sets)))
-
-
-def _prepared(config: Config, source: Source) -> Source:
-    if config.data.vad:
-        if not (isinstance(source, EncodedSource) and isinstance(source.kind, Audio)):
-            raise UserError("dataset.vad=true is for audio files. Use dataset.vad=false.")
-        source = source.read_as(source.kind.with_vad())
-    if not config.data.align:
-        return source
-    kind = with_alignment(source.kind, config.data.detector)
-    return cast(EncodedSource, source).read_as(kind)
-
-
-def build_splits(config: Config, data: Any = None) -> Splits:
-    splits = split_as_configured(config, build_corpus(config, data))
+        raise DataError(str(error)) from error
     log.info(f"{config.component('dataset').choice}, split by {splits.by}")
     for name, items in [("train", splits.train), *((items.name, items) for items in splits.held_out)]:
         if items:
             log.info(f"  {name}: {len(items):,} {items.source.kind.noun}s, {_extent(items)}")
+    if left_out := left_out_in_words(counts_of(splits.left_out)):
+        log.info(f"  {left_out}")
+    if config.data.split_version == 1:
+        warnings.warn(FORMER_SPLIT, stacklevel=2)
     return splits
+
+
+def split_as_configured(config: Config, corpus: Corpus, trained: TrainingRecord) -> Splits:
+    wanted = None if _needs_training_items(config, corpus) else corpus.given_parts != TRAIN
+    return _split(config, *read_contents(config, corpus, wanted), trained)
+
+
+def training_labels(config: Config) -> Items | None:
+    """Return the training items as far as the labels tell, without reading any. Copies are still among them."""
+    corpus = build_corpus(config)
+    return _split(config, corpus, Contents.unknown(sum(map(len, corpus.sets))), TrainingRecord()).train
+
+
+def _split(config: Config, corpus: Corpus, contents: Contents, trained: TrainingRecord) -> Splits:
+    settings = config.data
+    with reworded("dataset", asdict(settings)):
+        draw = ValidationDraw(settings.validation_seed, settings.cv_folds, settings.cv_fold)
+        guards = build_safeguards(config, contents, trained) if settings.split_version > 1 else None
+        shares = settings.validation_share, settings.test
+        return split_corpus(corpus, settings.split, settings.split_seed, *shares, draw, guards)
+
+
+def build_safeguards(config: Config, contents: Contents, trained: TrainingRecord) -> Safeguards:
+    return Safeguards(contents, "recordings" in config.data.keep_together, config.data.shared_names, trained)
+
+
+def _needs_training_items(config: Config, corpus: Corpus) -> bool:
+    """They may be millions, so they are not read where a model is only scored on parts that come with the data."""
+    parts, settings = corpus.given_parts, config.data
+    draws = (TEST not in parts and not corpus.test_sets) or (settings.validation_share and VALIDATION not in parts)
+    uses = config.trainer.trains or config.evaluation.needs_reference or split_kind(corpus, settings.split) == "items"
+    return bool(draws or uses or (parts == TRAIN).all())
 
 
 def _extent(items: Items) -> str:
@@ -142,15 +102,8 @@ def _extent(items: Items) -> str:
     return f"{len(items.classes):,} classes"
 
 
-def split_as_configured(config: Config, corpus: Corpus) -> Splits:
-    settings = config.data
-    with reworded("dataset", asdict(settings)):
-        draw = ValidationDraw(settings.validation_seed, settings.cv_folds, settings.cv_fold)
-        return split_corpus(corpus, settings.split, settings.split_seed, settings.validation_share, settings.test, draw)
-
-
 def build_data(config: Config, splits: Splits, device: torch.device) -> Data:
-    splits = check_splits(config, splits)
+    splits = with_held_out_cached(config, splits)
     source, first = splits.test.source, splits.test.subset(np.arange(1))
     loader = _build_loader(config, (splits.train or splits.test).source, device)
     if (shape := source.kind.training_shape) is not None:

@@ -20,8 +20,8 @@ from batchlab.errors import UserError, one_of
 from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.evaluator import Evaluator
 from batchlab.evaluation.few_shot import few_shot_key, too_few
-from batchlab.evaluation.open_set import open_set_keys
 from batchlab.evaluation.reference import Reference
+from batchlab.evaluation.verification import verification_keys
 from batchlab.options.wording import reworded
 from batchlab.training.validation import Validation
 
@@ -77,7 +77,7 @@ def _build_test(config: Config, splits: Splits, items: EvaluationSet, reference:
     settings = config.evaluation
     folds = _declared_folds(items) if settings.folds == "auto" else settings.folds
     evaluator = _build_evaluator(config, splits, items, folds, reference, build_groups(config, items))
-    if items is splits.test and not set(open_set_keys(settings.fpir)) <= set(evaluator.keys):
+    if items is splits.test and settings.fpir and evaluator.open_set is None:
         raise UserError(f"evaluation.fpir needs single items with classes, which the {items.name} data lacks. Use [].")
     if items is splits.test and (settings.gallery_size or 0) > len(items.classes):
         raise UserError(
@@ -109,6 +109,14 @@ def _build_validation(config: Config, splits: Splits, embed: Embedder) -> Valida
     evaluator = _build_evaluator(config, splits, splits.validation, folds)
     if not evaluator.keys:
         raise UserError(f"dataset.validation={config.data.validation} has no labels to pick the weights by. Add them.")
+    if (
+        monitor not in evaluator.keys
+        and monitor in verification_keys(config.evaluation.far)
+        and evaluator.verifier.pairs
+    ):
+        raise UserError(
+            f"The validation data has too few impostor pairs for {monitor}. Use trainer.monitor=eer, or add data."
+        )
     one_of("trainer.monitor", monitor, evaluator.keys)
     return Validation(evaluator, embed, monitor)
 
@@ -124,16 +132,9 @@ def _build_evaluator(
     settings = config.evaluation
     classify = splits.by == "items" and items not in splits.test_sets and not items.threshold_grid
     with reworded("evaluation", asdict(settings)):
-        evaluator = Evaluator(
+        return Evaluator(
             items, settings, config.data.split_seed, reference or splits.train, classify, items.trials, folds, groups
         )
-    if (largest := evaluator.verifier.dominant_class()) is not None:
-        warnings.warn(
-            f"One class, {largest[0]}, makes {largest[1]:.0%} of the {items.name} data's target pairs, so the "
-            "verification metrics are much its own. evaluation.balance_classes=true weighs every class the same.",
-            stacklevel=2,
-        )
-    return evaluator
 
 
 def _declared_folds(items: EvaluationSet) -> int | None:

@@ -1,4 +1,4 @@
-"""Decoding and checking a dataset's files before a model sees them, and leaving out those that can't be read."""
+"""Decoding and checking a dataset's items before they are split, and leaving out files that can't be read."""
 
 import logging
 import warnings
@@ -9,17 +9,23 @@ from dataclasses import replace
 import numpy as np
 
 from batchlab.config.validate import Config
-from batchlab.data.cache.checking import Checked, check_files
+from batchlab.data.cache.checking import Checked, check_files, content_digests
 from batchlab.data.cache.decoding import decode_once
 from batchlab.data.cache.room import make_room
-from batchlab.data.corpus import TEST, Corpus, EvaluationSet, Items
+from batchlab.data.contents import Contents, array_digests, find_copies
+from batchlab.data.corpus import TEST, Corpus, Items, LeftOut
 from batchlab.data.encoded import EncodedSource
-from batchlab.data.source import Source
+from batchlab.data.files import FileSource
+from batchlab.data.source import Digests, Source
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError, first_few
 from batchlab.system.machine import usable_cores
+from batchlab.system.memo import remembered
 
 log = logging.getLogger(__name__)
+
+WORTH_WORKERS = 5000
+"""Items of a user's own dataset."""
 
 
 def without_unreadable(config: Config, corpus: Corpus) -> Corpus:
@@ -28,7 +34,7 @@ def without_unreadable(config: Config, corpus: Corpus) -> Corpus:
         return corpus
     corpus = _readable(config, corpus) if len(corpus.items) else corpus
     sets, skipped = [], dict(corpus.skipped)
-    for items in filter(None, (corpus.validation_set, *corpus.test_sets)):
+    for items in corpus.named_sets:
         if items.trials is not None:
             kept = _readable(config, Corpus(items, np.full(len(items), TEST), trials={TEST: items.trials}))
             items = replace(items, **vars(kept.items))
@@ -43,52 +49,63 @@ def _readable(config: Config, corpus: Corpus) -> Corpus:
     source, rows = corpus.items.source, corpus.items.rows
     if not isinstance(source, EncodedSource):
         raise UserError("dataset.on_error=skip is for data in files of its own. Use dataset.on_error=stop.")
-    checked = _check(config, source, rows, rows[:0] if _is_read_at_full_size(config, source) else rows)
+    checked = _check(config, source, rows, cache=not _is_read_at_full_size(config, source))
     if not checked.faults:
         return corpus
     if len(checked.faults) == len(rows):
         checked.require_readable()
     files = first_few(f"{path} ({cause})" for path, cause in checked.causes.items())
-    warnings.warn(f"Left out {len(checked.faults):,} of the {len(rows):,} files as unreadable: {files}.", stacklevel=2)
+    warnings.warn(
+        f"Left out {len(checked.faults):,} of the {len(rows):,} files as unreadable.\n  {files}", stacklevel=2
+    )
     readable = corpus.subset(~np.isin(rows, list(checked.faults)))
     for part, trials in corpus.trials.items():
         if lost := len(trials.left) - (len(readable.trials[part].left) if part in readable.trials else 0):
             if lost == len(trials.left):
                 checked.require_readable(": without it, a trial list has no trials left")
             warnings.warn(
-                f"That leaves out {lost:,} of a list's {len(trials.left):,} trials, so its scores don't compare "
-                "with those of the whole list.",
+                f"Unreadable files leave out {lost:,} of a list's {len(trials.left):,} trials, so its scores don't "
+                "compare with those of the whole list.",
                 stacklevel=2,
             )
     return replace(readable, skipped=checked.causes)
 
 
-def check_splits(config: Config, splits: Splits) -> Splits:
-    """The splits, with every file that the run will read checked and decoded."""
-    train, checks = splits.train if splits.train in used_parts(config, splits) else None, dict[Source, Checked]()
-    for source in dict.fromkeys(items.source for items in (train, *splits.held_out) if items):
+def read_contents(config: Config, corpus: Corpus, wanted: np.ndarray | None = None) -> tuple[Corpus, Contents]:
+    """Check and decode the items, and find their copies. The corpus that is returned reads from the cache.
+
+    Args:
+        wanted: A mask of the corpus's own items, where the others are of no use.
+    """
+    sets = [corpus.items if wanted is None or wanted.all() else corpus.items.subset(wanted), *corpus.named_sets]
+    sources, digests = dict[Source, Source](), dict[Source, Digests]()
+    for source in dict.fromkeys(items.source for items in sets):
         if isinstance(source, EncodedSource):
-            used = cached = rows_of(source, [train, *splits.held_out])
-            if config.loader.cache and _is_read_at_full_size(config, source):
+            full_size = _is_read_at_full_size(config, source)
+            if full_size and config.loader.cache:
                 log.info(
                     "A transform gets each image at full size, so those images are decoded whenever they are read."
                 )
-                cached = used[:0] if config.data.transform else rows_of(source, splits.held_out)
-            checks[source] = _check(config, source, used, cached)
-            checks[source].require_readable(", or skip it: dataset.on_error=skip")
-            if silent := checks[source].silent:
-                fault = (
-                    "have no speech that dataset.vad finds" if source.kind.preprocessing.get("vad") else "are silent"
-                )
-                warnings.warn(
-                    f"{len(silent):,} of the {len(used):,} files {fault}: {first_few(silent)}. "
-                    "They tell nothing of a speaker, and all match each other. Remove them.",
-                    stacklevel=2,
-                )
-    for items in splits.held_out:
-        if train and items.source in checks and train.source in checks:
-            _warn_of_leaks(items, checks[items.source].copies(items.rows, checks[train.source], train.rows))
-    return splits.read_from({source: checked.source for source, checked in checks.items()})
+            checked = _check(config, source, rows_of(source, sets), cache=not full_size)
+            checked.require_readable(", or skip it: dataset.on_error=skip")
+            sources[source], digests[checked.source] = checked.source, _with_files(config, checked)
+        else:
+            digests[source] = _array_digests(config, source)
+    corpus = corpus.read_from(sources)
+    near = "near_copies" in config.data.keep_together and config.data.split_version > 1
+    return corpus, find_copies(corpus.sets, digests, near)
+
+
+def with_held_out_cached(config: Config, splits: Splits) -> Splits:
+    """Where only training items get a transform at full size, the others can still come from the cache."""
+    if config.data.transform or not config.loader.cache:
+        return splits
+    cached = {
+        source: decode_once(source, rows_of(source, splits.held_out), config.loader.cache_gb, workers_for_files(config))
+        for source in dict.fromkeys(items.source for items in splits.held_out)
+        if isinstance(source, EncodedSource) and _is_read_at_full_size(config, source)
+    }
+    return splits.read_from(dict[Source, Source](cached.items()))
 
 
 def used_parts(config: Config, splits: Splits) -> list[Items]:
@@ -101,37 +118,42 @@ def workers_for_files(config: Config) -> int:
 
 
 def check_source(config: Config, source: EncodedSource) -> EncodedSource:
-    """The same for files that are not the dataset's, such as noises."""
-    checked = _check(config, source, np.arange(len(source)), np.arange(len(source)))
+    """Check and decode files that are not the dataset's, such as noises."""
+    checked = _check(config, source, np.arange(len(source)), cache=True)
     checked.require_readable()
     return checked.source
 
 
-def _check(config: Config, source: EncodedSource, rows: np.ndarray, cached: np.ndarray) -> Checked:
+def _check(config: Config, source: EncodedSource, rows: np.ndarray, cache: bool) -> Checked:
     settings, workers = config.loader, workers_for_files(config)
     with suppress(OSError):  # An archive may just have been unpacked.
         make_room(source, 0, settings.cache_gb)
-    if settings.cache and len(cached):
-        source = decode_once(source, cached, settings.cache_gb, workers)
+    if settings.cache and cache and len(rows):
+        source = decode_once(source, rows, settings.cache_gb, workers)
     return check_files(source, rows, workers)
+
+
+def _with_files(config: Config, checked: Checked) -> Digests:
+    source, digests = checked.source, checked.digests
+    if not isinstance(source, FileSource) or source.file_numbers is not None:
+        return digests
+    files, rows = np.zeros(len(source), np.uint64), np.flatnonzero(digests.exact)
+    files[rows] = content_digests(source, rows, workers_for_files(config)).view("<u8")[::2]
+    return digests._replace(files=files)
+
+
+def _array_digests(config: Config, source: Source) -> Digests:
+    workers = workers_for_files(config) if source.slow and len(source) > WORTH_WORKERS else 0
+    return remembered("array digests", source, lambda: array_digests(source, workers), most=1)
 
 
 def _is_read_at_full_size(config: Config, source: EncodedSource) -> bool:
     return source.kind.transform_skips_cache and bool(config.data.transform or config.data.train_transform)
 
 
-def rows_of(source: Source, parts: Sequence[Items | None]) -> np.ndarray:
+def rows_of(source: Source, parts: Sequence[Items | LeftOut]) -> np.ndarray:
     used = np.zeros(len(source), bool)
     for items in parts:
-        if items and items.source is source:
+        if items.source is source:
             used[items.rows] = True
     return np.flatnonzero(used)
-
-
-def _warn_of_leaks(items: EvaluationSet, copies: Sequence[str]) -> None:
-    if copies:
-        warnings.warn(
-            f"The training data has copies of {len(copies):,} of the {len(items):,} {items.name} files: "
-            f"{first_few(copies)}. That leak makes the {items.name} scores optimistic.",
-            stacklevel=3,
-        )

@@ -1,6 +1,7 @@
 """The settings that a run takes over from the one that `model.weights` names: its model and its framing."""
 
 import logging
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 from batchlab.config.compose import choice_values, common_defaults, config_groups
 from batchlab.config.trust import foreign_targets
 from batchlab.config.validate import Config
-from batchlab.data.splits import Splits
 from batchlab.errors import UserError, first_few
 from batchlab.models.weights import weights_file
 from batchlab.options.wording import as_typed
@@ -55,9 +55,10 @@ def settings_to_inherit(config: Config, earlier: Mapping[str, Any] | None) -> Se
     if shown := _described({key: value for key, value in taken.items() if key in different}):
         log.info(f"From {folder.path}: {shown}")
     if kept := {key: value for key, value in different.items() if key not in taken}:
-        log.warning(
-            f"{folder.path} was trained with {_described(kept)}, and this run sets "
-            f"{_described({key: own[key] for key in kept})}. Its weights may do worse so."
+        warnings.warn(
+            f"The first weights were trained with {_described(kept)}, and this run sets "
+            f"{_described({key: own[key] for key in kept})}. They may do worse so.",
+            stacklevel=2,
         )
     return taken
 
@@ -74,19 +75,6 @@ def with_inherited(config: Config, settings: Settings | None) -> Config:
             section, name = key.split(".")
             values[section][name] = value
     return config.changed(values, {key: value for key, value in settings.items() if "." not in key})
-
-
-def warn_of_seen_classes(config: Config, splits: Splits) -> None:
-    """Held-out classes that the run of the weights was trained on, as when the data has changed since."""
-    if splits.by != "classes" or (folder := _run_of_the_weights(config)) is None:
-        return
-    trained = set(map(str, read_json(folder.card).get("classes", ())))
-    for items in splits.held_out:
-        if seen := [name for name in map(str, items.classes.tolist()) if name in trained]:
-            log.warning(
-                f"{folder.path} was trained on classes with the names of {len(seen):,} of the {len(items.classes):,} "
-                f"{items.name} classes ({first_few(seen)}). If they are the same, that leak makes scores optimistic."
-            )
 
 
 def _run_of_the_weights(config: Config) -> RunFolder | None:
@@ -144,7 +132,9 @@ def _of_the_inputs(config: Config, card: Mapping[str, Any], folder: RunFolder) -
             lacking[name] = value
     if lacking:
         described = " ".join(f"dataset.{name}={as_typed(value)}" for name, value in lacking.items())
-        log.warning(f"{folder.path} was trained with {described}, which this run does not take over.")
+        warnings.warn(
+            f"The first weights were trained with {described}, which this run does not take over.", stacklevel=2
+        )
     flip = {"evaluation.flip": True} if card["evaluation"]["flip"] else {}
     return {f"dataset.{name}": value for name, value in theirs.items()} | flip
 

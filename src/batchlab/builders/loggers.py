@@ -8,7 +8,7 @@ from batchlab.compute.ranks import Ranks
 from batchlab.config.components import instantiate
 from batchlab.config.trust import logger_section
 from batchlab.config.validate import Config
-from batchlab.errors import UserError
+from batchlab.errors import UserError, install_hint
 from batchlab.runs.folder import RunFolder
 from batchlab.training.loggers import ConsoleLogger, HistoryLogger, Logger
 from batchlab.training.trackers.guard import Guarded
@@ -31,7 +31,7 @@ def _build(entry: str | Mapping[str, Any]) -> Guarded:
     if isinstance(entry, str) and entry in TRACKERS:
         # A folder of that name, as W&B leaves behind, would pass for the package.
         if getattr(find_spec(entry), "origin", None) is None:
-            raise UserError(f"The logger {entry} needs its package. Install it: pip install 'batchlab[{entry}]'")
+            raise UserError(f"The logger {entry} needs its package. {install_hint(entry)}")
         return Guarded(entry, TRACKERS[entry]())
     if (section := logger_section(entry)) is None:
         raise UserError(

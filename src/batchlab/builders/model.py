@@ -7,7 +7,6 @@ from torch import nn
 
 from batchlab.builders.auto import DEFAULT_MODELS
 from batchlab.builders.data import Data
-from batchlab.builders.inheritance import warn_of_seen_classes
 from batchlab.builders.network import build_network
 from batchlab.compute.devices import Compute
 from batchlab.compute.ranks import Ranks
@@ -54,7 +53,6 @@ def build_model(config: Config, data: Data, compute: Compute, resumed: bool) -> 
     if weights is not None:
         with reworded(context="model.weights"):
             load_weights(_part_to_load(model, weights), weights)
-        warn_of_seen_classes(config, data.splits)
     elif (calibrate := getattr(model, "calibrate", None)) and data.splits.train is not None:
         calibrate(_sample(data.splits.train, data.loader, config.data.split_seed))
     return compute.place(model)

@@ -13,6 +13,7 @@ from batchlab.data.datasets.tables import table
 from batchlab.data.encoded import EncodedSource
 from batchlab.data.formats.entry import ListOptions
 from batchlab.data.image.alignment import AlignedFaces
+from batchlab.data.image.boxes import BoxSource
 from batchlab.errors import UserError
 from batchlab.options.wording import reworded
 
@@ -50,8 +51,11 @@ def with_named_sets(config: Config, corpus: Corpus) -> Corpus:
 def _reader(config: Config, corpus: Corpus, source: EncodedSource) -> SetReader:
     dataset = config.values["dataset"]
     unit, channels = dataset.get("span_unit", "auto"), config.data.channel_column
-    options, lists = ListOptions(dataset.get("encoding"), None, unit, channels, config.evaluation.groups), []
-    if config.component("dataset").target is table and source.kind.name == "audio":
+    options = ListOptions(
+        dataset["encoding"], None, unit, channels, config.evaluation.groups, dataset.get("boxes", True)
+    )
+    lists = []
+    if config.component("dataset").target is table and (source.kind.name == "audio" or isinstance(source, BoxSource)):
         given = [(dataset["test_path"], dataset["test_root"] or dataset["root"]), (dataset["path"], dataset["root"])]
         lists = [(path, root) for path, root in given if path is not None]
     return SetReader(corpus.items, source, options, lists)

@@ -11,13 +11,14 @@ from batchlab.config.components import Component
 from batchlab.errors import UserError
 from batchlab.models.adapter import Adapter
 from batchlab.models.outputs import pick_output
+from batchlab.runs.environment import reveal
 
 
 def build_network(
     section: Mapping[str, Any], choice: str | None, input_shape: Sequence[int], download: bool
 ) -> nn.Module:
     """Without `download`, pretrained weights are not fetched, as others will replace them."""
-    component, key = Component.of("model", section, choice), section.get("output_key")
+    component, key = Component.of("model", reveal(section), choice), section.get("output_key")
     if component.target is Adapter and (given := _backbone_section(section)) is not None:
         if given.get("_target_") == "batchlab.models.OnnxModel":
             raise UserError("An ONNX model can't be a backbone. Embed your data with it, and adapt those vectors.")

@@ -52,7 +52,9 @@ def files_changed_since(config: Config, splits: Splits, name: str, time: float) 
 def _files(config: Config, splits: Splits) -> Iterator[tuple[str, Sequence[Files]]]:
     parts = used_parts(config, splits)
     encoded = [source for source in dict.fromkeys(items.source for items in parts) if isinstance(source, FileSource)]
-    files = [source.whole_files(rows_of(source, parts)) for source in encoded]
+    # Which copies are left out of training varies with the validation split, and the digest must not.
+    left_out = [each for each in splits.left_out if each.reason != "unlabelled" and splits.train in parts]
+    files = [source.whole_files(rows_of(source, [*parts, *left_out])) for source in encoded]
     yield "data" if splits.train in parts else "held-out data", files
     for key in NOISE_FOLDERS if config.trainer.trains else ():
         if isinstance(given := config.values["augment"].get(key), str) and (root := Path(given).expanduser()).is_dir():

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from batchlab.cli.model_command import Answer, add_model_parser
+from batchlab.findings import left_out_in_words
 
 if TYPE_CHECKING:
     from batchlab.inference import TrainedModel
@@ -25,6 +26,7 @@ def _calibrate(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
     return found, [
         f"Fitted on {whose}{found['items']:,} items in {found['classes']:,} classes: {found['target_pairs']:,} target "
         f"and {found['impostor_pairs']:,} impostor pairs.",
+        *filter(None, [left_out_in_words(found["left_out"])]),
         f"Their EER is {found['eer']:.2%}, at a threshold of {found['eer_threshold']:.4f}.",
         f"They serve for --far down to {found['lowest_far']:.2g}, times the number of items in a gallery.",
         f"Saved in {arguments.out}",

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from batchlab.cli.model_command import PATHS, Answer, add_model_parser
+from batchlab.cli.model_command import PATHS, Answer, add_force, add_model_parser
 from batchlab.errors import first_few
 
 if TYPE_CHECKING:
@@ -21,10 +21,11 @@ def add_parser(commands: Any) -> None:
     either.add_argument("--clusters", type=int, metavar="N", help="make so many (default: by the run's thresholds)")
     either.add_argument("--threshold", type=float, metavar="SCORE", help="join groups down to this mean score")
     either.add_argument("--superclasses", type=int, metavar="N", help="group the classes of labelled folders instead")
+    add_force(parser)
 
 
 def _cluster(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
-    options = {name: getattr(arguments, name) for name in ("out", "clusters", "threshold", "superclasses")}
+    options = {name: getattr(arguments, name) for name in ("out", "clusters", "threshold", "superclasses", "force")}
     groups = model.cluster(arguments.words, **options)
     sizes, noun = list(map(len, groups)), "items" if arguments.superclasses is None else "classes"
     line = f"{sum(sizes):,} {noun} in {len(sizes):,} groups, of {first_few(sizes, 8)}. Saved {arguments.out}"

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from batchlab.cli.model_command import add_force
 from batchlab.system.machine import import_quickly
 
 
@@ -23,6 +24,7 @@ def add_parser(commands: Any) -> None:
         "--rename", action="append", default=[], metavar="OLD=NEW", help="a label, a key or a value; may be repeated"
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: the one DIR, or outputs/reports/DATE/TIME")
+    add_force(parser)
     parser.set_defaults(handler=_compare)
 
 
@@ -49,4 +51,4 @@ def _compare(arguments: argparse.Namespace) -> None:
     out = arguments.out or (folders[0] if len(folders) == 1 else dated)
     asked = {name: getattr(arguments, name) for name in ("metric", "baseline", "margin", "confidence", "best_over")}
     formats = arguments.format.replace(",", " ").lower().split()
-    write_report(folders, out.absolute(), Options(**asked, renames=arguments.rename, formats=formats))
+    write_report(folders, out.absolute(), Options(**asked, renames=arguments.rename, formats=formats), arguments.force)

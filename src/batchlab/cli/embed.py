@@ -5,9 +5,9 @@ import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from batchlab.cli.model_command import PATHS, Answer, add_model_parser
-from batchlab.errors import UserError
-from batchlab.system.files import check_destination, write_atomically
+from batchlab.cli.model_command import PATHS, Answer, add_force, add_model_parser
+from batchlab.system.files import write_atomically
+from batchlab.system.outputs import check_destination, writing
 
 if TYPE_CHECKING:
     from batchlab.inference import TrainedModel
@@ -23,6 +23,7 @@ def add_parser(commands: Any) -> None:
         metavar="F.npz",
         help="gets `embeddings` and `paths`. F.ark is Kaldi's, with F.scp",
     )
+    add_force(parser)
 
 
 def _embed(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
@@ -31,18 +32,17 @@ def _embed(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
     from batchlab.inference.kaldi_files import check_archive_keys, write_archive
 
     check_destination(out := arguments.out.expanduser(), ".npz", ".ark")
-    is_archive, given = out.suffix.lower() == ".ark", [Path(word).expanduser().resolve() for word in arguments.words]
-    written = (out.with_suffix(".scp") if is_archive else out).resolve()
-    if written in given or written.name == "wav.scp":
-        raise UserError(f"{written} is one of the inputs. Choose another name for --out.")
-    paths = model.names(arguments.words)
-    if is_archive:
-        check_archive_keys(paths)
-        write_archive(out, paths, embeddings := model.embed(arguments.words))
-    else:
-        embeddings, content = model.embed(arguments.words), io.BytesIO()
-        np.savez(content, embeddings=embeddings, paths=np.array(paths))
-        write_atomically(out, content.getvalue())
+    is_archive, given = out.suffix.lower() == ".ark", [Path(word).expanduser() for word in arguments.words]
+    lists = [folder / "wav.scp" for folder in given]
+    with writing("embed", [out, *[out.with_suffix(".scp")] * is_archive], [*given, *lists], arguments.force):
+        paths = model.names(arguments.words)
+        if is_archive:
+            check_archive_keys(paths)
+            write_archive(out, paths, embeddings := model.embed(arguments.words))
+        else:
+            embeddings, content = model.embed(arguments.words), io.BytesIO()
+            np.savez(content, embeddings=embeddings, paths=np.array(paths))
+            write_atomically(out, content.getvalue(), private=True)
     items, dimensions = embeddings.shape
     answer = {"out": str(out), "items": items, "dimensions": dimensions}
     return answer, [f"Saved {items:,} x {dimensions:,} embeddings in {out}"]

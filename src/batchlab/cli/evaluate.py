@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from batchlab.cli.model_command import Answer, add_model_parser
+from batchlab.cli.model_command import Answer, add_force, add_model_parser
+from batchlab.findings import left_out_in_words
 from batchlab.runs.folder import group_lines
 
 if TYPE_CHECKING:
@@ -18,12 +19,15 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("words", nargs="*", metavar="KEY=VALUE", help="keys of dataset, evaluation and loader")
     parser.add_argument("--scores", type=Path, metavar="F.csv", help="write the score of each trial")
     parser.add_argument("--scores-format", choices=("csv", "kaldi", "wespeaker"), default="csv", help="(default: csv)")
+    add_force(parser)
 
 
 def _evaluate(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
-    result = model.evaluate(*arguments.words, scores=arguments.scores, scores_format=arguments.scores_format)
+    options = {name: getattr(arguments, name) for name in ("scores", "scores_format", "force")}
+    result = model.evaluate(*arguments.words, **options)
     whose = "The run's own test data" if result["own_test_data"] else "Other data"
     lines = [f"{whose}: {result['protocol']['items']:,} items in {result['protocol']['classes']:,} classes"]
+    lines += filter(None, [left_out_in_words(result["left_out"])])
     metrics = result["test"] | {"eer_threshold": result["eer_threshold"]}
     for name, scores in result.get("test_sets", {}).items():
         metrics |= {f"{name}.{key}": value for key, value in scores.items()}

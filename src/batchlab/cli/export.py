@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from batchlab.cli.model_command import Answer, add_model_parser
+from batchlab.cli.model_command import Answer, add_force, add_model_parser
 
 if TYPE_CHECKING:
     from batchlab.inference import TrainedModel
@@ -15,9 +15,18 @@ def add_parser(commands: Any) -> None:
         commands, "export", _export, "write the model as ONNX, checked against torch", "--out faces.onnx"
     )
     parser.add_argument("--out", type=Path, required=True, metavar="F.onnx", help="the file to write")
+    parser.add_argument(
+        "--no-preprocessing",
+        dest="preprocessing",
+        action="store_false",
+        help="leave the run's transform, VAD or crops to whoever uses the file",
+    )
+    add_force(parser)
 
 
 def _export(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
-    difference = model.export(arguments.out)
-    answer = {"out": str(arguments.out), "largest_difference": difference}
-    return answer, [f"Saved {arguments.out}. onnxruntime's embeddings differ from torch's by at most {difference:.1e}."]
+    difference = model.export(arguments.out, preprocessing=arguments.preprocessing, force=arguments.force)
+    return {"out": str(arguments.out), "largest_difference": difference}, [
+        f"Saved {arguments.out}. onnxruntime's embeddings differ from torch's by at most {difference:.1e}.",
+        "Its metadata says how to frame or align its inputs, and what else the run does to items and scores.",
+    ]

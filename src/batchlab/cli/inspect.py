@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from batchlab.cli.model_command import add_force
+
 
 def add_parser(commands: Any) -> None:
     parser = commands.add_parser(
@@ -14,10 +16,11 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument("words", nargs="*", metavar="KEY=VALUE", help="the settings of `batchlab train`")
     parser.add_argument("--config-dir", type=Path, metavar="DIR", help="your own config files, samplers included")
+    add_force(parser)
     parser.set_defaults(handler=_inspect)
 
 
 def _inspect(arguments: argparse.Namespace) -> None:
     from batchlab.sweeps.inspection import inspect_samplers
 
-    inspect_samplers(arguments.words, arguments.config_dir)
+    inspect_samplers(arguments.words, arguments.config_dir, arguments.force)

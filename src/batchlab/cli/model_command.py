@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from batchlab.errors import Note
 from batchlab.system.machine import import_quickly
 
 if TYPE_CHECKING:
@@ -37,19 +38,24 @@ def add_model_parser(commands: Any, name: str, command: Command, summary: str, e
     return parser
 
 
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace files that this command did not write")
+
+
 def add_threshold(parser: argparse.ArgumentParser, far: str) -> None:
     either = parser.add_mutually_exclusive_group()
-    either.add_argument("--far", type=float, metavar="RATE", help=f"{far} (default: the equal error rate)")
+    either.add_argument("--far", type=float, metavar="RATE", help=far)
     either.add_argument("--threshold", type=float, metavar="SCORE", help="in place of a fitted one")
 
 
 def _answer(command: Command, arguments: argparse.Namespace) -> None:
     """Only the answer goes to standard output."""
-    remarks: list[str] = []
+    remarks: dict[str, list[str]] = {"warnings": [], "notes": []}
 
-    def remark(message: Warning | str, *_: Any, **__: Any) -> None:
-        remarks.append(str(message))
-        print(f"warning: {message}", file=sys.stderr)
+    def remark(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        kind = "note" if issubclass(category, Note) else "warning"
+        remarks[f"{kind}s"].append(str(message))
+        print(f"{kind}: {message}", file=sys.stderr)
 
     import_quickly("batchlab.inference")
     from batchlab.inference import TrainedModel
@@ -59,5 +65,5 @@ def _answer(command: Command, arguments: argparse.Namespace) -> None:
         inputs = arguments.align, arguments.detector, arguments.channel
         model = TrainedModel(arguments.run, arguments.device, arguments.trust, *inputs)
         answer, lines = command(model, arguments)
-    text = json.dumps(answer | {"warnings": remarks}, indent=2) if arguments.json else "\n".join(lines)
+    text = json.dumps(answer | remarks, indent=2) if arguments.json else "\n".join(lines)
     print(text.encode(encoding := sys.stdout.encoding or "utf-8", "backslashreplace").decode(encoding))

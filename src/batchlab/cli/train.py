@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from batchlab.cli.model_command import add_force
 from batchlab.config.compose import config_groups
 from batchlab.sweeps.launching import launch
 from batchlab.sweeps.reporting import with_a_report
@@ -28,6 +29,7 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument("words", nargs="*", metavar="KEY=VALUE", help="settings to change")
     parser.add_argument("-m", "--multirun", action="store_true", help="run every combination of KEY=A,B,C")
+    add_force(parser)
     parser.set_defaults(handler=_train)
 
 

@@ -16,7 +16,7 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument("a", metavar="A", help="a file")
     parser.add_argument("b", metavar="B", help="another")
-    add_threshold(parser, "the share of impostor pairs that may be accepted")
+    add_threshold(parser, "the share of impostor pairs that may be accepted (default: the equal error rate)")
 
 
 def _verify(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:

@@ -14,7 +14,7 @@ from batchlab.errors import UserError
 from batchlab.options.checking import check_options, rejects_options
 from batchlab.options.signatures import parameters
 from batchlab.options.wording import as_typed, reworded
-from batchlab.runs.identity import ADDED_SETTINGS
+from batchlab.runs.upgrade import without_implied
 
 SUPPLIED = {
     "dataset": ("validation", "channel_column", "group_columns"),
@@ -53,11 +53,8 @@ class Component:
             raise UserError(f"{key}._target_ is missing. Name a class, such as {key}._target_=my_module.MyClass.")
         target = locate(key, options.pop("_target_"))
         choice, (known, takes_others) = choice or target.__name__, parameters(target)
-        options = {
-            name: value
-            for name, value in options.items()
-            if name in known or (f"{key}.{name}", value) not in ADDED_SETTINGS.items()
-        }
+        in_use = without_implied({f"{key}.{name}": value for name, value in options.items()})
+        options = {name: value for name, value in options.items() if name in known or f"{key}.{name}" in in_use}
         for name, default in common_defaults().get(key, {}).items():
             if name in options and name not in known and not takes_others:
                 raise UserError(f"{key}={choice} has no use for {key}.{name}. Use {key}.{name}={as_typed(default)}.")

@@ -1,5 +1,6 @@
 """Composing the config with Hydra."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -17,6 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from batchlab.errors import UserError
+from batchlab.runs.environment import Environment
 from batchlab.runs.request import Request
 
 
@@ -64,13 +66,17 @@ def compose(overrides: Sequence[str]) -> DictConfig:
 
 
 def plain_values(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
-    """Everything but the `hydra` node, as plain dicts and lists."""
+    """Everything but the `hydra` node, as plain dicts and lists, with defaults for the common keys that it lacks."""
     view = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     try:
         values: Any = OmegaConf.to_container(view, resolve=resolve, throw_on_missing=resolve)
     except OmegaConfBaseException as error:
         cause = str(error).partition("\n")[0]
         raise UserError(f"{error.full_key} has no usable value ({cause}). Set {error.full_key}=VALUE.") from error
+    for key, default in copy.deepcopy(common_defaults()).items():  # A user's copy of config.yaml may be older.
+        section = values.setdefault(key, default)
+        if isinstance(default, dict) and isinstance(section, dict):
+            section |= {name: value for name, value in default.items() if name not in section}
     return values
 
 
@@ -82,9 +88,9 @@ def choices_of(hydra_node: Any) -> dict[str, str]:
 def request_of(hydra_config: DictConfig, hydra_node: Any, data_from_python: bool = False) -> Request:
     overrides, sources = as_written(hydra_node.overrides.task), as_written(hydra_node.runtime.config_sources)
     config_dirs = [source["path"] for source in sources if source["provider"] == "command-line"]
-    return Request(
-        plain_values(hydra_config), choices_of(hydra_node), overrides, config_dirs, str(Path.cwd()), data_from_python
-    )
+    values, choices = plain_values(hydra_config), choices_of(hydra_node)
+    environment = Environment.of(plain_values(hydra_config, resolve=False))
+    return Request(values, choices, overrides, config_dirs, str(Path.cwd()), data_from_python, environment)
 
 
 def config_groups() -> dict[str, list[str]]:

@@ -15,7 +15,7 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from batchlab.config.compose import choice_values, compose, config_groups, plain_values
 from batchlab.errors import UserError, closest
 from batchlab.options.wording import unknown_key
-from batchlab.runs.identity import ADDED_SETTINGS, TEST_SET_KEYS, flatten, is_location
+from batchlab.runs.identity import TEST_SET_KEYS, flatten, is_location
 
 
 def parsed(overrides: Sequence[str]) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def parsed(overrides: Sequence[str]) -> dict[str, Any]:
 
 
 def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-    changed, known = copy.deepcopy(dict(config)), ADDED_SETTINGS | flatten(config)
+    changed, known = copy.deepcopy(dict(config)), flatten(config)
     for key, value in values.items():
         if key not in known:
             raise UserError(unknown_key(key, known))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
+from batchlab.data.class_names import Sameness
 from batchlab.errors import UserError, number_in, positive, whole_number, whole_numbers
 from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.speech import FEWEST_FRAMES
@@ -28,6 +29,10 @@ class RunSettings:
 class DataSettings:
     split: Literal["auto", "classes", "items"]
     split_seed: int
+    split_version: Literal[1, 2]
+    keep_together: Sequence[Literal["recordings", "near_copies"]]
+    ambiguous_labels: Sameness
+    shared_names: Sameness
     validation: float | str | None
     validation_seed: int | None
     cv_folds: int | None
@@ -56,6 +61,12 @@ class DataSettings:
                 raise UserError(f"{name}={{...}} names no class. Write {name}={{_target_:my_module.MyTransform}}.")
         if self.detector is not None and not self.align:
             raise UserError(f"detector={self.detector} is for aligning faces. Use align=true, or detector=null.")
+        if self.split_version == 1 and (
+            len(self.keep_together) < 2 or {self.ambiguous_labels, self.shared_names} != {"ask"}
+        ):
+            raise UserError(
+                "split_version=1 has no use for keep_together, ambiguous_labels or shared_names. Leave them out."
+            )
         _check_test_sets(self.test_set_paths)
 
     @property

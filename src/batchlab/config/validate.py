@@ -22,12 +22,9 @@ from batchlab.errors import UserError, number_in
 from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.options.checking import check_options
 from batchlab.options.wording import reworded, unknown_key
-from batchlab.runs.identity import ADDED_SETTINGS
 from batchlab.runs.request import with_one_budget
 
 Settings = TypeVar("Settings")
-ADDED_SECTIONS = ("large_margin",)
-"""The first release lacked them."""
 
 
 class Config:
@@ -39,9 +36,8 @@ class Config:
     """
 
     def __init__(self, values: Mapping[str, Any], choices: Mapping[str, str], overrides: Sequence[str] = ()) -> None:
-        values = dict(values) | {key: values.get(key, {}) for key in ADDED_SECTIONS}
         _check_sections(values)
-        self._values = _with_defaults(values, common_defaults())
+        self._values = copy.deepcopy(dict(values))
         self._values["trainer"] = with_one_budget(self._values["trainer"], overrides)
         self.choices: Mapping[str, str] = MappingProxyType(dict(choices))
         self.overrides = tuple(overrides)
@@ -97,14 +93,3 @@ def _check_sections(values: Mapping[str, Any]) -> None:
     for key in sections:
         if not isinstance(values.get(key), dict):
             raise UserError(f"{key} is a section and can't be replaced or removed. Set a key in it: {key}.KEY=VALUE.")
-
-
-def _with_defaults(values: Mapping[str, Any], defaults: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """A stored run, or a user's copy of config.yaml, lacks the keys that were added since."""
-    filled = copy.deepcopy(dict(values))
-    for name, default in defaults.items():
-        if isinstance(default, Mapping):
-            filled[name] = _with_defaults(values[name], default, f"{name}.")
-        else:
-            filled.setdefault(name, copy.copy(ADDED_SETTINGS.get(prefix + name, default)))
-    return filled

@@ -1,15 +1,16 @@
 """Labelled items, trials, and the corpus that a dataset gives."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from batchlab.data.source import Kind, Source
 from batchlab.errors import UserError
-from batchlab.labels import encode
+from batchlab.findings import REASONS
+from batchlab.labels import dense, encode
 
 
 class NoDataError(UserError):
@@ -148,6 +149,24 @@ class EvaluationSet(Items):
         return cls(**vars(items), name=name, trials=trials)
 
 
+Reason = Literal["unlabelled", "silent", "copies", "leaks", "trained_on"]
+
+
+class LeftOut(NamedTuple):
+    """Rows of a source that are in no part, and why."""
+
+    reason: Reason
+    source: Source
+    rows: np.ndarray
+
+
+def counts_of(left_out: Iterable[LeftOut]) -> dict[str, int]:
+    counts = dict.fromkeys(REASONS, 0)
+    for reason, _, rows in left_out:
+        counts[reason] += len(rows)
+    return counts
+
+
 @dataclass(frozen=True, eq=False)
 class Corpus:
     """All the items of a dataset, before it is split.
@@ -160,6 +179,9 @@ class Corpus:
         skipped: The paths of files that were left out as unreadable, and why.
         test_sets: Sets to test on, each with a source of its own. The first stands in for a missing test part.
         validation_set: Such a set, in place of a validation part.
+        own_labels: Where classes are called `superclass/label`, the label that the data has for each.
+        recording_names: For each row of the source, a number for its recording's own name, or -1 if it has none.
+        left_out: Items that it had.
     """
 
     items: Items
@@ -170,11 +192,42 @@ class Corpus:
     skipped: Mapping[str, str] = field(default_factory=dict)
     test_sets: Sequence[EvaluationSet] = ()
     validation_set: EvaluationSet | None = None
+    own_labels: Mapping[str, object] = field(default_factory=dict)
+    recording_names: np.ndarray | None = None
+    left_out: Sequence[LeftOut] = ()
 
     @classmethod
     def empty(cls, source: Source) -> "Corpus":
         nothing = np.zeros(0, np.int32)
         return cls(Items(source, nothing, nothing, nothing))
+
+    @property
+    def named_sets(self) -> list[EvaluationSet]:
+        return [items for items in (self.validation_set, *self.test_sets) if items is not None]
+
+    @property
+    def sets(self) -> list[Items]:
+        return [self.items, *self.named_sets]
+
+    @property
+    def given_parts(self) -> np.ndarray:
+        """A copy of `parts`, with every item for training where the data comes undivided."""
+        return np.full(len(self.items), TRAIN) if self.parts is None else self.parts.copy()
+
+    def recordings_by_class(self) -> np.ndarray:
+        """Return each item's recording. A name counts within its class, and an item without one is on its own."""
+        items = self.items
+        names = items.recordings if self.recording_names is None else self.recording_names[items.rows]
+        alone = -1 - np.arange(len(items))
+        return dense(
+            alone if names is None else np.where(names < 0, alone, items.labels.astype(np.int64) << 32 | names)
+        )
+
+    def read_from(self, sources: Mapping[Source, Source]) -> "Corpus":
+        """Return it with each of these sources replaced."""
+        items, *named = (replace(each, source=sources.get(each.source, each.source)) for each in self.sets)
+        validation = named.pop(0) if self.validation_set else None
+        return replace(self, items=items, validation_set=validation, test_sets=named)  # type: ignore[arg-type]
 
     def subset(self, keep: np.ndarray) -> "Corpus":
         """As if only the items of this mask had been there."""

@@ -63,6 +63,8 @@ class Media(Kind):
     usual_suffix: str
     transform_skips_cache = False
     """Whether `load` needs more of an item than `decode` keeps."""
+    hash_length = 0
+    """The float16 values of a `perceptual_hash`."""
 
     @property
     @abstractmethod
@@ -90,6 +92,10 @@ class Media(Kind):
         """Given what `decode` made, or the bytes of that."""
         return False
 
+    def perceptual_hash(self, decoded: np.ndarray) -> bytes:
+        """Return what an item has in common with its near copies, given the same as `is_silent`."""
+        return b""
+
 
 class EncodedSource(Source):
     """A row may be a file, a record in a container or a span of a recording.
@@ -109,10 +115,6 @@ class EncodedSource(Source):
     @abstractmethod
     def keys(self, rows: np.ndarray) -> np.ndarray:
         """For each row, `KEY_BYTES` that change whenever its content may have."""
-
-    def location(self, row: int) -> str:
-        """Where the user finds the item."""
-        return self.name(row)
 
     def decode(self, row: int) -> np.ndarray:
         return self.kind.decode(self.content(row))

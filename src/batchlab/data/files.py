@@ -3,10 +3,11 @@
 import hashlib
 import os
 import warnings
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,11 @@ from batchlab.data.encoded import KEY_BYTES, EncodedSource, Media
 from batchlab.data.listing import list_files, nfc
 from batchlab.data.source import spread_rows
 from batchlab.errors import first_few
-from batchlab.labels import text_array
+from batchlab.labels import encode, text_array
 
 Listing = Sequence[tuple[Path, Sequence[str]]]
 """For each root folder, the paths below it."""
+FINGERPRINTED_BYTES = 1 << 20
 STAMP = np.dtype([("key", f"S{KEY_BYTES}"), ("size", "<i8")])
 
 
@@ -82,6 +84,48 @@ class FileSource(EncodedSource):
             yield root, self._names[start:end].tolist()
 
 
+class FileParts(FileSource):
+    """Rows that are parts of files. `files` names a file once for each, and `parts` says where each lies in it."""
+
+    file_numbers: np.ndarray
+
+    def __init__(self, files: Listing, kind: Media, parts: np.ndarray) -> None:
+        super().__init__(files, kind)
+        self._parts = parts
+        self.file_numbers = encode([f"{root}/{name}" for root, names in files for name in names])[1]
+
+    @abstractmethod
+    def suffix(self, row: int) -> str:
+        """What follows the file's name in the item's."""
+
+    def name(self, row: int) -> str:
+        return super().name(row) + self.suffix(row)
+
+    def item_listing(self) -> Listing:
+        names = map(self.name, range(len(self)))
+        return [(root, list(islice(names, len(files)))) for root, files in self.listing()]
+
+    def location(self, row: int) -> str:
+        return super().location(row) + self.suffix(row)
+
+    def keys(self, rows: np.ndarray) -> np.ndarray:
+        pairs = zip(super().keys(rows).tolist(), self._parts[rows], strict=True)
+        digests = [hashlib.blake2b(key + part.tobytes(), digest_size=KEY_BYTES).digest() for key, part in pairs]
+        return np.array(digests, f"S{KEY_BYTES}")
+
+    def fingerprint(self, rows: np.ndarray) -> bytes:
+        digest = hashlib.sha256(ascii([nfc(self.name(row)) for row in rows.tolist()]).encode())
+        digest.update(self._stamps["size"][rows].tobytes())
+        for path in dict.fromkeys(self.path(rows[place]) for place in spread_rows(len(rows))):
+            with suppress(OSError), path.open("rb") as file:
+                digest.update(file.read(FINGERPRINTED_BYTES))
+        return digest.digest()
+
+    def whole_files(self, rows: np.ndarray) -> tuple[FileSource, np.ndarray]:
+        firsts = np.unique(self.file_numbers[rows], return_index=True)[1]
+        return FileSource(self.listing(), self.kind), rows[np.sort(firsts)]
+
+
 def _stamps_below(root: Path, names: list[bytes]) -> Iterator[tuple[bytes, int]]:
     prefix = os.fsencode(root / "_")[:-1]  # Making a Path takes several times as long as the system call.
     begun = hashlib.blake2b(prefix, digest_size=KEY_BYTES)
@@ -111,8 +155,8 @@ def find_files(root: Path, kind: Media, pattern: str | None = None) -> list[str]
     names = [name for name in names if name not in awkward or name.rpartition(".")[0] not in converted]
     if unread := [name for name in names if name.lower().endswith(kind.unread_suffixes)]:
         warnings.warn(
-            f"Left out files of {root} in a format that is not read: {first_few(unread)}. "
-            f"Convert them to {kind.usual_suffix.upper()}.",
+            f"Left out files in a format that is not read: {len(unread):,}. Convert them to "
+            f"{kind.usual_suffix.upper()}.\n  In {root}: {first_few(unread)}",
             stacklevel=2,
         )
     return [name for name in names if name.lower().endswith(kind.suffixes)]

@@ -1,5 +1,6 @@
 """Where items' contents come from, and what kind of data they are."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -8,6 +9,21 @@ import numpy as np
 import torch
 
 KindName = Literal["images", "audio", "vectors"]
+
+
+SILENT = np.uint64(1)
+"""In place of the digest of a clip that tells nothing of a speaker."""
+
+
+class Digests(NamedTuple):
+    """For each row of a source: 64 bits of its decoded values, or 0 if it was not read.
+
+    Pictures have a `perceptual` hash too, and rows that are whole files 64 bits of the `files`' own bytes.
+    """
+
+    exact: np.ndarray
+    perceptual: np.ndarray | None = None
+    files: np.ndarray | None = None
 
 
 class Clips(NamedTuple):
@@ -70,6 +86,8 @@ class Source(ABC):
     """Whether `load` may draw from the global random generators."""
     columns: Mapping[str, np.ndarray] = {}
     """What its list says of each row, for error rates by group."""
+    file_numbers: np.ndarray | None = None
+    """Each row's file, where a row may be a part of one."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -86,6 +104,10 @@ class Source(ABC):
         """What the user knows the item by."""
         return f"item {row}"
 
+    def location(self, row: int) -> str:
+        """Where the user finds the item."""
+        return self.name(row)
+
     def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor | Clips:
         return self.collate([self.kind.to_tensor(self.load(row)) for row in rows.tolist()], rows, draws)
 
@@ -100,3 +122,8 @@ class Source(ABC):
 def spread_rows(count: int, about: int = 100) -> range:
     """Evenly spaced rows, for a fingerprint or an estimate that can't afford to read them all."""
     return range(0, count, max(1, count // about))
+
+
+def digest_of(values: np.ndarray) -> bytes:
+    """Return 8 bytes that tell an item's decoded values from any other's."""
+    return hashlib.sha256(np.ascontiguousarray(values).data).digest()[:8]

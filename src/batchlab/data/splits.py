@@ -2,26 +2,54 @@
 
 import hashlib
 import json
-import re
-import unicodedata
+import logging
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
-from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, EvaluationSet, Items, Trials
-from batchlab.data.source import Kind, Source
+from batchlab.data import leaks
+from batchlab.data.class_names import Sameness
+from batchlab.data.contents import Contents
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, EvaluationSet, Items, LeftOut, Trials, counts_of
+from batchlab.data.holding_out import Draws, ValidationDraw
+from batchlab.data.inventory import Inventory
+from batchlab.data.source import SILENT, Kind, Source
+from batchlab.data.training_record import TrainingRecord
 from batchlab.errors import UserError, first_few
-from batchlab.samplers.arrays import stable_order, starts_of
-from batchlab.seeding import Purpose, stream
+from batchlab.findings import REASONS
+
+log = logging.getLogger(__name__)
 
 SplitKind = Literal["classes", "items"]
 FEW_CLASSES = 20
 """Below this many classes, too few could be held out to say much, so `auto` splits the items."""
+FEWEST_TO_SPLIT = 6
+"""Two classes for each part."""
 MANY_ITEMS = 200_000
+LEFT_OUT = 3
+"""In a fingerprint, the part of a held-out item that is not scored."""
+
+
+@dataclass(frozen=True)
+class Safeguards:
+    """What keeps a split from leaking. Without them, a corpus is split as batchlab 0.1 split it.
+
+    Args:
+        contents: Without them, no copies are known.
+        keeps_recordings: A recording, and a file that several items are cut from, stay in one part.
+        shared_names: Whether classes of two origins are the same, where they share a name such as `7`.
+        trained: What the model was trained on before.
+    """
+
+    contents: Contents | None = None
+    keeps_recordings: bool = True
+    shared_names: Sameness = "ask"
+    trained: TrainingRecord = field(default_factory=TrainingRecord)
 
 
 @dataclass(frozen=True)
@@ -31,6 +59,8 @@ class Splits:
     Args:
         shared_fingerprint: Where the validation part was drawn from the training data, one that all draws share.
         own_kind: The dataset's, where `test` is not from it.
+        left_out_trials: The number of trials of its lists that are not scored.
+        training: The digests of the training classes and items.
     """
 
     by: SplitKind
@@ -42,6 +72,9 @@ class Splits:
     test_sets: Sequence[EvaluationSet] = ()
     shared_fingerprint: str | None = None
     own_kind: Kind | None = None
+    left_out: Sequence[LeftOut] = ()
+    left_out_trials: int = 0
+    training: TrainingRecord = field(default_factory=TrainingRecord)
 
     @property
     def kind(self) -> Kind:
@@ -55,7 +88,8 @@ class Splits:
         parts = {"train": self.train, "validation": self.validation, "test": self.test}
         sizes = {name: {"items": len(part), "classes": len(part.classes)} for name, part in parts.items() if part}
         fingerprints = {"fingerprint": self.fingerprint, "shared_fingerprint": self.shared_fingerprint}
-        return fingerprints | {"split": self.by, "sizes": sizes, "skipped": len(self.skipped)}
+        left_out = counts_of(self.left_out) | {"trials": self.left_out_trials}
+        return fingerprints | {"split": self.by, "sizes": sizes, "skipped": len(self.skipped), "left_out": left_out}
 
     def read_from(self, sources: Mapping[Source, Source]) -> "Splits":
         """With each of these sources replaced."""
@@ -65,15 +99,8 @@ class Splits:
             return items and replace(items, source=sources.get(items.source, items.source))
 
         parts = {name: moved(getattr(self, name)) for name in ("train", "validation", "test")}
-        return replace(self, test_sets=list(map(moved, self.test_sets)), **parts)
-
-
-class ValidationDraw(NamedTuple):
-    """Another validation part than the one that `split_seed` gives: drawn with `seed`, or one `fold` of `folds`."""
-
-    seed: int | None = None
-    folds: int | None = None
-    fold: int = 0
+        left_out = [each._replace(source=sources.get(each.source, each.source)) for each in self.left_out]
+        return replace(self, test_sets=list(map(moved, self.test_sets)), left_out=left_out, **parts)
 
 
 def split_corpus(
@@ -83,79 +110,196 @@ def split_corpus(
     validation: float = 0.15,
     test: float = 0.2,
     draw: ValidationDraw = ValidationDraw(),  # noqa: B008
+    safeguards: Safeguards | None = Safeguards(),
 ) -> Splits:
-    """Hold out whatever the corpus does not bring itself.
+    """Hold out whatever the corpus does not bring itself, and leave out what would leak.
 
     Args:
         split: `classes` holds out whole classes. `items` holds out the same share of every class.
         validation: The share of what is left after the test data. 0 for none.
         test: The share of all the data.
     """
-    items = corpus.items
-    parts = np.full(len(items), TRAIN) if corpus.parts is None else corpus.parts.copy()
-    by = _choose(corpus, parts) if split == "auto" else split
+    parts, by = corpus.given_parts, split_kind(corpus, split)
     if by == "items" and corpus.conventional:
         parts[:] = TRAIN
+    table = _inventory(corpus, parts, safeguards)
+    if split == "auto" and by == "items" and not parts.any() and _has_one_recording_a_class(table):
+        by = "classes"
 
-    hold_out = _hold_out_classes if by == "classes" else _hold_out_items
+    with _counting_what_is_left_out(table):
+        barred = _guard(table, by, safeguards) if safeguards else np.zeros(len(table), bool)
+        draws = Draws(table, by == "classes", barred, split_seed, by_name=safeguards is not None)
+        draws_validation = validation > 0 and not table.of_part(VALIDATION).any()
+        if test > 0 and table.of_part(TRAIN).any() and TEST not in table.parts:
+            table.parts[draws.share(TEST, test, then=validation * draws_validation)] = TEST
+        if safeguards:
+            leaks.leave_out_shared_items(table, by == "classes")
+        shared = _draw_validation(draws, validation * (draws_validation and table.of_part(TRAIN).any()), draw)
+        if safeguards:
+            leaks.leave_out_shared_items(table, by == "classes")
+        if safeguards and by == "items":  # A class may have lost its last training item as a copy of another's.
+            drawn = np.r_[table.parts[: len(parts)] != parts, np.zeros(len(table) - len(parts), bool)]
+            table.leave_out(drawn & ~table.classes_with(table.of_part(TRAIN))[table.labels], "leaks")
 
-    def with_part(part: int, choose: Callable[..., np.ndarray], *seed: int) -> np.ndarray:
-        pool, drawn = np.flatnonzero(parts == TRAIN), parts.copy()
-        drawn[pool[choose(items.labels[pool], rng=stream(split_seed, Purpose.SPLIT, part, *seed))]] = part
-        return drawn
+        splits = _splits(table, by, safeguards is not None)
+        if TRAIN in parts and splits.train is None:
+            raise UserError("No item is left to train on. Give training data that is not in the held-out data too.")
+        if VALIDATION in table.parts and splits.validation is None:
+            raise UserError("No item is left to validate on. Give other items, or use validation=0.15 to draw some.")
+        for scored in splits.held_out:
+            check_scorable(by if scored.source is corpus.items.source else "classes", scored, splits.train)
+    for name, part in (("validation", VALIDATION), ("test", TEST)):
+        if part not in parts and (count := table.of_part(part)[: len(parts)].sum()) > MANY_ITEMS:
+            log.info(
+                f"The {name} part has {count:,} items, and each is ranked against all the others, which is slow. "
+                f"dataset.{name}=0.002 would hold out less."
+            )
+    of_parts = _fingerprints(corpus)
+    shared_fingerprint = None if shared is None else of_parts(shared)
+    return replace(splits, fingerprint=of_parts(_recorded_parts(table)), shared_fingerprint=shared_fingerprint)
 
-    if test > 0 and TRAIN in parts and TEST not in parts and not corpus.test_sets:
-        parts = with_part(TEST, partial(hold_out, share=test, option="test"))
-    shared = None
-    if validation > 0 and TRAIN in parts and VALIDATION not in parts:
-        choose = partial(hold_out, share=validation, option="validation")
-        # The usual draw stands for all, so that runs from before `validation_seed` are compared with the others.
-        shared = with_part(VALIDATION, choose) if draw.folds is None else np.where(parts == TRAIN, -draw.folds, parts)
+
+def split_for_testing(corpus: Corpus, by: SplitKind, safeguards: Safeguards) -> Splits:
+    """Return the splits of a corpus that is only to be scored, by a model which is trained already."""
+    table = _inventory(corpus, corpus.given_parts, safeguards)
+    with _counting_what_is_left_out(table):
+        _guard(table, by, safeguards)
+        splits = _splits(table, by, guarded=True)
+        for scored in splits.held_out if by == "classes" else splits.test_sets:
+            check_scorable("classes", scored, None)
+    return splits
+
+
+def _inventory(corpus: Corpus, parts: np.ndarray, safeguards: Safeguards | None) -> Inventory:
+    contents = (safeguards and safeguards.contents) or Contents.unknown(sum(map(len, corpus.sets)))
+    return Inventory(corpus, parts, contents, safeguards is not None and safeguards.keeps_recordings)
+
+
+def _guard(table: Inventory, by: SplitKind, safeguards: Safeguards) -> np.ndarray:
+    """Clean the parts that came with the data. Returns the items that can't be held out."""
+    leaks.leave_out_silence_and_repeats(table)
+    trained = np.zeros(len(table), bool)
+    if safeguards.trained:
+        trained = leaks.trained_on(table, safeguards.trained, safeguards.shared_names, by == "classes")
+        table.leave_out(trained & (table.parts != TRAIN), "trained_on")
+    if by == "classes":
+        leaks.leave_out_shared_classes(table, safeguards.shared_names)
+    leaks.leave_out_shared_items(table, by == "classes")
+    return trained
+
+
+def _draw_validation(draws: Draws, share: float, draw: ValidationDraw) -> np.ndarray | None:
+    """Returns each item's part in a split that stands for all the draws, if they can differ."""
+    table, seed = draws.table, [] if draw.seed is None else [draw.seed]
+    if not share:
         if draw.folds is not None:
-            choose = partial(_fold_of_classes, by=by, folds=draw.folds, fold=draw.fold)
-        parts = with_part(VALIDATION, choose, *([] if draw.seed is None else [draw.seed]))
-    elif draw.folds is not None:
-        raise UserError(
-            f"cv_folds={draw.folds} takes the validation data from the training data, and here that is given, or "
-            "there is none. Use cv_folds=null, or validation=0.15 on data without a validation part."
-        )
-    elif draw.seed is not None:
-        warnings.warn("dataset.validation_seed changes nothing: no validation part is drawn here.", stacklevel=2)
+            raise UserError(
+                f"cv_folds={draw.folds} takes the validation data from the training data, and here that is given, or "
+                "there is none. Use cv_folds=null, or validation=0.15 on data without a validation part."
+            )
+        if draw.seed is not None:
+            log.info("dataset.validation_seed changes nothing: no validation part is drawn here.")
+        return None
+    before = _recorded_parts(table)
+    if draw.folds is None:
+        # The usual draw stands for all, so that runs without a `validation_seed` are compared with the others.
+        if not (usual := draws.share(VALIDATION, share)).any():
+            return None
+        drawn = draws.share(VALIDATION, share, *seed) if seed else usual
+        shared = None if draws.leaves_no_choice(drawn) else np.where(usual[: len(before)], VALIDATION, before)
+    else:
+        drawn, shared = draws.fold(draw.folds, draw.fold, *seed), np.where(before == TRAIN, -draw.folds, before)
+    table.parts[drawn] = VALIDATION
+    return shared
 
-    if TEST not in parts and not corpus.test_sets:
+
+def _recorded_parts(table: Inventory) -> np.ndarray:
+    """What is left out of training is not among them, so that a model can be scored without reading that part."""
+    return np.where(table.kept | (table.parts == TRAIN), table.parts, LEFT_OUT)[: len(table.corpus.items)].astype(int)
+
+
+def _splits(table: Inventory, by: SplitKind, guarded: bool) -> Splits:
+    corpus = table.corpus
+    held_out = table.held_out(partial(_as_scored, table, by) if guarded else lambda items, _: items)
+    lost = 0
+    for key, trials in [*corpus.trials.items(), *((each, each.trials) for each in corpus.named_sets)]:
+        left = held_out[key].trials if key in held_out else None
+        if trials is not None and left is not None and (missing := len(trials.left) - len(left.left)):
+            lost += missing
+            if not len(left.left):
+                del held_out[key]
+                continue
+            warnings.warn(
+                f"{missing:,} of the {len(trials.left):,} {held_out[key].name} trials would leak, and are left out. "
+                "The scores don't compare with those of the whole list.",
+                stacklevel=2,
+            )
+    if TEST not in table.parts:
         raise UserError(
             "All the data is for validation, and none is left to test on. Add more, or use validation=none."
         )
-    train = items.subset(parts == TRAIN) if TRAIN in parts else None
-    held_out = {}
-    for part, name in ((VALIDATION, "validation"), (TEST, "test")):
-        if part in parts:
-            held_out[part] = EvaluationSet.of(items.subset(parts == part), name, corpus.trials.get(part))
-            check_scorable(by, held_out[part], train)
-            if corpus.parts is None or part not in corpus.parts:
-                _warn_if_huge(held_out[part])
-    given = [
-        held_out[part] for part in held_out if by == "classes" and corpus.parts is not None and part in corpus.parts
-    ]
-    for scored in corpus.test_sets:
-        check_scorable("classes", scored, train)
-    if train is not None:
-        for scored in (*given, *corpus.test_sets):
-            warn_of_overlap(scored, train.classes.tolist(), corpus.known_as)
-    of_parts = _fingerprints(corpus)
-    held = held_out.get(VALIDATION, corpus.validation_set), held_out.get(TEST) or corpus.test_sets[0]
-    shared_fingerprint = None if shared is None else of_parts(shared)
-    own_kind = None if TEST in held_out else items.source.kind
-    return Splits(by, train, *held, of_parts(parts), corpus.skipped, corpus.test_sets, shared_fingerprint, own_kind)
+    if any(key not in held_out for key in (*corpus.test_sets, *[TEST] * (TEST in table.parts[: len(corpus.items)]))):
+        raise UserError("Nothing of the test data is left to score. Give items that the model has not met.")
+
+    test_sets, train = [held_out[each] for each in corpus.test_sets], table.of_part(TRAIN)
+    classes, digests = table.classes_with(train), np.r_[table.digests[train], table.file_digests[train]]
+    return Splits(
+        by=by,
+        train=table.train(),
+        validation=held_out.get(VALIDATION, held_out.get(corpus.validation_set)),
+        test=held_out.get(TEST) or test_sets[0],
+        fingerprint="",
+        skipped=corpus.skipped,
+        test_sets=test_sets,
+        own_kind=None if TEST in held_out else corpus.items.source.kind,
+        left_out=table.left_out,
+        left_out_trials=lost,
+        training=TrainingRecord(
+            np.union1d(table.names[classes], table.real_names[classes]), digests[(digests != 0) & (digests != SILENT)]
+        ),
+    )
 
 
-def _warn_if_huge(drawn: EvaluationSet) -> None:
-    if len(drawn) > MANY_ITEMS:
-        warnings.warn(
-            f"The {drawn.name} part has {len(drawn):,} items, and each is ranked against all the others, which is "
-            f"slow. Hold out less, such as dataset.{drawn.name}=0.002.",
-            stacklevel=3,
+def _as_scored(table: Inventory, by: SplitKind, items: EvaluationSet, rows: np.ndarray) -> EvaluationSet:
+    """With the recordings within which no pair counts as a match. Copies and the spans of one file are such too."""
+    items, mask = leaks.without_self_trials(items, table.copies[rows]), np.zeros(len(table), bool)
+    mask[rows] = True
+    recordings, copies = (table.count_by_class(groups, mask) for groups in (table.recordings, table.copies_in_class))
+    if by == "classes" and items.roles is None and recordings.max() < 2 <= copies.max():
+        if items.trials is None:
+            warnings.warn(
+                f"No {items.name} class has two recordings, so the scores tell how well items match within one. "
+                "Expect worse between recordings.",
+                stacklevel=2,
+            )
+        return replace(items, recordings=table.copies_in_class[rows] if copies.sum() < len(rows) else None)
+    if items.recordings is None and recordings.sum() == len(rows):
+        return items
+    if by == "classes" and items.trials is None and copies.max() < 2 <= items.class_sizes.max():
+        raise UserError(
+            f"The items of each {items.name} class are copies of each other. Add others. If they are not, use "
+            "keep_together=[recordings]."
         )
+    return replace(items, recordings=table.recordings[rows])
+
+
+@contextmanager
+def _counting_what_is_left_out(table: Inventory) -> Iterator[None]:
+    """It may be why too little data remains."""
+    try:
+        yield
+    except UserError as error:
+        counts = {reason: count for reason, count in counts_of(table.left_out).items() if count}
+        if not counts:
+            raise
+        listed = "".join(f"\n  {count:,} {REASONS[reason]}" for reason, count in counts.items())
+        ways_out = {
+            "leaks": "If the parts share only names, use shared_names=different for classes, or "
+            "keep_together=[near_copies] for recordings.",
+            "trained_on": "If the classes share only their names with those, use shared_names=different.",
+        }
+        hints = "".join(f"\n{way_out}" for reason, way_out in ways_out.items() if reason in counts)
+        raise UserError(f"{error} These items were left out:{listed}{hints}") from error
 
 
 def _fingerprints(corpus: Corpus) -> Callable[[np.ndarray], str]:
@@ -176,16 +320,11 @@ def _fingerprints(corpus: Corpus) -> Callable[[np.ndarray], str]:
     return lambda parts: hashlib.sha256(head + parts.astype("<i4").tobytes() + tail).hexdigest()[:16]
 
 
-def pick_per_class(labels: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A mask that picks `counts[c]` random items of each class `c`, or all that it has."""
-    order = rng.permutation(len(labels))
-    order = order[stable_order(labels[order])]
-    place = np.empty(len(labels), dtype=np.int64)
-    place[order] = np.arange(len(labels)) - starts_of(np.bincount(labels))[labels[order]]
-    return place < counts[labels]
-
-
-def _choose(corpus: Corpus, parts: np.ndarray) -> SplitKind:
+def split_kind(corpus: Corpus, split: SplitKind | Literal["auto"]) -> SplitKind:
+    """Return what `split` stands for, as far as the labels tell."""
+    if split != "auto":
+        return split
+    parts = corpus.given_parts
     if TEST in corpus.trials or (corpus.test_sets and TEST not in parts):
         return "classes"
     items = corpus.items
@@ -195,42 +334,10 @@ def _choose(corpus: Corpus, parts: np.ndarray) -> SplitKind:
     return "items" if len(items.classes) < FEW_CLASSES else "classes"
 
 
-def _hold_out_classes(labels: np.ndarray, share: float, option: str, rng: np.random.Generator) -> np.ndarray:
-    sizes = np.bincount(labels)
-    # A class of one item has no pair to score, so it is of more use in training.
-    candidates = np.flatnonzero(sizes >= 2)
-    count = max(2, round(share * len(candidates)))
-    if count > len(candidates) or np.count_nonzero(sizes) - count < 2:
-        none = ", or validation=none" if option == "validation" else ""
-        raise UserError(
-            f"{option}={share} holds out {count} classes and leaves at least 2 to train on, but there are only "
-            f"{np.count_nonzero(sizes)}, {len(candidates)} of them with 2 items or more. "
-            f"Use split=items{none}, or add data."
-        )
-    return np.isin(labels, rng.choice(candidates, count, replace=False))
-
-
-def _fold_of_classes(labels: np.ndarray, by: SplitKind, folds: int, fold: int, rng: np.random.Generator) -> np.ndarray:
-    if by != "classes":
-        raise UserError(
-            f"cv_folds={folds} holds out whole classes. Use split=classes, or vary validation_seed=0 instead."
-        )
-    candidates = np.flatnonzero(np.bincount(labels) >= 2)
-    if len(candidates) < 2 * folds:
-        raise UserError(
-            f"cv_folds={folds} needs {2 * folds} training classes of 2 items or more, and there are {len(candidates)}. "
-            "Use fewer folds, or add data."
-        )
-    return np.isin(labels, np.array_split(rng.permutation(candidates), folds)[fold])
-
-
-def _hold_out_items(labels: np.ndarray, share: float, option: str, rng: np.random.Generator) -> np.ndarray:
-    sizes = np.bincount(labels)
-    counts = np.minimum(np.maximum(np.round(share * sizes), 1), sizes - 1)
-    if counts.max() < 1:
-        way_out = "Use validation=none, or add" if option == "validation" else "Add"
-        raise UserError(f"No class has an item to spare for {option}={share}. {way_out} items to the classes.")
-    return pick_per_class(labels, counts, rng)
+def _has_one_recording_a_class(table: Inventory) -> bool:
+    """Its items then can't be split, though a class has several."""
+    units, copies = (table.count_by_class(groups, table.kept) for groups in (table.units, table.copies_in_class))
+    return bool(units.max() < 2 and (copies > 1).sum() >= FEWEST_TO_SPLIT)
 
 
 def check_scorable(by: SplitKind, scored: EvaluationSet, train: Items | None) -> None:
@@ -248,20 +355,4 @@ def check_scorable(by: SplitKind, scored: EvaluationSet, train: Items | None) ->
         raise UserError(
             f"The {scored.name} data has {len(scored.classes)} classes and at most {scored.class_sizes.max()} items "
             "in one. Scoring needs at least 2 classes, and 2 items in one of them: add some."
-        )
-
-
-def warn_of_overlap(scored: EvaluationSet, training_classes: Iterable[object], known_as: Mapping[str, str]) -> None:
-    def spelling(label: object) -> str:
-        """The same for `José_Díaz` and `jose diaz`."""
-        plain = unicodedata.normalize("NFKD", known_as.get(str(label), str(label))).casefold()
-        return re.sub(r"[\s_.-]+", " ", re.sub("[\u0300-\u036f]", "", plain)).strip()
-
-    trained = set(map(spelling, training_classes))
-    if seen := [label for label in scored.classes.tolist() if spelling(label) in trained]:
-        warnings.warn(
-            f"{len(seen):,} of the {len(scored.classes):,} {scored.name} classes have the name of a training class "
-            f"({first_few(seen)}). If they are the same, {scored.name} data leaks into training, and its scores are "
-            "optimistic. This compares names only, so it misses a person who is in both under two names.",
-            stacklevel=3,
         )

@@ -144,5 +144,5 @@ def _check_finite(embeddings: torch.Tensor, items: Items) -> None:
         names = first_few(items.source.name(row) for row in items.rows[bad].tolist())
         raise NotFiniteError(
             f"The embeddings of {bad.sum():,} of the {len(bad):,} items hold NaN or infinity, or overflow, so their "
-            f"scores would be NaN: {names}. Check the weights and those inputs, or train with a lower optimizer.lr."
+            f"scores would be NaN. Check the weights and those inputs, or train with a lower optimizer.lr.\n  {names}"
         )

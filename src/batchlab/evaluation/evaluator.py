@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from batchlab.data.corpus import EvaluationSet, Items, Trials
-from batchlab.data.splits import pick_per_class
+from batchlab.data.draws import pick_per_class
 from batchlab.errors import UserError
 from batchlab.evaluation.classification import (
     CLASSIFICATION_KEYS,
@@ -17,6 +17,7 @@ from batchlab.evaluation.classification import (
 )
 from batchlab.evaluation.few_shot import Episodes, draw_episodes, few_shot_key, interval
 from batchlab.evaluation.mistakes import Mistakes, mistakes_among, mistakes_in
+from batchlab.evaluation.neighbours import matches_apart
 from batchlab.evaluation.open_set import OpenSet, open_set_keys
 from batchlab.evaluation.reference import Reference
 from batchlab.evaluation.resampling import FEWEST_CLASSES, Ratio, bootstrap
@@ -79,22 +80,31 @@ class Evaluator:
 
         held_out = items if isinstance(items, EvaluationSet) else EvaluationSet.of(items, "held-out")
         self.trials, self._flip, self._groups = trials, held_out.flip, groups or {}
-        self.verifier = verifier = Verifier(held_out, trials, settings, seed, folds)
-        has_classes = verifier.labels is not None and verifier.templates is None
+        self._recordings = items.recordings if settings.across_recordings else None
+        has_targets = True
+        if self._recordings is not None and not matches_apart(items.labels, self._recordings).any():
+            # Where the other recordings are in training, these items are still classified. Elsewhere this is all.
+            self._recordings, has_targets = None, not classify
+        self.verifier = verifier = Verifier(held_out, trials, settings, seed, folds, has_targets)
+        has_classes = has_targets and verifier.labels is not None and verifier.templates is None
         self._retrieves = has_classes and 1 < len(items.classes) < len(items)
 
-        self._roles = None if items.roles is None or (items.roles.all() and items.recordings is None) else items.roles
+        self._roles = (
+            None
+            if not has_targets or items.roles is None or (items.roles.all() and items.recordings is None)
+            else items.roles
+        )
         if self._roles is not None and not matches_in_gallery(items.labels, self._roles, items.recordings).any():
             raise UserError("No query has a match in the gallery, outside its own recording. Check those columns.")
-        self._episodes = _episodes(items, settings, seed) if self._retrieves else {}
-        self._open_set = OpenSet(items, settings.gallery_size, seed) if settings.fpir and self._retrieves else None
+        self._episodes = _episodes(items, self._recordings, settings, seed) if self._retrieves else {}
+        self.open_set = OpenSet(items, settings.gallery_size, seed) if settings.fpir and self._retrieves else None
 
     @property
     def keys(self) -> list[str]:
-        """The metrics that are single numbers."""
+        """The metrics that are single numbers, and that there is data enough for."""
         keys = list(CLASSIFICATION_KEYS) if self._classify else []
         keys += retrieval_keys(self._settings.recall_at) if self._retrieves else []
-        keys += self.verifier.keys + (open_set_keys(self._settings.fpir) if self._open_set else [])
+        keys += self.verifier.keys + (open_set_keys(self.open_set.measurable(self._settings)) if self.open_set else [])
         return list(dict.fromkeys([*keys, *self._episodes, *["map"] * (self._retrieves and self._roles is not None)]))
 
     @property
@@ -135,10 +145,11 @@ class Evaluator:
             metrics |= {name: ratio.value for name, ratio in retrieval.items()}
         if scores is not None:
             metrics |= self.verifier.metrics(scores)
-        if (open_set := self._open_set) is not None:
+        if (open_set := self.open_set) is not None:
             cohort = None if reference is None else reference.means
             score = CrossScorer(embeddings[open_set.gallery], cohort, settings.as_norm)
             metrics |= open_set.metrics(lambda rows: score(embeddings[rows]), settings.fpir)
+            metrics |= dict.fromkeys(key for key in open_set_keys(settings.fpir) if key not in self.keys)
         for key, episodes in self._episodes.items():
             answers = episodes.answers(unit)
             ratios[key] = episodes.by_class(answers, items.labels)
@@ -162,7 +173,8 @@ class Evaluator:
             reference, sides = measured.reference, verifier.items_of_sides
             embeddings = embed(self.items) - (0 if reference is None else reference.centre)
             scores = self._scores(embeddings, sides[verifier.pairs.left], sides[verifier.pairs.right], reference)
-        return Calibration.of(scores, targets, verifier.enrols and enrolled)
+        classes = None if verifier.labels is None else len(self.items.classes)
+        return Calibration.of(scores, targets, verifier.weights, classes, verifier.enrols and enrolled)
 
     def mistakes(self, measured: Measured) -> Mistakes | None:
         """The worst of the trials, or else of all pairs, whether or not they are in the sample that is scored."""
@@ -180,12 +192,12 @@ class Evaluator:
             false_accepts, misses = (rates.round(9).tolist() for rates in curve.rates())
             detail["det"] = {"false_accepts": false_accepts, "misses": misses}
         if verifier.labels is not None and (classes := int(verifier.labels.max()) + 1) >= FEWEST_CLASSES:
-            far, prior = verifier.settings.far, verifier.settings.target_prior
+            far, prior = verifier.far, verifier.settings.target_prior
             detail["bootstrap"] = bootstrap(classes, measured.ratios, curve, far, prior, self._seed)
         return detail
 
     def describe(self) -> dict[str, Any]:
-        settings = self._settings
+        settings = self.verifier.settings
         description: dict[str, Any] = {
             "items": len(self.items),
             "classes": len(self.items.classes),
@@ -208,8 +220,10 @@ class Evaluator:
             description |= dict(zip(("queries", "gallery"), self._roles.sum(axis=0).tolist(), strict=True))
         if self._episodes:
             description |= {"episodes": settings.episodes}
-        if self._open_set is not None:
-            description |= {"open_set": self._open_set.describe()}
+        if self._recordings is not None and self._retrieves and self._roles is None:
+            description |= {"matches_cross_recordings": True}
+        if self.open_set is not None:
+            description |= {"open_set": self.open_set.describe()}
         if self._classify:
             description |= {"classifier": "nearest class mean"}
         return description | self.verifier.describe()
@@ -230,21 +244,23 @@ class Evaluator:
         if targets.all() or not targets.any():
             return None
         score = CrossScorer(embed(train)[chosen] - reference.centre, reference.means, self._settings.as_norm)
-        return Calibration.of(score(embed(self.items) - reference.centre).ravel(), targets)
+        return Calibration.of(score(embed(self.items) - reference.centre).ravel(), targets, classes=len(train.classes))
 
     def _retrieval(self, unit: torch.Tensor) -> dict[str, Ratio]:
         items, recall_at = self.items, self._settings.recall_at
         if self._roles is None:
-            return retrieval_by_class(unit, items.labels, recall_at)
+            return retrieval_by_class(unit, items.labels, recall_at, self._recordings)
         return gallery_retrieval_by_class(unit, items.labels, self._roles, items.recordings, recall_at)
 
 
-def _episodes(items: Items, settings: EvaluationSettings, seed: int) -> dict[str, Episodes]:
+def _episodes(
+    items: Items, recordings: np.ndarray | None, settings: EvaluationSettings, seed: int
+) -> dict[str, Episodes]:
     """By metric, those that the items can fill."""
     groupings = [None] if items.superclasses is None else [None, items.superclasses]
     found = {}
     for ways, shots, superclasses in product(settings.ways, settings.shots, groupings):
-        if drawn := draw_episodes(items.labels, superclasses, ways, shots, settings.episodes, seed):
+        if drawn := draw_episodes(items.labels, superclasses, ways, shots, settings.episodes, seed, recordings):
             found[few_shot_key(ways, shots, superclasses is not None)] = drawn
     return found
 

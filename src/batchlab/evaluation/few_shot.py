@@ -9,6 +9,7 @@ import torch
 from torch.nn import functional as F
 
 from batchlab.errors import UserError, whole_number
+from batchlab.evaluation.neighbours import matches_apart
 from batchlab.evaluation.resampling import Ratio
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.labels import Labels, encode
@@ -70,14 +71,24 @@ class Episodes:
 
 
 def draw_episodes(
-    labels: np.ndarray, superclasses: np.ndarray | None, ways: int, shots: int, episodes: int, seed: int
+    labels: np.ndarray,
+    superclasses: np.ndarray | None,
+    ways: int,
+    shots: int,
+    episodes: int,
+    seed: int,
+    recordings: np.ndarray | None = None,
 ) -> Episodes | None:
-    """None where the data can't fill one. With `superclasses`, each that can is drawn equally often."""
+    """None where the data can't fill one. With `superclasses`, each that can is drawn equally often.
+
+    With `recordings`, a query's examples are from other ones than its own.
+    """
     whole_number("ways", ways, 2)
     whole_number("shots", shots)
     whole_number("episodes", episodes, 2)
     sizes, order = np.bincount(labels), stable_order(labels)
-    starts, classes = starts_of(sizes), np.flatnonzero(sizes > shots)
+    asks = (sizes[labels] - 1 if recordings is None else matches_apart(labels, recordings)) >= shots
+    starts, classes = starts_of(sizes), np.unique(labels[asks])
     groups = np.zeros(len(classes), int) if superclasses is None else superclasses[order[starts[classes]]]
     classes, members = classes[stable_order(groups)], np.bincount(groups)
     if not (members >= ways).any():
@@ -85,6 +96,8 @@ def draw_episodes(
     rng = stream(seed, Purpose.EPISODES, ways, shots, superclasses is not None)
     group = np.resize(rng.permutation(np.flatnonzero(members >= ways)), episodes)
     chosen = classes[starts_of(members)[group, None] + _distinct(members[group], ways, rng)]
+    if recordings is not None:
+        return Episodes(_across_recordings(chosen, labels, recordings, asks, shots, rng))
     return Episodes(order[starts[chosen][..., None] + _distinct(sizes[chosen], shots + 1, rng)].astype(np.int64))
 
 
@@ -101,6 +114,26 @@ def few_shot_key(ways: int, shots: int, within: bool) -> str:
 def too_few(ways: int, shots: int, within: bool) -> str:
     where = "no superclass has so many" if within else "there are fewer"
     return f"{ways}-way {shots}-shot needs {ways} classes of {shots + 1} items or more, and {where}."
+
+
+def _across_recordings(
+    chosen: np.ndarray,
+    labels: np.ndarray,
+    recordings: np.ndarray,
+    asks: np.ndarray,
+    shots: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """For each chosen class, a query among the items that can ask, and its examples from the other recordings."""
+    keys = labels.astype(np.int64) << 32 | recordings
+    order = keys.argsort(kind="stable")
+    asking, counts = order[asks[order]], np.bincount(labels[asks])
+    queries = asking[starts_of(counts)[chosen] + rng.integers(counts[chosen])]
+    first, end = (keys[order].searchsorted(keys[queries], side) for side in ("left", "right"))
+    sizes = np.bincount(labels)
+    places = starts_of(sizes)[chosen][..., None] + _distinct(sizes[chosen] - (end - first), shots, rng)
+    places += np.where(places >= first[..., None], (end - first)[..., None], 0)
+    return np.concatenate([queries[..., None], order[places]], axis=-1)
 
 
 def _distinct(limits: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

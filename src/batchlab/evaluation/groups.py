@@ -81,8 +81,8 @@ def _intervals(
     if len(present) < FEWEST_CLASSES:
         return {"classes": len(present)}
     numbers = present.searchsorted(labels).clip(max=len(present) - 1)
-    curves = [ErrorCurve.of(scores, pairs, numbers, at) for at in (None, np.array([threshold, -np.inf]))]
-    curve, point = (each.balanced() if settings.balance_classes else each for each in curves)
+    balance = pairs.class_weights(labels) if settings.balance_classes else None
+    curve, point = (ErrorCurve.of(scores, pairs, numbers, at, balance) for at in (None, np.array([threshold, -np.inf])))
 
     def under(weights: np.ndarray) -> np.ndarray:
         whole = curve.metrics_under(weights, [], settings.target_prior)

@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 
+from batchlab.labels import dense
 from batchlab.samplers.arrays import starts_of
 
 TILE_SCORES = 1 << 24
@@ -25,10 +26,23 @@ Rankings = Iterator[tuple[np.ndarray, np.ndarray]]
 """Blocks of queries, and [queries, ranks] which is true where the item at that rank is a match."""
 
 
-def rankings(unit: torch.Tensor, sizes: np.ndarray, deepest: int) -> Rankings:
-    """For every item that has R > 0 matches: right for its first R ranks, and for its first match up to `deepest`."""
+def matches_apart(labels: np.ndarray, recordings: np.ndarray) -> np.ndarray:
+    """Return R for each item: how many of its class are from other recordings."""
+    groups = dense(labels.astype(np.int64) << 32 | recordings)
+    return np.bincount(labels)[labels] - np.bincount(groups)[groups]
+
+
+def rankings(
+    unit: torch.Tensor, sizes: np.ndarray, recordings: np.ndarray, relevant: np.ndarray, deepest: int
+) -> Rankings:
+    """For every item that has R > 0 matches: right for its first R ranks, and for its first match up to `deepest`.
+
+    Args:
+        recordings: The items of a query's class that share its number are not ranked, and so neither is the query.
+        relevant: Each item's R.
+    """
     short = max(int(sizes.max()) - 1, deepest) <= SHORT_LIST
-    return _by_symmetry(unit, sizes, deepest) if short else _by_rows(unit, sizes, deepest)
+    return (_by_symmetry if short else _by_rows)(unit, sizes, recordings, relevant, deepest)
 
 
 def hits_among(cosines: np.ndarray, matches: np.ndarray, ignored: np.ndarray, depth: int) -> np.ndarray:
@@ -36,10 +50,12 @@ def hits_among(cosines: np.ndarray, matches: np.ndarray, ignored: np.ndarray, de
     return _largest(np.where(ignored, np.iinfo(np.int32).min + 1, _keys(cosines) - matches), depth) & 1 == 0
 
 
-def _by_rows(unit: torch.Tensor, sizes: np.ndarray, deepest: int) -> Rankings:
+def _by_rows(
+    unit: torch.Tensor, sizes: np.ndarray, recordings: np.ndarray, relevant: np.ndarray, deepest: int
+) -> Rankings:
     """A few queries at a time against all items, for when a list for every item would not fit in memory."""
     start, size = starts_of(sizes).repeat(sizes), sizes.repeat(sizes)
-    asking, height = np.flatnonzero(size > 1), max(1, TILE_SCORES // len(unit))
+    asking, height = np.flatnonzero(relevant), max(1, TILE_SCORES // len(unit))
     tile = torch.empty(min(height, len(asking)), len(unit))
     for first in range(0, len(asking), height):
         queries = asking[first : first + height]
@@ -50,15 +66,18 @@ def _by_rows(unit: torch.Tensor, sizes: np.ndarray, deepest: int) -> Rankings:
         hits, new_class = [], np.flatnonzero(np.diff(start[queries])) + 1
         cuts = np.union1d(new_class, np.arange(0, len(queries), max(1, KEYS_AT_A_TIME // len(unit))))[1:]
         for own, keys in zip(np.split(queries, cuts), map(_keys, np.split(cosines.numpy(), cuts)), strict=True):
-            keys[:, start[own[0]] : start[own[0]] + size[own[0]]] -= 1
-            keys[np.arange(len(own)), own] = np.iinfo(np.int32).min + 1
+            members = slice(start[own[0]], start[own[0]] + size[own[0]])
+            keys[:, members] -= 1
+            np.copyto(keys[:, members], np.iinfo(np.int32).min + 1, where=recordings[own, None] == recordings[members])
             hits.append(_largest(keys, depth) & 1 == 0)
         yield queries, np.concatenate(hits)
 
 
-def _by_symmetry(unit: torch.Tensor, sizes: np.ndarray, deepest: int) -> Rankings:
+def _by_symmetry(
+    unit: torch.Tensor, sizes: np.ndarray, recordings: np.ndarray, relevant: np.ndarray, deepest: int
+) -> Rankings:
     """Every item keeps a short list, so a tile serves its columns as well as its rows, and half the work is saved."""
-    starts, lists = starts_of(sizes), _Lists(sizes, deepest)
+    starts, lists = starts_of(sizes), _Lists(sizes, recordings, relevant, deepest)
     edges = np.unique(np.r_[starts[starts.searchsorted(np.arange(0, len(unit), BAND), side="right") - 1], len(unit)])
     bands = [slice(*ends) for ends in pairwise(edges.tolist())]  # No class is cut.
     side = -(-int(np.diff(edges).max()) // RUN) * RUN
@@ -83,8 +102,9 @@ def _by_symmetry(unit: torch.Tensor, sizes: np.ndarray, deepest: int) -> Ranking
 class _Lists:
     """Each item's cosines with its matches and with the nearest impostors so far, best first."""
 
-    def __init__(self, sizes: np.ndarray, deepest: int) -> None:
-        self._start, self._relevant = starts_of(sizes).repeat(sizes), sizes.repeat(sizes) - 1
+    def __init__(self, sizes: np.ndarray, recordings: np.ndarray, relevant: np.ndarray, deepest: int) -> None:
+        self._start, self._size = starts_of(sizes).repeat(sizes), sizes.repeat(sizes)
+        self._recordings, self._relevant = recordings, relevant
         self._deepest, self._depth = deepest, max(int(sizes.max()) - 1, deepest)
         self._matches = np.full((len(self._start), sizes.max()), NOTHING, np.float32)
         self._impostors = np.full((len(self._start), self._depth), NOTHING, np.float32)
@@ -93,11 +113,9 @@ class _Lists:
     def begin(self, band: slice, cosines: np.ndarray) -> None:
         """With the band against itself, where all its matches are."""
         itself, places = np.arange(len(cosines))[:, None], np.arange(self._matches.shape[1])
-        own_class = np.where(
-            places <= self._relevant[band, None], self._start[band, None] - band.start + places, itself
-        )
-        cosines[itself, itself] = NOTHING
-        self._matches[band] = _largest(cosines[itself, own_class], len(places))
+        own_class = np.where(places < self._size[band, None], self._start[band, None] - band.start + places, itself)
+        beside = self._recordings[band][own_class] == self._recordings[band, None]
+        self._matches[band] = _largest(np.where(beside, np.float32(NOTHING), cosines[itself, own_class]), len(places))
         cosines[itself, own_class] = NOTHING
         self._impostors[band, : len(cosines)] = _largest(cosines, self._depth)
         self._raise_floor(itself[:, 0] + band.start)

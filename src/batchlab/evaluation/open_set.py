@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from batchlab.data.corpus import Items
-from batchlab.data.splits import pick_per_class
+from batchlab.data.draws import pick_per_class
 from batchlab.evaluation.neighbours import TILE_SCORES
+from batchlab.evaluation.settings import EvaluationSettings
+from batchlab.evaluation.verification import measurable
 from batchlab.seeding import Purpose, stream
 
 
@@ -51,6 +53,10 @@ class OpenSet:
             rejected = strangers[min(math.floor(round(rate * len(strangers), 6)), len(strangers) - 1)]
             metrics[key] = float((own > np.maximum(others, rejected))[self._known].mean())
         return metrics
+
+    def measurable(self, settings: EvaluationSettings) -> list[float]:
+        """Return the shares of strangers that there are strangers enough for."""
+        return measurable(settings.fpir, len(self.probes), settings.min_false_accepts)
 
     def describe(self) -> dict[str, int]:
         return {"enrolled": len(self.gallery), "known": int(self._known.sum()), "strangers": len(self.probes)}

@@ -23,6 +23,10 @@ class Pairs:
     targets: np.ndarray
     origin: dict[str, Any]
 
+    @property
+    def impostors(self) -> int:
+        return len(self.targets) - int(np.count_nonzero(self.targets))
+
     def class_weights(self, labels: np.ndarray) -> np.ndarray:
         """For each pair, a weight that makes an error rate the mean of the classes' own.
 
@@ -35,7 +39,7 @@ class Pairs:
         return weights
 
     def describe(self) -> dict[str, Any]:
-        return self.origin | {"target_pairs": int(self.targets.sum()), "impostor_pairs": int((~self.targets).sum())}
+        return self.origin | {"target_pairs": int(self.targets.sum()), "impostor_pairs": self.impostors}
 
 
 def choose_pairs(

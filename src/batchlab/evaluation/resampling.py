@@ -52,12 +52,20 @@ class ErrorCurve:
 
     @classmethod
     def of(
-        cls, scores: np.ndarray, pairs: Pairs, labels: np.ndarray, thresholds: np.ndarray | None = None
+        cls,
+        scores: np.ndarray,
+        pairs: Pairs,
+        labels: np.ndarray,
+        thresholds: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
     ) -> "ErrorCurve":
-        """The last of any `thresholds` that are given has to accept every pair."""
+        """The last of any `thresholds` that are given has to accept every pair.
+
+        With the pairs' `weights` by class, it is the mean of the classes' own curves.
+        """
         if thresholds is None:
             # Even in the logarithm of each kind of error, since the operating points are in the tails.
-            own, others = sorted_by_kind(scores, pairs.targets)
+            own, others = (side.scores for side in sorted_by_kind(scores, pairs.targets, weights))
             picks = [
                 side[np.geomspace(1, len(side), THRESHOLDS_A_SIDE).astype(int) - 1] for side in (own, others[::-1])
             ]
@@ -71,10 +79,8 @@ class ErrorCurve:
             return np.reshape(sum(counts), shape).cumsum(axis=1, dtype=float)
 
         hits, impostors = accepted(pairs.targets, pairs.left), accepted(~pairs.targets, pairs.left, pairs.right)
-        return cls(Ratio(impostors, impostors[:, -1]), Ratio(hits[:, -1:] - hits, hits[:, -1]))
-
-    def balanced(self) -> "ErrorCurve":
-        return ErrorCurve(self.false_accepts.balanced(), self.misses.balanced())
+        rates = Ratio(impostors, impostors[:, -1]), Ratio(hits[:, -1:] - hits, hits[:, -1])
+        return cls(*(rate if weights is None else rate.balanced() for rate in rates))
 
     def rates(self) -> tuple[np.ndarray, np.ndarray]:
         once = np.ones((1, len(self.misses.counts)))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from batchlab.errors import UserError, whole_number
-from batchlab.evaluation.neighbours import TILE_SCORES, Rankings, hits_among, rankings
+from batchlab.evaluation.neighbours import TILE_SCORES, Rankings, hits_among, matches_apart, rankings
 from batchlab.evaluation.resampling import Ratio
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.labels import JUNK, Labels, encode, label_array
@@ -62,8 +62,10 @@ def reid_metrics(
     }
 
 
-def retrieval_by_class(embeddings: Any, labels: Labels, recall_at: Sequence[int]) -> dict[str, Ratio]:
-    """Each metric as its sum over a class's queries, and their number."""
+def retrieval_by_class(
+    embeddings: Any, labels: Labels, recall_at: Sequence[int], recordings: np.ndarray | None = None
+) -> dict[str, Ratio]:
+    """Each metric as its sum over a class's queries, and their number. A query's own recording has no match."""
     index = ClassIndex.of(labels)
     order = torch.from_numpy(index.members.astype(np.int64))
     unit = unit_vectors(embeddings, len(order))[order]
@@ -71,8 +73,9 @@ def retrieval_by_class(embeddings: Any, labels: Labels, recall_at: Sequence[int]
         raise UserError("No class has two items, so there is nothing to retrieve. Add items to the classes.")
 
     classes = index.codes[index.members]
-    ranked = rankings(unit, index.sizes, _deepest(recall_at))
-    return _by_class(ranked, classes, index.sizes[classes] - 1, recall_at)
+    own = np.arange(len(classes)) if recordings is None else recordings[index.members]
+    relevant = index.sizes[classes] - 1 if recordings is None else matches_apart(classes, own)
+    return _by_class(rankings(unit, index.sizes, own, relevant, _deepest(recall_at)), classes, relevant, recall_at)
 
 
 def gallery_retrieval_by_class(

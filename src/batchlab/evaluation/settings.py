@@ -19,7 +19,9 @@ class EvaluationSettings:
     target_prior: float
     eer: Literal["interpolated", "closest"]
     max_pairs: int
-    balance_classes: bool
+    balance_classes: bool | Literal["auto"]
+    across_recordings: bool
+    min_false_accepts: int
     crops: int | None
     crop_frames: int
     subtract_mean: bool
@@ -41,6 +43,7 @@ class EvaluationSettings:
             minimum=2, max_pairs=self.max_pairs, as_norm=self.as_norm, folds=self.folds, episodes=self.episodes
         )
         whole_numbers(minimum=FEWEST_FRAMES, crop_frames=self.crop_frames)
+        whole_numbers(minimum=0, min_false_accepts=self.min_false_accepts)
         whole_numbers(minimum=2, gallery_size=self.gallery_size)
         if not all(0 < rate < 1 for rate in self.fpir):
             raise UserError(f"fpir={list(self.fpir)} must lie between 0 and 1, such as fpir=[0.01].")

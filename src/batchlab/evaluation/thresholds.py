@@ -1,14 +1,13 @@
 """Where to draw the line between the same and different, from the scores of validation pairs."""
 
 import math
-import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from batchlab.evaluation.calibration import LinearCalibration
-from batchlab.evaluation.verification import corners_of, equal_error_rate, sorted_by_kind
+from batchlab.evaluation.verification import Sorted, corners_of, equal_error_rate, sorted_by_kind
 
 FEWEST_FALSE_ACCEPTS = 10
 """A rate that rests on fewer is out by a third or more."""
@@ -19,17 +18,27 @@ class Calibration:
     """The scores of each kind of pair, in ascending order. A score that reaches a threshold is accepted.
 
     Args:
+        classes: How many the pairs are among, where that is known.
         enrolled: One side of each pair is a model of several items.
     """
 
     targets: np.ndarray
     impostors: np.ndarray
+    classes: int | None = None
     enrolled: bool = False
     _fitted: dict[float, LinearCalibration] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, scores: np.ndarray, targets: np.ndarray, enrolled: bool = False) -> "Calibration":
-        return cls(*sorted_by_kind(scores, targets), enrolled)
+    def of(
+        cls,
+        scores: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray | None = None,
+        classes: int | None = None,
+        enrolled: bool = False,
+    ) -> "Calibration":
+        own, others = sorted_by_kind(scores, targets, weights)
+        return cls(own.evenly_weighted(), others.evenly_weighted(), classes, enrolled)
 
     def to_llrs(self, prior: float) -> LinearCalibration:
         if prior not in self._fitted:
@@ -45,7 +54,7 @@ class Calibration:
 
     @cached_property
     def eer(self) -> float:
-        return equal_error_rate(*corners_of(self.targets, self.impostors))
+        return equal_error_rate(*corners_of(Sorted(self.targets), Sorted(self.impostors)))
 
     def at_equal_error(self) -> float:
         """Midway between the two scores where the rates are closest."""
@@ -65,11 +74,42 @@ class Calibration:
         above = [scores[scores > rejected][:1] for scores in (self.targets, self.impostors)]
         return (float(rejected) + float(min(np.concatenate(above), default=rejected + 1e-4))) / 2
 
-    def warn_if_too_small(self, far: float, wanted: str) -> None:
-        if far * len(self.impostors) < FEWEST_FALSE_ACCEPTS:
-            warnings.warn(
-                f"The data that thresholds were fitted on is too small for {wanted}: it has {len(self.impostors):,} "
-                f"impostor pairs, and that takes about {math.ceil(FEWEST_FALSE_ACCEPTS / far):,}. The true rate may be "
-                "far higher. Fit them on more, with batchlab calibrate.",
-                stacklevel=4,
-            )
+    @property
+    def independent_pairs(self) -> int:
+        """The impostor pairs of two classes score much alike, so together they count as one."""
+        count = len(self.impostors)
+        return count if self.classes is None else min(count, math.comb(self.classes, 2))
+
+    @property
+    def lowest_far(self) -> float:
+        """The lowest false accept rate that can be read off these pairs."""
+        return min(1, FEWEST_FALSE_ACCEPTS / self.independent_pairs)
+
+    def safe_threshold(self, far: float) -> float:
+        """As `at_false_accept_rate`, but below the `lowest_far` it is extrapolated so as to accept too few.
+
+        The highest scores are given an exponential tail, which falls off more slowly than real ones do, and is widened
+        by the doubt in its scale. Cosines go through Fisher's transformation, which keeps the threshold below 1.
+        """
+        observed = self.at_false_accept_rate(far)
+        if far >= self.lowest_far:
+            return observed
+        scores = self.impostors.astype(float)
+        if are_cosines := scores[0] > -1.001 and 0 < max(scores[-1], self.targets[-1]) < 1.001:
+            scores = np.arctanh(scores.clip(-0.999999, 0.999999))
+        share = min(0.5, self.lowest_far if self.classes else math.sqrt(self.lowest_far))
+        tail = scores[-max(2, round(share * len(scores))) :]
+        scale = (tail - tail[0]).mean() * (1 + 1 / min(FEWEST_FALSE_ACCEPTS, share * self.independent_pairs))
+        threshold = tail[0] + scale * math.log(share / far)
+        return max(observed, math.tanh(threshold) if are_cosines else float(threshold))
+
+    def shortage(self, far: float, wanted: str) -> str | None:
+        """Return a message on the data that this rate would take, if there is less."""
+        if far >= self.lowest_far:
+            return None
+        pairs, among = math.ceil(FEWEST_FALSE_ACCEPTS / far), f" among {self.classes:,} classes" if self.classes else ""
+        return (
+            f"The threshold errs toward rejecting, as the data that it was fitted on is too small for {wanted}. It has "
+            f"{len(self.impostors):,} impostor pairs{among}, and that takes {pairs:,} among about "
+            f"{math.ceil(math.sqrt(2 * pairs)) + 1:,} classes. batchlab calibrate fits it on more."
+        )

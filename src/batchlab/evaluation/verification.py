@@ -1,7 +1,7 @@
 """How well scores tell pairs of one class from pairs of two."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -19,7 +19,8 @@ def verification_metrics(
     target_prior: float = 0.05,
     eer: EERConvention = "interpolated",
     weights: Any = None,
-) -> dict[str, float]:
+    min_false_accepts: int = 1,
+) -> dict[str, Any]:
     """EER, minDCF, and the true accept rate at each false accept rate.
 
     A TAR is the best that some threshold reaches without passing its FAR.
@@ -30,6 +31,7 @@ def verification_metrics(
         eer: `interpolated` is where the straight lines between the ROC's points cross the diagonal. `closest` is the
             larger of the two error rates, at the point where they are closest.
         weights: How much each pair counts among those of its kind. By default all count the same.
+        min_false_accepts: A TAR is None where its FAR stands for fewer of these impostor pairs.
     """
     check_operating_points(far, target_prior)
     one_of("eer", eer, get_args(EERConvention))
@@ -40,7 +42,15 @@ def verification_metrics(
         min_dcf(false_accepts, misses, target_prior),
         *tars,
     ]
-    return dict(zip(verification_keys(far), map(float, values), strict=True))
+    shown = verification_keys(measurable(far, int((as_array(targets) == 0).sum()), min_false_accepts))
+    return {
+        key: float(value) if key in shown else None for key, value in zip(verification_keys(far), values, strict=True)
+    }
+
+
+def measurable(rates: Sequence[float], trials: int, fewest: int) -> list[float]:
+    """Return the error rates that stand for at least `fewest` of so many trials. A rate of 0 asks for no error."""
+    return [rate for rate in rates if rate == 0 or round(rate * trials, 6) >= fewest]
 
 
 def equal_error_rate(
@@ -80,34 +90,79 @@ def error_rates(scores: Any, targets: Any, weights: Any = None) -> tuple[np.ndar
         hits = np.r_[0, np.cumsum(targets[order])][accepted]
         errors = accepted - hits
     else:
-        if (weights := as_array(weights)).shape != scores.shape or not (np.isfinite(weights) & (weights > 0)).all():
-            raise UserError(f"There are {len(scores)} scores, and {weights.shape} weights. Give each one above 0.")
+        weights = _checked_weights(weights, scores)
         hits, errors = (np.r_[0, np.cumsum((weights * kind)[order])][accepted] for kind in (targets, ~targets))
     return errors / errors[-1], (hits[-1] - hits) / hits[-1]
 
 
 def corners(scores: Any, targets: Any, weights: Any = None) -> tuple[np.ndarray, np.ndarray]:
     """The curve of `error_rates`, which may lack the points within a run of impostors. Those are most of them."""
-    if weights is not None:
-        return error_rates(scores, targets, weights)
-    return corners_of(*sorted_by_kind(*checked_scores(scores, targets)))
+    scores, targets = checked_scores(scores, targets)
+    return corners_of(*sorted_by_kind(scores, targets, None if weights is None else _checked_weights(weights, scores)))
 
 
-def sorted_by_kind(scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The scores of the targets, and of the impostors. A job's metrics, curve and calibration all ask for the same."""
-    key = scores.dtype.str, scores.tobytes(), targets.tobytes()
-    return remembered("sorted scores", key, lambda: (np.sort(scores[targets]), np.sort(scores[~targets])), most=1)
+class Sorted(NamedTuple):
+    """The `scores` of one kind of pair in ascending order and, if they are weighted, the weight `below` each place."""
+
+    scores: np.ndarray
+    below: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, scores: np.ndarray, weights: np.ndarray | None) -> "Sorted":
+        if weights is None or weights.min() == weights.max():
+            return cls(np.sort(scores))
+        order = _ascending(scores)
+        return cls(scores[order], np.r_[0, weights[order].cumsum()])
+
+    def share_below(self, places: np.ndarray) -> np.ndarray:
+        return places / len(self.scores) if self.below is None else self.below[places] / self.below[-1]
+
+    def share_from(self, places: np.ndarray) -> np.ndarray:
+        return (len(self.scores) - places) / len(self.scores) if self.below is None else 1 - self.share_below(places)
+
+    def evenly_weighted(self) -> np.ndarray:
+        """Return as many scores, taken at even steps of the weight, so that each stands for the same share."""
+        if self.below is None:
+            return self.scores
+        return self.scores.repeat(np.diff(np.round(self.below * (len(self.scores) / self.below[-1])).astype(int)))
 
 
-def corners_of(own: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def sorted_by_kind(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None) -> tuple[Sorted, Sorted]:
+    """The targets, and the impostors. A job's metrics, curve and calibration all ask for the same."""
+
+    def side(kind: np.ndarray) -> Sorted:
+        return Sorted.of(scores[kind], None if weights is None else weights[kind])
+
+    key = scores.dtype.str, scores.tobytes(), targets.tobytes(), None if weights is None else weights.tobytes()
+    return remembered("sorted scores", key, lambda: (side(targets), side(~targets)), most=1)
+
+
+def corners_of(targets: Sorted, impostors: Sorted) -> tuple[np.ndarray, np.ndarray]:
     """`corners`, from what `sorted_by_kind` gives."""
+    own, others = targets.scores, impostors.scores
     firsts = np.flatnonzero(np.r_[True, own[1:] != own[:-1]])
     # At each target's score, and just above it.
     missed = np.column_stack([firsts, np.r_[firsts[1:], len(own)]]).ravel()
     rejected = np.column_stack([others.searchsorted(own[firsts], side) for side in ("left", "right")]).ravel()
     missed, rejected = np.r_[0, missed, len(own)][::-1], np.r_[0, rejected, len(others)][::-1]
     distinct = np.r_[True, np.diff(missed + rejected) != 0]
-    return (len(others) - rejected[distinct]) / len(others), missed[distinct] / len(own)
+    return impostors.share_from(rejected[distinct]), targets.share_below(missed[distinct])
+
+
+def _ascending(scores: np.ndarray) -> np.ndarray:
+    """`argsort`. For float32 it is several times as fast to sort integers that hold the score and then its place."""
+    if scores.dtype != np.float32:
+        return scores.argsort()
+    bits = scores.view(np.int32)
+    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32 | np.arange(len(scores))
+    keys.sort()
+    return keys & 0xFFFFFFFF
+
+
+def _checked_weights(weights: Any, scores: np.ndarray) -> np.ndarray:
+    if (weights := as_array(weights)).shape != scores.shape or not (np.isfinite(weights) & (weights > 0)).all():
+        raise UserError(f"There are {len(scores)} scores, and {weights.shape} weights. Give each one above 0.")
+    return weights
 
 
 def _are_flags(values: np.ndarray) -> bool:

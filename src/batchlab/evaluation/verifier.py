@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,40 +18,50 @@ from batchlab.evaluation.pairs import Pairs, choose_pairs
 from batchlab.evaluation.resampling import ErrorCurve
 from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.evaluation.thresholds import Calibration
-from batchlab.evaluation.verification import check_operating_points, verification_keys, verification_metrics
+from batchlab.evaluation.verification import check_operating_points, measurable, verification_keys, verification_metrics
 from batchlab.system.memo import remembered
 
 Metrics = dict[str, Any]
 TEMPLATE_FARS = (1e-4, 1e-5)
 """IJB's operating points, which templates get where they have the impostor pairs for them."""
-DOMINANT_SHARE, DOMINANT_FACTOR = 0.2, 4
-"""A class dominates if it has this share of the target pairs, and so many times an even share."""
 
 
 class Verifier:
     """A side of a pair is an item, or else a template. Without pairs of both kinds, `pairs` is None.
 
+    Args:
+        has_targets: False where no two of the items may count as a match.
+
     Attributes:
+        settings: With `balance_classes` decided for these pairs.
         items_of_sides: Each side's item, or one of its items.
         labels: Each side's class, unless the trials do not bear the classes out.
     """
 
     def __init__(
-        self, items: EvaluationSet, trials: Trials | None, settings: EvaluationSettings, seed: int, folds: int | None
+        self,
+        items: EvaluationSet,
+        trials: Trials | None,
+        settings: EvaluationSettings,
+        seed: int,
+        folds: int | None,
+        has_targets: bool = True,
     ) -> None:
         check_operating_points(settings.far, settings.target_prior)
+        if settings.balance_classes == "auto":
+            settings = replace(settings, balance_classes=trials is None)
         self._items, self.trials, self.settings, self._seed, self._folds = items, trials, settings, seed, folds
         self.templates = None if trials is None else trials.templates
         self.items_of_sides = np.arange(len(items)) if self.templates is None else self.templates.first_items
         self._grid = items.threshold_grid and not settings.as_norm  # It is one of distances.
-        self.pairs, self.labels = self._pairs_and_labels()
+        self.pairs, self.labels = self._pairs_and_labels(has_targets)
         if self.pairs is not None and settings.balance_classes and self.labels is None:
             raise UserError(
                 f"balance_classes=true needs classes, and the {items.name} trials have none that agree with their "
                 "labels. Use balance_classes=false."
             )
         if self.pairs is not None and self.templates is not None and not self.templates.enrolled:
-            reached = [far for far in TEMPLATE_FARS if far * (~self.pairs.targets).sum() >= 1]
+            reached = measurable(TEMPLATE_FARS, self.pairs.impostors, 1)
             self.settings = replace(settings, far=list(dict.fromkeys([*settings.far, *reached])))
         if folds is not None:
             if trials is None or trials.targets is None:
@@ -61,27 +71,29 @@ class Verifier:
 
     @property
     def keys(self) -> list[str]:
-        return ([] if self.pairs is None else verification_keys(self.settings.far)) + ["pair_accuracy"] * bool(
-            self._folds
-        )
+        return ([] if self.pairs is None else verification_keys(self.far)) + ["pair_accuracy"] * bool(self._folds)
+
+    @property
+    def far(self) -> list[float]:
+        """The false accept rates that there are impostor pairs enough for."""
+        impostors = 0 if self.pairs is None else self.pairs.impostors
+        return measurable(self.settings.far, impostors, self.settings.min_false_accepts)
 
     @property
     def enrols(self) -> bool:
         return self.templates is not None and self.templates.enrolled
 
-    def dominant_class(self) -> tuple[str, float] | None:
-        """One that all but decides the metrics, and its share of the target pairs."""
-        if self.pairs is None or self.settings.balance_classes or self.labels is None:
+    @cached_property
+    def weights(self) -> np.ndarray | None:
+        """Each pair's, where the classes weigh the same."""
+        if self.pairs is None or self.labels is None or not self.settings.balance_classes:
             return None
-        counts = np.bincount(self.labels[self.pairs.left[self.pairs.targets]])
-        share = counts.max() / counts.sum()
-        dominates = share >= max(DOMINANT_SHARE, DOMINANT_FACTOR / np.count_nonzero(counts))
-        return (str(self._items.classes[counts.argmax()]), float(share)) if dominates else None
+        return remembered("pair weights", self.pairs, partial(self.pairs.class_weights, self.labels), most=4)
 
     def metrics(self, scores: np.ndarray) -> Metrics:
         settings, metrics = self.settings, dict[str, Any]()
         if self.pairs is not None:
-            options = settings.far, settings.target_prior, settings.eer, self._weights()
+            options = settings.far, settings.target_prior, settings.eer, self.weights, settings.min_false_accepts
             metrics |= verification_metrics(scores, self.pairs.targets, *options)
         if self._folds and self.trials is not None and self.trials.targets is not None:
             metrics |= _over_folds(scores, self.trials.targets, self._folds, self._grid)
@@ -95,7 +107,7 @@ class Verifier:
             return {}
         settings, metrics = self.settings, dict[str, Any]()
         if calibration is None:
-            metrics["min_cllr"] = min_cllr(scores, pairs.targets, self._weights())
+            metrics["min_cllr"] = min_cllr(scores, pairs.targets, self.weights)
         else:
             if self.enrols != calibration.enrolled:
                 warnings.warn(
@@ -104,9 +116,9 @@ class Verifier:
                     stacklevel=2,
                 )
             prior = settings.target_prior
-            metrics |= calibration.to_llrs(prior).metrics(scores, pairs.targets, prior, self._weights())
+            metrics |= calibration.to_llrs(prior).metrics(scores, pairs.targets, prior, self.weights)
         if groups:
-            threshold = (calibration or Calibration.of(scores, pairs.targets)).at_equal_error()
+            threshold = (calibration or Calibration.of(scores, pairs.targets, self.weights)).at_equal_error()
             metrics["groups"] = {
                 name: rates_by_group(
                     self._grouping(values, pairs), pairs, scores, self.labels, threshold, settings, self._seed
@@ -119,8 +131,7 @@ class Verifier:
         if self.pairs is None:
             return None
         labels = np.zeros(len(self.items_of_sides), int) if self.labels is None else self.labels
-        curve = ErrorCurve.of(scores, self.pairs, labels)
-        return curve.balanced() if self.settings.balance_classes else curve
+        return ErrorCurve.of(scores, self.pairs, labels, weights=self.weights)
 
     def describe(self) -> dict[str, Any]:
         settings, description = self.settings, dict[str, Any]()
@@ -135,24 +146,19 @@ class Verifier:
             description |= {"pairs": "trial list", "unlabelled_pairs": len(self.trials.left)}
         return description
 
-    def _pairs_and_labels(self) -> tuple[Pairs | None, np.ndarray | None]:
+    def _pairs_and_labels(self, has_targets: bool) -> tuple[Pairs | None, np.ndarray | None]:
         items, trials, settings = self._items, self.trials, self.settings
         labels, has_both = items.labels[self.items_of_sides], 1 < len(items.classes) < len(items)
         if trials is None:
-            options, recordings = (settings.max_pairs, self._seed, settings.balance_classes), items.recordings
+            options, recordings = (settings.max_pairs, self._seed, bool(settings.balance_classes)), items.recordings
             key = labels.tobytes(), None if recordings is None else recordings.tobytes(), options
             choose = partial(choose_pairs, labels, recordings, *options)
-            return remembered("pairs", key, choose, most=4) if has_both else None, labels
+            return remembered("pairs", key, choose, most=4) if has_both and has_targets else None, labels
         if (targets := trials.targets) is None:
             return None, None
         pairs = Pairs(trials.left, trials.right, targets, {"pairs": "trial list"})
         agree = has_both and ((labels[trials.left] == labels[trials.right]) == targets).all()
         return pairs if targets.any() and not targets.all() else None, labels if agree else None
-
-    def _weights(self) -> np.ndarray | None:
-        if self.pairs is None or self.labels is None or not self.settings.balance_classes:
-            return None
-        return self.pairs.class_weights(self.labels)
 
     def _grouping(self, values: np.ndarray, pairs: Pairs) -> Grouping:
         if values.dtype.kind != "f":

@@ -11,6 +11,7 @@ import torch
 
 from batchlab.builders.data import build_data
 from batchlab.builders.evaluation import build_embedder
+from batchlab.builders.files import read_contents
 from batchlab.data.corpus import Corpus, EvaluationSet, Items
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
@@ -22,10 +23,12 @@ from batchlab.inference.card import LoadedRun
 from batchlab.inference.evaluation_data import EvaluationData
 from batchlab.inference.opening import open_data
 from batchlab.inference.previews import previews
-from batchlab.report.audit import FEWEST_ROWS, Finding, Findings, write_audit
+from batchlab.report.audit import FEWEST_ROWS, Finding, Findings, audit_files, write_audit
 from batchlab.runs.request import Request
+from batchlab.system.outputs import writing
 
-SPLITS = np.array(["train", "validation", "test"])
+SPLITS = np.array(["train", "validation", "test", "none"])
+LEFT_OUT = 3
 EXAMPLES = 2
 """Of a class, on the page."""
 
@@ -38,16 +41,22 @@ class Described(NamedTuple):
     split: str
 
 
-def audit(run: LoadedRun, overrides: Sequence[str], data: Any, out: Path) -> dict[str, Any]:
+def audit(run: LoadedRun, overrides: Sequence[str], data: Any, out: Path, force: bool) -> dict[str, Any]:
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Name a folder for the audit.")
     asked = EvaluationData(Request.read(run.folder.request), run.card, overrides, data)
+    with writing("audit", audit_files(out), asked.paths, force):
+        return _audit(run, asked, data, out)
+
+
+def _audit(run: LoadedRun, asked: EvaluationData, data: Any, out: Path) -> dict[str, Any]:
     config, corpus, own_splits = open_data(run, asked, data)
     if len(corpus.items.classes) < 2:
         raise UserError("An audit needs labelled items of 2 classes or more. Name them: dataset.root=FOLDER.")
     out.mkdir(parents=True, exist_ok=True)
 
-    whole = Splits("classes", None, None, EvaluationSet.of(corpus.items, "audited"), "")
+    readable = read_contents(config, Corpus(corpus.items))[0].items
+    whole = Splits("classes", None, None, EvaluationSet.of(readable, "audited"), "")
     checked = build_data(config, whole, run.compute.device)
     items: Items = checked.splits.test
     embeddings = build_embedder(config, checked, run.network, run.compute)(items)
@@ -60,7 +69,7 @@ def audit(run: LoadedRun, overrides: Sequence[str], data: Any, out: Path) -> dic
         "same_identity": audited.same_identity(),
         "leaks": audited.leaks(by_items),
     }
-    counts = {"items": len(items), "classes": len(items.classes), "splits": len(np.unique(audited.splits))}
+    counts = {"items": len(items), "classes": len(items.classes), "splits": audited.split_count}
     write_audit(out, findings, counts, lambda rows: previews(checked.loader, items.subset(np.array(rows))))
     return {"out": str(out)} | counts | {name: found.likely for name, found in findings.items()}
 
@@ -70,9 +79,9 @@ def _splits_of(corpus: Corpus, own: Splits | None) -> np.ndarray:
     rows = corpus.items.rows
     if own is None:
         return np.zeros(len(rows), int) if corpus.parts is None else corpus.parts.astype(int)
-    splits = np.zeros(len(rows), int)
-    for number, part in enumerate((own.validation, own.test), 1):
-        if part is not None and part.source is corpus.items.source:
+    splits = np.full(len(rows), LEFT_OUT)
+    for number, part in enumerate((own.train, own.validation, own.test)):
+        if part is not None and part not in own.test_sets and not getattr(part, "threshold_grid", False):
             splits[np.isin(rows, part.rows)] = number
     return splits
 
@@ -82,6 +91,10 @@ class _Audited:
     items: Items
     splits: np.ndarray
     unit: torch.Tensor
+
+    @property
+    def split_count(self) -> int:
+        return len(np.setdiff1d(self.splits, LEFT_OUT))
 
     def wrong_labels(self) -> Findings:
         found = suspects.wrong_labels(self.unit, self.items.labels)
@@ -110,9 +123,12 @@ class _Audited:
     def leaks(self, by_items: bool) -> Findings:
         """Only the likely ones. Where the split is by items, classes are meant to be shared."""
         labels, kinds = self.items.labels, dict[str, list[Finding]]()
-        if len(np.unique(self.splits)) > 1:
+        if self.split_count > 1:
             copies = suspects.duplicates(self.unit, labels, self.splits)
-            kinds["duplicate"] = self._item_pairs(copies, copies.likely)
+            pairs = zip(*(column[: copies.likely] for column in copies[:3]), strict=True)
+            kinds["duplicate"] = [
+                self._item_pair(*pair) for pair in pairs if LEFT_OUT not in self.splits[list(pair[:2])]
+            ]
         if kinds and not by_items:
             shared = np.flatnonzero(self._splits_of_classes.sum(axis=1) > 1)
             kinds["same label"] = [self._shared_class(label) for label in shared.tolist()]
@@ -143,7 +159,7 @@ class _Audited:
         for left, right, score in zip(*(column[:count] for column in pairs[:3]), strict=True):
             examples = [self._examples(label) for label in (left, right)]
             a, b = (
-                self._item(own[0])._replace(split=" ".join(SPLITS[self._splits_of_classes[label]]))
+                self._item(own[0])._replace(split=" ".join(SPLITS[:LEFT_OUT][self._splits_of_classes[label]]))
                 for own, label in zip(examples, (left, right), strict=True)
             )
             groups = [(f"{side.label} ({side.split})", own) for side, own in zip((a, b), examples, strict=True)]
@@ -170,7 +186,7 @@ class _Audited:
         """[classes, splits]"""
         present = np.zeros((len(self.items.classes), len(SPLITS)), bool)
         present[self.items.labels, self.splits] = True
-        return present
+        return present[:, :LEFT_OUT]
 
 
 def _pair_columns(noun: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.errors import UserError
-from batchlab.evaluation.thresholds import FEWEST_FALSE_ACCEPTS, Calibration
+from batchlab.evaluation.thresholds import Calibration
 from batchlab.inference.card import LoadedRun, replace_calibration
 from batchlab.inference.evaluating import changed_scoring, embed_tests, open_for_testing, summary_of
 from batchlab.inference.evaluation_data import EvaluationData
@@ -38,11 +38,12 @@ def calibrate(run: LoadedRun, overrides: Sequence[str], data: Any, out: Path) ->
         "own_test_data": is_own,
         "items": len(splits.test),
         "classes": len(splits.test.classes),
+        "left_out": splits.describe()["left_out"],
         "target_pairs": len(calibration.targets),
         "impostor_pairs": len(calibration.impostors),
         "eer": calibration.eer,
         "eer_threshold": calibration.at_equal_error(),
-        "lowest_far": min(1, FEWEST_FALSE_ACCEPTS / len(calibration.impostors)),
+        "lowest_far": calibration.lowest_far,
     }
 
 

@@ -11,23 +11,24 @@ import safetensors.numpy
 import torch
 
 from batchlab.compute.devices import Compute
+from batchlab.data.training_record import TrainingRecord
 from batchlab.errors import UserError
 from batchlab.evaluation.reference import Reference
 from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.evaluation.thresholds import Calibration
 from batchlab.inference.inputs import Inputs
 from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json
-from batchlab.runs.identity import with_added_settings
+from batchlab.runs.upgrade import upgrade
 from batchlab.system.faults import resume_command
 from batchlab.system.files import file_digest, write_atomically
 
 
 @dataclass(frozen=True)
 class ModelCard:
-    """`model` is as in the config, and `classes` are those that were trained on.
+    """`model` is as in the config.
 
-    The run `classifies` if it was tested on those same classes. `calibrated_on` describes the data of the
-    `calibration`, where that is not the run's validation data.
+    The run `classifies` if it was tested on its training `classes`. No other run needs their names.
+    `calibrated_on` describes the data of the `calibration`, where that is not the run's validation data.
     """
 
     model: dict[str, Any]
@@ -39,7 +40,7 @@ class ModelCard:
     calibration: Calibration | None
     calibrated_on: dict[str, Any] | None = None
 
-    def write(self, folder: RunFolder) -> None:
+    def write(self, folder: RunFolder, trained: TrainingRecord) -> None:
         """After the weights. `model.json` comes last and has the others' digests, so a mixed set is never used."""
         _write_calibration(folder, self.reference, self.calibration)
         if self.inputs.detector is not None:
@@ -52,6 +53,7 @@ class ModelCard:
             "evaluation": asdict(self.evaluation),
             "classifies": self.classifies,
             "classes": self.classes,
+            "class_digests": [f"{digest:016x}" for digest in trained.classes.tolist()],
         }
         write_atomically(folder.card, json.dumps(content, indent=2) + "\n")
 
@@ -67,10 +69,12 @@ class ModelCard:
             arrays, classes = safetensors.numpy.load_file(folder.calibration), list(stored["classes"])
             reference = calibration = None
             if "means" in arrays:
-                reference = Reference(torch.tensor(arrays["centre"]), torch.tensor(arrays["means"]), np.array(classes))
+                names = np.array(classes) if classes else np.arange(len(arrays["means"]))
+                reference = Reference(torch.tensor(arrays["centre"]), torch.tensor(arrays["means"]), names)
             if "targets" in arrays:
-                calibration = Calibration(arrays["targets"], arrays["impostors"])
-            evaluation = EvaluationSettings(**with_added_settings("evaluation", stored["evaluation"]))
+                among = int(arrays["classes"][0]) if "classes" in arrays else None
+                calibration = Calibration(arrays["targets"], arrays["impostors"], among)
+            evaluation = EvaluationSettings(**upgrade({"evaluation": stored["evaluation"]})["evaluation"])
             model, classifies = dict(stored["model"]), stored["classifies"]
             return cls(
                 model, inputs, evaluation, classes, classifies, reference, calibration, stored.get("calibrated_on")
@@ -114,6 +118,7 @@ def _write_calibration(folder: RunFolder, reference: Reference | None, calibrati
     arrays: dict[str, np.ndarray] = {}
     if calibration is not None:
         arrays |= {"targets": calibration.targets, "impostors": calibration.impostors}
+        arrays |= {"classes": np.array([calibration.classes])} if calibration.classes else {}
     if reference is not None:
         arrays |= {"centre": reference.centre.numpy(), "means": reference.means.numpy()}
     write_atomically(folder.calibration, safetensors.numpy.save(arrays, {"batchlab_format": str(RUN_FORMAT)}))

@@ -2,31 +2,36 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchlab.builders.data import build_data
+from batchlab.builders.data import build_data, build_safeguards
 from batchlab.builders.evaluation import build_embedder, build_tests
+from batchlab.builders.files import read_contents
+from batchlab.builders.lineage import record_of_run
 from batchlab.config.validate import Config
-from batchlab.data.corpus import TEST, TRAIN, Corpus, EvaluationSet, Items
+from batchlab.data.corpus import TEST, TRAIN, Corpus, Items
 from batchlab.data.files import FileSource
 from batchlab.data.image.alignment import FaceCrops
-from batchlab.data.splits import Splits, check_scorable, warn_of_overlap
+from batchlab.data.source import spread_rows
+from batchlab.data.splits import Splits, split_for_testing
 from batchlab.errors import UserError, first_few, one_of
 from batchlab.evaluation.embedding import embedded_once
 from batchlab.evaluation.evaluator import Embed, Evaluator
+from batchlab.evaluation.reference import Reference
 from batchlab.evaluation.settings import VIEWS
 from batchlab.evaluation.thresholds import Calibration
 from batchlab.inference.card import LoadedRun, ModelCard
 from batchlab.inference.evaluation_data import EvaluationData, Scope
 from batchlab.inference.kaldi_files import check_keys, write_score_lines
 from batchlab.inference.opening import open_data
+from batchlab.options.wording import reworded
 from batchlab.runs.folder import RUN_FORMAT, write_scores
 from batchlab.runs.request import Request
-from batchlab.system.files import check_destination
+from batchlab.system.outputs import check_destination, writing
 
 SCORE_SUFFIXES = {
     "csv": (".csv",),
@@ -44,19 +49,22 @@ class Tests(NamedTuple):
 
 
 def evaluate(
-    run: LoadedRun, overrides: Sequence[str], data: Any, scores: str | Path | None, scores_format: str
+    run: LoadedRun, overrides: Sequence[str], data: Any, scores: str | Path | None, scores_format: str, force: bool
 ) -> dict[str, Any]:
-    folder, card = run.folder, run.card
-    asked, scores_file = EvaluationData(Request.read(folder.request), card, overrides, data), None
+    asked, scores_file = EvaluationData(Request.read(run.folder.request), run.card, overrides, data), None
     one_of("scores_format", scores_format, SCORE_SUFFIXES)
     if scores is not None:
         check_destination(scores_file := Path(scores).expanduser(), *SCORE_SUFFIXES[scores_format])
     elif scores_format != "csv":
         raise UserError(f"Name a file for the scores in the form of {scores_format}: --scores FILE.score.")
-    if scores_file and scores_file.resolve() in [path.resolve() for path in (*asked.paths, *folder.path.iterdir())]:
-        raise UserError(f"{scores_file} is a file of the data or of the run. Choose another name for the scores.")
+    with writing("evaluate", [scores_file] if scores_file else [], [*asked.paths, *run.folder.existing_files], force):
+        return _evaluate(run, asked, data, scores_file, scores_format)
 
-    config, splits, is_own = open_for_testing(run, asked, data)
+
+def _evaluate(
+    run: LoadedRun, asked: EvaluationData, data: Any, scores_file: Path | None, scores_format: str
+) -> dict[str, Any]:
+    card, (config, splits, is_own) = run.card, open_for_testing(run, asked, data)
     trials = splits.test.trials
     if trials is None and scores_file is not None:
         raise UserError("Scores are written for a trial list. Name one: dataset.trials=FILE.")
@@ -80,7 +88,7 @@ def evaluate(
             write_score_lines(scores_file, measured.scores, trials, labelled=scores_format == "wespeaker")
     calibration = None
     if measured.scores is not None and measured.targets is not None:
-        calibration = Calibration.of(measured.scores, measured.targets)
+        calibration = Calibration.of(measured.scores, measured.targets, evaluator.verifier.weights)
     return {
         "format": RUN_FORMAT,
         "test": measured.metrics,
@@ -88,6 +96,7 @@ def evaluate(
         "protocol": evaluator.describe(),
         "own_test_data": is_own,
         "skipped": dict(splits.skipped),
+        "left_out": splits.describe()["left_out"],
     } | ({"test_sets": test_sets} if test_sets else {})
 
 
@@ -102,16 +111,12 @@ def open_for_testing(run: LoadedRun, asked: EvaluationData, data: Any) -> tuple[
             "part can't be told from its training part. Name data to score as a whole: "
             "dataset.test_root=FOLDER, or dataset.path=FILE."
         )
-    splits = _all_for_testing(corpus, run.card)
-    for items in splits.held_out:
-        if isinstance(items.source, FileSource) and not isinstance(items.source.kind, FaceCrops):
-            run.card.inputs.warn_of_raw_photos(items.source)
-    return config, splits, False
+    return config, _all_for_testing(run, config, corpus), False
 
 
 def embed_tests(run: LoadedRun, config: Config, splits: Splits) -> Tests:
     changed = [name for name in changed_scoring(config, run.card) if name in VIEWS]
-    reference = None if changed else run.card.reference
+    reference = _stored_reference(config, run.card)
     splits = (
         replace(splits, validation=None, train=None) if reference else _for_a_new_reference(config, splits, changed)
     )
@@ -137,30 +142,37 @@ def summary_of(items: Items) -> dict[str, Any]:
     }
 
 
-def _all_for_testing(corpus: Corpus, card: ModelCard) -> Splits:
-    """Or its test part, if it brings one."""
-    for items in corpus.test_sets:
-        warn_of_overlap(items, card.classes, corpus.known_as)
-    if not len(corpus.items):
-        return Splits("classes", None, None, corpus.test_sets[0], "", corpus.skipped, corpus.test_sets)
-    tested, train = corpus.items, None
-    if corpus.parts is not None and TEST in corpus.parts:
-        tested, train = (
-            corpus.items.subset(corpus.parts == TEST),
-            corpus.items.subset(corpus.parts == TRAIN) if TRAIN in corpus.parts else None,
-        )
-    tested = EvaluationSet.of(tested, "test", corpus.trials.get(TEST))
-    classify = card.classifies and TEST not in corpus.trials and np.isin(tested.classes, card.classes).all()
-    if classify:
+def _all_for_testing(run: LoadedRun, config: Config, corpus: Corpus) -> Splits:
+    """Or its test part, if it brings one. What the model was trained on is left out."""
+    card, parts, trained = run.card, corpus.given_parts, record_of_run(run.folder)
+    parts = parts if TEST in parts else np.full(len(parts), TEST)
+    tested = corpus.items.classes[np.unique(corpus.items.labels[parts == TEST])]
+    classify = bool(
+        card.classifies and len(parts) and TEST not in corpus.trials and np.isin(tested, card.classes).all()
+    )
+    if classify and trained and not len(trained.items):
         warnings.warn(
-            "This is not the run's own test data, and its classes are those of the training data. If the model was "
-            "trained on some of these very items, that leak makes the scores optimistic.",
+            "The run has no record of its training items, so any that are among these can't be left out, and would "
+            "make the scores optimistic.",
             stacklevel=2,
         )
-    else:
-        check_scorable("classes", tested, None)
-        warn_of_overlap(tested, card.classes, corpus.known_as)
-    return Splits("items" if classify else "classes", train, None, tested, "", corpus.skipped, corpus.test_sets)
+    needs_train = (classify or config.evaluation.needs_reference) and _stored_reference(config, card) is None
+    corpus = replace(corpus, parts=parts, validation_set=None)
+    if not (used := (parts == TEST) | ((parts == TRAIN) & needs_train)).all():
+        corpus = corpus.subset(used)
+    for items in corpus.sets:
+        if isinstance(items.source, FileSource) and not isinstance(items.source.kind, FaceCrops):
+            card.inputs.check_are_aligned(items.source, items.rows[list(spread_rows(len(items)))])
+    corpus, contents = read_contents(config, corpus)
+    with reworded("dataset", asdict(config.data)):
+        return split_for_testing(
+            corpus, "items" if classify else "classes", build_safeguards(config, contents, trained)
+        )
+
+
+def _stored_reference(config: Config, card: ModelCard) -> Reference | None:
+    """The run's mean and class means, unless items are now embedded otherwise."""
+    return None if set(changed_scoring(config, card)) & set(VIEWS) else card.reference
 
 
 def _for_a_new_reference(config: Config, splits: Splits, changed: Sequence[str]) -> Splits:

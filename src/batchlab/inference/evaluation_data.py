@@ -8,20 +8,35 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from batchlab.builders.data import choice_for
-from batchlab.config.compose import as_written, choices_of, compose, plain_values
+from batchlab.builders.corpus import choice_for
+from batchlab.config.compose import as_written, choices_of, common_defaults, compose, plain_values
 from batchlab.config.overrides import explained, parsed, with_values
 from batchlab.config.validate import Config
 from batchlab.data.image.framing import Framing
 from batchlab.errors import UserError
 from batchlab.inference.card import ModelCard
-from batchlab.runs.identity import TEST_SET_KEYS, is_location, with_added_settings
+from batchlab.runs.identity import TEST_SET_KEYS, flatten, is_location
 from batchlab.runs.request import Request
+from batchlab.runs.upgrade import has_former_defaults, with_present_defaults
 
 PREPROCESSING = (*(field.name for field in fields(Framing)), "channels", "crop_frames", "speeds", "vad", "transform")
-SPLITTING = ("split", "split_seed", "test", "validation", "validation_seed", "cv_folds", "cv_fold")
+SPLITTING = ("split", "split_seed", "test", "validation", "validation_seed", "cv_folds", "cv_fold", "split_version")
+SAFEGUARDS = ("keep_together", "ambiguous_labels")
 LAYOUT = {"class_depth": "auto", "label_regex": None}
 COLUMNS = ("column", "label", "superclass", "recordings")
+FOUND_IN_FOLDERS = (
+    "wav.scp",
+    "segments",
+    "utt2spk",
+    "trials.txt",
+    "speakers.csv",
+    "pairsDevTest.txt",
+    "peopleDevTrain.txt",
+    "veri_test.txt",
+    "veri_test2.txt",
+    "identity_meta.csv",
+)
+"""The lists of a Kaldi folder, and those that presets look for."""
 TABLES, FOLDERS = {"path", "test_path"}, {"root", "test_root"}
 
 
@@ -52,7 +67,7 @@ class EvaluationData:
             if fixed or section not in ("dataset", "evaluation", "loader"):
                 raise UserError(f"{key} is the run's own. Give only keys for the data, the loader and the evaluation.")
         self._sets = _test_sets_among(self._typed)
-        self._recorded = _anchored(with_added_settings("dataset", request.config["dataset"]), request.working_folder)
+        self._recorded = _anchored(request.environment.reveal_if_set(request.config["dataset"]), request.working_folder)
         self._named = {
             key.removeprefix("dataset."): value for key, value in self._typed.items() if key.startswith("dataset.")
         }
@@ -61,8 +76,10 @@ class EvaluationData:
     @property
     def paths(self) -> list[Path]:
         """Those of the run's data and of the data that is named."""
-        settings = [*self._recorded.items(), *self._named.items()]
-        return [Path(value) for name, value in settings if is_location(f"dataset.{name}", value)]
+        sections = self._recorded, self._named, {"test_sets": self._sets}
+        settings = [setting for section in sections for setting in flatten(section, "dataset.").items()]
+        named = [Path(value).expanduser() for key, value in settings if is_location(key, value)]
+        return [*named, *(folder / name for folder in named for name in FOUND_IN_FOLDERS)]
 
     @property
     def scope(self) -> Scope:
@@ -83,10 +100,10 @@ class EvaluationData:
         return self._choice is None and not self._places & (TABLES | FOLDERS) and not self._sets
 
     def as_recorded(self) -> Config:
-        return self._config(None, self._recorded)
+        return self._config(None, self._recorded, own=True)
 
     def as_other(self) -> Config:
-        dataset = self._recorded | {"test_sets": None}
+        dataset = self._recorded | {"test_sets": None, "shared_names": "ask"}
         if self._sets and self._choice is None and not self._places:
             folders = "audio_folder" if self._card.inputs.kind == "audio" else "folder"
             return self._config(folders, dataset | {"validation": None})
@@ -120,7 +137,7 @@ class EvaluationData:
             raise UserError("This model was trained on arrays, and takes no folders. Name a file: dataset.path=FILE.")
         return "tensor"
 
-    def _config(self, choice: str | None, dataset: dict[str, Any]) -> Config:
+    def _config(self, choice: str | None, dataset: dict[str, Any], own: bool = False) -> Config:
         words = [] if choice is None else [f"dataset={choice}"]
         with explained(words):
             hydra_config = compose(words)
@@ -129,13 +146,20 @@ class EvaluationData:
             choices["dataset"] = self.request.choices.get("dataset", "")
         else:
             same_columns = COLUMNS if choice == self.request.choices.get("dataset") == "huggingface" else ()
-            kept = dataset.keys() & values["dataset"].keys() & {*LAYOUT, *SPLITTING, "on_error", *same_columns}
+            kept = (
+                dataset.keys()
+                & values["dataset"].keys()
+                & {*LAYOUT, *SPLITTING, *SAFEGUARDS, "on_error", *same_columns}
+            )
             dataset = values["dataset"] | {key: dataset[key] for key in kept}
         values["dataset"] = dataset | {"transform": self._card.inputs.transform, "train_transform": None}
         values["dataset"] |= {"align": False, "detector": None, "vad": False}
         values["dataset"] |= {"test_sets": self._sets} if self._sets else {}
         evaluation: dict[str, Any] = asdict(self._card.evaluation) | ({} if self.keeps_data else {"groups": []})
         values |= {"evaluation": evaluation, "trainer": values["trainer"] | {"steps": 0}}
+        if not own and has_former_defaults(self.request.config, self.request.overrides):
+            values = with_present_defaults(values)
+        values["dataset"] |= {} if own else {"split_version": common_defaults()["dataset"]["split_version"]}
         return Config(with_values(values, self._typed), choices, ())
 
 

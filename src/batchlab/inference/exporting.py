@@ -23,7 +23,7 @@ from batchlab.inference.card import ModelCard
 from batchlab.models.front_end import FrontEnd
 from batchlab.models.onnx_model import OnnxModel
 from batchlab.speech import FEWEST_FRAMES, RATE, samples_in
-from batchlab.system.files import check_destination, write_atomically
+from batchlab.system.files import write_atomically
 from batchlab.system.onnx import onnx_session, require_onnx
 
 TOLERANCE = 1e-3
@@ -47,12 +47,17 @@ class _Exported(nn.Module):
         return F.normalize(embed_views(self.network, inputs, self.flip, self.orientations) - self.centre)
 
 
-def export_onnx(network: nn.Module, card: ModelCard, path: Path) -> float:
+def export_onnx(network: nn.Module, card: ModelCard, path: Path, preprocessing: bool) -> float:
     """Returns the largest difference between the two."""
     require_onnx("Exporting", "onnx", "onnxscript", "onnxruntime")
     if isinstance(network, OnnxModel):
         raise UserError("This run's model is an ONNX file already. Use the one that its model.weights names.")
-    check_destination(path, ".onnx")
+    if preprocessing and (lacking := [key for key, value in _left_to_the_user(card).items() if value]):
+        raise UserError(
+            f"The run's {' and '.join(lacking)} can't be part of an ONNX graph, which would then give other "
+            "embeddings than the run. Use batchlab.load in its place. Or, to apply that yourself around the graph, add "
+            "--no-preprocessing (in Python, preprocessing=False)."
+        )
     module, (traced, *checked) = _Exported(network, card).eval(), _examples(card)
     with torch.no_grad():
         expected = [module(batch).numpy() for batch in checked]
@@ -78,18 +83,12 @@ def export_onnx(network: nn.Module, card: ModelCard, path: Path) -> float:
             "The model must compute the same for every size of input, and draw nothing at random."
         )
     write_atomically(path, content)
-    left_out = {"dataset.transform": card.inputs.transform, "dataset.vad": card.inputs.vad}
-    scoring = {"evaluation.crops": card.evaluation.crops, "evaluation.as_norm": card.evaluation.as_norm}
-    for key, value in (left_out | scoring).items():
-        if value:
-            warnings.warn(f"{key} is not part of {path}. To get the run's scores, apply it yourself.", stacklevel=3)
-    if card.inputs.alignment is not None:
-        warnings.warn(
-            f"{path} takes aligned faces, and does not align them. Their eyes, nose and mouth corners must lie at "
-            f"{card.inputs.alignment['landmarks']}, as x and y.",
-            stacklevel=3,
-        )
     return difference
+
+
+def _left_to_the_user(card: ModelCard) -> dict[str, Any]:
+    inputs = card.inputs
+    return {"dataset.transform": inputs.transform, "dataset.vad": inputs.vad, "evaluation.crops": card.evaluation.crops}
 
 
 def _examples(card: ModelCard) -> list[torch.Tensor]:
@@ -108,10 +107,22 @@ def _exported(module: nn.Module, example: torch.Tensor, card: ModelCard) -> byte
         model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = name
     model.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "batch"
     del model.graph.value_info[:]  # They know those axes by the tracer's names.
-    for node in model.graph.node:
-        del node.metadata_props[:]  # Stack traces, with this machine's paths.
-    model.metadata_props.add(key="batchlab.inputs", value=json.dumps(card.inputs.stored))
+    _remove_traces(model)
+    transform = card.inputs.transform and {"_target_": card.inputs.transform["_target_"]}  # Options may be paths.
+    scoring = {name: getattr(card.evaluation, name) for name in ("crops", "crop_frames", "as_norm")}
+    for key, value in {"inputs": card.inputs.stored | {"transform": transform}, "scoring": scoring}.items():
+        model.metadata_props.add(key=f"batchlab.{key}", value=json.dumps(value))
     return bytes(model.SerializeToString())
+
+
+def _remove_traces(message: Any) -> None:
+    """The exporter notes stack traces, with this machine's paths, on nodes of any depth."""
+    for field, value in message.ListFields():
+        if field.name in ("metadata_props", "doc_string"):
+            message.ClearField(field.name)
+        elif field.message_type is not None:
+            for inner in [value] if hasattr(value, "ListFields") else value:
+                _remove_traces(inner)
 
 
 def _graph(module: nn.Module, example: torch.Tensor, axes: dict[int, str]) -> Any:

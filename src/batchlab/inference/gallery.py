@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ import torch
 from filelock import FileLock
 
 from batchlab.errors import UserError, closest, first_line
-from batchlab.system.files import atomic_path
+from batchlab.system.files import write_atomically
 
 GALLERY_FORMAT = 1
 SUFFIX = ".gallery"
@@ -69,15 +68,11 @@ class Gallery:
         return Gallery([*self.names, *new.names], [*self.items, *new.items], embeddings, self.model, other.run)
 
     def write(self, path: Path) -> None:
-        """As safetensors. A file that is replaced keeps its permissions."""
+        """As safetensors. A new file is its owner's alone, and one that is replaced keeps its permissions."""
         text = json.dumps({"model": self.model, "run": self.run, "names": self.names, "items": self.items})
         arrays = {"embeddings": self.embeddings.contiguous().numpy(), "index": np.frombuffer(text.encode(), np.uint8)}
         metadata = {"batchlab_gallery_format": str(GALLERY_FORMAT), "sha256": _digest(arrays)}
-        with atomic_path(path) as temporary:
-            temporary.touch()
-            if path.exists():
-                shutil.copymode(path, temporary)
-            temporary.write_bytes(safetensors.numpy.save(arrays, metadata))
+        write_atomically(path, safetensors.numpy.save(arrays, metadata), private=True)
 
     @classmethod
     def read(cls, path: Path, model: str) -> "Gallery":

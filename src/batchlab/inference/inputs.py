@@ -1,7 +1,6 @@
 """What a model takes, and users' files, pictures and arrays made into that as its training data was."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
@@ -29,7 +28,7 @@ from batchlab.data.image.decoding import as_image
 from batchlab.data.image.detector import Detector
 from batchlab.data.image.framing import Framing
 from batchlab.data.image.kind import Images
-from batchlab.data.source import Kind, Source, spread_rows
+from batchlab.data.source import Kind, Source
 from batchlab.errors import UserError, whole_number
 from batchlab.system.tensors import read_tensors
 
@@ -124,7 +123,7 @@ class Inputs:
         if (media := self.media) is not None:
             if media.name == "audio":
                 return _ClipsOrWaves(contents, media, self.channel)
-            self.warn_of_raw_photos(source := _FilesOrPictures(contents, media))
+            self.check_are_aligned(source := _FilesOrPictures(contents, media), range(len(contents)))
             return source
         loaded = []
         for name, content in given:
@@ -132,35 +131,35 @@ class Inputs:
                 raise UserError(f"{name} has the shape {list(item.shape)}. Give items of the shape {self.shape}.")
             if not item.isfinite().all():
                 raise UserError(f"{name} holds NaN or infinity. Fill those values in, or leave it out.")
+            self.check_scale([item])
             loaded.append(content if isinstance(content, Image.Image) else item)
-        self._warn_of_another_scale(item_tensor(contents[0]))
         return DatasetSource(loaded)
 
-    def warn_of_raw_photos(self, source: FileSource) -> None:
-        """For a model of faces that came aligned. A few of the pictures are looked at."""
+    def check_are_aligned(self, source: FileSource, rows: Iterable[int]) -> None:
+        """For a model of faces that came aligned, refuse pictures whose size says that they are not such crops."""
         if self.alignment is None or self.detector is not None or self.framing is None:
             return
-        for row in spread_rows(len(source), 4):
+        for row in rows:
             with suppress(UnreadableError):
                 width, height = source.load(row).size
                 if [height, width] not in ([CROP_SIDE] * 2, self.framing["image_size"]):
-                    warnings.warn(
+                    raise UserError(
                         f"This model takes aligned faces, and {source.name(row) or 'a picture'} has {width} x {height} "
-                        "pixels. For photos, add --align (in Python, align=True). If they are aligned, add --no-align.",
-                        stacklevel=2,
+                        "pixels. For photos, add --align (in Python, align=True). If they are aligned, add --no-align."
                     )
-                    return
 
-    def _warn_of_another_scale(self, item: torch.Tensor) -> None:
+    def check_scale(self, items: Iterable[torch.Tensor]) -> None:
+        """For a model of images as arrays, refuse values of 0-255 in place of 0-1, and the reverse."""
         if self.peak is None:
             return
-        if item.dtype == torch.uint8 and self.peak > 1:
-            fault = "uint8 is scaled to 0-1. Give floats, scaled as its training data was"
-        elif item.is_floating_point() and self.peak <= 1 and item.max() > FAR_ABOVE_1:
-            fault = f"these floats go up to {item.max():.3g}. Give uint8, or divide them by 255"
-        else:
-            return
-        warnings.warn(f"This model was trained on values up to about {self.peak:.3g}, and {fault}.", stacklevel=2)
+        for item in items:
+            if item.dtype == torch.uint8 and self.peak > 1:
+                fault = "uint8 is scaled to 0-1. Give floats, scaled as its training data was"
+            elif item.is_floating_point() and self.peak <= 1 and item.max() > FAR_ABOVE_1:
+                fault = f"these floats go up to {item.max():.3g}. Give uint8, or divide them by 255"
+            else:
+                continue
+            raise UserError(f"This model was trained on values up to about {self.peak:.3g}, and {fault}.")
 
     def _collect(self, items: Any) -> list[NamedItem]:
         if isinstance(items, np.ndarray) and items.ndim == 0:

@@ -29,7 +29,7 @@ def check_archive_keys(keys: Sequence[str]) -> None:
 def write_archive(ark: Path, keys: Sequence[str], vectors: np.ndarray) -> None:
     """With a script file beside it, which names the archive by its absolute path."""
     lines, header = [], FLOAT_VECTOR + struct.pack("<i", vectors.shape[1])
-    with atomic_path(ark) as temporary, temporary.open("wb") as file:
+    with atomic_path(ark, private=True) as temporary, temporary.open("wb") as file:
         for key, vector in zip(keys, vectors.astype("<f4"), strict=True):
             file.write(_encoded(f"{key} "))
             lines.append(f"{key} {ark.absolute()}:{file.tell()}\n")

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from batchlab.data.formats.kaldi import read_kaldi
 from batchlab.data.listing import nfc
 from batchlab.errors import UserError, first_few
 from batchlab.inference.inputs import PATH, Inputs, NamedItem, arrays_in
+from batchlab.labels import unlabelled_among
 
 
 def named_items(given: Any, inputs: Inputs) -> tuple[list[str], list[NamedItem]]:
@@ -44,7 +46,10 @@ def _named_at(gallery: Any, inputs: Inputs) -> tuple[list[str], list[NamedItem]]
         if "y" not in arrays:
             raise UserError(f"{gallery} has no names. Save it with numpy.savez(path, x=x, y=names).")
         items = in_memory(arrays["x"], arrays["y"]).items
-        return list(map(str, items.classes[items.labels].tolist())), inputs.collect(gallery)
+        named = ~unlabelled_among(items.classes.tolist())[items.labels]
+        return list(map(str, items.classes[items.labels[named]].tolist())), list(
+            compress(inputs.collect(gallery), named)
+        )
     if (path := Path(gallery).expanduser()).is_file() and not is_archive(path):
         return [nfc(path.stem)], inputs.collect(gallery)
     folder, given = data_folder("gallery", Path(gallery)), inputs.collect(gallery)

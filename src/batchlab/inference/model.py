@@ -19,7 +19,7 @@ from batchlab.config.trust import foreign_targets, require_trust
 from batchlab.data.corpus import Items
 from batchlab.data.listing import nfc
 from batchlab.data.loader import Loader, globals_kept
-from batchlab.errors import UserError, first_few, whole_number
+from batchlab.errors import Note, UserError, first_few, whole_number
 from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.scoring import CrossScorer, one_vector_each
 from batchlab.evaluation.vectors import unit_vectors
@@ -31,10 +31,13 @@ from batchlab.inference.known_items import named_items, warn_of_numbered_names
 from batchlab.inference.results import Enrollment, Identification, Verification
 from batchlab.inference.search import Search
 from batchlab.models.weights import load_weights
+from batchlab.runs.environment import reveal
 from batchlab.runs.folder import RunFolder
-from batchlab.system.files import check_destination
+from batchlab.speech import SHORTEST_SECONDS
+from batchlab.system.outputs import check_destination, writing
 
 NO_THRESHOLD = "had no validation pairs to fit a threshold on"
+STRANGERS_NAMED = 0.01
 
 
 class TrainedModel:
@@ -61,7 +64,7 @@ class TrainedModel:
         self._compute = Compute.choose(device, "fp32")
         with globals_kept():
             network = build_network(card.model, None, card.inputs.shape, download=False)
-            self._loader = Loader(transform=instantiate("dataset.transform", card.inputs.transform))
+            self._loader = Loader(transform=instantiate("dataset.transform", reveal(card.inputs.transform)))
         load_weights(network, self._folder.weights)
         self._network, self._digest = self._compute.place(network).eval(), model_digest(self._folder, card)
         self._searched: tuple[object, Search] | None = None
@@ -86,7 +89,7 @@ class TrainedModel:
         sides = [self._card.inputs.collect(side) for side in (a, b)]
         if many := next((side for side in sides if len(side) > 1), None):
             raise UserError(f"verify takes one item on each side, and got {len(many):,}, from {many[0].name} on.")
-        left, right = self._embedded([*sides[0], *sides[1]], judged=True).split(1)
+        left, right = self._embedded([*sides[0], *sides[1]]).split(1)
         score = float(CrossScorer(right, *self._cohort)(left)[0, 0])
         if threshold is None:
             return Verification(score, None, None, None, None)
@@ -131,17 +134,18 @@ class TrainedModel:
         Args:
             gallery: A file that `enroll` wrote, which stays loaded until it changes. Or a folder with a folder or a
                 file for each name, or a dict from each name to its items, which are embedded at each call.
-            far: The share of strangers that may be given a name. By default the equal error rate.
+            far: The share of strangers that may be given a name. By default 0.01.
             threshold: A score of your own choice.
         """
         whole_number("top", top)
         asked, search, calibration = self._card.inputs.collect(items), self._search(gallery), self._card.calibration
-        chosen, found = self._threshold(far, threshold, chances=len(search.gallery)), []
-        if chosen is not None:
-            meant = far if threshold is not None or calibration is None else far or calibration.eer
-            search.warn_of_strangers(chosen, meant, calibration)
-        for item, matches in zip(asked, search.matches(self._embedded(asked, judged=True), top), strict=True):
-            name = matches[0].name if chosen is None or matches[0].score >= chosen else None
+        chosen, found = self._threshold(far, threshold, STRANGERS_NAMED, chances=len(search.gallery)), []
+        if chosen is not None and threshold is None:
+            chosen = search.held_to(chosen, far or STRANGERS_NAMED)
+        elif chosen is not None:
+            search.warn_of_strangers(chosen, calibration)
+        for item, matches in zip(asked, search.matches(self._embedded(asked), top), strict=True):
+            name = matches[0].name if chosen is not None and matches[0].score >= chosen else None
             found.append(Identification(item.name, name, chosen, matches))
         return found
 
@@ -153,6 +157,7 @@ class TrainedModel:
         threshold: float | None = None,
         superclasses: int | None = None,
         out: str | Path | None = None,
+        force: bool = False,
     ) -> list[list[str]]:
         """Groups of the items' names, the largest first. By default each group is meant to be one class.
 
@@ -161,6 +166,7 @@ class TrainedModel:
             threshold: Join groups while the mean score between them reaches this.
             superclasses: Make so many groups of classes instead. `items` then have names, as a gallery's do.
             out: A CSV file to write, for `dataset=table` or for `dataset.superclasses`.
+            force: Replace a file that `cluster` did not write.
         """
         from batchlab.inference import clustering
 
@@ -168,19 +174,26 @@ class TrainedModel:
             raise UserError("clusters, threshold and superclasses each say how many groups there are. Give one.")
         if (path := None if out is None else Path(out).expanduser()) is not None:
             check_destination(path, ".csv")
-        if superclasses is not None:
-            return clustering.of_classes(*named_items(items, self._card.inputs), self._embedded, superclasses, path)
-        given = self._card.inputs.collect(items)
-        clustering.check_sizes(len(given), "items", "clusters", clusters)
-        if threshold is not None:
-            threshold = self._threshold(None, threshold)
-        elif clusters is None:
-            threshold = clustering.usual_threshold(self._card.calibration, len(given))
-        embeddings = self._embedded(given, judged=True)
-        return clustering.of_items(given, CrossScorer(embeddings, *self._cohort)(embeddings), clusters, threshold, path)
+        with writing("cluster", [path] if path else [], self._folder.existing_files, force):
+            if superclasses is not None:
+                return clustering.of_classes(*named_items(items, self._card.inputs), self._embedded, superclasses, path)
+            given = self._card.inputs.collect(items)
+            clustering.check_sizes(len(given), "items", "clusters", clusters)
+            if threshold is not None:
+                threshold = self._threshold(None, threshold)
+            elif clusters is None:
+                threshold = clustering.usual_threshold(self._card.calibration, len(given))
+            embeddings = self._embedded(given)
+            scores = CrossScorer(embeddings, *self._cohort)(embeddings)
+            return clustering.of_items(given, scores, clusters, threshold, path)
 
     def evaluate(
-        self, *overrides: str, data: Any = None, scores: str | Path | None = None, scores_format: str = "csv"
+        self,
+        *overrides: str,
+        data: Any = None,
+        scores: str | Path | None = None,
+        scores_format: str = "csv",
+        force: bool = False,
     ) -> dict[str, Any]:
         """The metrics on other data or trials, or again on the run's own test data. Its folder is left as it is.
 
@@ -189,11 +202,12 @@ class TrainedModel:
             data: A Hugging Face dataset, or one from `batchlab.data.in_memory`.
             scores: A file to write the scores of a trial list to.
             scores_format: csv, kaldi or wespeaker.
+            force: Replace a file that `evaluate` did not write.
         """
         from batchlab.inference.evaluating import evaluate  # Like the next two, it is slow to import.
 
         with self._on_a_dataset(overrides) as (run, keys):
-            return evaluate(run, keys, data, scores, scores_format)
+            return evaluate(run, keys, data, scores, scores_format, force)
 
     def calibrate(self, *overrides: str, out: str | Path, data: Any = None) -> dict[str, Any]:
         """Copy the model to a new folder, with thresholds that are fitted on what `evaluate` would score."""
@@ -202,17 +216,24 @@ class TrainedModel:
         with self._on_a_dataset(overrides) as (run, keys):
             return calibrate(run, keys, data, Path(out).expanduser())
 
-    def audit(self, *overrides: str, out: str | Path, data: Any = None) -> dict[str, Any]:
+    def audit(self, *overrides: str, out: str | Path, data: Any = None, force: bool = False) -> dict[str, Any]:
         """Write ranked lists of likely faults, in all the run's data or in other. Returns how many of each kind."""
         from batchlab.inference.auditing import audit
 
         with self._on_a_dataset(overrides) as (run, keys):
-            return audit(run, keys, data, Path(out).expanduser())
+            return audit(run, keys, data, Path(out).expanduser(), force)
 
-    def export(self, path: str | Path) -> float:
-        """Write the model as ONNX. Returns the largest difference between onnxruntime's embeddings and torch's."""
-        with globals_kept():
-            return export_onnx(self._network, self._stored, Path(path).expanduser())
+    def export(self, path: str | Path, *, preprocessing: bool = True, force: bool = False) -> float:
+        """Write the model as ONNX. Returns the largest difference between onnxruntime's embeddings and torch's.
+
+        Args:
+            preprocessing: With False, the run's transform, VAD or crops are left to whoever uses the file.
+            force: Replace a file that `export` did not write.
+        """
+        check_destination(path := Path(path).expanduser(), ".onnx")
+        inputs = [*self._folder.existing_files, *([detector.path] if (detector := self._card.inputs.detector) else [])]
+        with writing("export", [path], inputs, force), globals_kept():
+            return export_onnx(self._network, self._stored, path, preprocessing)
 
     @contextmanager
     def _on_a_dataset(self, overrides: Sequence[str]) -> Iterator[tuple[LoadedRun, list[str]]]:
@@ -222,7 +243,7 @@ class TrainedModel:
 
     def _gallery_of(self, given: Any) -> Gallery:
         names, items = named_items(given, self._card.inputs)
-        embeddings = self._embedded(items, judged=True)
+        embeddings = self._embedded(items)
         return Gallery(names, [item.name for item in items], embeddings, self._digest, str(self._folder.path))
 
     def _stored_gallery(self, path: Path) -> Gallery:
@@ -244,18 +265,19 @@ class TrainedModel:
             self._searched = stamp, Search(stored, *self._cohort)
         return self._searched[1]
 
-    def _embedded(self, given: list[NamedItem], judged: bool = False) -> torch.Tensor:
-        """A silent clip would match any other silence, so it is an error where it is to be `judged`."""
+    def _embedded(self, given: list[NamedItem]) -> torch.Tensor:
+        """A silent clip would match any other silence, so it is an error."""
         card, rows, silent = self._card, np.arange(len(given)), list[int]()
         items = Items(card.inputs.source(given), rows, np.zeros_like(rows), np.zeros(1))
         with globals_kept():
             embeddings = Embedder(self._network, self._loader, self._compute, card.evaluation)(items, silent=silent)
         if silent:
             fault = "no speech" if card.inputs.vad else "only silence"
-            message = f"There is {fault} in {first_few(given[row].name for row in silent)}, which tells of no speaker."
-            if judged:
-                raise UserError(f"{message} Check the recording, or leave it out.")
-            warnings.warn(message, stacklevel=3)
+            raise UserError(
+                f"There is {fault}, or less than {SHORTEST_SECONDS:g} s of sound, in "
+                f"{first_few(given[row].name for row in silent)}, which tells of no speaker. Check the recording, or "
+                "leave it out."
+            )
         return embeddings if card.reference is None else embeddings - card.reference.centre
 
     @property
@@ -263,7 +285,9 @@ class TrainedModel:
         reference = self._card.reference
         return None if reference is None else reference.means, self._card.evaluation.as_norm
 
-    def _threshold(self, far: float | None, threshold: float | None, chances: int = 1) -> float | None:
+    def _threshold(
+        self, far: float | None, threshold: float | None, usual_far: float | None = None, chances: int = 1
+    ) -> float | None:
         """A stranger has a chance against each item of a gallery, so a pair gets that share of the rate."""
         calibration, run = self._card.calibration, self._folder.path
         if far is not None and threshold is not None:
@@ -276,14 +300,15 @@ class TrainedModel:
         if calibration is None:
             if far is not None:
                 raise UserError(f"{run} {NO_THRESHOLD}. {way_out}")
-            warnings.warn(f"{run} {NO_THRESHOLD}, so scores are not judged. {way_out}", stacklevel=3)
+            warnings.warn(
+                f"{run} {NO_THRESHOLD}, so scores are not judged, and nobody is named. {way_out}", stacklevel=3
+            )
             return None
-        if far is None:
-            far = 0 if chances == 1 else calibration.eer
-            if far == 0:
-                return calibration.at_equal_error()
-        elif not 0 < far < 1:
+        if far is not None and not 0 < far < 1:
             raise UserError(f"far={far} must lie between 0 and 1, such as far=0.001.")
+        if (far := far or usual_far) is None:
+            return calibration.at_equal_error()
         among = f" among {chances:,} gallery items" if chances > 1 else ""
-        calibration.warn_if_too_small(far / chances, f"a false accept rate of {far:.2g}{among}")
-        return calibration.at_false_accept_rate(far / chances)
+        if shortage := calibration.shortage(far / chances, f"a false accept rate of {far:.2g}{among}"):
+            warnings.warn(shortage, Note, stacklevel=3)
+        return calibration.safe_threshold(far / chances)

@@ -5,13 +5,15 @@ from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from batchlab.builders.data import build_corpus, split_as_configured
+from batchlab.builders.corpus import build_corpus
+from batchlab.builders.data import split_as_configured
+from batchlab.builders.lineage import inherited_by
 from batchlab.config.trust import foreign_targets, require_trust, working_in
 from batchlab.config.validate import Config
 from batchlab.data.arrays import item_tensor
 from batchlab.data.corpus import Corpus
 from batchlab.data.encoded import EncodedSource
-from batchlab.data.source import Source
+from batchlab.data.source import Source, spread_rows
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
 from batchlab.inference.card import LoadedRun, ModelCard
@@ -52,6 +54,7 @@ def _as_in_the_run(source: Source, card: ModelCard) -> Source:
         if media is not None and source.kind.name == media.name:
             return source.read_as(media)
     elif media is None and (inputs.transform or list(item_tensor(source.load(0)).shape) == inputs.shape):
+        inputs.check_scale(item_tensor(source.load(row)) for row in spread_rows(len(source)))
         return source
     taken = f"arrays of the shape {inputs.shape}" if media is None else f"files of {inputs.kind}"
     raise UserError(f"This model takes {taken}, and that data is something else. Name other data.")
@@ -62,12 +65,13 @@ def _own_splits(config: Config, corpus: Corpus, folder: RunFolder) -> Splits | N
     try:
         stored = read_json(folder.metrics_file)["data"]
         count, fingerprint = sum(size["items"] for size in stored["sizes"].values()), stored["fingerprint"]
+        most = count + sum(stored.get("left_out", {}).values())
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise corrupt_file(folder.metrics_file, error) from error
-    if count != len(corpus.items) and not (corpus.test_sets or corpus.validation_set):
+    if not (count <= len(corpus.items) <= most or corpus.named_sets):
         return None
     try:
-        splits = split_as_configured(config, corpus)
+        splits = split_as_configured(config, corpus, inherited_by(folder))
     except UserError:
         return None
     return splits if splits.fingerprint == fingerprint else None

@@ -44,7 +44,7 @@ class Match:
 
 @dataclass(frozen=True)
 class Identification:
-    """`name` is that of the first of the `matches`, or None where its score is below the `threshold`: unknown."""
+    """`name` is that of the first of the `matches` if its score reaches the `threshold`, and otherwise None."""
 
     item: str
     name: str | None

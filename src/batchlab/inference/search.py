@@ -9,12 +9,14 @@ import torch
 
 from batchlab.evaluation.neighbours import TILE_SCORES
 from batchlab.evaluation.scoring import CrossScorer
-from batchlab.evaluation.thresholds import FEWEST_FALSE_ACCEPTS, Calibration
-from batchlab.inference.gallery import Gallery
+from batchlab.evaluation.thresholds import Calibration
+from batchlab.inference.gallery import ROUNDING, Gallery
 from batchlab.inference.results import Match
 
-FEWEST_NAMES, TRIED_ITEMS = 10, 200
-"""A gallery of so many names can show how often a stranger gets one, when so many of its items stand in for them."""
+TRIED_ITEMS = 200
+"""So many items of a gallery stand in for strangers."""
+FEWEST_NAMES = 5
+"""Fewer that match another name may be one or two people who were enrolled twice."""
 TOO_MANY_STRANGERS, TOO_FAR_OFF = 0.1, 3
 
 
@@ -36,34 +38,46 @@ class Search:
             leading = np.flatnonzero(best >= np.partition(best, -min(top, len(best)))[-min(top, len(best))])
             yield [self._match(scores, code) for code in leading[np.argsort(-best[leading], kind="stable")][:top]]
 
-    def warn_of_strangers(self, threshold: float, far: float | None, calibration: Calibration | None) -> None:
-        """Where the threshold is likely to name many more than the `far` that it is meant for, or just many."""
-        if len(self._starts) > FEWEST_NAMES:
-            named = self._as_strangers >= threshold
-            if far is not None and named.sum() < FEWEST_FALSE_ACCEPTS:
-                return
-            share, basis = float(named.mean()), "that share of its own items reaches it under another name"
-        elif calibration is not None and far is None:
+    def held_to(self, threshold: float, far: float) -> float:
+        """Return a fitted threshold, raised where the gallery's own items show that it names far more strangers."""
+        scores, codes = self._as_strangers
+        named = scores >= threshold
+        if len(np.unique(codes[named])) < FEWEST_NAMES or named.mean() <= TOO_FAR_OFF * far:
+            return threshold
+        raised = float(np.sort(scores)[-1 - int(far * len(scores))]) + ROUNDING
+        warnings.warn(
+            f"The threshold is raised from {threshold:.4f} to {raised:.4f}, as {named.mean():.0%} of this gallery's "
+            "items reach it under another name. Check for people who have two names, and run batchlab calibrate on "
+            "data like the gallery's.",
+            stacklevel=3,
+        )
+        return raised
+
+    def warn_of_strangers(self, threshold: float, calibration: Calibration | None) -> None:
+        """For a threshold of the user's own, where it is likely to name many."""
+        if len(self._starts) > 2 * FEWEST_NAMES:
+            share = float((self._as_strangers[0] >= threshold).mean())
+            basis = "that share of its own items reaches it under another name"
+        elif calibration is not None:
             share = 1 - (1 - calibration.rates(threshold)[0]) ** len(self.gallery)
             basis = "each of its items is another chance of a false accept"
         else:
             return
-        if share > (TOO_MANY_STRANGERS if far is None else TOO_FAR_OFF * far):
-            way_out = "Run batchlab calibrate on data like the gallery's, and ask for a share with --far."
-            if far is None and calibration is not None:
-                way_out = "Ask for a share with --far."
+        if share > TOO_MANY_STRANGERS:
+            way_out = "Ask" if calibration else "Run batchlab calibrate on data like the gallery's, and ask"
             warnings.warn(
                 f"In this gallery of {len(self.gallery):,} items, a threshold of {threshold:.4f} may give a name to "
-                f"{share:.0%} of strangers: {basis}. {way_out}",
+                f"{share:.0%} of strangers: {basis}. {way_out} for a share with --far.",
                 stacklevel=3,
             )
 
     @cached_property
-    def _as_strangers(self) -> np.ndarray:
-        """The best score of some of its items, each with its own name left out."""
+    def _as_strangers(self) -> tuple[np.ndarray, np.ndarray]:
+        """The best score of some of its items, each with its own name left out, and the numbers of those names."""
         tried = np.unique(np.linspace(0, len(self.gallery) - 1, TRIED_ITEMS).astype(int))
         rows = zip(self._scores(self.gallery.embeddings[tried]), self._codes[tried], strict=True)
-        return np.array([scores.max(initial=-np.inf, where=self._codes != code) for scores, code in rows])
+        best = [scores.max(initial=-np.inf, where=self._codes != code) for scores, code in rows]
+        return np.array(best), self._codes[tried]
 
     def _scores(self, asked: torch.Tensor) -> Iterator[np.ndarray]:
         for tile in asked.split(max(1, TILE_SCORES // len(self.gallery))):

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from batchlab.errors import UserError, first_few, first_line
+from batchlab.errors import UserError, first_few, first_line, install_hint
 
 PREPROCESSING = ("do_normalize", "sampling_rate", "image_mean", "image_std")
 WITHOUT_OWN_AUGMENTATION = {"layerdrop": 0.0, "mask_time_prob": 0.0, "mask_feature_prob": 0.0}
@@ -58,7 +58,7 @@ def _reading(name: str) -> Iterator[Any]:
     try:
         import transformers
     except ImportError as error:
-        raise UserError("This model needs transformers. Install it: pip install 'batchlab[huggingface]'") from error
+        raise UserError(f"This model needs transformers. {install_hint('huggingface')}") from error
     logging = transformers.utils.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()  # It lists each weight of the heads that are left out.

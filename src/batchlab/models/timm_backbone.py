@@ -6,7 +6,7 @@ from typing import Any, Literal
 import torch
 from torch import nn
 
-from batchlab.errors import UserError, closest, first_line, whole_number
+from batchlab.errors import UserError, closest, first_line, install_hint, whole_number
 from batchlab.models.shapes import colour_image_size
 
 
@@ -72,7 +72,7 @@ def _backbone(name: str, pretrained: bool, size: tuple[int, int], stages: int | 
     try:
         import timm
     except ImportError as error:
-        raise UserError("This model needs timm. Install it: pip install 'batchlab[timm]'") from error
+        raise UserError(f"This model needs timm. {install_hint('timm')}") from error
     if ":" not in name and not timm.is_model(name):
         example = closest(name, timm.list_models()) or "resnet18.a1_in1k"
         raise UserError(f"name={name} is not a model of timm {timm.__version__}. Try name={example}.")

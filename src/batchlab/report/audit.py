@@ -44,6 +44,10 @@ class Findings(NamedTuple):
     likely: int
 
 
+def audit_files(out: Path) -> list[Path]:
+    return [out / "audit.html", *(out / f"{name}.csv" for name in SECTIONS)]
+
+
 def write_audit(
     out: Path,
     findings: Mapping[str, Findings],
@@ -69,7 +73,7 @@ def write_audit(
             groups = [(title, [media[item] for item in group]) for title, group in row.groups] if media else []
             blocks += [Text("The rest are less likely.", "note")] * (0 < place == found.likely)
             blocks.append(Exhibit(f"{place + 1}. {row.caption}", groups))
-    write_atomically(out / "audit.html", as_page(blocks))
+    write_atomically(out / "audit.html", as_page(blocks), private=True)  # It has faces or voices in it.
 
 
 def _cell(value: str | float) -> str:

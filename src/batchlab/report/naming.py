@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from batchlab.errors import UserError, closest, first_few
 from batchlab.report.grouping import GROUPS, Row
+from batchlab.report.privacy import distinct_without_folders
 
 LONG_FRACTION = re.compile(r"-?\d+\.\d{6,}(e[-+]\d+)?")
 
@@ -65,13 +66,16 @@ def natural(value: str) -> tuple[float, str]:
 
 
 def _shortened(values: Iterable[str]) -> dict[str, str]:
-    """Long numbers, as a search draws them, in as few digits as tell them apart."""
-    values = set(values)
+    """Long numbers, as a search draws them, in as few digits as tell them apart, and paths in as few folders."""
+    values = distinct_without_folders(values)
     for digits in range(3, 17):
-        short = {value: f"{float(value):.{digits}g}" if LONG_FRACTION.fullmatch(value) else value for value in values}
+        short = {
+            key: f"{float(value):.{digits}g}" if LONG_FRACTION.fullmatch(value) else value
+            for key, value in values.items()
+        }
         if len(set(short.values())) == len(values):
             return short
-    return {}
+    return values
 
 
 def _split(rename: str, known: Sequence[str]) -> tuple[str, str]:

@@ -4,18 +4,20 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from batchlab.findings import left_out_in_words
 from batchlab.report import plots, row_plots, tables
 from batchlab.report.comparison import Comparison
 from batchlab.report.diagnostics import diagnostic_columns
 from batchlab.report.document import Block, Picture, Render, Table, Text
 from batchlab.report.fairness import fairness
+from batchlab.report.findings import left_out_items
 from batchlab.report.grouping import in_several_versions
 from batchlab.report.naming import listed
+from batchlab.report.privacy import shareable, without_folders
 from batchlab.report.records import LeftOut
 from batchlab.report.reproducing import race_command, sweep_commands
-from batchlab.report.starting_point import starting_points, worse_than_the_start
-from batchlab.report.tuning import edge_warnings
-from batchlab.report.verdict import disagreement_on_test, verdict
+from batchlab.report.starting_point import starting_points
+from batchlab.report.verdict import verdict, warnings_of
 
 PICTURE_FOLDER = "figures"
 
@@ -40,7 +42,7 @@ def full(comparisons: Sequence[Comparison], left_out: Sequence[LeftOut]) -> list
         for heading, note, *contents in _details(comparison, f"{PICTURE_FOLDER}/{number}"):
             if present := [content for content in contents if content is not None]:
                 blocks += [Text(heading, "heading"), Text(note, "note"), *present]
-    return [*blocks, *_left_out(left_out, as_table=True)]
+    return list(map(shareable, [*blocks, *_left_out(left_out, as_table=True)]))
 
 
 def for_a_paper(comparisons: Sequence[Comparison]) -> Iterator[tuple[str, Table]]:
@@ -75,20 +77,23 @@ def _title(comparison: Comparison, among: Sequence[Comparison]) -> str:
     if len(among) > 1 and (fingerprint := data.get("shared_fingerprint") or data.get("fingerprint")):
         facts.append(f"split {str(fingerprint)[:8]}")
     changed = in_several_versions([each for other in among for each in other.runs])
-    facts += [f"{name} at {run.sources[name]['digest'][:8]}" for name in changed if name in run.sources]
+    facts += [
+        f"{without_folders(name)} at {run.sources[name]['digest'][:8]}" for name in changed if name in run.sources
+    ]
     described = f"{run.data_name} ({', '.join(facts)})" if facts else run.data_name
     return f"{comparison.metric} on {described}: {'higher' if comparison.sign > 0 else 'lower'} is better"
 
 
 def _warnings(comparison: Comparison) -> list[Block]:
-    found = (*edge_warnings(comparison), *disagreement_on_test(comparison), *worse_than_the_start(comparison))
-    return [Text(text, "warning") for text in found]
+    return [Text(text, "warning") for text in warnings_of(comparison)]
 
 
 def _scores(comparison: Comparison) -> list[Block]:
     blocks: list[Block] = [tables.ranking(comparison), Text(_ranking_note(comparison), "note")]
     if start := starting_points(comparison):
         blocks.append(Text(start, "note"))
+    if left_out := left_out_in_words(left_out_items(comparison)):
+        blocks.append(Text(left_out, "note"))
     if grid := tables.grid(comparison):
         blocks += [Text(f"Validation {comparison.metric} by setting", "heading"), grid]
     if table := tables.at_their_best(comparison):
@@ -183,13 +188,19 @@ def _details(comparison: Comparison, prefix: str) -> Iterator[tuple[str, str, Bl
     yield "All test metrics", "The mean over runs.", tables.test_metrics(comparison), tables.test_sets(comparison)
     yield (
         "Test recall by class",
-        f"The mean over runs, for up to {tables.MOST_CLASSES} classes, worst first.",
+        f"The mean over runs, for up to {tables.MOST_CLASSES} classes, worst first. They may be people, so "
+        "#1 stands for the first of recall_per_class in a run's metrics.json.",
         tables.recall_per_class(comparison),
         None,
     )
     yield "Throughput", "Loading and training, without validation.", tables.throughput(comparison), None
     commands = [race_command(race, comparison.runs[0])] if race else sweep_commands(comparison.runs)
-    yield "To reproduce", "Relative paths are as they were typed.", Text("\n".join(commands), "code"), None
+    yield (
+        "To reproduce",
+        "Relative paths are as they were typed. Absolute ones are cut down to their last name.",
+        Text("\n".join(commands), "code"),
+        None,
+    )
 
 
 def _left_out(left_out: Sequence[LeftOut], as_table: bool) -> list[Block]:
@@ -197,5 +208,5 @@ def _left_out(left_out: Sequence[LeftOut], as_table: bool) -> list[Block]:
         return []
     if not as_table:
         return [Text(f"Not counted ({run.status}): {run.path}\n  {run.reason}", "warning") for run in left_out]
-    rows = [[f"{run.path}\n{run.job}".strip(), run.status, run.reason] for run in left_out]
+    rows = [[f"{run.path.name}\n{run.job}".strip(), run.status, run.shareable_reason] for run in left_out]
     return [Text("Not counted", "heading"), Table(["run", "status", "reason"], rows, word_columns=3)]

@@ -9,6 +9,7 @@ from batchlab.report.comparison import Comparison
 from batchlab.report.grouping import GROUPS, Row, group_runs
 from batchlab.report.naming import Names
 from batchlab.report.options import Options
+from batchlab.report.privacy import without_folders
 from batchlab.report.records import LeftOut, read_runs, without_replicate
 from batchlab.runs.race import RaceRecord, row_overrides
 
@@ -33,7 +34,7 @@ def read_comparisons(folders: Sequence[Path], options: Options) -> tuple[list[Co
         dropped = _never_finished(rows, failed) if len(sections) == 1 else {}
         if race is not None:  # It stopped running such a row, whose other runs were the lucky ones.
             for row in (row for row in rows if row.failures):
-                dropped[names.label(row)] = row.failures[0].reason
+                dropped[names.label(row)] = row.failures[0].shareable_reason
                 reason = f"Another run of {names.label(row)} failed."
                 left_out += [LeftOut(run.path, "dropped", reason, run.overrides) for run in row.runs.values()]
             rows = [row for row in rows if not row.failures]
@@ -70,7 +71,7 @@ def _never_finished(rows: Sequence[Row], failed: Sequence[LeftOut]) -> dict[str,
         own = [word.lstrip("+") for word in words if not all(word in others for others in typed)]
         groups = [word for word in own if word.partition("=")[0] in GROUPS]
         label = " ".join(word.partition("=")[2] if groups == [word] else word for word in own)
-        reasons.setdefault(label or run.path.name, run.reason)
+        reasons.setdefault(without_folders(label) or run.path.name, run.shareable_reason)
     return reasons
 
 

@@ -3,7 +3,7 @@
 import csv
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress
 from pathlib import Path
@@ -13,10 +13,14 @@ import numpy as np
 import yaml
 
 from batchlab.errors import UserError
+from batchlab.findings import FORMER_SPLIT
 from batchlab.options.wording import as_typed
-from batchlab.runs.folder import RunFolder, failed_by_itself, read_json
+from batchlab.report.privacy import without_folders
+from batchlab.runs.environment import REFERENCE
+from batchlab.runs.folder import RunFolder, failed_by_itself, read_json, shortfalls
 from batchlab.runs.identity import REPLICATE_KEYS, result_settings
 from batchlab.runs.sources import Sources
+from batchlab.runs.upgrade import former_overrides, upgrade
 
 YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 OWN_DATA = ("folder", "audio_folder", "table", "tensor", "recordio", "shards")
@@ -47,6 +51,8 @@ class Run:
         history: The columns of history.csv, with NaN for empty cells.
         det: False accept and miss rates on the test data.
         resamples: Names the resamplings of the test classes, under which each metric has its `changes`.
+        warnings: Those that it gave, but for what a comparison works out itself.
+        former_overrides: Those that give today's release the defaults which the run had.
     """
 
     path: Path
@@ -59,6 +65,8 @@ class Run:
     det: np.ndarray | None
     resamples: str | None
     changes: Mapping[str, np.ndarray]
+    warnings: Sequence[str] = ()
+    former_overrides: Sequence[str] = ()
 
     @property
     def sources(self) -> Sources:
@@ -76,6 +84,7 @@ class LeftOut:
     Args:
         status: The run's own, or "damaged", "unlabelled", "repeat" or "dropped".
         failed_by_itself: It failed, and through no fault of the machine.
+        data_fault: It failed on its data, so its `reason` may name people.
     """
 
     path: Path
@@ -83,6 +92,14 @@ class LeftOut:
     reason: str
     overrides: tuple[str, ...] = ()
     failed_by_itself: bool = False
+    data_fault: bool = False
+
+    @property
+    def shareable_reason(self) -> str:
+        """Without the later lines, where messages name files and classes."""
+        if self.data_fault:
+            return "Its data can't be used as it is. Its train.log says why."
+        return without_folders(self.reason.partition("\n")[0])
 
     @property
     def job(self) -> str:
@@ -116,7 +133,9 @@ def read_run(path: Path, finishing: bool = False) -> Run | LeftOut:
             unfinished = {"running": "It is still running, or was killed.", "interrupted": "It was stopped."}
             reason = metrics.get("error") or unfinished[metrics["status"]]
             overrides = tuple(map(str, metrics.get("overrides", [])))
-            return LeftOut(path, metrics["status"], str(reason), overrides, failed_by_itself(metrics))
+            return LeftOut(
+                path, metrics["status"], str(reason), overrides, failed_by_itself(metrics), "data_fault" in metrics
+            )
         _check_shapes(metrics)
         seed = int(metrics["seed"])
         scores = {part: _numbers(metrics[part]) for part in ("validation", "test")}
@@ -128,7 +147,7 @@ def read_run(path: Path, finishing: bool = False) -> Run | LeftOut:
             raise ValueError("it has no test scores")
 
         reading = folder.config
-        config = yaml.load(reading.read_text(encoding="utf-8"), YAML_LOADER)
+        config = upgrade(yaml.load(reading.read_text(encoding="utf-8"), YAML_LOADER))
         settings, repeat = _settings(config, metrics), _repeat(seed, config["dataset"], metrics.get("data", {}))
         name = _data_name(settings.get("dataset", "the data"), config["dataset"])
         reading = folder.history
@@ -138,7 +157,12 @@ def read_run(path: Path, finishing: bool = False) -> Run | LeftOut:
         det = np.array([detail["det"]["false_accepts"], detail["det"]["misses"]], float) if "det" in detail else None
         bootstrap = detail.get("bootstrap", {"resamples": None, "changes": {}})
         changes = dict(zip(bootstrap["changes"], np.array([*bootstrap["changes"].values()], float), strict=True))
-        return Run(path, metrics, settings, repeat, name, scores, history, det, bootstrap["resamples"], changes)
+        doubts = [str(text) for text in metrics.get("warnings", ()) if text not in shortfalls(metrics)]
+        doubts += [FORMER_SPLIT] * (config["dataset"]["split_version"] == 1)
+        former = former_overrides(config, metrics.get("overrides", ()))
+        return Run(
+            path, metrics, settings, repeat, name, scores, history, det, bootstrap["resamples"], changes, doubts, former
+        )
     except (
         OSError,
         ValueError,
@@ -184,11 +208,12 @@ def _check_shapes(metrics: Mapping[str, Any]) -> None:
         if not all(isinstance(size[key], int) for key in ("items", "classes")):
             raise ValueError("its sizes are not whole numbers")
     _numbers(metrics["test"].get("recall_per_class", {}))
+    _numbers(metrics.get("data", {}).get("left_out", {}))
     _numbers({key: value for key, value in metrics.get("diagnostics", {}).items() if value is not None})
 
 
 def _numbers(values: Mapping[str, Any]) -> dict[str, float]:
-    numbers = {name: float(value) for name, value in values.items() if not isinstance(value, dict)}
+    numbers = {name: float(value) for name, value in values.items() if not isinstance(value, dict | None)}
     for name, value in numbers.items():
         if not math.isfinite(value):
             raise ValueError(f"its {name} is {value}")
@@ -203,7 +228,11 @@ def _settings(config: Mapping[str, Any], metrics: Mapping[str, Any]) -> dict[str
     # An experiment is only a name for other settings.
     for key in ("experiment", *REPLICATE_KEYS):
         values.pop(key, None)
-    return {key: as_typed(int(v) if isinstance(v, float) and v.is_integer() else v) for key, v in values.items()}
+    typed = {key: as_typed(int(v) if isinstance(v, float) and v.is_integer() else v) for key, v in values.items()}
+    digests = metrics.get("environment", {})  # They tell apart the values that the run did not store.
+    return {
+        key: REFERENCE.sub(lambda found: f"{found[0]}#{digests.get(found[1])}", text) for key, text in typed.items()
+    }
 
 
 def _repeat(seed: int, dataset: Mapping[str, Any], data: Mapping[str, Any]) -> Repeat:

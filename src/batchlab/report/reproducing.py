@@ -14,14 +14,14 @@ def race_command(race: RaceRecord, run: Run) -> str:
     flags = ["--margin", f"{race.margin:g}", "--confidence", f"{race.confidence:g}", "--max-runs", str(race.max_runs)]
     flags += ["--best-over", race.best_over] if race.best_over else []
     flags += [word for row in race.rows for word in ("--row", row)]
-    return shlex.join(["batchlab", "race", *_config_flags(run), *race.overrides, *flags])
+    return shlex.join(["batchlab", "race", *_config_flags(run), *race.overrides, *run.former_overrides, *flags])
 
 
 def sweep_commands(runs: Iterable[Run]) -> list[str]:
     """One sweep if the runs are every combination of their overrides, and otherwise one for each setting."""
     jobs = defaultdict(list)
     for run in runs:
-        typed = dict(word.partition("=")[::2] for word in run.overrides)
+        typed = dict(word.partition("=")[::2] for word in (*run.overrides, *run.former_overrides))
         typed.setdefault("sampler", run.settings["sampler"])
         typed["seed"] = str(run.repeat.seed)
         jobs[_config_flags(run), frozenset(typed)].append(typed)

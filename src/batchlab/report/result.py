@@ -31,7 +31,10 @@ class RunResult(dict[str, Any]):
 
     def _repr_html_(self) -> str:
         choices = " ".join(f"{group}={self['choices'].get(group)}" for group in ("dataset", "sampler", "model", "loss"))
-        blocks: list[Block] = [Text(choices, "heading"), *(Text(text, "warning") for text in shortfalls(self))]
+        blocks: list[Block] = [
+            Text(choices, "heading"),
+            *(Text(text, "warning") for text in self.get("warnings") or shortfalls(self)),
+        ]
         note = f"With the weights of step {self['best_step']:,} of {self['steps']:,}, in {self.folder}."
         blocks += [self._scores(), Text(note, "note")]
         if self.folder is not None and isinstance(run := read_run(self.folder), Run):
@@ -42,7 +45,10 @@ class RunResult(dict[str, Any]):
     def _scores(self) -> Table:
         parts = {title: self[key] for key, title in COLUMNS.items() if self.get(key)} | self.get("test_sets", {})
         names = dict.fromkeys(name for part in parts.values() for name in part if not isinstance(part[name], Mapping))
-        rows = [[name, *(f"{part[name]:.4f}" if name in part else "" for part in parts.values())] for name in names]
+        rows = [
+            [name, *(f"{part[name]:.4f}" if part.get(name) is not None else "" for part in parts.values())]
+            for name in names
+        ]
         return Table(["metric", *parts], rows)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from batchlab.report.comparison import Comparison
 from batchlab.report.document import printable
+from batchlab.report.privacy import without_folders
 from batchlab.report.records import LeftOut
 from batchlab.report.statistics import Means
 from batchlab.report.tables import mean_of
@@ -19,7 +20,8 @@ Line = dict[str, str | float | None]
 def summary_csv(comparisons: Sequence[Comparison], left_out: Sequence[LeftOut]) -> str:
     lines = [line for number, comparison in enumerate(comparisons, 1) for line in _lines(number, comparison)]
     lines += [
-        {"label": run.job, "status": run.status, "folder": str(run.path), "reason": run.reason} for run in left_out
+        {"label": run.job, "status": run.status, "folder": run.path.name, "reason": run.shareable_reason}
+        for run in left_out
     ]
     file = io.StringIO()
     writer = csv.DictWriter(file, [*dict.fromkeys(key for line in lines for key in line), "format"])
@@ -63,4 +65,4 @@ def _estimate(name: str, prefix: str, mean: float, margin: float) -> Line:
 def _cell(value: str | float | None) -> str:
     if not isinstance(value, str):
         return "" if value is None or math.isnan(value) else f"{value:.8g}"
-    return as_text(printable(value))
+    return as_text(printable(without_folders(value)))

@@ -145,7 +145,7 @@ def test_sets(comparison: Comparison) -> Table | None:
 
 
 def recall_per_class(comparison: Comparison) -> Table | None:
-    """For the classes that do worst over all runs."""
+    """For the classes that do worst over all runs. They may be people, so their names are not shown."""
 
     def recalls(run: Run) -> dict[str, float]:
         return run.metrics["test"].get("recall_per_class", {})
@@ -153,9 +153,10 @@ def recall_per_class(comparison: Comparison) -> Table | None:
     names = [name for name in recalls(comparison.runs[0]) if all(name in recalls(run) for run in comparison.runs)]
     if not names:
         return None
+    shown = {name: name if name.isdecimal() else f"#{place}" for place, name in enumerate(names, 1)}
     names.sort(key=lambda name: fmean(recalls(run)[name] for run in comparison.runs))
     rows = [
-        [name, *(_score(fmean(recalls(run)[name] for run in row.runs.values())) for row in comparison.rows)]
+        [shown[name], *(_score(fmean(recalls(run)[name] for run in row.runs.values())) for row in comparison.rows)]
         for name in names[:MOST_CLASSES]
     ]
     return Table(["class", *comparison.labels], rows)

@@ -8,7 +8,10 @@ import numpy as np
 
 from batchlab.report.comparison import Comparison
 from batchlab.report.decision import Decision, rounded_up
+from batchlab.report.findings import left_out_items, run_warnings
 from batchlab.report.naming import listed
+from batchlab.report.starting_point import worse_than_the_start
+from batchlab.report.tuning import edge_warnings
 from batchlab.selection.best import Bounds
 
 VERDICT_FORMAT = 1
@@ -45,6 +48,12 @@ def disagreement_on_test(comparison: Comparison) -> Iterator[str]:
         )
 
 
+def warnings_of(comparison: Comparison) -> list[str]:
+    """Return those of its runs, and its own."""
+    own = *edge_warnings(comparison), *disagreement_on_test(comparison), *worse_than_the_start(comparison)
+    return [*run_warnings(comparison), *own]
+
+
 def stored_verdict(comparison: Comparison) -> dict[str, Any]:
     """A shortfall that has no bound is null, as JSON has no infinity."""
     labels, decision, goal = comparison.labels, comparison.decision, comparison.goal
@@ -69,6 +78,8 @@ def stored_verdict(comparison: Comparison) -> dict[str, Any]:
         "dropped": comparison.dropped,
         "splits_vary": comparison.replicates.splits_vary,
         "text": verdict(comparison),
+        "warnings": warnings_of(comparison),
+        "left_out": left_out_items(comparison),
     }
 
 

@@ -1,12 +1,14 @@
 """A report, and its files."""
 
 import json
-from collections.abc import Sequence
+import re
+import warnings
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from batchlab.errors import UserError
+from batchlab.errors import UserError, first_few
 from batchlab.report import outline
 from batchlab.report.document import Block, Picture, as_html, as_markdown, as_page, print_blocks
 from batchlab.report.latex import as_latex
@@ -15,6 +17,16 @@ from batchlab.report.reading import read_comparisons
 from batchlab.report.summary import summary_csv
 from batchlab.report.verdict import VERDICT_FORMAT, stored_verdict
 from batchlab.system.files import write_atomically
+from batchlab.system.outputs import RECEIPTS, foreign_files, writing
+
+COMMAND = "compare"
+OUR_SUMMARY = rb"(comparison,rank,)?label,.*,format\r?\n"
+OUR_WORDS = {
+    ".md": rb"\A(# .* is better|> These runs differ|\*\*No verdict)",
+    ".html": rb"<title>batchlab report",
+    ".json": rb'"comparisons"',
+    ".tex": rb" is better",
+}
 
 
 class Report(dict[str, Any]):
@@ -50,15 +62,33 @@ class Report(dict[str, Any]):
         return files
 
 
-def write_report(folders: Sequence[Path], out: Path, options: Options) -> Report:
+def write_report(folders: Sequence[Path], out: Path, options: Options, force: bool = False) -> Report:
     """Print the table and the verdict, and write the files into `out`."""
     report = Report(folders, options)
-    print_blocks(outline.brief(report._comparisons, report._left_out))
+    return _deliver(report, report._files(), out, force)
+
+
+def write_report_of_sweep(folders: Sequence[Path], out: Path) -> Report:
+    """The same at the end of a sweep, where a file of the user's is passed over, so that it costs no verdict."""
+    report = Report(folders, Options())
     files = report._files()
+    if foreign := _foreign([out / name for name in files], out):
+        warnings.warn(
+            f"The report did not replace {first_few(foreign)}, which batchlab did not write, or which was changed "
+            "since. Use batchlab compare, with --out FOLDER or --force.",
+            stacklevel=2,
+        )
+    return _deliver(report, {name: files[name] for name in files if out / name not in foreign}, out, force=False)
+
+
+def _deliver(report: Report, files: Mapping[str, str | bytes], out: Path, force: bool) -> Report:
+    paths = [out / name for name in files]
     try:
-        for name, content in files.items():
-            (out / name).parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(out / name, content)
+        with writing(COMMAND, paths, force=force or not _foreign(paths, out)):
+            print_blocks(outline.brief(report._comparisons, report._left_out))
+            for path, content in zip(paths, files.values(), strict=True):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(path, content)
     except OSError as error:
         raise UserError(
             f"The report can't be written to {out} ({error.strerror}). Use batchlab compare with --out FOLDER."
@@ -66,3 +96,11 @@ def write_report(folders: Sequence[Path], out: Path, options: Options) -> Report
     others = dict.fromkeys("".join(name.partition("/")[:2]) for name in files if name != "report.html")
     print(f"\nReport: {out / 'report.html'}. Beside it: {', '.join(others)}")
     return report
+
+
+def _foreign(paths: Sequence[Path], out: Path) -> list[Path]:
+    """batchlab 0.1 left no receipts, so its report is known by its summary, and each text file by its words."""
+    foreign, summary = foreign_files(COMMAND, paths), out / "summary.csv"
+    if (out / RECEIPTS).exists() or not summary.is_file() or not re.match(OUR_SUMMARY, summary.read_bytes()):
+        return foreign
+    return [path for path in foreign if not re.search(OUR_WORDS.get(path.suffix, b""), path.read_bytes())]

@@ -45,6 +45,8 @@ class RunFolder:
         self.scores = path / "scores.csv"
         self.mistakes = path / "mistakes.csv"
         self.skipped = path / "skipped.csv"
+        self.left_out = path / "left_out.csv"
+        self.lineage = path / "trained_on.safetensors"
         self.card = path / "model.json"
         self.calibration = path / "calibration.safetensors"
         self.detector = path / "detector.onnx"
@@ -61,8 +63,15 @@ class RunFolder:
     @property
     def results(self) -> list[Path]:
         """The files that a finished run is used and compared by, whether it has them or not."""
-        model = [self.weights, self.card, self.calibration, self.detector]
+        model = [self.weights, self.card, self.calibration, self.detector, self.lineage]
         return [*model, self.request, self.config, self.metrics_file, self.history, self.test_detail]
+
+    @property
+    def existing_files(self) -> list[Path]:
+        """Those in the folder that have a name which a run writes to."""
+        named = [path for path in vars(self).values() if isinstance(path, Path) and path not in (self.path, self.lock)]
+        pictures = [self.path / f"{name}.png" for name in ("curves", "det", "mistakes")]
+        return [path for path in (*named, *pictures, *self.path.glob("scores.*.csv")) if path.is_file()]
 
     def scores_of(self, test_set: str) -> Path:
         return self.path / f"scores.{test_set}.csv"
@@ -80,6 +89,9 @@ class RunFolder:
 
     def write_skipped(self, causes: Mapping[str, str]) -> None:
         write_table(self.skipped, ("path", "cause"), (map(as_text, row) for row in causes.items()))
+
+    def write_left_out(self, items: Iterable[tuple[str, str]]) -> None:
+        write_table(self.left_out, ("item", "reason"), (map(as_text, row) for row in items))
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         write_atomically(self.config, yaml.dump(dict(config), Dumper=_Dumper, allow_unicode=True, sort_keys=False))

@@ -6,47 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-ADDED_SETTINGS: dict[str, Any] = {
-    "dataset.encoding": None,
-    "dataset.validation_seed": None,
-    "dataset.cv_folds": None,
-    "dataset.cv_fold": 0,
-    "dataset.recordings": None,
-    "dataset.test_sets": None,
-    "dataset.align": False,
-    "dataset.detector": None,
-    "dataset.channel": None,
-    "dataset.vad": False,
-    "dataset.span_unit": "auto",
-    "dataset.enrollment": None,
-    "dataset.metadata": None,
-    "sampler.across_recordings": False,
-    "sampler.clusters": None,
-    "sampler.cluster_every": 50,
-    "model.output_key": None,
-    "loss.memory": 0,
-    "loss.memory_warmup": 0,
-    "loss.memory_align": True,
-    "trainer.clip_grad_norm": None,
-    "trainer.loggers": [],
-    "trainer.winograd": True,
-    "trainer.ema": None,
-    "trainer.average_last": None,
-    "large_margin.steps": 0,
-    "large_margin.crop_frames": None,
-    "large_margin.margin": None,
-    "large_margin.scale": None,
-    "large_margin.lr_factor": 0.1,
-    "evaluation.balance_classes": False,
-    "evaluation.groups": [],
-    "evaluation.fpir": [],
-    "evaluation.gallery_size": None,
-}
-"""Each key that the first release lacked, with the value that does what was done without it.
+from batchlab.runs.upgrade import without_implied
 
-At that value a key is no part of an identity or a name, so runs from before it are still found, resumed and compared.
-Never change a value here, not even with the key's default.
-"""
 REPLICATE_KEYS = ("seed", "dataset.validation_seed", "dataset.cv_fold")
 """Runs that differ only in these repeat one experiment."""
 MACHINE_KEYS = (
@@ -90,12 +51,6 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def with_added_settings(section: str, values: Mapping[str, Any]) -> dict[str, Any]:
-    """A stored section, with the keys that were added to it since."""
-    added = {key.partition(".")[2]: value for key, value in ADDED_SETTINGS.items() if key.startswith(f"{section}.")}
-    return added | dict(values)
-
-
 def is_location(key: str, value: Any) -> bool:
     """Whether this setting is a path."""
     return isinstance(value, str) and (
@@ -107,7 +62,7 @@ def is_location(key: str, value: Any) -> bool:
 
 def result_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """The flat config, without what only says where and how fast it ran."""
-    flat = _without_added(config)
+    flat = without_implied(flatten(config))
     ignored = {*MACHINE_KEYS, *LOCATION_KEYS, "dataset.encoding"}  # The fingerprint covers what was read.
     if isinstance(flat.get("dataset.validation"), str):
         ignored.add("dataset.validation")
@@ -126,12 +81,8 @@ def job_name(config: Mapping[str, Any], choices: Mapping[str, Any]) -> str:
     """
     words = [*(choices.get(group) for group in ("dataset", "sampler", "loss")), f"seed{config.get('seed')}"]
     readable = "-".join(re.sub(r"[^\w.]", "_", str(word))[:32] for word in words)
-    settings = {key: value for key, value in _without_added(config).items() if key not in MACHINE_KEYS}
+    settings = {key: value for key, value in without_implied(flatten(config)).items() if key not in MACHINE_KEYS}
     return f"{readable}-{_digest(settings)[:8]}"
-
-
-def _without_added(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in flatten(config).items() if (key, value) not in ADDED_SETTINGS.items()}
 
 
 def _digest(settings: Mapping[str, Any]) -> str:

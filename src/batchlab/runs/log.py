@@ -10,6 +10,7 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import ClassVar
 
+from batchlab.errors import Note
 from batchlab.system.memo import is_remembering, remembered
 
 log = logging.getLogger("batchlab")
@@ -20,10 +21,10 @@ _shown: set[str] = set()
 class LogFile(logging.Handler):
     """Holds its lines back until `begin`, so that a run which is refused leaves the folder as it was."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, conceal: Callable[[str], str]) -> None:
         super().__init__()
         self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-        self._path, self._begun = path, False
+        self._path, self._conceal, self._begun = path, conceal, False
         self._lines: list[str] = []
 
     def begin(self) -> None:
@@ -31,7 +32,7 @@ class LogFile(logging.Handler):
         self.flush()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._lines.append(f"{self.format(record)}\n")
+        self._lines.append(f"{self._conceal(self.format(record))}\n")
         self.flush()
 
     def flush(self) -> None:
@@ -40,6 +41,17 @@ class LogFile(logging.Handler):
             # A full disk is reported by the next file that matters.
             with suppress(OSError), self._path.open("a", encoding="utf-8", errors="backslashreplace") as file:
                 file.writelines(lines)
+
+
+class WarningList(logging.Handler):
+    """Keeps the first line of each warning. Names of files and classes go on later lines, and stay out of reports."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.summaries: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.summaries.append(record.getMessage().strip().partition("\n")[0])
 
 
 class Terminal(logging.Handler):
@@ -67,10 +79,15 @@ class Terminal(logging.Handler):
 def warn_once(message: str) -> None:
     """In a sweep, whose jobs mostly give the same warnings. The figures in one change with the split."""
     shown = remembered("warnings", None, set[str], most=1) if is_remembering() else _shown
-    if (wording := re.sub(r"\d+", "", message)) not in shown:
+    if (wording := wording_of(message)) not in shown:
         shown.add(wording)
         with suppress(BrokenPipeError):
             print(f"warning: {message}", file=sys.stderr, flush=True)
+
+
+def wording_of(warning: str) -> str:
+    """Return a warning's first line without its figures, which is the same for every run that gives it."""
+    return re.sub(r"\d[\d,.]*", "", warning.partition("\n")[0])
 
 
 @contextmanager
@@ -102,7 +119,9 @@ def logging_to(*handlers: logging.Handler) -> Iterator[None]:
     log.setLevel(logging.DEBUG)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
+            warnings.showwarning = lambda message, category, *_, **__: log.log(
+                logging.INFO if issubclass(category, Note) else logging.WARNING, "%s", message
+            )
             yield
     finally:
         log.handlers, level, log.propagate = before

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypedDict
 
+from batchlab.runs.environment import Environment
 from batchlab.system.files import file_digest
 
 
@@ -34,6 +35,15 @@ _imported: dict[str, tuple[object, str]] = {}
 def changed_sources(stored: Mapping[str, Source], current: Mapping[str, Source]) -> list[str]:
     """The names of those that both have, with other contents."""
     return [name for name in current if name in stored and stored[name]["digest"] != current[name]["digest"]]
+
+
+def concealed(sources: Sources, environment: Environment) -> Sources:
+    """Return them without the values of environment variables. A module's path is needed to read it again."""
+    hide = environment.conceal_text
+    return {
+        hide(name): source if name.startswith("module ") else {"path": hide(source["path"]), "digest": source["digest"]}
+        for name, source in sources.items()
+    }
 
 
 def code_has_changed(stored: Mapping[str, Source]) -> bool:
@@ -104,7 +114,8 @@ def _running_digest(name: str, path: Path) -> str:
         _imported[name] = spec, on_disk
     if (running := _imported[name][1]) != on_disk:
         warnings.warn(
-            f"{path} has changed since it was imported. The old code runs until Python restarts.", stacklevel=2
+            f"A module has changed since it was imported. The old code runs until Python restarts.\n  {path}",
+            stacklevel=2,
         )
     return running
 

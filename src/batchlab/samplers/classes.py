@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from batchlab.errors import UserError, first_few, one_of
+from batchlab.errors import Note, UserError, first_few, one_of
 from batchlab.labels import Labels, encode
 from batchlab.samplers.arrays import stable_order, starts_of
 
@@ -45,19 +45,18 @@ class ClassIndex:
         small = sizes < group_size
         if not small.any():
             return classes
-        found = (
-            f"{small.sum():,} of {len(classes):,} classes have fewer than the {group_size} items of a group "
-            f"({first_few(self.names[classes[small]])})"
-        )
+        found = f"{small.sum():,} of {len(classes):,} classes have fewer than the {group_size} items of a group"
+        examples = f"\n  {first_few(self.names[classes[small]])}"
         if small_classes == "repeat":
-            warnings.warn(f"{found}: their items are repeated to fill it.", stacklevel=3)
+            warnings.warn(f"{found}: their items are repeated to fill it.{examples}", Note, stacklevel=3)
             return classes
         if small_classes == "error" or small.all():
             drop = "" if small.all() else "small_classes=drop, "
             size = sizes.max() if small_classes == "drop" else sizes.min()
-            raise UserError(f"{found}. Use {drop}small_classes=repeat, or groups of {size}.")
+            raise UserError(f"{found}. Use {drop}small_classes=repeat, or groups of {size}.{examples}")
         warnings.warn(
-            f"{found}: their {sizes[small].sum():,} items are left out. small_classes=repeat keeps them.",
+            f"{found}: their {sizes[small].sum():,} items are left out. small_classes=repeat keeps them.{examples}",
+            Note,
             stacklevel=3,
         )
         return classes[~small]

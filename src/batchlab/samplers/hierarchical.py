@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from batchlab.errors import UserError, whole_number
+from batchlab.errors import Note, UserError, whole_number
 from batchlab.labels import Labels, as_array, encode
 from batchlab.samplers.adaptive import AdaptiveSampler
 from batchlab.samplers.base import fingerprint
@@ -108,6 +108,7 @@ class HierarchicalSampler(AdaptiveSampler):
                 f"{(index.sizes > self._share).sum():,} classes are larger than a superclass's share of "
                 f"{self._share} items, and are cut to it. "
                 f"batch_size={index.sizes.max() * self.super_classes_per_batch} keeps them whole.",
+                Note,
                 stacklevel=2,
             )
         self._validate()

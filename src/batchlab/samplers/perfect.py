@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from batchlab.errors import UserError, first_few, whole_number
+from batchlab.errors import Note, UserError, first_few, whole_number
 from batchlab.labels import Labels, label_array
 from batchlab.samplers.base import BatchSampler, fingerprint
 from batchlab.samplers.classes import SmallClasses, check_enough_classes
@@ -78,6 +78,7 @@ class PerfectSampler(BatchSampler):
             warnings.warn(
                 f"A pass ends with the smallest class ({sizes.min()} items), so it holds only {share:.1%} of "
                 "the items. Later epochs draw others; the m_per_class and meta samplers are not limited so.",
+                Note,
                 stacklevel=2,
             )
 

@@ -10,6 +10,7 @@ from torch import nn
 
 from batchlab.builders.data import Data
 from batchlab.builders.evaluation import Evaluation
+from batchlab.builders.lineage import record_of_run
 from batchlab.config.validate import Config
 from batchlab.evaluation.embedding import embedded_once
 from batchlab.evaluation.evaluator import Evaluator, Measured
@@ -65,24 +66,28 @@ def score_and_save(
     if evaluation.test_sets:
         named = evaluation.test_sets.items()
         folder.record(test_sets={name: test(name, each, folder.scores_of(name)).metrics for name, each in named})
-    _model_card(config, data, evaluation.embed.model, measured.reference, calibration).write(folder)
+    _model_card(job, config, data, evaluation.embed.model, measured.reference, calibration).write(
+        folder, record_of_run(folder)
+    )
     write_run_plots(folder.path)
-    folder.record(status="finished")
     for message in shortfalls(folder.metrics):
         log.warning(message)
+    job.attempt.record(status="finished")
     log.info("Saved in %s", folder.path)
 
 
 def _model_card(
-    config: Config, data: Data, model: nn.Module, reference: Reference | None, calibration: Calibration | None
+    job: Job, config: Config, data: Data, model: nn.Module, reference: Reference | None, calibration: Calibration | None
 ) -> ModelCard:
-    values, train = config.values, data.splits.train
+    values, train, classifies = config.values, data.splits.train, data.splits.by == "items"
+    values["model"] |= {"weights": None} | getattr(model, "stored_options", {})
+    values = job.attempt.request.environment.conceal(values)
     return ModelCard(
-        model=values["model"] | {"weights": None} | getattr(model, "stored_options", {}),
+        model=values["model"],
         inputs=Inputs.of(data.kind, data.example[0], values["dataset"]["transform"]),
         evaluation=config.evaluation,
-        classes=[] if train is None else train.classes.tolist(),
-        classifies=data.splits.by == "items",
+        classes=train.classes.tolist() if train and classifies else [],
+        classifies=classifies,
         reference=reference,
         calibration=calibration,
     )

@@ -10,7 +10,10 @@ from typing import Any
 
 from batchlab.builders.data import Data
 from batchlab.builders.evaluation import Evaluation
+from batchlab.builders.lineage import Lineage
 from batchlab.config.validate import Config
+from batchlab.data.class_names import text_digests
+from batchlab.data.training_record import TrainingRecord
 from batchlab.models.weights import weights_digest
 from batchlab.runs.identity import run_identity
 from batchlab.samplers.diagnostics import diagnose
@@ -50,13 +53,18 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
         setup["variants"] = list(data.kind.variants)
         steps = min(trainer.steps, DIAGNOSED_STEPS)
         setup["diagnostics"] = diagnose(trainer.state.sampler, trainer.items.labels, steps, trainer.items.recordings)
-        _warn_of_self_pairs(config, setup["diagnostics"]["self_pairs"])
+        _tell_of_self_pairs(config, setup["diagnostics"]["self_pairs"])
         if job.checkpoint is not None:
             trainer.state.load_state_dict(job.checkpoint)
             job.checkpoint = None  # It is as large as the model and the optimiser together.
         _announce(config, trainer, job.folder.metrics)
     if job.ranks.is_main:
         job.attempt.begin(config.values, **setup)
+        _lineage(job, data, trainer).write(job.folder)
+        if left_out := data.splits.left_out:
+            job.folder.write_left_out(
+                (source.location(row), why) for why, source, rows in left_out for row in rows.tolist()
+            )
         if data.splits.skipped:
             job.folder.write_skipped(data.splits.skipped)
         if job.corrupt_checkpoint is not None:
@@ -64,14 +72,21 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
     job.ranks.wait_for_all()
 
 
+def _lineage(job: Job, data: Data, trainer: Trainer | None) -> Lineage:
+    if trainer is None:
+        return Lineage(TrainingRecord(), job.trained_before, text_digests([]))
+    return Lineage(data.splits.training, job.trained_before, text_digests(trainer.items.classes.tolist()))
+
+
 @contextmanager
 def started(loggers: Sequence[Logger], job: Job, config: Config) -> Iterator[None]:
     """Each logger opens its record, or continues the one that it had, and is told how the block ends."""
     status, records = "failed", dict(job.folder.metrics.get("loggers", {}))
     named = [logger for logger in loggers if isinstance(logger, Guarded)]
+    shown = job.attempt.request.environment.conceal(config.values)
     try:
         for logger in named:
-            if (record := logger.start(job.folder.path, config.values, records.get(logger.name))) is not None:
+            if (record := logger.start(job.folder.path, shown, records.get(logger.name))) is not None:
                 job.folder.record(loggers=(records := records | {logger.name: record}))
         yield
         status = "finished"
@@ -101,9 +116,9 @@ def train(job: Job, trainer: Trainer | None, loggers: Sequence[Logger]) -> dict[
     }
 
 
-def _warn_of_self_pairs(config: Config, share: float | None) -> None:
+def _tell_of_self_pairs(config: Config, share: float | None) -> None:
     if share is not None and share > MOST_SELF_PAIRS:
-        log.warning(
+        log.info(
             f"{share:.0%} of the positive pairs of sampler={config.choices.get('sampler')} are an item with itself, "
             "from which a model learns little. sampler=meta repeats no item, and is likely to do better on this data."
         )

@@ -3,13 +3,15 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
-from batchlab.config.compose import as_written
+from batchlab.config.compose import as_written, plain_values
 from batchlab.errors import UserError
+from batchlab.sweeps.folder import as_a_job_of
 
 Grid = dict[str, list[str]]
 """For each key, the overrides that set it: one for each of its values."""
@@ -49,6 +51,11 @@ def swept_keys(grid: Grid) -> list[str]:
 
 def job_config(sweep: DictConfig, job: Mapping[str, str]) -> DictConfig:
     return GlobalHydra.instance().config_loader().load_sweep_config(sweep, list(job.values()))
+
+
+def job_values(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
+    """Return the settings of a sweep's job, from its composed config."""
+    return as_a_job_of(Path(config.hydra.sweep.dir), plain_values(config, resolve), typed_overrides(config))
 
 
 def job_folder(config: DictConfig) -> Path:

@@ -3,7 +3,7 @@
 import json
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import cast
@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 
 from batchlab.builders.auto import resolve_sizes
-from batchlab.builders.data import build_splits
+from batchlab.builders.data import training_labels
 from batchlab.builders.sampler import build_sampler
 from batchlab.config.compose import choices_of, compose, config_groups, plain_values
 from batchlab.config.overrides import explained
@@ -22,15 +22,23 @@ from batchlab.report.inspection import Inspected, draw_batches, print_table
 from batchlab.samplers.diagnostics import first_blocks, tally
 from batchlab.samplers.steps import adapts
 from batchlab.system.files import write_atomically
+from batchlab.system.outputs import writing
 
 INSPECTION_FORMAT = 1
 PICTURED_BATCHES = 12
 
 
-def inspect_samplers(overrides: Sequence[str], config_dir: Path | None = None) -> None:
+def inspect_samplers(overrides: Sequence[str], config_dir: Path | None = None, force: bool = False) -> None:
     """Print the table, and write it and the picture where a run's folder would be."""
     chosen, configs, folder = _sampler_configs(overrides, config_dir)
-    items = build_splits(chosen).train
+    picture, figures = folder / "batches.png", folder / "samplers.json"
+    with writing("inspect", [picture, figures], force=force):
+        _inspect(chosen, configs, picture, figures)
+    print(f"Saved {picture}, and the figures beside it in {figures.name}")
+
+
+def _inspect(chosen: Config, configs: Mapping[str, Config | UserError], picture: Path, figures: Path) -> None:
+    items = training_labels(chosen)
     if items is None:
         raise UserError("There is no training data to sample from. Set dataset.root=FOLDER.")
     items = items.with_variants()
@@ -52,18 +60,15 @@ def inspect_samplers(overrides: Sequence[str], config_dir: Path | None = None) -
     batch_size = chosen.run.batch_size
     print(f"{len(items):,} training items in {len(items.classes):,} classes; {steps:,} steps of {batch_size} items")
     print_table(results, notes)
-    folder.mkdir(parents=True, exist_ok=True)
+    picture.parent.mkdir(parents=True, exist_ok=True)
     superclasses = None
     if items.superclasses is not None:
         superclasses = items.superclasses[np.unique(items.labels, return_index=True)[1]]
-    draw_batches(served, items.class_sizes, superclasses, folder / "batches.png")
+    draw_batches(served, items.class_sizes, superclasses, picture)
     stored = {
         name: {"figures": inspected and inspected.figures, "notes": notes[name]} for name, inspected in results.items()
     }
-    write_atomically(
-        folder / "samplers.json", json.dumps({"format": INSPECTION_FORMAT, "samplers": stored}, indent=2) + "\n"
-    )
-    print(f"Saved {folder / 'batches.png'}, and the figures beside it in samplers.json")
+    write_atomically(figures, json.dumps({"format": INSPECTION_FORMAT, "samplers": stored}, indent=2) + "\n")
 
 
 def _sampler_configs(

@@ -5,14 +5,16 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial, update_wrapper
 from pathlib import Path
 
 import hydra
 from omegaconf import DictConfig, OmegaConf
 
-from batchlab.config.compose import conf_folder, own_hydra, plain_values
+from batchlab.config.compose import conf_folder, own_hydra
 from batchlab.config.overrides import explained, overridden, quoted
 from batchlab.runs.identity import job_name
+from batchlab.sweeps.grid import job_values
 from batchlab.sweeps.local.workers import import_ahead, stopping_the_workers
 from batchlab.sweeps.pool import stopping_with_the_pool
 from batchlab.sweeps.task import RACE, task
@@ -25,7 +27,8 @@ LOCAL = "hydra/launcher=local"
 def launch(arguments: Sequence[str], recorded: bool = True) -> None:
     """A run or a sweep, from the words after `batchlab train`. A `recorded` sweep can be resumed."""
     OmegaConf.register_new_resolver("job_name", _job_name, replace=True)
-    arguments = [_with_home(word) for word in arguments]
+    job = update_wrapper(partial(task, force=True), task) if "--force" in arguments else task
+    arguments = [_with_home(word) for word in arguments if word != "--force"]
     if LOCAL in arguments:
         import_ahead()
     SweepWatcher.arguments = list(arguments) if recorded else None
@@ -35,7 +38,7 @@ def launch(arguments: Sequence[str], recorded: bool = True) -> None:
     with explained(arguments), own_hydra(), _command_line(arguments), stopping_with_the_pool():
         try:
             with remembering(), stopping_the_workers():
-                hydra.main(str(conf_folder()), "config", version_base="1.3")(task)()
+                hydra.main(str(conf_folder()), "config", version_base="1.3")(job)()
         except Refusal as refusal:
             raise refusal.__cause__ or refusal from None
 
@@ -57,7 +60,7 @@ def _with_home(word: str) -> str:
 
 
 def _job_name(*, _root_: DictConfig) -> str:
-    return job_name(plain_values(_root_, resolve=False), _root_.hydra.runtime.choices)
+    return job_name(job_values(_root_, resolve=False), _root_.hydra.runtime.choices)
 
 
 @contextmanager

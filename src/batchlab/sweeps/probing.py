@@ -10,8 +10,9 @@ from omegaconf import DictConfig
 
 from batchlab.builders.auto import resolve_auto
 from batchlab.builders.data import build_splits
+from batchlab.builders.inheritance import settings_to_inherit, with_inherited
 from batchlab.builders.sampler import build_sampler
-from batchlab.config.compose import choices_of, plain_values
+from batchlab.config.compose import choices_of
 from batchlab.config.overrides import explained
 from batchlab.config.validate import Config
 from batchlab.data.splits import Splits
@@ -19,7 +20,7 @@ from batchlab.errors import UserError
 from batchlab.losses.needs import Needs
 from batchlab.runs.identity import REPLICATE_KEYS
 from batchlab.samplers.steps import batches_between
-from batchlab.sweeps.grid import job_config
+from batchlab.sweeps.grid import job_config, job_values
 
 PROBED_BATCHES = 50
 
@@ -36,8 +37,9 @@ class Probe:
         words = list(job.values())
         with explained(words), _silently():
             composed = job_config(self._sweep, job)
-            config = Config(plain_values(composed), choices_of(composed.hydra), words)
-            data = json.dumps(config.values["dataset"], default=str)
+            config = Config(job_values(composed), choices_of(composed.hydra), words)
+            config = with_inherited(config, settings_to_inherit(config, None))
+            data = json.dumps([config.values["dataset"], config.model.weights], default=str)
             if data not in self._splits:
                 self._splits[data] = build_splits(config)
             return resolve_auto(config, self._splits[data]), self._splits[data]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from batchlab.runs.log import Terminal, logging_to
 from batchlab.sweeps.watcher import SweepWatcher
 from batchlab.system.machine import import_quickly
 
@@ -26,7 +27,7 @@ def _report() -> dict[str, Any]:
     if not (sources := [source for source in sources if any(source.glob("**/metrics.json"))]):
         return {}
     import_quickly("batchlab.report.writing")
-    from batchlab.report.options import Options
-    from batchlab.report.writing import write_report
+    from batchlab.report.writing import write_report_of_sweep
 
-    return write_report(sources, folder, Options())
+    with logging_to(Terminal()):
+        return write_report_of_sweep(sources, folder)

@@ -8,6 +8,7 @@ from batchlab.config.overrides import overridden, parsed, quoted, with_values
 from batchlab.config.trust import foreign_targets, foreign_words, require_trust, working_in
 from batchlab.errors import UserError
 from batchlab.report.records import read_runs
+from batchlab.runs.environment import reveal
 from batchlab.runs.folder import RunFolder
 from batchlab.runs.identity import MACHINE_KEYS
 from batchlab.runs.request import Request
@@ -32,9 +33,10 @@ def _resume_run(folder: Path, overrides: Sequence[str], trust: bool) -> None:
     request = Request.read(RunFolder(folder).request)
     if request.data_from_python:
         raise UserError(f"{folder} got its data from Python. Call batchlab.train as before, with folder='{folder}'.")
-    if not trust:
+    if not trust:  # A class that a variable names counts as foreign.
         require_trust(foreign_targets(request.config), folder)
     request = _changed(request, overrides)
+    request = replace(request, config=reveal(request.config), environment=request.environment.refreshed())
     with working_in(request.working_folder, trust):
         import_quickly("batchlab.experiment")
         from batchlab.experiment import run

@@ -4,6 +4,7 @@ import gc
 import sys
 import traceback
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
@@ -14,6 +15,7 @@ from batchlab.config.compose import as_written, request_of
 from batchlab.errors import UserError
 from batchlab.runs.log import quietly
 from batchlab.runs.request import Request
+from batchlab.sweeps.folder import as_a_job_of
 from batchlab.sweeps.pool import as_a_pool_job
 from batchlab.sweeps.watcher import sweeper_of
 from batchlab.system.machine import import_quickly
@@ -21,7 +23,7 @@ from batchlab.system.machine import import_quickly
 RACE = "hydra/sweeper=race"
 
 
-def task(config: DictConfig) -> float | None:
+def task(config: DictConfig, force: bool = False) -> float | None:
     """One job. It returns the validation score that `trainer.monitor` names, for Hydra's sweepers."""
     job = HydraConfig.get()
     racing = sweeper_of(job) == "RaceSweeper"
@@ -29,7 +31,7 @@ def task(config: DictConfig) -> float | None:
         raise UserError(f"{RACE} is for a sweep. Add -m, or use batchlab race.")
     try:
         with as_a_pool_job(), quietly() if racing else nullcontext():
-            return score_of(*asked_of(config))
+            return score_of(*asked_of(config), force)
     except Exception as error:
         if job.mode == RunMode.MULTIRUN:  # The sweep goes on, and Hydra raises only its first error at the end.
             tell_of_failure(job, error)
@@ -40,15 +42,18 @@ def task(config: DictConfig) -> float | None:
 def asked_of(config: DictConfig) -> tuple[Request, Path]:
     """What the job that Hydra is in is to run, and where."""
     job = HydraConfig.get()
-    return request_of(config, job), Path(as_written(job.runtime)["output_dir"])
+    request = request_of(config, job)
+    if job.mode == RunMode.MULTIRUN:
+        request = replace(request, config=as_a_job_of(Path(job.sweep.dir), request.config, request.overrides))
+    return request, Path(as_written(job.runtime)["output_dir"])
 
 
-def score_of(request: Request, folder: Path) -> float | None:
+def score_of(request: Request, folder: Path, force: bool = False) -> float | None:
     import_quickly("batchlab.experiment")
     from batchlab.experiment import run
 
     try:
-        metrics = run(request, folder)
+        metrics = run(request, folder, force=force)
     finally:
         gc.collect()  # A sweep's jobs share a process, and a model sits in reference cycles.
     return metrics["validation"].get(metrics["monitor"])

@@ -18,7 +18,7 @@ from batchlab.config.overrides import overridden
 from batchlab.errors import UserError
 from batchlab.report.document import printable
 from batchlab.sweeps.composing import QuickComposer
-from batchlab.sweeps.folder import Command, add_command, race_folder, read_commands
+from batchlab.sweeps.folder import Command, add_command, check_sweep_folder, race_folder
 from batchlab.sweeps.grid import grid_of, jobs_of, sweep_overrides, swept_keys, typed_overrides
 from batchlab.sweeps.progress import Progress
 from batchlab.sweeps.searching import prepare_search
@@ -78,7 +78,7 @@ class SweepWatcher(Callback):
         sweeper = sweeper_of(config.hydra)
         if sweeper == "RaceSweeper":
             _give_a_lasting_folder(config)
-        read_commands(Path(config.hydra.sweep.dir))  # A corrupt record is refused before any work is done.
+        check_sweep_folder(Path(config.hydra.sweep.dir))
         if config.hydra.runtime.choices.get("experiment") == "compare_samplers":
             _keep_suitable_samplers(config)
         if sweeper == "RaceSweeper":

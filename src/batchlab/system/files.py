@@ -3,26 +3,30 @@
 import csv
 import hashlib
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
-from batchlab.errors import UserError
-
 
 @contextmanager
-def atomic_path(path: Path, keep_as: Path | None = None) -> Iterator[Path]:
+def atomic_path(path: Path, keep_as: Path | None = None, private: bool = False) -> Iterator[Path]:
     """A temporary path to write to. It becomes `path` only if the block ends well, and then survives a power cut.
 
     Args:
         keep_as: The new name of the file that was at `path`.
+        private: A new file is its owner's alone, as biometric data should be. An old one keeps its permissions.
     """
     temporary = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
+        if private:
+            temporary.touch(0o600)
         yield temporary
         with temporary.open("r+b") as file:
             os.fsync(file.fileno())
+        if private and path.exists():
+            shutil.copymode(path, temporary)
         if keep_as is not None and path.exists():
             path.replace(keep_as)
         temporary.replace(path)
@@ -46,9 +50,9 @@ def _sync_names(folder: Path) -> None:
             os.close(descriptor)
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes, private: bool = False) -> None:
     """Text is written as UTF-8."""
-    with atomic_path(path) as temporary:
+    with atomic_path(path, private=private) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
@@ -66,16 +70,6 @@ def file_digest(path: Path, algorithm: str = "sha256") -> bytes:
         while block := file.read(1 << 20):
             digest.update(block)
     return digest.digest()
-
-
-def check_destination(path: Path, suffix: str, *others: str) -> None:
-    """Before the work that it is for. The suffix keeps a slip of the hand from replacing a file of another kind."""
-    if path.suffix.lower() not in (suffix, *others) or path.is_dir():
-        raise UserError(f"{path} must be the name of a {suffix} file, such as {path.stem or 'result'}{suffix}.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"{path} can't be written ({error.strerror}). Choose another folder.") from error
 
 
 def as_text(cell: str) -> str:

@@ -28,7 +28,9 @@ def exclusively(path: Path) -> Iterator[None]:
         except OSError as error:
             if error.errno in (errno.EACCES, errno.EAGAIN):
                 raise InUseError(path) from error
-            warnings.warn(f"{path} can't be locked ({error.strerror}). Start no other run there.", stacklevel=3)
+            warnings.warn(
+                f"The folder can't be locked ({error.strerror}). Start no other run there.\n  {path}", stacklevel=3
+            )
         _held.add(real)
         try:
             yield

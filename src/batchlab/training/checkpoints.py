@@ -45,7 +45,8 @@ def read_checkpoint(folder: RunFolder) -> tuple[dict[str, Any] | None, Path | No
             )
         if corrupt:
             warnings.warn(
-                f"{corrupt[0]} is corrupt, so the one before it is used, of step {stored['step']}.", stacklevel=2
+                f"The checkpoint is corrupt, so the one before it is used, of step {stored['step']}.\n  {corrupt[0]}",
+                stacklevel=2,
             )
         return stored, corrupt[0] if corrupt else None
     if corrupt:

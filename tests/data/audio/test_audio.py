@@ -222,7 +222,7 @@ def test_a_long_clip_is_resampled_in_pieces_as_it_would_be_whole(tmp_path):
 def test_channels_that_cancel_are_not_mixed(tmp_path, gain):
     tone = read_audio(write_tone(tmp_path / "a.wav"))
     wavfile.write(tmp_path / "a.wav", 16000, np.c_[tone, gain * tone].astype(np.int16))
-    with pytest.warns(UserWarning, match=r"a\.wav are out of phase"):
+    with pytest.warns(UserWarning, match=r"out of phase.*\n.*a\.wav"):
         assert np.array_equal(read_segment(tmp_path / "a.wav", 16000, 0), tone)
 
 

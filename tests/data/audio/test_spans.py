@@ -185,9 +185,9 @@ def corpus(tmp_path_factory):
 
 @pytest.mark.slow
 def test_spans_train_score_and_embed_as_the_same_clips_in_files(corpus, tmp_path):
-    shared = [*SMALL, "dataset.speeds=[1,1.1]", f"dataset.trials={corpus}/trials", "dataset.validation=0.3"]
+    shared = [*SMALL, "dataset.speeds=[1,1.1]", f"dataset.trials={corpus}/trials", "dataset.validation=none"]
     files = batchlab.train("dataset=audio_folder", f"dataset.root={corpus}/cut", *shared, folder=tmp_path / "files")
-    shared += ["dataset=table", f"dataset.path={corpus}/kaldi", "dataset.channel=1"]
+    shared += ["dataset=table", f"dataset.path={corpus}/kaldi", "dataset.channel=1", "dataset.keep_together=[]"]
     for cache in ("true", "false"):
         named = [f"dataset.test_sets={{again:{corpus}/trials}}"] * (cache == "false")
         run = batchlab.train(*shared, f"loader.cache={cache}", *named, folder=tmp_path / cache)

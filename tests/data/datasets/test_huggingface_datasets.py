@@ -82,7 +82,7 @@ def test_a_selection_of_rows_keeps_each_picture_with_its_label(photos):
         (lambda data: data.to_iterable_dataset(), "without streaming"),
         (lambda data: data.remove_columns("who"), "which column has the classes.* dataset.label=COLUMN"),
         (lambda data: datasets.DatasetDict(train=data, extra=data), "extra are not train, validation or test"),
-        (lambda data: data.map(lambda _: {"who": -1}, input_columns="who"), "72 rows have no who"),
+        (lambda data: data.map(lambda _: {"who": -1}, input_columns="who"), "Every item has the label -1"),
         (lambda data: data.select([]), "no rows"),
         (lambda data: [1, 2], "takes a Hugging Face dataset or"),
     ],

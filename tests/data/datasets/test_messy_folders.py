@@ -138,5 +138,5 @@ def test_pictures_in_a_format_that_is_not_read_draw_a_warning_unless_they_were_c
     write_images(tmp_path, ["a/1.jpg"])
     for name in ("1.HEIC", "1.DNG", "2.DNG"):
         (tmp_path / "a" / name).touch()
-    with pytest.warns(UserWarning, match=r"not read: a/2\.DNG\. Convert"):
+    with pytest.warns(UserWarning, match=r"not read: 1\. Convert.*\n.*: a/2\.DNG"):
         assert labels(image_folder(tmp_path)) == ["a"]

@@ -1,7 +1,6 @@
 """Tables that could be misread in silence, and those that are not text."""
 
 import json
-import shutil
 import tracemalloc
 
 import numpy as np
@@ -84,7 +83,7 @@ def test_numbers_are_parts_only_where_a_speaker_has_several(entries):
     found = entries("1 anna/v/1.wav\n3 anna/w/1.wav\n2 ben/x/1.wav", "list.txt")
     assert [(entry.label, entry.part) for entry in found] == [("anna", TRAIN), ("anna", TEST), ("ben", VALIDATION)]
     assert [entry.label for entry in entries("1 anna/v/1.wav\n2 ben/x/1.wav", "list.txt")] == ["1", "2"]
-    with pytest.warns(UserWarning, match="If they are splits"):
+    with pytest.raises(batchlab.UserError, match="classes or splits"):
         entries("1.jpg 0\n2.jpg 1\n3.jpg 2", "list_eval_partition.txt")
 
 
@@ -115,10 +114,10 @@ def test_a_gallery_among_other_scenes_is_a_class(tmp_path):
 def test_paths_that_were_matched_loosely_are_counted(tmp_path):
     write_images(tmp_path, ["a/1.jpg", "a/2.jpg", "b/1.jpg"])
     (tmp_path / "list.csv").write_text("a/1.png,a\n.\\a\\2.jpg,a\nB/1.jpg,b")
-    with pytest.warns(UserWarning, match=r"2 of the 3 paths .* a/1\.png is read as .*a/1\.jpg"):
+    with pytest.warns(UserWarning, match=r"2 of the 3 paths .*\n.* a/1\.png is read as .*a/1\.jpg"):
         table(tmp_path / "list.csv")
     (tmp_path / "trials.txt").write_text("1 a/1.png a/2.jpg\n0 a/2.jpg b/1.jpg")
-    with pytest.warns(UserWarning, match=r"1 of the 3 paths .* a/1\.png is read as a/1\.jpg"):
+    with pytest.warns(UserWarning, match=r"1 of the 3 paths .*\n.* a/1\.png is read as a/1\.jpg"):
         image_folder(test_root=tmp_path, trials=tmp_path / "trials.txt")
 
 
@@ -159,10 +158,9 @@ def test_numbers_as_labels_lines_of_json_and_several_sheets(entries, tmp_path):
 
 @pytest.mark.slow
 def test_one_long_label_costs_its_own_length(tmp_path):
-    picture = write_images(tmp_path, ["0.png"]) / "0.png"
+    write_images(tmp_path, [f"{number}.png" for number in range(1, 601)])
     lines = ["path,label,superclass"]
     for number in range(1, 601):
-        shutil.copy(picture, tmp_path / f"{number}.png")
         label = number % 150
         lines.append(f"{number}.png,{label or 'x' * 50_000},{label % 3 or 'y' * 20_000 * (label == 0) or 0}")
     (tmp_path / "list.csv").write_text("\n".join(lines))

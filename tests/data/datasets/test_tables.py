@@ -125,18 +125,8 @@ def test_a_faulty_table_is_named(read, text, message):
         read(text)
 
 
-@pytest.mark.parametrize(
-    ("text", "message", "classes"),
-    [
-        ("7/1.png,a\n7/1.png,a\n", "more than once", ["a"]),
-        ("7/1.png,Anna\n007/1.png,anna\n", "both Anna and anna", ["Anna", "anna"]),
-        ("path,label,superclass\n7/1.png,a,x\n007/1.png,a,y\n", "several superclasses", ["x/a", "y/a"]),
-        ("path,label,x_1,x_2\n7/1.png,a,,\n007/1.png,b,3,9\n", "whole files", ["a", "b"]),
-    ],
-)
-def test_what_is_doubtful_draws_a_warning(read, text, message, classes):
-    with pytest.warns(UserWarning, match=message):
-        assert sorted(listed(read(text)).values()) == classes
+def test_a_row_that_is_there_twice_counts_once(read):
+    assert list(listed(read("7/1.png,a\n7/1.png,a\n")).values()) == ["a"]
 
 
 def test_an_option_for_the_other_kind_of_file_is_refused(read):
@@ -168,7 +158,7 @@ def clips(tmp_path):
 def test_voxceleb_trainers_list_gives_the_speakers_and_recordings_of_the_folder(tmp_path, clips):
     (tmp_path / "train_list.txt").write_text("".join(f"{name[:3]} {name.replace('flac', 'wav')}\n" for name in clips))
     corpora = table(tmp_path / "train_list.txt", tmp_path / "wav"), audio_folder(tmp_path / "wav", class_depth=1)
-    assert len({split_corpus(corpus).fingerprint for corpus in corpora}) == 1
+    assert len({split_corpus(corpus, validation=0).fingerprint for corpus in corpora}) == 1
 
 
 def kaldi(folder, names):

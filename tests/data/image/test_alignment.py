@@ -128,8 +128,7 @@ def test_a_photo_without_a_face_is_named(trained, yunet, tmp_path):
 
 def test_the_export_says_that_it_takes_aligned_faces(trained, tmp_path):
     onnx = pytest.importorskip("onnx")
-    with pytest.warns(UserWarning, match="takes aligned faces"):
-        batchlab.load(trained[0] / "run").export(tmp_path / "a.onnx")
+    batchlab.load(trained[0] / "run").export(tmp_path / "a.onnx")
     (inputs,) = (entry.value for entry in onnx.load(tmp_path / "a.onnx").metadata_props if "inputs" in entry.key)
     assert np.array(json.loads(inputs)["alignment"]["landmarks"]) == pytest.approx(LANDMARKS / 4, abs=1e-4)
 

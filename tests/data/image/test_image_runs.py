@@ -150,7 +150,7 @@ def test_a_checkpoint_and_a_list_of_face_trainer_give_its_scores(data, tmp_path,
     assert scores == pytest.approx([float(unit[a] @ unit[b]) for a, b in pairs], abs=1e-5)
 
 
-def test_a_list_with_folds_gets_their_accuracy_and_a_shared_name_a_warning(data, tmp_path):
+def test_a_list_with_folds_gets_their_accuracy_and_a_person_of_the_test_data_is_not_trained_on(data, tmp_path):
     settings = ["dataset=vggface2", f"dataset.root={data}/vgg", f"dataset.test_root={data}/lfw", "trainer.steps=0"]
     settings += ["dataset.image_size=12", "dataset.crop_size=null"]
     result = batchlab.train(*settings, f"dataset.trials={data}/pairs.txt", folder=tmp_path / "folds")["test"]
@@ -159,16 +159,17 @@ def test_a_list_with_folds_gets_their_accuracy_and_a_shared_name_a_warning(data,
     assert "WARNING" not in (tmp_path / "folds/train.log").read_text()
 
     batchlab.train(*settings, folder=tmp_path / "all")
-    log = (tmp_path / "all/train.log").read_text()
-    assert "1 of the 12 test classes have the name of a training class (Person_B)" in log
-    assert "compares names only" in log
+    left_out = table(tmp_path / "all/left_out.csv")
+    (code,) = (line.split(",")[0] for line in (data / "vgg/identity_meta.csv").read_text().splitlines() if "B" in line)
+    assert {row["item"] for row in left_out} == set(map(str, data.glob(f"vgg/train/{code}/*")))
 
 
 def test_few_shot_scores_come_with_intervals_and_reach_the_report(pictures, tmp_path):
     settings = ["evaluation.ways=[2,10]", "evaluation.shots=[1,3]", "dataset.test=0.4", "dataset.rotations=true"]
     result = batchlab.train(*pictures, *settings, "trainer.steps=1", folder=tmp_path)
     small = {f"few_shot_2way_{shots}shot{within}" for shots in (1, 3) for within in ("", "_within")}
-    assert set(result["validation"]["intervals"]) == {key for key in small if "within" not in key}  # 3 classes.
+    assert set(result["validation"]["intervals"]) >= {key for key in small if "within" not in key}
+    assert not any("10way" in key for key in result["validation"])  # It has 3 classes.
     assert set(result["test"]["intervals"]) == small | {"few_shot_10way_1shot", "few_shot_10way_3shot"}
     for key, (low, high) in result["test"]["intervals"].items():
         assert low <= read_run(tmp_path).scores["test"][key] <= high

@@ -14,7 +14,7 @@ import soxr
 from batchlab.data.audio.containers import MOST_HOURS, READERS, TOO_LONG, Block, not_audio, read_blocks, seekable
 from batchlab.data.audio.spans import Span, cut
 from batchlab.data.encoded import Packed, UnreadableError, unreadable
-from batchlab.speech import FULL_SCALE, RATE
+from batchlab.speech import FULL_SCALE, RATE, SHORTEST_SECONDS
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aif", ".aiff", ".sph")
 OTHER_AUDIO_SUFFIXES = (".aac", ".wma", ".amr", ".3gp", ".webm", ".mp4", ".caf")
@@ -58,7 +58,7 @@ def _decoded(path: Path, blocks: Callable[[], Iterable[Block]], name: str | None
     """The mean of the channels, or the first alone where they cancel each other."""
     pieces, kept = _mono(path, blocks(), slice(None))
     if kept < CANCELLED:
-        message = f"The channels of {name or path} are out of phase, and cancel. Only the first is used."
+        message = f"The channels of a clip are out of phase, and cancel. Only the first is used.\n  {name or path}"
         warnings.warn(message, stacklevel=2)
         pieces.clear()
         pieces, _ = _mono(path, blocks(), slice(1))
@@ -97,7 +97,8 @@ def quantised(wave: np.ndarray, peak: float | None = None) -> np.ndarray:
 
 
 def is_silent(clip: np.ndarray) -> bool:
-    return int(clip.max()) - int(clip.min()) <= SILENT_RANGE
+    """Return True for a clip that tells nothing of a speaker: it has no sound, or is too short to hold any."""
+    return len(clip) < SHORTEST_SECONDS * RATE or int(clip.max()) - int(clip.min()) <= SILENT_RANGE
 
 
 def _start(length: int, count: int, where: float) -> int:

@@ -8,10 +8,10 @@ from importlib.util import find_spec
 import numpy as np
 import torch
 
-from batchlab.errors import UserError
+from batchlab.errors import UserError, install_hint
 from batchlab.speech import FEWEST_FRAMES, FULL_SCALE, samples_in
 
-MISSING = "dataset.vad needs silero-vad and onnxruntime. Install them: pip install 'batchlab[vad]'"
+MISSING = f"dataset.vad needs silero-vad and onnxruntime. {install_hint('vad')}"
 
 
 @cache

@@ -52,8 +52,9 @@ def decode_once(source: EncodedSource, rows: np.ndarray, cap_gb: float, workers:
             return source.read_as(source.kind, store.open(by_row)) if spans.max() > 0 else source
     except OSError as error:
         warnings.warn(
-            f"The cache {store.folder.parent} can't be used ({error.strerror or error}), so each file is decoded "
-            "whenever it is read. Make room, point BATCHLAB_CACHE at another folder, or use loader.cache=false.",
+            f"The cache can't be used ({error.strerror or error}), so each file is decoded "
+            "whenever it is read. Make room, point BATCHLAB_CACHE at another folder, or use loader.cache=false."
+            f"\n  {store.folder.parent}",
             stacklevel=2,
         )
         return source

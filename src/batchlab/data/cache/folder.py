@@ -17,6 +17,8 @@ from batchlab.system.locks import lock_open_file
 
 log = logging.getLogger(__name__)
 
+SECTIONS = ("decoded", "checked", "hashed", "indexes", "unpacked", "copies")
+"""The folders that hold anything of the user's data."""
 _in_use: dict[Path, BinaryIO] = {}
 
 
@@ -24,6 +26,18 @@ def cache_folder() -> Path:
     if chosen := os.environ.get("BATCHLAB_CACHE"):
         return Path(chosen).expanduser().absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "batchlab"
+
+
+def make_cache_private() -> None:
+    """Make the cache, or an older one, its owner's alone: decoded faces and voices are biometric data.
+
+    `BATCHLAB_CACHE` may name a folder that has other uses, so only batchlab's own folders in it are changed.
+    """
+    cache_folder().mkdir(0o700, parents=True, exist_ok=True)
+    for folder in (cache_folder() / name for name in SECTIONS):
+        with suppress(OSError):
+            if folder.stat().st_mode & 0o077:
+                folder.chmod(0o700)
 
 
 def cached(name: str, build: Callable[[Path], None], is_intact: Callable[[Path], bool] | None = None) -> Path:
@@ -37,7 +51,7 @@ def cached(name: str, build: Callable[[Path], None], is_intact: Callable[[Path],
     """
     entry = CachedFolder(cache_folder() / name)
     if entry.folder.is_dir() and not (is_intact(entry.folder) if is_intact else entry.is_intact()):
-        log.warning(f"{entry.folder} has been changed in the cache, and is made again.")
+        log.info(f"{entry.folder} has been changed in the cache, and is made again.")
         shutil.rmtree(entry.folder, ignore_errors=True)
     if not entry.folder.is_dir():
         _build(entry, build)
@@ -120,10 +134,11 @@ class CachedFolder:
 def _build(entry: CachedFolder, build: Callable[[Path], None]) -> None:
     folder, temporary = entry.folder, None
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
+        make_cache_private()
+        folder.parent.mkdir(0o700, exist_ok=True)
         entry.manifest.unlink(missing_ok=True)
         temporary = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
-        (temporary / "new").mkdir()  # mkdtemp's own folder is private to its user, and a cache may be shared.
+        (temporary / "new").mkdir(0o700)
         build(temporary / "new")
         (temporary / "new").rename(folder)
     except OSError as error:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from batchlab.data.cache.folder import CachedFolder, cache_folder
+from batchlab.data.cache.folder import CachedFolder, cache_folder, make_cache_private
 from batchlab.data.cache.store import Store
 from batchlab.data.encoded import EncodedSource
 
@@ -30,7 +30,8 @@ def store_of(source: EncodedSource, purpose: str, recipe: str | None = None) -> 
 @contextmanager
 def waited_for(store: Store) -> Iterator[None]:
     """The store is locked and verified for the length of the block."""
-    store.folder.parent.mkdir(parents=True, exist_ok=True)
+    make_cache_private()
+    store.folder.parent.mkdir(0o700, exist_ok=True)
     lock = _lock_of(store.folder)
     try:
         lock.acquire(timeout=1)
@@ -39,7 +40,7 @@ def waited_for(store: Store) -> Iterator[None]:
         lock.acquire()
     try:
         if corrupt := store.verify():
-            log.warning(f"{corrupt:,} entries of the cache's {store.folder} are corrupt, and are made again.")
+            log.info(f"{corrupt:,} entries of the cache's {store.folder} are corrupt, and are made again.")
         yield
     finally:
         lock.release()
@@ -74,4 +75,4 @@ def make_room(source: EncodedSource, needed: int, cap_gb: float) -> bool:
 
 def _lock_of(folder: Path) -> BaseFileLock:
     """The system lets go of it when its holder dies."""
-    return FileLock(f"{folder}.lock")
+    return FileLock(f"{folder}.lock", mode=0o600)

@@ -72,7 +72,10 @@ class Store:
 
     def append(self, blocks: Iterable[tuple[np.ndarray, Sequence[bytes]]]) -> None:
         """Add blocks of keys and their arrays' bytes."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        for path in (self._values, self._index, self._verified):
+            if not path.exists():
+                path.touch(0o600)
         records = self._records()
         end = int(records["end"][-1]) if len(records) else 0
         with self._values.open("ab") as values, self._index.open("ab") as index:

@@ -3,18 +3,22 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from batchlab.data.audio.clips import source_of
+from batchlab.data.audio.clips import ClipSource
 from batchlab.data.audio.spans import Span
 from batchlab.data.corpus import TEST, Corpus, Items, Trials
 from batchlab.data.datasets.labelling import Labeller
 from batchlab.data.encoded import Media
+from batchlab.data.files import FileSource, Listing
 from batchlab.data.formats.enrollment import enrolled, unused
+from batchlab.data.formats.entry import Cut
 from batchlab.data.formats.paths import warn_of_loose_matches
 from batchlab.data.formats.superclasses import read_superclasses
 from batchlab.data.formats.trials import match_files, one_file_each, read_trials, with_another_suffix
+from batchlab.data.image.boxes import Box, BoxSource
 from batchlab.data.listing import nfc
 from batchlab.errors import UserError, first_few
 from batchlab.labels import encode
@@ -37,14 +41,14 @@ def corpus_of(
     ids: Mapping[str, str] | None = None,
     encoding: str | None = None,
     enrollment: str | Path | None = None,
-    spans: Mapping[tuple[Path, str], Span] | None = None,
+    cuts: Mapping[tuple[Path, str], Cut] | None = None,
 ) -> Corpus:
     """A part with a trial list has only the files that it names.
 
     Args:
         ids: Other names that a trial list may have for files, and their paths.
         encoding: That of the trial lists and the superclass file.
-        spans: For those of `files` that are parts of a recording.
+        cuts: For those of `files` that are spans of a recording, or boxes in a picture.
     """
     files, trials = _with_trials(files, lists or {}, labeller, ids or {}, encoding, enrollment)
     names = [name for _, names in files.values() for name in names]
@@ -54,18 +58,34 @@ def corpus_of(
     classes, labels = encode([label for label, _, _ in distinct])
     labels = labels[places]
 
-    parents = recordings = None
+    parents = recordings = own_names = None
     if superclasses is not None:
         parents = encode(read_superclasses(Path(superclasses).expanduser(), classes.tolist(), encoding))[1][labels]
     elif any(superclass for _, superclass, _ in distinct):
         parents = encode([superclass or "" for _, superclass, _ in distinct])[1][places]
     if any(recording for _, _, recording in distinct):  # A file without one is a recording of its own.
         recordings = encode([tag[2] or nfc(name) for tag, name in zip(tags, names, strict=True)])[1]
+        own_names = encode([(recording or "").removeprefix(f"{label}/") for label, _, recording in distinct])[1]
+        own_names = np.where([bool(recording) for _, _, recording in distinct], own_names, -1)[places]
 
-    source = source_of(list(files.values()), media, spans or {})
+    source = source_of(list(files.values()), media, cuts or {})
     items = Items(source, np.arange(len(names)), labels, classes, parents, recordings)
     parts = np.repeat(list(files), [len(names) for _, names in files.values()])
-    return Corpus(items, parts, conventional, trials)
+    return Corpus(items, parts, conventional, trials, recording_names=own_names)
+
+
+def source_of(items: Listing, kind: Media, cuts: Mapping[tuple[Path, str], Cut]) -> FileSource:
+    """An item that is cut from a file is named by that file and the cut's suffix."""
+    if not cuts:
+        return FileSource(items, kind)
+    source: Any
+    source, whole = (ClipSource, Span()) if kind.name == "audio" else (BoxSource, Box())
+    own = [[cuts.get((root, name), whole) for name in names] for root, names in items]
+    files = [
+        (root, [name.removesuffix(cut.suffix) for name, cut in zip(names, each, strict=True)])
+        for (root, names), each in zip(items, own, strict=True)
+    ]
+    return source(files, kind, [cut for each in own for cut in each])
 
 
 def _with_trials(

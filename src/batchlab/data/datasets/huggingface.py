@@ -5,6 +5,7 @@ import sys
 import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -19,7 +20,8 @@ from batchlab.data.formats.table_rows import HEADERS
 from batchlab.data.formats.text import heading
 from batchlab.data.image.framing import Framing, ImageSize
 from batchlab.data.image.kind import Images
-from batchlab.errors import UserError, first_few, first_line
+from batchlab.errors import UserError, first_few, first_line, install_hint
+from batchlab.labels import JUNK
 
 ROWS_AT_A_TIME = 64
 
@@ -69,7 +71,7 @@ def huggingface(
         is_audio = kinds[column] == "audio"
         media = Audio(crop_frames, speeds) if is_audio else Images(Framing(image_size, zoom, crop_size), channels)
         x = ColumnSource(table, column, media)
-    return Corpus(in_memory(x, *labels).items, parts)
+    return replace(in_memory(x, *labels), parts=parts)
 
 
 def is_huggingface(data: object) -> bool:
@@ -145,7 +147,7 @@ def _from_disk(path: str | Path | None) -> Any:
     try:
         from datasets import load_from_disk
     except ImportError as error:
-        raise UserError("This data needs datasets. Install it: pip install 'batchlab[huggingface]'") from error
+        raise UserError(f"This data needs datasets. {install_hint('huggingface')}") from error
     try:
         return load_from_disk(str(Path(path).expanduser().absolute()))
     except (OSError, ValueError, KeyError) as error:
@@ -196,8 +198,8 @@ def _labels(table: Any, column: str) -> np.ndarray:
     """A `ClassLabel` gives its names. It has -1 where a label is withheld."""
     values, feature = table.select_columns(column).with_format("arrow")[:][column].to_pylist(), table.features[column]
     names = getattr(feature, "names", None)
-    if missing := [row for row, value in enumerate(values) if value is None or (names and value < 0)]:
+    if missing := [row for row, value in enumerate(values) if value is None]:
         raise UserError(
             f"{len(missing):,} rows have no {column}: {first_few(missing)}. Filter them out, or drop their split."
         )
-    return np.array(values if names is None else [names[value] for value in values])
+    return np.array(values if names is None else [names[value] if value >= 0 else JUNK for value in values])

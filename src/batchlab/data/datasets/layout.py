@@ -86,7 +86,10 @@ class Layout:
             )
         if min(depths) < depth:
             strays = [name for name in names if name.count("/") < depth]
-            warnings.warn(f"Left out {noun}s of {root} that are in no class folder: {first_few(strays)}.", stacklevel=2)
+            warnings.warn(
+                f"Left out {len(strays):,} {noun}s that are in no class folder.\n  In {root}: {first_few(strays)}",
+                stacklevel=2,
+            )
             names = [name for name in names if name.count("/") >= depth]
         if depth > 1:
             _check_are_classes(root, {tuple(name.split("/")[:depth]) for name in names})

@@ -1,7 +1,7 @@
 """From a table or a Kaldi folder to the items that it lists, each with the file that it means."""
 
+import logging
 import os
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,18 +12,19 @@ from batchlab.data.audio.spans import Span
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION
 from batchlab.data.files import FileSource
 from batchlab.data.formats.archives import data_folder, is_archive
-from batchlab.data.formats.entry import Entry, ListOptions
+from batchlab.data.formats.entry import Cut, Entry, ListOptions
 from batchlab.data.formats.kaldi import is_kaldi, read_kaldi
 from batchlab.data.formats.paths import Finder, best_root, is_exact, plain_path, warn_of_loose_matches
 from batchlab.data.formats.table_rows import SUFFIXES, read_table
-from batchlab.data.formats.text import warn_of_near_twins
 from batchlab.data.listing import nfc
 from batchlab.data.source import spread_rows
 from batchlab.errors import UserError, first_few
 from batchlab.labels import text_array
 
+log = logging.getLogger(__name__)
+
 Parts = dict[int, dict[str, Entry]]
-"""For each part, its entries by their whole paths, followed by their spans' suffixes."""
+"""For each part, its entries by their whole paths, followed by the suffixes of their spans or boxes."""
 LENGTH_TOLERANCE = 0.06
 """In seconds. Lists round a file's length, and decoders of MP3 differ on it."""
 
@@ -49,14 +50,14 @@ class Listed(NamedTuple):
         return cls(home, {name[start:]: by_path[name] for name in sorted(by_path, key=place)})
 
     @property
-    def spans(self) -> dict[tuple[Path, str], Span]:
-        return {(self.home, name): entry.span for name, entry in self.entries.items() if entry.span.suffix}
+    def cuts(self) -> dict[tuple[Path, str], Cut]:
+        return {(self.home, name): entry.cut for name, entry in self.entries.items() if entry.cut.suffix}
 
     @property
     def ids(self) -> dict[str, str]:
         """What else a trial list may call an item: its id, or its file's name, where that is no other's."""
         known = [(entry.id, name) for name, entry in self.entries.items() if entry.id]
-        known += [(nfc(name.removesuffix(span.suffix)), name) for (_, name), span in self.spans.items()]
+        known += [(nfc(name.removesuffix(cut.suffix)), name) for (_, name), cut in self.cuts.items()]
         counts = Counter(other for other, _ in known)
         return {other: nfc(name) for other, name in known if counts[other] == 1}
 
@@ -95,7 +96,6 @@ def read_list(
         entries = [
             entry._replace(recording=entry.recording and f"{entry.label}/{entry.recording}") for entry in entries
         ]
-    warn_of_near_twins((entry.label for entry in entries), path, "classes")
 
     finder, beside = Finder(SUFFIXES), path if path.is_dir() else path.parent
     roots = [beside, Path.cwd(), *beside.parents[:2]]
@@ -115,7 +115,7 @@ def read_list(
     files = [file or (home / plain_path(entry.path)).as_posix() for entry, file in zip(entries, found, strict=True)]
     if any(entry.span.stop for entry in entries) and all(map(_is_whole, (e.span for e in entries), map(Path, files))):
         entries = [entry._replace(span=Span(channel=entry.span.channel)) for entry in entries]
-    return _by_part(entries, [file + entry.span.suffix for entry, file in zip(entries, files, strict=True)], path)
+    return _by_part(entries, [file + entry.cut.suffix for entry, file in zip(entries, files, strict=True)], path)
 
 
 def _by_part(entries: Sequence[Entry], files: Sequence[str], path: Path) -> Parts:
@@ -135,14 +135,14 @@ def _by_part(entries: Sequence[Entry], files: Sequence[str], path: Path) -> Part
             else:
                 repeats.append(entry.path)
     if repeats:
-        warnings.warn(f"{path} lists {first_few(repeats)} more than once. Each is used once.", stacklevel=2)
+        log.info(f"{path} lists {first_few(repeats)} more than once. Each is used once.")
     if TEST not in parts and any(entry.roles for entry in parts.get(VALIDATION, {}).values()):
         parts[TEST] = parts.pop(VALIDATION)  # open-metric-learning's name for what it reports on.
     return parts
 
 
 def _with_superclasses(entries: list[Entry], path: Path) -> list[Entry]:
-    """A label under two superclasses is two classes, except in a table of queries, whose labels stand alone."""
+    """A label under two superclasses is read as two classes, except in a table of queries, whose labels stand alone."""
     if not any(entry.superclass for entry in entries):
         return entries
     if blank := next((entry for entry in entries if not entry.superclass), None):
@@ -151,12 +151,10 @@ def _with_superclasses(entries: list[Entry], path: Path) -> list[Entry]:
     split = sorted({e.label for e in entries if first.setdefault(e.label, e.superclass) != e.superclass})
     if not split:
         return entries
-    alone = any(entry.roles for entry in entries)
-    outcome = "Each keeps its first" if alone else "Each is another class under each"
-    warnings.warn(f"{path} has labels under several superclasses: {first_few(split)}. {outcome}.", stacklevel=2)
-    if alone:
+    if any(entry.roles for entry in entries):
+        log.info(f"{path} has labels under several superclasses: {first_few(split)}. Each keeps its first.")
         return [entry._replace(superclass=first[entry.label]) for entry in entries]
-    return [entry._replace(label=f"{entry.superclass}/{entry.label}") for entry in entries]
+    return [entry._replace(label=f"{entry.superclass}/{entry.label}", own_label=entry.label) for entry in entries]
 
 
 def _is_whole(span: Span, file: Path) -> bool:

@@ -1,7 +1,6 @@
 """Sets of trials that have a source of their own: a list, a `.bin` file, or templates."""
 
 import hashlib
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -9,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from batchlab.data.audio.clips import source_of
 from batchlab.data.containers import BytesSource
 from batchlab.data.corpus import EvaluationSet, Items, Templates, Trials
+from batchlab.data.datasets.file_corpus import source_of
 from batchlab.data.datasets.lists import Listed, add_columns, all_listed, is_list
 from batchlab.data.encoded import KEY_BYTES, EncodedSource
 from batchlab.data.files import FileSource, find_files
@@ -92,7 +91,7 @@ class SetReader:
         if len(targets) < FOLDS:
             raise UserError(f"{path} has {len(targets)} pairs, which are too few for {FOLDS} folds. Add some.")
         if targets.all() or not targets.any():
-            warnings.warn(f"The pairs of {path} are all of one kind, so its accuracy says nothing.", stacklevel=2)
+            raise UserError(f"The pairs of {path} are all of one kind, so its accuracy would say nothing. Add others.")
         return replace(EvaluationSet.of(_unlabelled(source, name), name, trials), flip=True, threshold_grid=True)
 
     def _of_templates(
@@ -121,7 +120,7 @@ class SetReader:
         return None
 
     def _items_of(self, home: Path, names: list[str], entries: Mapping[str, Entry]) -> Items:
-        source = source_of([(home, names)], self._source.kind, Listed(home, dict(entries)).spans)
+        source = source_of([(home, names)], self._source.kind, Listed(home, dict(entries)).cuts)
         add_columns(source, {(home, name): entry for name, entry in entries.items()})
         labels = [entries[name].label if entries else nfc(name).partition("/")[0] for name in names]
         known = self._classes_of(home, names)

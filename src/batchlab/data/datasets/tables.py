@@ -46,6 +46,7 @@ def table(
     span_unit: SpanUnit = "auto",
     channel_column: str | None = None,
     group_columns: Sequence[str] = (),
+    boxes: bool = True,
 ) -> Corpus:
     """Images or audio files, from a list of path and label. See `image_folder` and `audio_folder` for the rest.
 
@@ -58,10 +59,11 @@ def table(
         span_unit: That of the columns that cut a recording, such as start and stop.
         channel_column: The one that names each item's channel.
         group_columns: Those to keep, for error rates by group.
+        boxes: Crop each picture to the box that its row gives, if the table has such columns.
     """
     if path is None and test_path is None:
         raise UserError("No data is named. Set path=FILE, to a list or a CSV file of path, label.")
-    options = ListOptions(encoding, recordings, span_unit, channel_column, group_columns)
+    options = ListOptions(encoding, recordings, span_unit, channel_column, group_columns, boxes)
     parts = {} if path is None else read_list(path, "path", root, "root", options)
     if test_path is not None:
         tested, test_root = read_list(test_path, "test_path", test_root or root, "test_root", options), None
@@ -88,11 +90,12 @@ def table(
         return entry.label, entry.superclass, entry.recording or _recording(f"{home.as_posix()}/{name}", entry.label)
 
     ids = {other: name for own in listed.values() for other, name in own.ids.items()}
-    spans = {place: span for own in listed.values() for place, span in own.spans.items()}
+    cuts = {place: cut for own in listed.values() for place, cut in own.cuts.items()}
     files |= files_in(folders, layout, lists)
-    corpus = corpus_of(files, tags, media, superclasses, lists, False, ids, encoding, enrollment, spans)
+    corpus = corpus_of(files, tags, media, superclasses, lists, False, ids, encoding, enrollment, cuts)
     add_columns(cast(FileSource, corpus.items.source), entries)
-    return _with_roles(corpus, entries)
+    own_labels = {entry.label: entry.own_label for entry in entries.values() if entry.own_label is not None}
+    return _with_roles(replace(corpus, own_labels=own_labels), entries)
 
 
 def _media(parts: Parts, pictures: Media, clips: Media) -> Media:

@@ -73,14 +73,19 @@ def in_memory(x: Any, y: Labels = None, superclass: Labels = None, recordings: L
         if column is not None and len(column) != len(x):
             raise UserError(f"x has {len(x):,} items and {name} has {len(column):,}. Give one label an item.")
 
+    own_labels, recording_names = {}, recorded
     if parent_names is not None and parents is not None:
         pairs, nested = encode(parents.astype(np.int64) * len(classes) + labels)
-        if len(pairs) > len(classes):  # Labels count within their superclass.
-            names = [f"{parent_names[pair // len(classes)]}/{classes[pair % len(classes)]}" for pair in pairs]
-            classes, labels = text_array(names), nested
+        if len(pairs) > len(classes):  # The run settles whether labels count within their superclass.
+            own = classes[pairs % len(classes)].tolist()
+            names = [
+                f"{parent}/{label}" for parent, label in zip(parent_names[pairs // len(classes)], own, strict=True)
+            ]
+            classes, labels, own_labels = text_array(names), nested, dict(zip(names, own, strict=True))
     if recorded is not None:  # A camera that saw several classes is a recording of each.
         recorded = encode(labels.astype(np.int64) << 32 | recorded)[1]
-    return Corpus(Items(source, np.arange(len(labels)), labels, classes, parents, recorded))
+    items = Items(source, np.arange(len(labels)), labels, classes, parents, recorded)
+    return Corpus(items, own_labels=own_labels, recording_names=recording_names)
 
 
 def _stacked(rows: Any) -> Any:

@@ -42,7 +42,6 @@ def enrolled(trials: Trials, path: Path, encoding: str | None) -> tuple[Trials, 
     owners = np.repeat(np.arange(len(lists)), list(map(len, lists)))
     templates = Templates(places, owners, np.arange(len(places)), np.ones(len(places)), enrolled=True)
     trials = replace(trials, names=text_array(called), left=left, right=right, templates=templates)
-    _warn_of_shared_items(trials, list(map(set, lists)), path)
     return trials, items.tolist()
 
 
@@ -67,8 +66,8 @@ def _members(text: str, known: Collection[str], path: Path) -> dict[str, list[st
         row[0] for row in _model_first(rows, known) if row[0] not in known and heading(row[0]) in spellings
     }:
         warnings.warn(
-            f"No trial names {first_few(sorted(misspelt))} of {path}, so those rows enrol nothing. If that is another "
-            "spelling of a model's name, correct it.",
+            "Some rows of the enrolment list enrol nothing, as no trial names their model. If that is another spelling "
+            f"of a model's name, correct it.\n  In {path}: {first_few(sorted(misspelt))}",
             stacklevel=3,
         )
     return found
@@ -85,13 +84,3 @@ def _model_first(rows: list[list[str]], known: Container[str]) -> list[list[str]
     if not any(cells[0] in known for cells in rows):  # As in Kaldi's utt2spk.
         return [cells[::-1] for cells in rows if len(cells) == 2]
     return rows
-
-
-def _warn_of_shared_items(trials: Trials, items: list[set[str]], path: Path) -> None:
-    pairs = zip(trials.left.tolist(), trials.right.tolist(), strict=True)
-    if shared := [f"{trials.names[a]} {trials.names[b]}" for a, b in pairs if not items[a].isdisjoint(items[b])]:
-        warnings.warn(
-            f"{len(shared):,} trials test an item that {path} enrols their model from: {first_few(shared)}. "
-            "That leak makes the scores optimistic.",
-            stacklevel=3,
-        )

@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 from batchlab.data.audio.spans import Span
 from batchlab.data.formats.span_columns import SpanUnit
+from batchlab.data.image.boxes import Box
+
+Cut = Span | Box
+"""The part of a file that an item is."""
 
 
 class Entry(NamedTuple):
@@ -22,6 +26,13 @@ class Entry(NamedTuple):
     """Whether its `recording` is a camera."""
     span: Span = Span()
     columns: Mapping[str, str] = {}
+    box: Box | None = None
+    own_label: str | None = None
+    """The label as the list has it, where `label` has the superclass before it."""
+
+    @property
+    def cut(self) -> Cut:
+        return self.span if self.box is None else self.box
 
 
 class ListOptions(NamedTuple):
@@ -32,3 +43,4 @@ class ListOptions(NamedTuple):
     span_unit: SpanUnit = "auto"
     channels: str | None = None
     columns: Sequence[str] = ()
+    boxes: bool = True

@@ -2,12 +2,12 @@
 
 import logging
 import re
-import warnings
 from pathlib import Path
 
 from batchlab.data.audio.decoding import AUDIO_SUFFIXES
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION
 from batchlab.data.formats.entry import Entry
+from batchlab.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +30,8 @@ def as_identification_split(entries: list[Entry], path: Path) -> list[Entry]:
         parts = (PARTS[entry.label] for entry in entries)
         return [e._replace(label=speaker, part=part) for e, speaker, part in zip(entries, speakers, parts, strict=True)]
     if named_so:
-        warnings.warn(
-            f"The numbers in {path} are taken for its {len(numbers)} classes. If they are splits, give it the columns "
-            "path, label and split. If not, a header with path and label says so.",
-            stacklevel=2,
+        raise UserError(
+            f"Are the numbers in {path} classes or splits? For classes, give it a header with path and label. For "
+            "splits, give it the columns path, label and split."
         )
     return entries

@@ -83,8 +83,8 @@ def warn_of_loose_matches(matches: Sequence[tuple[str, str]], total: int, path: 
     """`matches` has each path as it is written, and the file that stands in for it."""
     if matches:
         warnings.warn(
-            f"{len(matches):,} of the {total:,} paths in {path} name no file as they are written, and were matched "
-            f"loosely: {matches[0][0]} is read as {matches[0][1]}, for one.",
+            f"{len(matches):,} of the {total:,} paths of a list name no file as they are written, and were matched "
+            f"loosely.\n  In {path}, {matches[0][0]} is read as {matches[0][1]}, for one.",
             stacklevel=2,
         )
 

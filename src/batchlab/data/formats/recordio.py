@@ -151,4 +151,4 @@ def _check_listing(listing: Path, path: Path, found: np.ndarray, left_out: int) 
             f"files again, or move it away: {path.name} can be read without it."
         )
     if left_out:
-        warnings.warn(f"{left_out:,} images of {path} are not in {listing.name}, and are left out.", stacklevel=2)
+        warnings.warn(f"Left out {left_out:,} images that the index does not list.\n  {listing}", stacklevel=2)

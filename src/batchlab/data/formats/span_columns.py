@@ -39,7 +39,7 @@ def read_spans(header: Sequence[str], rows: Sequence[Row], path: Path, unit: Spa
         if unit != "auto":
             raise UserError(f"{path} has no start, stop or offset for span_unit={unit}. Use span_unit=auto.")
         return None
-    starts, stops, durations = (_numbers(rows, places.get(role), header, path) for role in NAMES)
+    starts, stops, durations = (numbers_in(rows, places.get(role), header, path) for role in NAMES)
     names = [header[places[role]] for role in ("start", "stop" if "stop" in places else "duration") if role in places]
     from_speechbrain = {"id", "duration", "start", "stop"} <= set(map(heading, header))
     if unit == "auto":
@@ -99,7 +99,7 @@ def _unit(
     )
 
 
-def _numbers(rows: Sequence[Row], place: int | None, header: Sequence[str], path: Path) -> Numbers:
+def numbers_in(rows: Sequence[Row], place: int | None, header: Sequence[str], path: Path) -> Numbers:
     column = ["" if place is None else "".join(cells[place : place + 1]) for _, cells in rows]
     # 1,500 could be a thousand and a half, so commas are decimal only in a column with one that can't be.
     if any(re.fullmatch(r"\d+,\d+", cell) and not re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell) for cell in column):

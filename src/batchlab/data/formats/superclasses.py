@@ -1,10 +1,14 @@
 """The file that gives each class its superclass."""
 
+import warnings
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
-from batchlab.data.formats.text import find_delimiter, heading, read_text, rows_of, warn_of_near_twins
+from batchlab.data.class_names import plain_spelling
+from batchlab.data.formats.text import find_delimiter, heading, read_text, rows_of
 from batchlab.errors import UserError, first_few
+from batchlab.labels import unlabelled_among
 from batchlab.system.files import as_text
 
 CLASS_HEADERS = ("class", "classname", "classid", "label")
@@ -25,13 +29,20 @@ def read_superclasses(path: Path, classes: Sequence[str], encoding: str | None =
     for name, superclass in pairs:
         if found.setdefault(name, superclass) != superclass:
             raise UserError(f"{path} puts {name} under both {found[name]} and {superclass}. Keep one row.")
+    found = dict.fromkeys(compress(classes, unlabelled_among(classes)), "") | found
     missing = [name for name in classes if name not in found]
     if missing:
         raise UserError(
             f"{path} gives no superclass for {len(missing)} of the {len(classes)} classes: {first_few(missing)}. "
             f"Add a row for each, with the name of its folder first: {missing[0]},SUPERCLASS"
         )
-    warn_of_near_twins(found.values(), path, "superclasses")
+    spellings: dict[str, str] = {}
+    firsts = {name: spellings.setdefault(plain_spelling(name), name) for name in found.values()}
+    if twins := [f"both {first} and {name}" for name, first in firsts.items() if first != name]:
+        warnings.warn(
+            f"Superclasses that differ only in spelling count as different ones.\n  {path} has {first_few(twins)}",
+            stacklevel=2,
+        )
     return [found[name] for name in classes]
 
 

@@ -2,13 +2,13 @@
 
 import csv
 import logging
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 from batchlab.data.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
 from batchlab.data.audio.spans import Span
 from batchlab.data.corpus import PART_NAMES, TEST
+from batchlab.data.formats.box_columns import read_boxes
 from batchlab.data.formats.entry import Entry, ListOptions
 from batchlab.data.formats.identification_split import as_identification_split
 from batchlab.data.formats.span_columns import channel_number, read_spans
@@ -35,7 +35,6 @@ HEADERS = {
 }
 """For each column, the names that it goes by. Where a table has several of them, the first counts."""
 IDS = ("id", "uttid", "utteranceid", "segmentid", "key")
-BOXES = ("x1", "x2", "y1", "y2")
 ROLES = {"query": (True, False), "gallery": (False, True)}
 FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
 SNIFFED_CHARACTERS, MOST_TITLE_ROWS = 100_000, 10
@@ -75,8 +74,8 @@ def read_table(path: Path, option: str = "path", options: ListOptions = ListOpti
     unread = ["" if place in columns.values() else name for place, name in enumerate(header)]
     if audio:
         entries = _with_spans(entries, unread, rows, path, options)
-    elif box := next((name for name in unread if heading(name) in BOXES), None):
-        warnings.warn(f"{path} has boxes ({box}), and whole files are used.", stacklevel=2)
+    elif options.boxes and (boxes := read_boxes(unread, rows, path)):
+        entries = [entry._replace(box=box) for entry, box in zip(entries, boxes, strict=True)]
     words = list(map(heading, header))
     if kept := {name: words.index(heading(name)) for name in options.columns if heading(name) in words}:
         values = ({name: _cell(cells, place) for name, place in kept.items()} for _, cells in rows)

@@ -5,9 +5,7 @@ import io
 import logging
 import math
 import re
-import unicodedata
-import warnings
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
@@ -17,7 +15,7 @@ import charset_normalizer
 
 from batchlab.data.formats.structured import JSON, PARQUET, WORKBOOKS, binary_as_csv, json_as_csv
 from batchlab.data.listing import nfc
-from batchlab.errors import UserError, first_few
+from batchlab.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -117,19 +115,6 @@ def is_comment(line: str) -> bool:
 def heading(cell: str) -> str:
     """The same for `Class ID` and `class_id`."""
     return re.sub(r"[\W_]", "", cell).lower()
-
-
-def warn_of_near_twins(names: Iterable[str], path: Path, plural: str) -> None:
-    spellings: dict[str, str] = {}
-    twins = []
-    for name in dict.fromkeys(names):
-        plain = " ".join(
-            unicodedata.normalize("NFKC", name).casefold().strip("'\"").removeprefix("# ").rstrip(".").split()
-        )
-        if (first := spellings.setdefault(plain, name)) != name:
-            twins.append(f"both {first} and {name}")
-    if twins:
-        warnings.warn(f"{path} has {first_few(twins)}, which count as different {plural}.", stacklevel=2)
 
 
 def _split(line: str, delimiter: str) -> list[str]:

@@ -24,6 +24,7 @@ from batchlab.data.image.decoding import (
     without_pillows_limit,
 )
 from batchlab.data.image.framing import Framing
+from batchlab.data.near_copies import HASH_LENGTH, perceptual_hash
 from batchlab.errors import UserError, whole_number
 
 
@@ -33,7 +34,7 @@ class Images(Media):
     name, noun = "images", "image"
     suffixes, unread_suffixes, usual_suffix = IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES, "jpg"
     slow_suffixes = SUFFIXES["HEIF"]
-    transform_skips_cache = True
+    transform_skips_cache, hash_length = True, HASH_LENGTH
 
     def __init__(self, framing: Framing, channels: int) -> None:
         self.framing, self.orientations = framing, framing.orientations
@@ -59,6 +60,9 @@ class Images(Media):
         if image.size == self.framing.size[::-1] and self.framing.zoom == 1 and not self.framing.fit_ink:
             return np.asarray(image).reshape(self._shape)
         return self.to_tensor(image).permute(1, 2, 0).numpy()
+
+    def perceptual_hash(self, decoded: np.ndarray) -> bytes:
+        return perceptual_hash(decoded.reshape(self._shape)).tobytes()
 
     def decoded_bytes(self, source: EncodedSource, rows: np.ndarray) -> int:
         return len(rows) * math.prod(self._shape)

@@ -60,7 +60,7 @@ class Guarded(Logger):
             self._failed = True
             log.debug(f"The logger {self.name} failed", exc_info=True)
             log.warning(
-                f"The logger {self.name} failed ({first_line(error)}), and gets no more of this run. "
-                "The run goes on, and its folder has everything."
+                f"The logger {self.name} failed, and gets no more of this run. "
+                f"The run goes on, and its folder has everything.\n  {first_line(error)}"
             )
             return None

@@ -1,0 +1,102 @@
+"""What a split has to know of the items themselves: which are silent, and which are copies of each other."""
+
+import hashlib
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from batchlab.data.cache.folder import cached
+from batchlab.data.class_names import name_digests
+from batchlab.data.corpus import Items
+from batchlab.data.loader import Loader
+from batchlab.data.near_copies import SIDE, at_one_size, near_copies, perceptual_hash
+from batchlab.data.source import SILENT, Digests, Source, digest_of
+from batchlab.errors import UserError
+from batchlab.labels import connected, dense
+
+log = logging.getLogger(__name__)
+
+PAIRS_FORMAT = 1
+VALUES_AT_A_TIME = 1 << 20
+FEW_PICTURES = 500
+"""So few are searched in less time than the cache takes."""
+
+
+class Contents(NamedTuple):
+    """For each item of a corpus's `sets` in turn: its group of copies, and digests that are 0 if it has none.
+
+    The `digests` of decoded values change with the framing. The `file_digests` change with the encoding.
+    """
+
+    digests: np.ndarray
+    file_digests: np.ndarray
+    copies: np.ndarray
+
+    @classmethod
+    def unknown(cls, count: int) -> "Contents":
+        return cls(np.zeros(count, np.uint64), np.zeros(count, np.uint64), np.arange(count))
+
+
+def find_copies(sets: Sequence[Items], read: Mapping[Source, Digests], near: bool) -> Contents:
+    """Group the items that decode to the same values and, if `near`, the pictures that are near copies."""
+    digests = np.concatenate([read[items.source].exact[items.rows] for items in sets])
+    known = (digests != 0) & (digests != SILENT)
+    copies = dense(np.where(known, digests, np.arange(len(digests), dtype=np.uint64)))
+    hashes = [own[items.rows] for items in sets if near and (own := read[items.source].perceptual) is not None]
+    if len(hashes) == len(sets):
+        pairs = _near_pairs(sets, np.concatenate(hashes), digests, copies)
+        copies = connected(copies, pairs=pairs) if len(pairs) else copies
+    files = [
+        np.zeros(len(items), np.uint64) if (own := read[items.source].files) is None else own[items.rows]
+        for items in sets
+    ]
+    return Contents(digests, np.concatenate(files), copies)
+
+
+def array_digests(source: Source, workers: int) -> Digests:
+    """Return those of every row of a source that needs no decoding."""
+    rows, exact, hashes = np.arange(len(source)), list[bytes](), []
+    size = 1 if source.runs_user_code else max(1, VALUES_AT_A_TIME // source.load(0).numel())
+    for batch in Loader(workers=workers).in_order(Items(source, rows, np.zeros_like(rows), np.zeros(1)), size):
+        values = batch.inputs.numpy()
+        exact += map(digest_of, values)
+        hashes += [perceptual_hash(values.transpose(0, 2, 3, 1))] if values.ndim == 4 else []
+    return Digests(np.frombuffer(b"".join(exact), "<u8"), np.concatenate(hashes) if hashes else None)
+
+
+def _near_pairs(sets: Sequence[Items], hashes: np.ndarray, digests: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """They are kept in the cache, by all that they depend on."""
+    names = np.concatenate([name_digests(items.classes.tolist())[items.labels] for items in sets])
+
+    @cache
+    def search() -> np.ndarray:
+        classes = dense(names)
+        distinct = np.unique(classes.astype(np.int64) << 32 | copies, return_index=True)[1]
+        return distinct[near_copies(hashes[distinct], classes[distinct], lambda some: _pictures(sets, distinct[some]))]
+
+    def build(folder: Path) -> None:
+        log.info(f"Looking for near copies among {np.count_nonzero(digests):,} pictures")
+        np.save(folder / "pairs.npy", search())
+
+    if len(digests) > FEW_PICTURES:
+        key = hashlib.sha256(digests.tobytes() + names.tobytes()).hexdigest()[:24]
+        with suppress(UserError, OSError, ValueError):  # There may be no cache to write to.
+            return np.load(cached(f"copies/{PAIRS_FORMAT}-{key}", build) / "pairs.npy")
+    return search()
+
+
+def _pictures(sets: Sequence[Items], places: np.ndarray) -> torch.Tensor:
+    pictures, start = torch.empty(len(places), 3, SIDE, SIDE), 0
+    for items in sets:
+        own = np.flatnonzero((start <= places) & (places < start + len(items)))
+        # Only a user's own dataset can have pictures of several sizes.
+        for block in np.split(own, len(own) if items.source.runs_user_code else 1) if len(own) else ():
+            pictures[block] = at_one_size(torch.as_tensor(items.source.read(items.rows[places[block] - start])))
+        start += len(items)
+    return pictures

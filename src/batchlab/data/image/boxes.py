@@ -1,0 +1,50 @@
+"""The source whose rows are boxes in pictures."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batchlab.data.encoded import Media, unreadable
+from batchlab.data.files import FileParts, Listing
+from batchlab.data.image.decoding import open_image, without_pillows_limit
+
+
+class Box(NamedTuple):
+    """Edges in the upright picture: in pixels, or if `relative`, as shares of its width and height."""
+
+    left: float = 0
+    top: float = 0
+    right: float = 1
+    bottom: float = 1
+    relative: bool = True
+
+    @property
+    def suffix(self) -> str:
+        """What follows the file's name in the item's, such as `#10,20-74,84`. The whole picture has none."""
+        return "" if self == Box() else "#{:.12g},{:.12g}-{:.12g},{:.12g}".format(*self[:4])
+
+
+class BoxSource(FileParts):
+    """`files` names a picture once for each of its `boxes`."""
+
+    def __init__(self, files: Listing, kind: Media, boxes: Sequence[Box]) -> None:
+        super().__init__(files, kind, np.array(boxes, "<f8"))
+
+    def suffix(self, row: int) -> str:
+        return self._box(row).suffix
+
+    def content(self, row: int) -> Any:
+        if not (box := self._box(row)).suffix:
+            return self.path(row)
+        picture = open_image(self.path(row), "RGB")
+        sides = np.tile(picture.size, 2)
+        left, top, right, bottom = (np.array(box[:4]) * (sides if box.relative else 1)).clip(0, sides).tolist()
+        if left >= right or top >= bottom:
+            raise unreadable(self.path(row), "an image", "its box is outside its {} x {} pixels".format(*picture.size))
+        with without_pillows_limit():
+            return picture.crop((math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)))
+
+    def _box(self, row: int) -> Box:
+        return Box(*self._parts[row].tolist())
