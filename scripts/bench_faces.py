@@ -72,14 +72,12 @@ def centres() -> list[bool]:
 
 
 def write_records(root: Path, count: int) -> None:
-    """JPEGs of noise, of which a few thousand repeat."""
-    rng, images = np.random.default_rng(0), []
-    for _ in range(2000):
-        Image.fromarray(rng.integers(256, size=(SIDE, SIDE, 3), dtype=np.uint8)).save(file := io.BytesIO(), "JPEG")
-        images.append(file.getvalue())
+    """JPEGs of noise. None repeats, or it would be left out as a copy."""
+    rng = np.random.default_rng(0)
     with (root / "train.rec").open("wb") as records, (root / "train.idx").open("w") as listing:
         for key in range(count):
-            payload = HEAD.pack(0, key // RECORDS_A_CLASS) + images[key % len(images)]
+            Image.fromarray(rng.integers(256, size=(SIDE, SIDE, 3), dtype=np.uint8)).save(image := io.BytesIO(), "JPEG")
+            payload = HEAD.pack(0, key // RECORDS_A_CLASS) + image.getvalue()
             listing.write(f"{key}\t{records.tell()}\n")
             records.write(FRAME.pack(MARKER, len(payload)) + payload + bytes(-len(payload) % 4))
 

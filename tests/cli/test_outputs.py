@@ -70,10 +70,12 @@ def test_a_file_of_the_users_is_replaced_only_by_force_and_ones_own_without(home
 
 @pytest.mark.parametrize("file", ["scores.csv", "model.json", "request.json", "train.log", "curves.png"])
 def test_a_run_replaces_nothing_in_a_folder_that_is_not_its_own(home, file):
-    (home / file).write_text(MINE)
+    for name in (file, ".film.1080p.part"):
+        (home / name).write_text(MINE)
     assert main(["train", *DATA, "hydra.run.dir=."]) == 2
     assert (home / file).read_text() == MINE
     assert main(["train", "--force", *DATA, "hydra.run.dir=."]) == main(["train", *DATA, "hydra.run.dir=."]) == 0
+    assert (home / ".film.1080p.part").exists()
 
 
 def test_an_input_is_not_replaced_even_by_force(home, template, vectors, capsys):
@@ -104,6 +106,8 @@ def test_a_sweep_passes_over_an_edited_report_and_refuses_a_folder_with_anothers
     assert main(sweep) == main(["resume", "sweep"]) == 0
     assert ((home / "sweep/report.md").read_text(), (home / "sweep/verdict.json").exists()) == (MINE, True)
     assert "warning: The report did not replace" in capsys.readouterr().err
+    assert main([*sweep, "--force"]) == 0
+    assert (home / "sweep/report.md").read_text() != MINE
 
 
 def test_a_report_without_receipts_is_known_by_its_contents(home):

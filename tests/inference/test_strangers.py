@@ -54,3 +54,9 @@ def test_a_run_without_a_threshold_ranks_the_matches_and_names_nobody(tmp_path):
             staff[1, 0], dict(enumerate(staff[:, 1:]))
         )
     assert (found.name, found.threshold, found.matches[0].name) == (None, None, "1")
+
+
+def test_a_run_that_was_split_by_items_says_that_it_has_seen_no_stranger(tmp_path):
+    with pytest.warns(UserWarning, match="has no strangers.* batchlab calibrate"):
+        strangers, known = shares_named(model_of(15, tmp_path, "dataset.validation=0.4"))
+    assert (strangers <= 0.01, known > 0) == (True, True)

@@ -1,10 +1,8 @@
 """Dividing a corpus into training, validation and test items."""
 
-import hashlib
-import json
 import logging
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -15,7 +13,8 @@ import numpy as np
 from batchlab.data import leaks
 from batchlab.data.class_names import Sameness
 from batchlab.data.contents import Contents
-from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, EvaluationSet, Items, LeftOut, Trials, counts_of
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, EvaluationSet, Items, LeftOut, counts_of
+from batchlab.data.fingerprints import fingerprints
 from batchlab.data.holding_out import Draws, ValidationDraw
 from batchlab.data.inventory import Inventory
 from batchlab.data.source import SILENT, Kind, Source
@@ -87,9 +86,9 @@ class Splits:
     def describe(self) -> dict[str, Any]:
         parts = {"train": self.train, "validation": self.validation, "test": self.test}
         sizes = {name: {"items": len(part), "classes": len(part.classes)} for name, part in parts.items() if part}
-        fingerprints = {"fingerprint": self.fingerprint, "shared_fingerprint": self.shared_fingerprint}
+        digests = {"fingerprint": self.fingerprint, "shared_fingerprint": self.shared_fingerprint}
         left_out = counts_of(self.left_out) | {"trials": self.left_out_trials}
-        return fingerprints | {"split": self.by, "sizes": sizes, "skipped": len(self.skipped), "left_out": left_out}
+        return digests | {"split": self.by, "sizes": sizes, "skipped": len(self.skipped), "left_out": left_out}
 
     def read_from(self, sources: Mapping[Source, Source]) -> "Splits":
         """With each of these sources replaced."""
@@ -154,7 +153,7 @@ def split_corpus(
                 f"The {name} part has {count:,} items, and each is ranked against all the others, which is slow. "
                 f"dataset.{name}=0.002 would hold out less."
             )
-    of_parts = _fingerprints(corpus)
+    of_parts = fingerprints(corpus)
     shared_fingerprint = None if shared is None else of_parts(shared)
     return replace(splits, fingerprint=of_parts(_recorded_parts(table)), shared_fingerprint=shared_fingerprint)
 
@@ -300,24 +299,6 @@ def _counting_what_is_left_out(table: Inventory) -> Iterator[None]:
         }
         hints = "".join(f"\n{way_out}" for reason, way_out in ways_out.items() if reason in counts)
         raise UserError(f"{error} These items were left out:{listed}{hints}") from error
-
-
-def _fingerprints(corpus: Corpus) -> Callable[[np.ndarray], str]:
-    """From each item's part to the fingerprint of the corpus, so divided. The data is read only once."""
-
-    def contents(items: Items) -> bytes:
-        return items.source.fingerprint(items.rows) + json.dumps(list(map(str, items.classes.tolist()))).encode()
-
-    def labelling(items: Items, trials: Iterable[Trials]) -> bytes:
-        columns = (items.labels, items.superclasses, items.recordings, items.roles)
-        numbers = [column.astype("<i4").tobytes() for column in columns if column is not None]
-        return b"".join([*numbers, *(listed.digest for listed in trials)])
-
-    head = contents(corpus.items)
-    tail = labelling(corpus.items, (corpus.trials[part] for part in sorted(corpus.trials)))
-    for scored in filter(None, (*corpus.test_sets, corpus.validation_set)):
-        tail += scored.name.encode() + contents(scored) + labelling(scored, filter(None, [scored.trials]))
-    return lambda parts: hashlib.sha256(head + parts.astype("<i4").tobytes() + tail).hexdigest()[:16]
 
 
 def split_kind(corpus: Corpus, split: SplitKind | Literal["auto"]) -> SplitKind:

@@ -85,19 +85,22 @@ class Calibration:
         """The lowest false accept rate that can be read off these pairs."""
         return min(1, FEWEST_FALSE_ACCEPTS / self.independent_pairs)
 
-    def safe_threshold(self, far: float) -> float:
+    def safe_threshold(self, far: float, lacks_strangers: bool = False) -> float:
         """As `at_false_accept_rate`, but below the `lowest_far` it is extrapolated so as to accept too few.
 
         The highest scores are given an exponential tail, which falls off more slowly than real ones do, and is widened
         by the doubt in its scale. Cosines go through Fisher's transformation, which keeps the threshold below 1.
+
+        Args:
+            lacks_strangers: It is for strangers, and these pairs are of training classes, which score lower together.
         """
         observed = self.at_false_accept_rate(far)
-        if far >= self.lowest_far:
+        if far >= (share := 0.5 if lacks_strangers else self.lowest_far):
             return observed
         scores = self.impostors.astype(float)
         if are_cosines := scores[0] > -1.001 and 0 < max(scores[-1], self.targets[-1]) < 1.001:
             scores = np.arctanh(scores.clip(-0.999999, 0.999999))
-        share = min(0.5, self.lowest_far if self.classes else math.sqrt(self.lowest_far))
+        share = min(0.5, share if self.classes else math.sqrt(share))
         tail = scores[-max(2, round(share * len(scores))) :]
         scale = (tail - tail[0]).mean() * (1 + 1 / min(FEWEST_FALSE_ACCEPTS, share * self.independent_pairs))
         threshold = tail[0] + scale * math.log(share / far)

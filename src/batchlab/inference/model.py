@@ -308,7 +308,12 @@ class TrainedModel:
             raise UserError(f"far={far} must lie between 0 and 1, such as far=0.001.")
         if (far := far or usual_far) is None:
             return calibration.at_equal_error()
+        # Only `identify` has a usual rate, and only it meets classes that the model was not trained on.
+        lacks_strangers = usual_far is not None and self._card.classifies and self._card.calibrated_on is None
         among = f" among {chances:,} gallery items" if chances > 1 else ""
-        if shortage := calibration.shortage(far / chances, f"a false accept rate of {far:.2g}{among}"):
+        shortage = calibration.shortage(far / chances, f"a false accept rate of {far:.2g}{among}")
+        if lacks_strangers:
+            shortage = f"The threshold errs toward rejecting, as the run's validation data has no strangers. {way_out}"
+        if shortage:
             warnings.warn(shortage, Note, stacklevel=3)
-        return calibration.safe_threshold(far / chances)
+        return calibration.safe_threshold(far / chances, lacks_strangers)

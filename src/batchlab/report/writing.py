@@ -68,17 +68,17 @@ def write_report(folders: Sequence[Path], out: Path, options: Options, force: bo
     return _deliver(report, report._files(), out, force)
 
 
-def write_report_of_sweep(folders: Sequence[Path], out: Path) -> Report:
+def write_report_of_sweep(folders: Sequence[Path], out: Path, force: bool) -> Report:
     """The same at the end of a sweep, where a file of the user's is passed over, so that it costs no verdict."""
     report = Report(folders, Options())
     files = report._files()
-    if foreign := _foreign([out / name for name in files], out):
+    if foreign := [] if force else _foreign([out / name for name in files], out):
         warnings.warn(
             f"The report did not replace {first_few(foreign)}, which batchlab did not write, or which was changed "
             "since. Use batchlab compare, with --out FOLDER or --force.",
             stacklevel=2,
         )
-    return _deliver(report, {name: files[name] for name in files if out / name not in foreign}, out, force=False)
+    return _deliver(report, {name: files[name] for name in files if out / name not in foreign}, out, force)
 
 
 def _deliver(report: Report, files: Mapping[str, str | bytes], out: Path, force: bool) -> Report:

@@ -67,11 +67,14 @@ class RunFolder:
         return [*model, self.request, self.config, self.metrics_file, self.history, self.test_detail]
 
     @property
-    def existing_files(self) -> list[Path]:
-        """Those in the folder that have a name which a run writes to."""
+    def files(self) -> list[Path]:
+        """All that a run may write. The scores of named sets are a glob."""
         named = [path for path in vars(self).values() if isinstance(path, Path) and path not in (self.path, self.lock)]
-        pictures = [self.path / f"{name}.png" for name in ("curves", "det", "mistakes")]
-        return [path for path in (*named, *pictures, *self.path.glob("scores.*.csv")) if path.is_file()]
+        return [*named, self.scores_of("*"), *(self.path / f"{name}.png" for name in ("curves", "det", "mistakes"))]
+
+    @property
+    def existing_files(self) -> list[Path]:
+        return [found for path in self.files for found in self.path.glob(path.name) if found.is_file()]
 
     def scores_of(self, test_set: str) -> Path:
         return self.path / f"scores.{test_set}.csv"

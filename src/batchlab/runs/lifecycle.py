@@ -96,7 +96,7 @@ class Attempt:
         """From here on the folder is written to."""
         folder, request, metrics = self.folder, self.request, self.folder.metrics
         self._writes = True
-        remove_temporary_files(folder.path)
+        remove_temporary_files(folder.files)
         self._log.begin()
         if metrics.get("status") == "finished":
             finished = {key: metrics.pop(key, None) for key in ("steps", "best_step", "validation", "test")}

@@ -42,12 +42,16 @@ def add_command(folder: Path, command: Command) -> None:
     write_atomically(folder / SWEEP_FILE, json.dumps(stored, indent=2) + "\n")
 
 
-def check_sweep_folder(folder: Path) -> None:
+def check_sweep_folder(folder: Path, force: bool) -> None:
     """Refuse a folder whose record is corrupt, or in which a sweep would replace another program's files."""
-    if not read_commands(folder) and (taken := [name for name in OTHER_FILES if (folder / name).exists()]):
+    if (
+        not read_commands(folder)
+        and not force
+        and (taken := [name for name in OTHER_FILES if (folder / name).exists()])
+    ):
         raise UserError(
             f"{folder} holds {first_few(taken)}, which a sweep would replace. Move that away, or choose another folder "
-            "with hydra.sweep.dir=FOLDER."
+            "with hydra.sweep.dir=FOLDER. batchlab train also takes --force."
         )
 
 

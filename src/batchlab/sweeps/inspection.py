@@ -16,6 +16,7 @@ from batchlab.builders.sampler import build_sampler
 from batchlab.config.compose import choices_of, compose, config_groups, plain_values
 from batchlab.config.overrides import explained
 from batchlab.config.validate import Config
+from batchlab.data.cache.folder import release_folders
 from batchlab.data.corpus import Items
 from batchlab.errors import UserError
 from batchlab.report.inspection import Inspected, draw_batches, print_table
@@ -32,8 +33,11 @@ def inspect_samplers(overrides: Sequence[str], config_dir: Path | None = None, f
     """Print the table, and write it and the picture where a run's folder would be."""
     chosen, configs, folder = _sampler_configs(overrides, config_dir)
     picture, figures = folder / "batches.png", folder / "samplers.json"
-    with writing("inspect", [picture, figures], force=force):
-        _inspect(chosen, configs, picture, figures)
+    try:
+        with writing("inspect", [picture, figures], force=force):
+            _inspect(chosen, configs, picture, figures)
+    finally:
+        release_folders()
     print(f"Saved {picture}, and the figures beside it in {figures.name}")
 
 

@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, update_wrapper
 from pathlib import Path
 
 import hydra
@@ -27,7 +26,7 @@ LOCAL = "hydra/launcher=local"
 def launch(arguments: Sequence[str], recorded: bool = True) -> None:
     """A run or a sweep, from the words after `batchlab train`. A `recorded` sweep can be resumed."""
     OmegaConf.register_new_resolver("job_name", _job_name, replace=True)
-    job = update_wrapper(partial(task, force=True), task) if "--force" in arguments else task
+    SweepWatcher.force = "--force" in arguments
     arguments = [_with_home(word) for word in arguments if word != "--force"]
     if LOCAL in arguments:
         import_ahead()
@@ -38,7 +37,7 @@ def launch(arguments: Sequence[str], recorded: bool = True) -> None:
     with explained(arguments), own_hydra(), _command_line(arguments), stopping_with_the_pool():
         try:
             with remembering(), stopping_the_workers():
-                hydra.main(str(conf_folder()), "config", version_base="1.3")(job)()
+                hydra.main(str(conf_folder()), "config", version_base="1.3")(task)()
         except Refusal as refusal:
             raise refusal.__cause__ or refusal from None
 

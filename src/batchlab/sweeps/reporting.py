@@ -30,4 +30,4 @@ def _report() -> dict[str, Any]:
     from batchlab.report.writing import write_report_of_sweep
 
     with logging_to(Terminal()):
-        return write_report_of_sweep(sources, folder)
+        return write_report_of_sweep(sources, folder, SweepWatcher.force)

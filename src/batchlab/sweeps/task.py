@@ -17,13 +17,13 @@ from batchlab.runs.log import quietly
 from batchlab.runs.request import Request
 from batchlab.sweeps.folder import as_a_job_of
 from batchlab.sweeps.pool import as_a_pool_job
-from batchlab.sweeps.watcher import sweeper_of
+from batchlab.sweeps.watcher import SweepWatcher, sweeper_of
 from batchlab.system.machine import import_quickly
 
 RACE = "hydra/sweeper=race"
 
 
-def task(config: DictConfig, force: bool = False) -> float | None:
+def task(config: DictConfig) -> float | None:
     """One job. It returns the validation score that `trainer.monitor` names, for Hydra's sweepers."""
     job = HydraConfig.get()
     racing = sweeper_of(job) == "RaceSweeper"
@@ -31,7 +31,7 @@ def task(config: DictConfig, force: bool = False) -> float | None:
         raise UserError(f"{RACE} is for a sweep. Add -m, or use batchlab race.")
     try:
         with as_a_pool_job(), quietly() if racing else nullcontext():
-            return score_of(*asked_of(config), force)
+            return score_of(*asked_of(config), SweepWatcher.force)
     except Exception as error:
         if job.mode == RunMode.MULTIRUN:  # The sweep goes on, and Hydra raises only its first error at the end.
             tell_of_failure(job, error)

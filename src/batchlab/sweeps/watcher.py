@@ -35,11 +35,13 @@ class SweepWatcher(Callback):
     Attributes:
         arguments: The command to add to the folder's record. None while a recorded one is resumed.
         runs: Those that the report is about, where that is not every run in the folder.
+        force: The command may replace files that batchlab did not write.
     """
 
     folder: ClassVar[Path | None] = None
     arguments: ClassVar[list[str] | None] = None
     runs: ClassVar[list[Path] | None] = None
+    force: ClassVar[bool] = False
     progress: Progress | None = None
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
@@ -78,7 +80,7 @@ class SweepWatcher(Callback):
         sweeper = sweeper_of(config.hydra)
         if sweeper == "RaceSweeper":
             _give_a_lasting_folder(config)
-        check_sweep_folder(Path(config.hydra.sweep.dir))
+        check_sweep_folder(Path(config.hydra.sweep.dir), self.force)
         if config.hydra.runtime.choices.get("experiment") == "compare_samplers":
             _keep_suitable_samplers(config)
         if sweeper == "RaceSweeper":

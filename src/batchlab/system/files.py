@@ -35,10 +35,11 @@ def atomic_path(path: Path, keep_as: Path | None = None, private: bool = False) 
         temporary.unlink(missing_ok=True)
 
 
-def remove_temporary_files(folder: Path) -> None:
-    """What `atomic_path` left when it was killed."""
-    for temporary in folder.glob(".*.[0-9]*.part"):
-        temporary.unlink()
+def remove_temporary_files(paths: Iterable[Path]) -> None:
+    """Delete what `atomic_path` left of these files when it was killed. Their names may be globs."""
+    for path in paths:
+        for temporary in path.parent.glob(f".{path.name}.[0-9]*.part"):
+            temporary.unlink()
 
 
 def _sync_names(folder: Path) -> None:

@@ -160,8 +160,7 @@ def test_a_list_with_folds_gets_their_accuracy_and_a_person_of_the_test_data_is_
 
     batchlab.train(*settings, folder=tmp_path / "all")
     left_out = table(tmp_path / "all/left_out.csv")
-    (code,) = (line.split(",")[0] for line in (data / "vgg/identity_meta.csv").read_text().splitlines() if "B" in line)
-    assert {row["item"] for row in left_out} == set(map(str, data.glob(f"vgg/train/{code}/*")))
+    assert {row["item"] for row in left_out} == set(map(str, data.glob("vgg/train/n000001/*")))  # person b
 
 
 def test_few_shot_scores_come_with_intervals_and_reach_the_report(pictures, tmp_path):
