@@ -12,15 +12,17 @@ import pytest
 import soundfile
 import yaml
 
+import batchlab
 from batchlab.cli import main
 from batchlab.config.compose import compose, plain_values
 from batchlab.config.validate import Config
 from batchlab.options.wording import as_typed
 from batchlab.runs.identity import flatten
+from batchlab.runs.upgrade import CHANGED_DEFAULTS
 from batchlab.samplers import MetaSampler
 from tests.support import REPOSITORY, torchrun, write_images
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 FILE_NAME = re.compile(r"# (\S+\.(?:py|yaml))")
 ELSEWHERE = re.compile(
@@ -179,3 +181,14 @@ register_module_forward_pre_hook(watch)
     ranks = [map(json.loads, (tmp_path / f"rank{rank}.txt").read_text().splitlines()) for rank in (0, 1)]
     alone = MetaSampler(np.arange(640) % 40, batch_size=32, samples_per_class=2)
     assert [left + right for left, right in zip(*ranks, strict=True)] == [batch for _ in range(3) for batch in alone]
+
+
+def test_nothing_says_to_install_a_name_that_is_not_ours():
+    for path in (*PAGES, *(REPOSITORY / "src").rglob("*.py")):
+        assert not re.search(r"install\W+batchlab", path.read_text()), path
+
+
+def test_the_changelog_has_this_version_and_the_settings_of_the_one_before():
+    text = (REPOSITORY / "CHANGELOG.md").read_text()
+    assert f"## {batchlab.__version__}\n" in text
+    assert all(f"{key}={as_typed(change.before)}" in text for key, change in CHANGED_DEFAULTS.items())
