@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from scipy.io import wavfile
 from sklearn.metrics import roc_curve
 
 import batchlab
@@ -99,13 +100,22 @@ def test_a_recipe_scores_a_checkpoint_with_no_training_data_or_noise(data, tmp_p
     assert first["protocol"]["test"]["crops"] == 10
 
 
-def test_the_default_model_learns_voices(data, tmp_path):
-    settings = ["dataset=audio_folder", f"dataset.root={data}/voxceleb2/dev/wav", "dataset.class_depth=1", *SHORT]
+def test_the_default_model_learns_voices(tmp_path):
+    """A speaker is one pulsing tone, among four that change from clip to clip."""
+    rng, time = np.random.default_rng(0), np.arange(4000) / 16000
+    for speaker, clip in np.ndindex(10, 25):
+        hertz = np.array([[300 + 100 * speaker], *rng.uniform(2000, 7000, (4, 1))])
+        tones = np.sin(2 * np.pi * hertz * time) * np.sin(60 * time + rng.uniform(0, 7, (5, 1))).clip(0) ** 2
+        wave = 3000 * tones.sum(axis=0) + 30 * rng.normal(size=len(time))
+        (folder := tmp_path / f"voices/{speaker}").mkdir(parents=True, exist_ok=True)
+        wavfile.write(folder / f"{clip}.wav", 16000, wave.astype(np.int16))
+    settings = ["dataset=audio_folder", f"dataset.root={tmp_path}/voices", *SHORT]
     before, after = (
         batchlab.train(*settings, f"trainer.steps={steps}", folder=tmp_path / str(steps)) for steps in (0, 60)
     )
     assert after["choices"]["model"] == "tdnn"
-    assert after["test"]["balanced_accuracy"] > before["test"]["balanced_accuracy"] + 0.4
+    assert before["test"]["balanced_accuracy"] < 0.75
+    assert after["test"]["balanced_accuracy"] > 0.9
 
 
 def test_every_sampler_and_loss_takes_audio_at_several_speeds(train, data, tmp_path):
