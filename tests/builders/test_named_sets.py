@@ -114,6 +114,19 @@ def test_a_model_of_aligned_faces_refuses_a_photo(faces):
     )
 
 
+@pytest.mark.parametrize("side", [112, 250])
+def test_a_list_of_photos_is_refused_beside_a_dataset_of_aligned_faces(faces, tmp_path, side):
+    for person, number in np.ndindex(2, 2):
+        picture(100 + person, number, side).save(tmp_path / f"{person}{number}.png")
+    (tmp_path / "pairs.txt").write_text("1 00.png 01.png\n1 10.png 11.png\n0 00.png 10.png\n")
+    words = "dataset=recordio", f"dataset.root={faces[0]}", *SMALL, f"+dataset.test_sets.own={tmp_path}/pairs.txt"
+    if side == 112:
+        assert batchlab.train(*words, folder=tmp_path / "run")["protocol"]["test"]["target_pairs"] == 2
+    else:
+        with pytest.raises(UserError, match=r"test_sets.own.* 00.png has 250 x 250 pixels.* dataset.align=true"):
+            batchlab.train(*words, folder=tmp_path / "run")
+
+
 @pytest.mark.parametrize(
     ("sets", "message"),
     [

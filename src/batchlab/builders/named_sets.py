@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from batchlab.config.validate import Config
-from batchlab.data.corpus import TEST, Corpus
+from batchlab.data.corpus import TEST, Corpus, EvaluationSet, Items
 from batchlab.data.datasets.named_sets import SetReader, is_pickled_pairs
 from batchlab.data.datasets.tables import table
 from batchlab.data.encoded import EncodedSource
 from batchlab.data.formats.entry import ListOptions
-from batchlab.data.image.alignment import AlignedFaces
+from batchlab.data.image.alignment import AlignedFaces, FaceCrops, first_photo
 from batchlab.data.image.boxes import BoxSource
+from batchlab.data.source import spread_rows
 from batchlab.errors import UserError
 from batchlab.options.wording import reworded
 
@@ -33,6 +34,8 @@ def with_named_sets(config: Config, corpus: Corpus) -> Corpus:
     for name, paths in named.items():
         with reworded("dataset", ["encoding"], context=f"dataset.test_sets.{name}"):
             test_sets.append(reader.read(str(name), **{key: Path(path).expanduser() for key, path in paths.items()}))
+            if config.data.split_version > 1:
+                _check_are_aligned(test_sets[-1], corpus.items)
     if validation is not None and is_pickled_pairs(validation):
         # Its thresholds serve `verify`, so it is embedded as that would embed it.
         validation_set = replace(reader.read("validation", Path(validation).expanduser()), flip=False)
@@ -59,6 +62,20 @@ def _reader(config: Config, corpus: Corpus, source: EncodedSource) -> SetReader:
         given = [(dataset["test_path"], dataset["test_root"] or dataset["root"]), (dataset["path"], dataset["root"])]
         lists = [(path, root) for path, root in given if path is not None]
     return SetReader(corpus.items, source, options, lists)
+
+
+def _check_are_aligned(scored: EvaluationSet, own: Items) -> None:
+    """Refuse a list of photos beside a dataset of aligned faces. Sets that bring or align their own faces pass."""
+    kind, source = own.source.kind, scored.source
+    if not (isinstance(kind, FaceCrops) and isinstance(source, EncodedSource) and source.kind is kind):
+        return
+    if isinstance(own.source, EncodedSource) and first_photo(own.source, own.rows[:1], kind.framing.size):
+        return  # Its own pictures are of another size, so size tells nothing here.
+    if photo := first_photo(source, spread_rows(len(source)), kind.framing.size):
+        raise UserError(
+            f"The dataset is one of aligned faces, and {photo}. For photos, use dataset.align=true. If they are "
+            "aligned, use dataset=folder, or score them afterwards with batchlab evaluate --no-align."
+        )
 
 
 def _without_classes(corpus: Corpus, labels: set[int]) -> Corpus:

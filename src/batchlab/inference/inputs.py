@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,12 +17,12 @@ from batchlab.data.audio.kind import Audio
 from batchlab.data.audio.spans import Clip, Span
 from batchlab.data.datasets.faces import with_alignment
 from batchlab.data.datasets.lists import all_listed
-from batchlab.data.encoded import Media, UnreadableError
+from batchlab.data.encoded import Media
 from batchlab.data.files import FileSource, find_files
 from batchlab.data.formats.archives import data_folder, is_archive
 from batchlab.data.formats.entry import ListOptions
 from batchlab.data.formats.kaldi import is_kaldi
-from batchlab.data.image.alignment import CROP_SIDE, AlignedFaces
+from batchlab.data.image.alignment import AlignedFaces, first_photo
 from batchlab.data.image.decoding import as_image
 from batchlab.data.image.detector import Detector
 from batchlab.data.image.framing import Framing
@@ -139,14 +138,11 @@ class Inputs:
         """For a model of faces that came aligned, refuse pictures whose size says that they are not such crops."""
         if self.alignment is None or self.detector is not None or self.framing is None:
             return
-        for row in rows:
-            with suppress(UnreadableError):
-                width, height = source.load(row).size
-                if [height, width] not in ([CROP_SIDE] * 2, self.framing["image_size"]):
-                    raise UserError(
-                        f"This model takes aligned faces, and {source.name(row) or 'a picture'} has {width} x {height} "
-                        "pixels. For photos, add --align (in Python, align=True). If they are aligned, add --no-align."
-                    )
+        if photo := first_photo(source, rows, self.framing["image_size"]):
+            raise UserError(
+                f"This model takes aligned faces, and {photo}. For photos, add --align (in Python, align=True). "
+                "If they are aligned, add --no-align."
+            )
 
     def check_scale(self, items: Iterable[torch.Tensor]) -> None:
         """For a model of images as arrays, refuse values of 0-255 in place of 0-1, and the reverse."""

@@ -1,6 +1,8 @@
 """Turning, scaling and moving a face until its five landmarks lie where ArcFace's training data has them."""
 
 import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -73,6 +75,16 @@ def landmarks_in(size: tuple[int, int]) -> np.ndarray:
     height, width = size
     scale = height / (128 if height == width and height % 128 == 0 and height % CROP_SIDE else CROP_SIDE)
     return (LANDMARKS * scale + [(width - CROP_SIDE * scale) / 2, 0]).round(4)
+
+
+def first_photo(source: EncodedSource, rows: Iterable[int], size: Sequence[int]) -> str | None:
+    """Describe the first picture that has neither the size of insightface's aligned faces nor this height and width."""
+    for row in rows:
+        with suppress(UnreadableError):
+            width, height = source.load(row).size
+            if [height, width] not in ([CROP_SIDE] * 2, list(size)):
+                return f"{source.name(row) or 'a picture'} has {width} x {height} pixels"
+    return None
 
 
 def aligned(image: Image.Image, points: np.ndarray, size: tuple[int, int]) -> Image.Image:
