@@ -6,6 +6,7 @@ import signal
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import batchlab
 from batchlab.cli import main
@@ -137,6 +138,22 @@ def test_on_a_given_validation_set_only_the_seed_varies_and_changed_data_stops_i
     write_images(tmp_path / "train", ["0/new.png"])
     assert main(command) == 2
     assert "holds another run" in capsys.readouterr().err
+
+
+def test_framings_that_find_other_near_copies_are_not_raced_on_other_pairs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for label in range(24):
+        pictures = np.random.default_rng(label).integers(256, size=(3, 8, 8), dtype=np.uint8)
+        pictures[1, 2:6, 2:6] = pictures[0, 2:6, 5:1:-1]  # Only their middles are mirror images.
+        (tmp_path / f"photos/{label}").mkdir(parents=True)
+        for number, pixels in enumerate(pictures):
+            Image.fromarray(pixels.repeat(4, 0).repeat(4, 1)).save(f"photos/{label}/{number}.png")
+    command = ["race", "dataset=folder", "dataset.root=photos", "dataset.image_size=16", "dataset.zoom=1,2"]
+    command += ["trainer.steps=1", "sampler=meta", "hydra.sweep.dir=race", "--margin", "9"]
+    assert main(command) == 2
+    assert "dataset.keep_together=[recordings]" in capsys.readouterr().err
+    assert main([*command[:-2], "dataset.keep_together=[recordings]", *command[-2:]]) == 0
+    assert verdict(tmp_path / "race")["decided"]
 
 
 @pytest.mark.parametrize(

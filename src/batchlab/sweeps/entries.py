@@ -1,15 +1,19 @@
 """The rows of a race, and the job that each replicate of a row is."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig
 
 from batchlab.config.overrides import explained
 from batchlab.config.schema import DataSettings
+from batchlab.config.validate import Config
+from batchlab.data.image.framing import Framing
+from batchlab.data.splits import Splits
 from batchlab.errors import UserError
 from batchlab.runs.identity import REPLICATE_KEYS
 from batchlab.runs.race import row_overrides
@@ -24,6 +28,12 @@ from batchlab.sweeps.grid import (
     typed_overrides,
 )
 from batchlab.sweeps.probing import Probe, monitored_metrics
+
+FRAMING_KEYS = {f"dataset.{name}" for name in (*(field.name for field in fields(Framing)), "channels", "align")}
+NEAR_COPIES_DIFFER = (
+    " Pictures can be near copies in one framing and not in another. To race the framings all the same, with near "
+    "copies as separate items, use dataset.keep_together=[recordings]."
+)
 
 
 @dataclass(frozen=True)
@@ -98,13 +108,19 @@ def enter(sweep: DictConfig, best_over: str | None, further: Sequence[str] = ())
 
     usable = probe.usable(rows)
     metrics, (config, splits) = monitored_metrics(usable, "A race"), usable[0]
-    scored_on = {(each.shared_fingerprint or each.fingerprint, repr(own.evaluation)) for own, each in usable}
-    if len(metrics) > 1 or len(scored_on) > 1:
+    if len(metrics) > 1 or len({_scored_on(*job) for job in usable}) > 1:
+        reframes = "near_copies" in config.data.keep_together and FRAMING_KEYS.intersection(keys)
         raise UserError(
             f"Over {', '.join(keys)}, the rows would be scored on different data or in different ways, and could not "
-            "be compared. Run a race for each."
+            f"be compared. Run a race for each.{NEAR_COPIES_DIFFER if reframes else ''}"
         )
     return Entries(rows, keys, unsuitable, metrics[0], config.run.seed, config.data, splits.describe())
+
+
+def _scored_on(config: Config, splits: Splits) -> tuple[object, ...]:
+    """Equal for jobs that can be compared. Near copies count as one recording, and so change the test pairs."""
+    recordings = len(splits.test) if splits.test.recordings is None else len(np.unique(splits.test.recordings))
+    return splits.shared_fingerprint or splits.fingerprint, recordings, repr(config.evaluation)
 
 
 def _grid(sweep: DictConfig) -> Grid:
