@@ -13,7 +13,7 @@ group_size: 2
 dataset:
   align: true
   image_size: [144, 112]
-  validation: none  # To compare settings, hold some people out: 0.2, with evaluation.balance_classes=true.
+  validation: none  # To compare settings, hold some people out: 0.2.
 
 augment:
   rotate: 7
