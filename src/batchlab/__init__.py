@@ -26,12 +26,12 @@ def train(*overrides: str, data: Any = None, folder: str | Path | None = None, f
     # Imported here, so that `batchlab.samplers` loads neither torch nor Hydra.
     from batchlab.builders.corpus import choice_for
     from batchlab.config.compose import as_written, compose, request_of
-    from batchlab.config.overrides import explained
+    from batchlab.config.overrides import explain_override_errors
     from batchlab.experiment import run
     from batchlab.report.result import RunResult
 
     arguments = [*([] if data is None else [f"dataset={choice_for(data)}"]), *overrides]
-    with explained(arguments):
+    with explain_override_errors(arguments):
         config = compose(arguments)
     if config.hydra.sweeper.get("params"):
         raise UserError(f"These settings make a sweep. Run it as a command: batchlab train {' '.join(overrides)}")

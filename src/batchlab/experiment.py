@@ -13,7 +13,7 @@ from batchlab.runs.request import Request
 from batchlab.stages.job import Job
 from batchlab.stages.scoring import score_and_save
 from batchlab.stages.starting_point import score_starting_point
-from batchlab.stages.training import start, started, train
+from batchlab.stages.training import open_loggers, start, train
 
 
 def run(request: Request, path: Path, given: Any = None, force: bool = False) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def run(request: Request, path: Path, given: Any = None, force: bool = False) ->
             trainer = build_trainer(config, data, model, compute, validation, resumed) if trains else None
 
             start(job, config, data, evaluation, trainer)
-            with started(loggers, job, config):
+            with open_loggers(loggers, job, config):
                 score_starting_point(job, config, trainer, validation, loggers)
                 training = train(job, trainer, loggers)
                 score_and_save(job, config, data, evaluation, training, loggers)

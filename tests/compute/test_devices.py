@@ -13,7 +13,7 @@ import batchlab
 from batchlab.compute.devices import Compute
 from batchlab.data import in_memory
 from batchlab.data.loader import Loader
-from batchlab.system.faults import explained_faults
+from batchlab.system.faults import explain_machine_faults
 from batchlab.system.tensors import sent_to
 from tests.support import GPUS, REPOSITORY, losses, python
 
@@ -80,7 +80,7 @@ def test_two_gpus_train_as_one_does(pictures, tmp_path):
 def test_running_out_of_memory_names_the_way_out(device, tmp_path):
     if device == "mps":
         pytest.skip("MPS refuses a buffer of this size before it runs out")
-    with pytest.raises(batchlab.UserError, match=r"trainer\.micro_batch_size"), explained_faults(tmp_path):
+    with pytest.raises(batchlab.UserError, match=r"trainer\.micro_batch_size"), explain_machine_faults(tmp_path):
         # In a thread of its own, since glibc moves a thread to another arena for good once an allocation fails.
         ThreadPoolExecutor(1).submit(torch.empty, 2**50, device=device).result()
 

@@ -23,12 +23,12 @@ CASES = {
     "dataset.train_transform={{_target_:torchvision.transforms.RandomInvert}}",
     "averaged": "{vectors} trainer.ema=0.9",
     "adapter": "{pictures} model=adapter model.backbone={{_target_:torch.nn.Flatten}} optimizer=sgd",
-    "handed_over": "{vectors} sampler=hard sampler.refresh_every=3 batch_size=32 schedule=constant loss.memory=50",
+    "send_to_parent": "{vectors} sampler=hard sampler.refresh_every=3 batch_size=32 schedule=constant loss.memory=50",
     "divided": "{vectors} loss=arcface loss.scale=16 optimizer=sgd trainer.clip_grad_norm=5 schedule=constant",
     "sampled": "{vectors} loss=adaface loss.scale=16 loss.sample_rate=0.1 batch_size=4 group_size=2 schedule=constant "
     "trainer.micro_batch_size=1",
 }
-HANDED_OVER = ("handed_over", "divided", "sampled")
+HANDED_OVER = ("send_to_parent", "divided", "sampled")
 
 
 @pytest.fixture(scope="module")

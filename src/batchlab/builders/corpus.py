@@ -22,7 +22,7 @@ from batchlab.data.files import FileSource
 from batchlab.data.loader import seed_globals
 from batchlab.data.source import Source
 from batchlab.errors import UserError
-from batchlab.options.wording import reworded
+from batchlab.options.wording import qualify_errors
 from batchlab.seeding import Purpose, derived_seed
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def build_corpus(config: Config, data: Any = None, prepared: Callable[[Source], 
     source = (prepared or partial(_prepared, config))(corpus.items.source)
     corpus = replace(corpus, items=replace(corpus.items, source=source))
     if config.data.split_version > 1 and len(corpus.items):
-        with reworded("dataset", ["ambiguous_labels"]):
+        with qualify_errors("dataset", ["ambiguous_labels"]):
             corpus = with_settled_names(without_unlabelled(corpus), config.data.ambiguous_labels)
     return without_unreadable(config, _of_one_channel(config, with_named_sets(config, corpus)))
 

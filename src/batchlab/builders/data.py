@@ -24,7 +24,7 @@ from batchlab.data.splits import Safeguards, Splits, split_corpus, split_kind
 from batchlab.data.training_record import TrainingRecord
 from batchlab.errors import DataError, UserError
 from batchlab.findings import FORMER_SPLIT, left_out_in_words
-from batchlab.options.wording import reworded
+from batchlab.options.wording import qualify_errors
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ def training_labels(config: Config) -> Items | None:
 
 def _split(config: Config, corpus: Corpus, contents: Contents, trained: TrainingRecord) -> Splits:
     settings = config.data
-    with reworded("dataset", asdict(settings)):
+    with qualify_errors("dataset", asdict(settings)):
         draw = ValidationDraw(settings.validation_seed, settings.cv_folds, settings.cv_fold)
         guards = build_safeguards(config, contents, trained) if settings.split_version > 1 else None
         shares = settings.validation_share, settings.test

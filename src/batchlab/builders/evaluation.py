@@ -22,7 +22,7 @@ from batchlab.evaluation.evaluator import Evaluator
 from batchlab.evaluation.few_shot import few_shot_key, too_few
 from batchlab.evaluation.reference import Reference
 from batchlab.evaluation.verification import verification_keys
-from batchlab.options.wording import reworded
+from batchlab.options.wording import qualify_errors
 from batchlab.training.validation import Validation
 
 
@@ -131,7 +131,7 @@ def _build_evaluator(
 ) -> Evaluator:
     settings = config.evaluation
     classify = splits.by == "items" and items not in splits.test_sets and not items.threshold_grid
-    with reworded("evaluation", asdict(settings)):
+    with qualify_errors("evaluation", asdict(settings)):
         return Evaluator(
             items, settings, config.data.split_seed, reference or splits.train, classify, items.trials, folds, groups
         )

@@ -21,7 +21,7 @@ from batchlab.models.mlp import MLP
 from batchlab.models.onnx_model import OnnxModel
 from batchlab.models.speaker import SpeakerModel
 from batchlab.models.weights import load_weights, tensor_names
-from batchlab.options.wording import reworded
+from batchlab.options.wording import qualify_errors
 from batchlab.seeding import Purpose, derived_seed, stream
 from batchlab.training.loop import seed_everything
 
@@ -29,7 +29,7 @@ CALIBRATION_ITEMS = 2048
 
 
 def build_compute(config: Config, ranks: Ranks) -> Compute:
-    with reworded("trainer", ("device", "precision")):
+    with qualify_errors("trainer", ("device", "precision")):
         compute = Compute.choose(config.trainer.device, config.trainer.precision, config.trainer.compile, ranks)
     return replace(compute, winograd=config.trainer.winograd)
 
@@ -51,7 +51,7 @@ def build_model(config: Config, data: Data, compute: Compute, resumed: bool) -> 
     if resumed:
         return compute.place(model)
     if weights is not None:
-        with reworded(context="model.weights"):
+        with qualify_errors(context="model.weights"):
             load_weights(_part_to_load(model, weights), weights)
     elif (calibrate := getattr(model, "calibrate", None)) and data.splits.train is not None:
         calibrate(_sample(data.splits.train, data.loader, config.data.split_seed))

@@ -16,7 +16,7 @@ from batchlab.data.image.alignment import AlignedFaces, FaceCrops, first_photo
 from batchlab.data.image.boxes import BoxSource
 from batchlab.data.source import spread_rows
 from batchlab.errors import UserError
-from batchlab.options.wording import reworded
+from batchlab.options.wording import qualify_errors
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def with_named_sets(config: Config, corpus: Corpus) -> Corpus:
         )
     reader, test_sets, validation_set = _reader(config, corpus, source), [], None
     for name, paths in named.items():
-        with reworded("dataset", ["encoding"], context=f"dataset.test_sets.{name}"):
+        with qualify_errors("dataset", ["encoding"], context=f"dataset.test_sets.{name}"):
             test_sets.append(reader.read(str(name), **{key: Path(path).expanduser() for key, path in paths.items()}))
             if config.data.split_version > 1:
                 _check_are_aligned(test_sets[-1], corpus.items)

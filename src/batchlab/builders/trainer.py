@@ -28,7 +28,7 @@ from batchlab.errors import UserError
 from batchlab.losses.needs import Needs, check_pairing
 from batchlab.losses.partial_fc import PartialFC
 from batchlab.models.adapter import Adapter
-from batchlab.options.wording import reworded
+from batchlab.options.wording import qualify_errors
 from batchlab.samplers.ranks import share_of
 from batchlab.samplers.steps import Sampler, adapts, batches_between, counts_consumed
 from batchlab.seeding import Purpose, derived_seed
@@ -71,7 +71,7 @@ def build_trainer(
     if isinstance(loss, PartialFC):
         _place_centres(config, loss, compute.ranks)
 
-    with reworded("model", asdict(config.model)):
+    with qualify_errors("model", asdict(config.model)):
         frozen = freeze_batch_norm(model) if config.model.freeze_batch_norm else []
         optimizer = _build_optimizer(config, compute, model, compute.place(loss))
     schedule = config.component("schedule").build(total_steps=steps, steps_per_epoch=len(sampler))

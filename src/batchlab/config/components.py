@@ -13,7 +13,7 @@ from batchlab.config.schema import setting_names
 from batchlab.errors import UserError
 from batchlab.options.checking import check_options, rejects_options
 from batchlab.options.signatures import parameters
-from batchlab.options.wording import as_typed, reworded
+from batchlab.options.wording import as_typed, qualify_errors
 from batchlab.runs.upgrade import without_implied
 
 SUPPLIED = {
@@ -78,7 +78,7 @@ class Component:
         wanted = {name: value for name, value in supplied.items() if self.takes(name)}
         arguments = wanted | instantiate(self.key, self.filled(supplied))
         names = {*self.options, *setting_names(self.key), *common_defaults().get(self.key, ())} - {"batch_size", "seed"}
-        with reworded(self.key, names, context=f"{self.key}={self.choice}"):
+        with qualify_errors(self.key, names, context=f"{self.key}={self.choice}"):
             try:
                 return self.target(**arguments)
             except Exception as error:

@@ -20,7 +20,7 @@ from batchlab.runs.identity import TEST_SET_KEYS, flatten, is_location
 
 def parsed(overrides: Sequence[str]) -> dict[str, Any]:
     """The value of each key, for settings that were composed earlier. Paths are made absolute."""
-    with explained(overrides):
+    with explain_override_errors(overrides):
         found = OverridesParser.create().parse_overrides(list(overrides))
     values = {}
     for override in found:
@@ -56,7 +56,7 @@ def quoted(text: Path | str) -> str:
 
 
 @contextmanager
-def explained(arguments: Sequence[str]) -> Iterator[None]:
+def explain_override_errors(arguments: Sequence[str]) -> Iterator[None]:
     try:
         yield
     except HydraException as error:

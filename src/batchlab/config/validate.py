@@ -21,7 +21,7 @@ from batchlab.config.schema import (
 from batchlab.errors import UserError, number_in
 from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.options.checking import check_options
-from batchlab.options.wording import reworded, unknown_key
+from batchlab.options.wording import qualify_errors, unknown_key
 from batchlab.runs.request import with_one_budget
 
 Settings = TypeVar("Settings")
@@ -80,7 +80,7 @@ class Config:
         if not key or key in SUPPLIED:  # The others are a component's options.
             values = {name: value for name, value in values.items() if name in setting_names(key)}
         check_options(kind, values, key, examples=defaults)
-        with reworded(key, setting_names(key) if key else ()):
+        with qualify_errors(key, setting_names(key) if key else ()):
             return kind(**values)
 
 

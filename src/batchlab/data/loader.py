@@ -18,7 +18,7 @@ from batchlab.errors import UserError
 from batchlab.samplers.ranks import share_of
 from batchlab.seeding import Purpose, derived_seed, stream
 from batchlab.system.machine import usable_cores
-from batchlab.system.workers import handed_over, received, worker_options
+from batchlab.system.workers import receive_batches, send_to_parent, worker_options
 
 Transform = Callable[[Any], Any]
 StepIndices = tuple[int, Sequence[int]]
@@ -125,7 +125,7 @@ class Loader:
             **options,
         )
         while not steps.finished:
-            yield from received(loader)
+            yield from receive_batches(loader)
 
 
 @dataclass
@@ -161,8 +161,8 @@ class _Reader(Dataset[Batch | UserError]):
         own = share_of(len(indices), *self._place) or range(1)
         inputs = self._inputs(step, self._items.rows[indices[own]], own.start)
         labels = torch.from_numpy(self._items.labels[indices]).long()
-        inputs = Clips(*map(handed_over, inputs)) if isinstance(inputs, Clips) else handed_over(inputs)
-        return Batch(handed_over(torch.from_numpy(indices)), inputs, handed_over(labels), own.start)
+        inputs = Clips(*map(send_to_parent, inputs)) if isinstance(inputs, Clips) else send_to_parent(inputs)
+        return Batch(send_to_parent(torch.from_numpy(indices)), inputs, send_to_parent(labels), own.start)
 
     def _inputs(self, step: int, rows: np.ndarray, offset: int) -> torch.Tensor | Clips:
         """Training steps count from 1. At step 0, which is scoring, the item alone decides."""

@@ -28,7 +28,7 @@ from batchlab.inference.card import LoadedRun, ModelCard
 from batchlab.inference.evaluation_data import EvaluationData, Scope
 from batchlab.inference.kaldi_files import check_keys, write_score_lines
 from batchlab.inference.opening import open_data
-from batchlab.options.wording import reworded
+from batchlab.options.wording import qualify_errors
 from batchlab.runs.folder import RUN_FORMAT, write_scores
 from batchlab.runs.request import Request
 from batchlab.system.outputs import check_destination, writing
@@ -164,7 +164,7 @@ def _all_for_testing(run: LoadedRun, config: Config, corpus: Corpus) -> Splits:
         if isinstance(items.source, FileSource) and not isinstance(items.source.kind, FaceCrops):
             card.inputs.check_are_aligned(items.source, items.rows[list(spread_rows(len(items)))])
     corpus, contents = read_contents(config, corpus)
-    with reworded("dataset", asdict(config.data)):
+    with qualify_errors("dataset", asdict(config.data)):
         return split_for_testing(
             corpus, "items" if classify else "classes", build_safeguards(config, contents, trained)
         )

@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 
 from batchlab.builders.corpus import choice_for
 from batchlab.config.compose import as_written, choices_of, common_defaults, compose, plain_values
-from batchlab.config.overrides import explained, parsed, with_values
+from batchlab.config.overrides import explain_override_errors, parsed, with_values
 from batchlab.config.validate import Config
 from batchlab.data.image.framing import Framing
 from batchlab.errors import UserError
@@ -139,7 +139,7 @@ class EvaluationData:
 
     def _config(self, choice: str | None, dataset: dict[str, Any], own: bool = False) -> Config:
         words = [] if choice is None else [f"dataset={choice}"]
-        with explained(words):
+        with explain_override_errors(words):
             hydra_config = compose(words)
         values, choices = plain_values(hydra_config), choices_of(hydra_config.hydra)
         if choice is None:

@@ -30,7 +30,7 @@ def unknown_key(key: str, known: Collection[str]) -> str:
 
 
 @contextmanager
-def reworded(key: str = "", names: Collection[str] = (), context: str = "") -> Iterator[None]:
+def qualify_errors(key: str = "", names: Collection[str] = (), context: str = "") -> Iterator[None]:
     """In a UserError's message, `option=` becomes `key.option=` for each of `names`."""
     try:
         yield

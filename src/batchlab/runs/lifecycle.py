@@ -16,7 +16,7 @@ from batchlab.runs.log import LogFile, Terminal, WarningList, logging_to
 from batchlab.runs.request import BUDGETS, Request, corrupt_file
 from batchlab.runs.sources import Sources, changed_sources
 from batchlab.runs.upgrade import upgrade
-from batchlab.system.faults import MachineFault, explained_faults, resume_command
+from batchlab.system.faults import MachineFault, explain_machine_faults, resume_command
 from batchlab.system.files import remove_temporary_files
 from batchlab.system.locks import InUseError, exclusively
 from batchlab.system.outputs import FORCE, check_not_inputs
@@ -50,7 +50,7 @@ class Attempt:
         """Lock the folder, log, and record how the block fails, if it does."""
         with logging_to(self._log, Terminal(), self._warnings), self._locked():
             try:
-                with explained_faults(self.folder.path):
+                with explain_machine_faults(self.folder.path):
                     self._open()
                     yield
             except (KeyboardInterrupt, SystemExit):

@@ -23,7 +23,7 @@ from batchlab.runs.lifecycle import Attempt
 from batchlab.runs.log import logging_to
 from batchlab.runs.request import Request
 from batchlab.runs.sources import Sources, concealed
-from batchlab.system.faults import explained_faults
+from batchlab.system.faults import explain_machine_faults
 from batchlab.system.signals import Signals
 from batchlab.training.checkpoints import read_checkpoint
 
@@ -90,7 +90,7 @@ class Job:
 
 @contextmanager
 def _silenced(path: Path) -> Iterator[None]:
-    with logging_to(logging.NullHandler()), explained_faults(path):
+    with logging_to(logging.NullHandler()), explain_machine_faults(path):
         yield
 
 

@@ -79,7 +79,7 @@ def _lineage(job: Job, data: Data, trainer: Trainer | None) -> Lineage:
 
 
 @contextmanager
-def started(loggers: Sequence[Logger], job: Job, config: Config) -> Iterator[None]:
+def open_loggers(loggers: Sequence[Logger], job: Job, config: Config) -> Iterator[None]:
     """Each logger opens its record, or continues the one that it had, and is told how the block ends."""
     status, records = "failed", dict(job.folder.metrics.get("loggers", {}))
     named = [logger for logger in loggers if isinstance(logger, Guarded)]

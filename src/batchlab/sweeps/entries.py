@@ -9,7 +9,7 @@ import numpy as np
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig
 
-from batchlab.config.overrides import explained
+from batchlab.config.overrides import explain_override_errors
 from batchlab.config.schema import DataSettings
 from batchlab.config.validate import Config
 from batchlab.data.image.framing import Framing
@@ -99,7 +99,7 @@ def enter(sweep: DictConfig, best_over: str | None, further: Sequence[str] = ())
     rows = [row for row, why in entered if not why]
     by_folder: dict[Path, dict[str, str]] = {}
     for row in rows:
-        with explained(list(row.values())):
+        with explain_override_errors(list(row.values())):
             by_folder.setdefault(job_folder(job_config(sweep, row)), row)
     rows = list(by_folder.values())
     if len({_label(row, named_by) for row in rows}) < 2:
@@ -132,7 +132,7 @@ def _grid(sweep: DictConfig) -> Grid:
 
 
 def _own_grid(row: str) -> Grid:
-    with explained(words := row_overrides(row)):
+    with explain_override_errors(words := row_overrides(row)):
         grid = grid_of(words)
     if not grid or any(key in REPLICATE_KEYS or key.startswith("hydra") for key in grid):
         raise UserError(

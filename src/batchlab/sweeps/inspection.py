@@ -14,7 +14,7 @@ from batchlab.builders.auto import resolve_sizes
 from batchlab.builders.data import training_labels
 from batchlab.builders.sampler import build_sampler
 from batchlab.config.compose import choices_of, compose, config_groups, plain_values
-from batchlab.config.overrides import explained
+from batchlab.config.overrides import explain_override_errors
 from batchlab.config.validate import Config
 from batchlab.data.cache.folder import release_folders
 from batchlab.data.corpus import Items
@@ -97,7 +97,7 @@ def _sampler_configs(
         hydra_config = once(*words)
         return Config(plain_values(hydra_config), choices_of(hydra_config.hydra), words)
 
-    with explained(overrides):
+    with explain_override_errors(overrides):
         keys = {name: once(*common, f"sampler={name}").sampler for name in names}
         base = once(*(word for word in overrides if word not in options))
         chosen = base.hydra.runtime.choices.sampler

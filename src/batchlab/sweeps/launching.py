@@ -11,7 +11,7 @@ import hydra
 from omegaconf import DictConfig, OmegaConf
 
 from batchlab.config.compose import conf_folder, own_hydra
-from batchlab.config.overrides import explained, overridden, quoted
+from batchlab.config.overrides import explain_override_errors, overridden, quoted
 from batchlab.runs.identity import job_name
 from batchlab.sweeps.grid import job_values
 from batchlab.sweeps.local.workers import import_ahead, stopping_the_workers
@@ -34,7 +34,7 @@ def launch(arguments: Sequence[str], recorded: bool = True) -> None:
     if int(os.environ.get("WORLD_SIZE", "1")) > 1 and os.environ.get("RANK", "0") != "0":
         # Hydra would make each rank a folder by its own clock, and only the first rank's is used.
         arguments = overridden(arguments, ["hydra.run.dir=."])
-    with explained(arguments), own_hydra(), _command_line(arguments), stopping_with_the_pool():
+    with explain_override_errors(arguments), own_hydra(), _command_line(arguments), stopping_with_the_pool():
         try:
             with remembering(), stopping_the_workers():
                 hydra.main(str(conf_folder()), "config", version_base="1.3")(task)()

@@ -13,7 +13,7 @@ from batchlab.builders.data import build_splits
 from batchlab.builders.inheritance import settings_to_inherit, with_inherited
 from batchlab.builders.sampler import build_sampler
 from batchlab.config.compose import choices_of
-from batchlab.config.overrides import explained
+from batchlab.config.overrides import explain_override_errors
 from batchlab.config.validate import Config
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
@@ -35,7 +35,7 @@ class Probe:
     def resolved(self, job: Mapping[str, str]) -> tuple[Config, Splits]:
         """The job's config with every `auto` decided, and its data."""
         words = list(job.values())
-        with explained(words), _silently():
+        with explain_override_errors(words), _silently():
             composed = job_config(self._sweep, job)
             config = Config(job_values(composed), choices_of(composed.hydra), words)
             config = with_inherited(config, settings_to_inherit(config, None))

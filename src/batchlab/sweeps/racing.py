@@ -8,7 +8,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, read_write
 
 from batchlab.errors import UserError
-from batchlab.options.wording import reworded
+from batchlab.options.wording import qualify_errors
 from batchlab.report.document import printable
 from batchlab.report.naming import listed
 from batchlab.report.options import default_margin
@@ -35,7 +35,7 @@ def run_race(sweep: DictConfig, context: HydraContext, launcher: Launcher) -> No
     rows, sign = range(len(entries.rows)), -1 if entries.metric in LOWER_IS_BETTER else 1
     margin = default_margin(entries.metric, entries.splits) if settings.margin is None else settings.margin
     max_runs = RUNS_PER_ROW * len(rows) if settings.max_runs is None else settings.max_runs
-    with reworded("hydra.sweeper", list(settings)):
+    with qualify_errors("hydra.sweeper", list(settings)):
         methods = [entries.label(row, without=settings.best_over) for row in rows]
         race = Race(len(rows), margin, settings.confidence, max_runs, methods)
     overrides = [word for word in sweep_overrides(sweep) if word.partition("=")[0] in entries.rows[0]]

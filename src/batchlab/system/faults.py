@@ -21,7 +21,7 @@ def resume_command(folder: Path) -> str:
 
 
 @contextmanager
-def explained_faults(folder: Path) -> Iterator[None]:
+def explain_machine_faults(folder: Path) -> Iterator[None]:
     """torch raises these wherever the run happens to be, and tells them apart only by their text."""
     resume = f"The last checkpoint is unharmed. Resume with: {resume_command(folder)}"
     try:

@@ -41,7 +41,7 @@ def worker_options(count: int) -> dict[str, Any]:
     return {"num_workers": count, "multiprocessing_context": method, "worker_init_fn": _stop_only_with_the_parent}
 
 
-def handed_over(tensor: torch.Tensor) -> Any:
+def send_to_parent(tensor: torch.Tensor) -> Any:
     """For a worker to return. Left to itself, torch drops a tensor that shared memory has no room for, and waits."""
     if get_worker_info() is None:
         return tensor
@@ -75,7 +75,7 @@ def _free_shared_memory() -> float:
     return shutil.disk_usage(SHARED_MEMORY).free if sys.platform == "linux" and SHARED_MEMORY.is_dir() else math.inf
 
 
-def received(loader: DataLoader[Any]) -> Iterator[Any]:
+def receive_batches(loader: DataLoader[Any]) -> Iterator[Any]:
     """Its batches. A worker returns a UserError, which would otherwise come with a traceback pasted into it."""
     try:
         for batch in loader:

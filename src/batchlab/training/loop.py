@@ -21,7 +21,7 @@ from batchlab.data.loader import Batch, Loader, seed_globals
 from batchlab.errors import UserError
 from batchlab.evaluation.evaluator import Metrics
 from batchlab.models.weights import copy_weights, save_weights
-from batchlab.options.wording import reworded
+from batchlab.options.wording import qualify_errors
 from batchlab.runs.folder import RunFolder
 from batchlab.seeding import Purpose, derived_seed, stream
 from batchlab.system.signals import Signals
@@ -235,7 +235,7 @@ class Trainer:
         state, validation, metrics = self.state, self.validation, {}
         if validation is not None:
             state.unscored = row
-            with reworded(context=f"Validation after step {state.step}"):
+            with qualify_errors(context=f"Validation after step {state.step}"):
                 model = self._scored_model()
                 metrics = validation.of(model).score(self.compute.ranks, self._handle_signals)
             state.unscored = None

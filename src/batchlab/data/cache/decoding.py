@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 from batchlab.data.cache.room import make_room, store_of, waited_for
 from batchlab.data.encoded import EncodedSource, UnreadableError
 from batchlab.system.progress import progress_bar
-from batchlab.system.workers import received, worker_options
+from batchlab.system.workers import receive_batches, worker_options
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ def each_file(
     )
     done = 0
     with progress_bar("file", done, len(rows)) as show:
-        for block in received(loader):
+        for block in receive_batches(loader):
             faults |= {row: cause for row, cause in block.items() if isinstance(cause, str)}
             made = {row: content for row, content in block.items() if isinstance(content, bytes)}
             yield source.keys(np.array(list(made), int)), list(made.values())

@@ -20,7 +20,7 @@ from batchlab.errors import UserError, first_few
 from batchlab.labels import encode
 from batchlab.system.machine import usable_cores
 from batchlab.system.progress import progress_bar
-from batchlab.system.workers import received, worker_options
+from batchlab.system.workers import receive_batches, worker_options
 
 BYTES_A_WORKER = 1 << 25
 MOST_LABEL_BYTES, LONGEST_LABEL, LONGEST_NAME = 1 << 20, 200, 200
@@ -43,7 +43,7 @@ def scan_shards(paths: Sequence[Path], label: str) -> Index:
     loader = DataLoader(_Shards(paths, label), None, collate_fn=_as_it_is, generator=torch.Generator(), **options)
     shards = []
     with progress_bar("shard", 0, len(paths)) as show:
-        for columns in received(loader):
+        for columns in receive_batches(loader):
             shards.append(columns)
             show(len(shards), "")
     offsets, sizes, names, labels = (np.concatenate([shard[column] for shard in shards]) for column in range(4))
