@@ -14,21 +14,26 @@ from batchlab.stages.job import Job
 from batchlab.stages.scoring import score_and_save
 from batchlab.stages.starting_point import score_starting_point
 from batchlab.stages.training import open_loggers, start, train
+from batchlab.system.cache import SweepCache
 
 
-def run(request: Request, path: Path, given: Any = None, force: bool = False) -> dict[str, Any]:
+def run(
+    request: Request, path: Path, given: Any = None, force: bool = False, cache: SweepCache | None = None
+) -> dict[str, Any]:
     """Train and score in the folder `path`, or resume there. Returns what metrics.json holds.
 
     Args:
         given: Data from Python, in place of a dataset on disk.
         force: Replace files of other origin that have the names of a run's.
+        cache: The work that the jobs of a sweep share.
     """
+    cache = cache or SweepCache()
     with Job.claim(request, path, force) as job:
         config = job.configure()
         compute = build_compute(config, job.ranks)
         loggers = build_loggers(config, job.folder, job.ranks)
         with compute.tuned():
-            splits = build_splits(config, given, job.trained_before)
+            splits = build_splits(config, given, job.trained_before, cache)
             if job.is_finished(config, splits):
                 return job.metrics()
             resumed = job.read_checkpoint()
@@ -42,7 +47,7 @@ def run(request: Request, path: Path, given: Any = None, force: bool = False) ->
 
             start(job, config, data, evaluation, trainer)
             with open_loggers(loggers, job, config):
-                score_starting_point(job, config, trainer, validation, loggers)
+                score_starting_point(job, config, trainer, validation, loggers, cache)
                 training = train(job, trainer, loggers)
                 score_and_save(job, config, data, evaluation, training, loggers)
         return job.metrics()

@@ -38,7 +38,7 @@ def test_a_jobs_config_is_the_one_that_hydra_composes():
 def test_a_sweep_reads_its_data_once_and_the_next_reads_it_again(vectors, tmp_path, monkeypatch):
     reads, read = [], tensors.read_tensors
     monkeypatch.setattr(tensors, "read_tensors", lambda *given: reads.append(1) or read(*given))
-    monkeypatch.setattr("batchlab.builders.reading.FRESH_SECONDS", 1e12)
+    monkeypatch.setattr("batchlab.system.cache.CORPUS_SECONDS", 1e12)
     sweep = "train", "-m", *vectors, "trainer.steps=1", "dataset.validation_seed=0,1", "sampler=random,meta"
     assert (main([*sweep, f"hydra.sweep.dir={tmp_path}/a"]), len(reads)) == (0, 1)
     batchlab.train(*vectors, "trainer.steps=0", folder=tmp_path / "b")

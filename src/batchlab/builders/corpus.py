@@ -24,6 +24,7 @@ from batchlab.data.source import Source
 from batchlab.errors import UserError
 from batchlab.options.wording import qualify_errors
 from batchlab.seeding import Purpose, derived_seed
+from batchlab.system.cache import SweepCache
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +39,14 @@ def choice_for(data: Any) -> str:
     return "tensor" if isinstance(data, Corpus) else "huggingface"
 
 
-def build_corpus(config: Config, data: Any = None, prepared: Callable[[Source], Source] | None = None) -> Corpus:
+def build_corpus(
+    config: Config,
+    data: Any = None,
+    prepared: Callable[[Source], Source] | None = None,
+    cache: SweepCache | None = None,
+) -> Corpus:
     """`prepared` changes how the dataset's items are read, in place of `dataset.align` and `dataset.vad`."""
-    corpus = _build_dataset(config, data)
+    corpus = _build_dataset(config, data, cache or SweepCache())
     source = (prepared or partial(_prepared, config))(corpus.items.source)
     corpus = replace(corpus, items=replace(corpus.items, source=source))
     if config.data.split_version > 1 and len(corpus.items):
@@ -49,7 +55,7 @@ def build_corpus(config: Config, data: Any = None, prepared: Callable[[Source], 
     return without_unreadable(config, _of_one_channel(config, with_named_sets(config, corpus)))
 
 
-def _build_dataset(config: Config, data: Any) -> Corpus:
+def _build_dataset(config: Config, data: Any, cache: SweepCache) -> Corpus:
     settings, dataset = config.data, config.component("dataset")
     validation = None if is_pickled_pairs(settings.validation_path) else settings.validation_path
     if validation is not None and (data is not None or not dataset.takes("validation")):
@@ -67,7 +73,7 @@ def _build_dataset(config: Config, data: Any) -> Corpus:
     try:
         if is_huggingface(data):
             data = read(data=data)
-        corpus = read_once(config, read) if data is None else data
+        corpus = read_once(config, read, cache) if data is None else data
     except UserError as error:
         kind = error.__cause__.kind if isinstance(error.__cause__, NoDataError) else None
         if config.trainer.trains or validation or not settings.test_set_paths or not isinstance(kind, Media):

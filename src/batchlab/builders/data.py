@@ -25,6 +25,7 @@ from batchlab.data.training_record import TrainingRecord
 from batchlab.errors import DataError, UserError
 from batchlab.findings import FORMER_SPLIT, left_out_in_words
 from batchlab.options.wording import qualify_errors
+from batchlab.system.cache import SweepCache
 
 log = logging.getLogger(__name__)
 
@@ -46,11 +47,13 @@ class Data:
         return tuple(self.example.shape[1:])
 
 
-def build_splits(config: Config, data: Any = None, trained: TrainingRecord | None = None) -> Splits:
+def build_splits(
+    config: Config, data: Any = None, trained: TrainingRecord | None = None, cache: SweepCache | None = None
+) -> Splits:
     """`data` is what comes from Python. `trained` is what the first weights were trained on, by default as they say."""
     trained = record_of_weights(config) if trained is None else trained
     try:
-        splits = split_as_configured(config, build_corpus(config, data), trained)
+        splits = split_as_configured(config, build_corpus(config, data, cache=cache), trained, cache)
     except UserError as error:
         raise DataError(str(error)) from error
     log.info(f"{config.component('dataset').choice}, split by {splits.by}")
@@ -64,9 +67,11 @@ def build_splits(config: Config, data: Any = None, trained: TrainingRecord | Non
     return splits
 
 
-def split_as_configured(config: Config, corpus: Corpus, trained: TrainingRecord) -> Splits:
+def split_as_configured(
+    config: Config, corpus: Corpus, trained: TrainingRecord, cache: SweepCache | None = None
+) -> Splits:
     wanted = None if _needs_training_items(config, corpus) else corpus.given_parts != TRAIN
-    return _split(config, *read_contents(config, corpus, wanted), trained)
+    return _split(config, *read_contents(config, corpus, wanted, cache), trained)
 
 
 def training_labels(config: Config) -> Items | None:

@@ -19,8 +19,8 @@ from batchlab.data.files import FileSource
 from batchlab.data.source import Digests, Source
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError, first_few
+from batchlab.system.cache import SweepCache
 from batchlab.system.machine import usable_cores
-from batchlab.system.memo import remembered
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,9 @@ def _readable(config: Config, corpus: Corpus) -> Corpus:
     return replace(readable, skipped=checked.causes)
 
 
-def read_contents(config: Config, corpus: Corpus, wanted: np.ndarray | None = None) -> tuple[Corpus, Contents]:
+def read_contents(
+    config: Config, corpus: Corpus, wanted: np.ndarray | None = None, cache: SweepCache | None = None
+) -> tuple[Corpus, Contents]:
     """Check and decode the items, and find their copies. The corpus that is returned reads from the cache.
 
     Args:
@@ -90,7 +92,7 @@ def read_contents(config: Config, corpus: Corpus, wanted: np.ndarray | None = No
             checked.require_readable(", or skip it: dataset.on_error=skip")
             sources[source], digests[checked.source] = checked.source, _with_files(config, checked)
         else:
-            digests[source] = _array_digests(config, source)
+            digests[source] = _array_digests(config, source, cache or SweepCache())
     corpus = corpus.read_from(sources)
     near = "near_copies" in config.data.keep_together and config.data.split_version > 1
     return corpus, find_copies(corpus.sets, digests, near)
@@ -142,9 +144,11 @@ def _with_files(config: Config, checked: Checked) -> Digests:
     return digests._replace(files=files)
 
 
-def _array_digests(config: Config, source: Source) -> Digests:
+def _array_digests(config: Config, source: Source, cache: SweepCache) -> Digests:
     workers = workers_for_files(config) if source.slow and len(source) > WORTH_WORKERS else 0
-    return remembered("array digests", source, lambda: array_digests(source, workers), most=1)
+    if source not in cache.digests:
+        cache.digests[source] = array_digests(source, workers)
+    return cache.digests[source]
 
 
 def _is_read_at_full_size(config: Config, source: EncodedSource) -> bool:

@@ -1,15 +1,17 @@
 """How well scores tell pairs of one class from pairs of two."""
 
 from collections.abc import Sequence
+from threading import Lock
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from batchlab.errors import UserError, number_in, one_of
 from batchlab.labels import as_array
-from batchlab.system.memo import remembered
 
 EERConvention = Literal["interpolated", "closest"]
+CACHED_SCORES = 1_000_000
 
 
 def verification_metrics(
@@ -127,14 +129,19 @@ class Sorted(NamedTuple):
         return self.scores.repeat(np.diff(np.round(self.below * (len(self.scores) / self.below[-1])).astype(int)))
 
 
+def array_key(*arguments: Any) -> tuple[Any, ...]:
+    """Return a cache key for these arguments, with each array's contents in its place."""
+    return tuple((each.dtype.str, each.tobytes()) if isinstance(each, np.ndarray) else each for each in arguments)
+
+
+@cached(LRUCache(CACHED_SCORES, lambda sides: sum(len(side.scores) for side in sides)), array_key, Lock())
 def sorted_by_kind(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None) -> tuple[Sorted, Sorted]:
-    """The targets, and the impostors. A job's metrics, curve and calibration all ask for the same."""
+    """Return the sorted target scores and impostor scores, which the metrics, DET curve and calibration share."""
 
     def side(kind: np.ndarray) -> Sorted:
         return Sorted.of(scores[kind], None if weights is None else weights[kind])
 
-    key = scores.dtype.str, scores.tobytes(), targets.tobytes(), None if weights is None else weights.tobytes()
-    return remembered("sorted scores", key, lambda: (side(targets), side(~targets)), most=1)
+    return side(targets), side(~targets)
 
 
 def corners_of(targets: Sorted, impostors: Sorted) -> tuple[np.ndarray, np.ndarray]:

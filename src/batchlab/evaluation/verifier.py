@@ -4,10 +4,12 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
+from threading import Lock
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from batchlab.data.corpus import EvaluationSet, Trials
 from batchlab.errors import UserError
@@ -18,12 +20,27 @@ from batchlab.evaluation.pairs import Pairs, choose_pairs
 from batchlab.evaluation.resampling import ErrorCurve
 from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.evaluation.thresholds import Calibration
-from batchlab.evaluation.verification import check_operating_points, measurable, verification_keys, verification_metrics
-from batchlab.system.memo import remembered
+from batchlab.evaluation.verification import (
+    array_key,
+    check_operating_points,
+    measurable,
+    verification_keys,
+    verification_metrics,
+)
 
 Metrics = dict[str, Any]
 TEMPLATE_FARS = (1e-4, 1e-5)
 """IJB's operating points, which templates get where they have the impostor pairs for them."""
+CACHED_PAIRS = 3_000_000
+
+
+@cached(LRUCache(CACHED_PAIRS, lambda drawn: len(drawn[0].left)), array_key, Lock())
+def _draw_pairs(
+    labels: np.ndarray, recordings: np.ndarray | None, most: int, seed: int, balanced: bool
+) -> tuple[Pairs, np.ndarray | None]:
+    """Return the pairs to verify and, if `balanced`, their weights. The jobs of a sweep ask for the same ones."""
+    pairs = choose_pairs(labels, recordings, most, seed, balanced)
+    return pairs, pairs.class_weights(labels) if balanced else None
 
 
 class Verifier:
@@ -54,6 +71,7 @@ class Verifier:
         self.templates = None if trials is None else trials.templates
         self.items_of_sides = np.arange(len(items)) if self.templates is None else self.templates.first_items
         self._grid = items.threshold_grid and not settings.as_norm  # It is one of distances.
+        self._drawn_weights: np.ndarray | None = None
         self.pairs, self.labels = self._pairs_and_labels(has_targets)
         if self.pairs is not None and settings.balance_classes and self.labels is None:
             raise UserError(
@@ -88,7 +106,7 @@ class Verifier:
         """Each pair's, where the classes weigh the same."""
         if self.pairs is None or self.labels is None or not self.settings.balance_classes:
             return None
-        return remembered("pair weights", self.pairs, partial(self.pairs.class_weights, self.labels), most=4)
+        return self.pairs.class_weights(self.labels) if self._drawn_weights is None else self._drawn_weights
 
     def metrics(self, scores: np.ndarray) -> Metrics:
         settings, metrics = self.settings, dict[str, Any]()
@@ -150,10 +168,11 @@ class Verifier:
         items, trials, settings = self._items, self.trials, self.settings
         labels, has_both = items.labels[self.items_of_sides], 1 < len(items.classes) < len(items)
         if trials is None:
-            options, recordings = (settings.max_pairs, self._seed, bool(settings.balance_classes)), items.recordings
-            key = labels.tobytes(), None if recordings is None else recordings.tobytes(), options
-            choose = partial(choose_pairs, labels, recordings, *options)
-            return remembered("pairs", key, choose, most=4) if has_both and has_targets else None, labels
+            if not (has_both and has_targets):
+                return None, labels
+            options = settings.max_pairs, self._seed, bool(settings.balance_classes)
+            pairs, self._drawn_weights = _draw_pairs(labels, items.recordings, *options)
+            return pairs, labels
         if (targets := trials.targets) is None:
             return None, None
         pairs = Pairs(trials.left, trials.right, targets, {"pairs": "trial list"})

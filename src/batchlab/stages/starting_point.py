@@ -1,7 +1,6 @@
 """What the model scores before its first step."""
 
 import logging
-from functools import partial
 from typing import Any
 
 from torch import nn
@@ -13,7 +12,7 @@ from batchlab.evaluation.embedding import NotFiniteError
 from batchlab.models.weights import copy_weights
 from batchlab.runs.folder import headline
 from batchlab.stages.job import Job
-from batchlab.system.memo import is_remembering, remembered
+from batchlab.system.cache import SweepCache
 from batchlab.training.loggers import Logger
 from batchlab.training.loop import Trainer
 from batchlab.training.state import Best
@@ -23,19 +22,24 @@ log = logging.getLogger(__name__)
 
 
 def score_starting_point(
-    job: Job, config: Config, trainer: Trainer | None, validation: Validation | None, loggers: list[Logger]
+    job: Job,
+    config: Config,
+    trainer: Trainer | None,
+    validation: Validation | None,
+    loggers: list[Logger],
+    cache: SweepCache,
 ) -> None:
     """A run that resumes has it on record. Given or pretrained weights are the best until a step beats them."""
     if validation is None or (trainer is not None and trainer.state.step):
         return
     entries = {}
     if validation.evaluator.items.source.kind.name == "vectors":
-        entries["raw_validation"] = raw = _scores(job, config, validation.of(nn.Identity()), None)
+        entries["raw_validation"] = raw = _scores(job, config, validation.of(nn.Identity()), None, cache)
         log.info(f"The vectors as they are  validation: {headline(raw) or 'no finite scores'}")
     if trainer is None:
         entries["initial_validation"] = scores = validation.score(job.ranks)
     else:
-        entries["initial_validation"] = scores = _scores(job, config, validation, config.values["model"])
+        entries["initial_validation"] = scores = _scores(job, config, validation, config.values["model"], cache)
         if scores and is_pretrained(config.values["model"]):
             trainer.state.best = Best(0, scores, copy_weights(trainer.state.model))
     for logger in loggers:
@@ -44,13 +48,17 @@ def score_starting_point(
         job.folder.record(**entries)
 
 
-def _scores(job: Job, config: Config, validation: Validation, model: dict[str, Any] | None) -> dict[str, Any]:
+def _scores(
+    job: Job, config: Config, validation: Validation, model: dict[str, Any] | None, cache: SweepCache
+) -> dict[str, Any]:
     """The rows of a sweep start each replicate from the same weights, unless their own code keeps something else."""
     settings, stored = [model, config.values["dataset"], config.values["evaluation"]], job.folder.metrics
-    if not is_remembering() or job.ranks.size > 1 or foreign_targets(settings):
+    if job.ranks.size > 1 or foreign_targets(settings):
         return _finite_scores(job, validation)
     key = repr([settings, model and stored["initial_weights"], stored["data"]["fingerprint"], stored["hardware"]])
-    return remembered("starting points", key, partial(_finite_scores, job, validation), most=1000)
+    if key not in cache.initial_scores:
+        cache.initial_scores[key] = _finite_scores(job, validation)
+    return cache.initial_scores[key]
 
 
 def _finite_scores(job: Job, validation: Validation) -> dict[str, Any]:
