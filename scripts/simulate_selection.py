@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchlab.report.statistics import Differences
+from batchlab.comparison.statistics import Differences
 from batchlab.selection import race, select_best
 
 OMNIGLOT = (0.815, 0.811, 0.803, 0.803, 0.802, 0.800, 0.798, 0.784)

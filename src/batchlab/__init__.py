@@ -95,7 +95,7 @@ def compare(
         out: Where to write the report. Without it, nothing is written or printed.
         force: Replace files there that batchlab did not write.
     """
-    from batchlab.report.options import Options
+    from batchlab.comparison.options import Options
     from batchlab.report.writing import Report, write_report
 
     if not folders or (formats and out is None):

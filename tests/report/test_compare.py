@@ -17,7 +17,7 @@ from scipy import stats
 
 import batchlab
 from batchlab.cli import main
-from batchlab.report.records import Run, read_run
+from batchlab.comparison.runs import Run, read_run
 from tests.support import python
 
 HIGH, LOW = [0.80, 0.82, 0.81], [0.50, 0.521, 0.512]

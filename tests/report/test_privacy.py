@@ -2,7 +2,7 @@ import pytest
 
 import batchlab
 from batchlab.cli import main
-from batchlab.report.privacy import distinct_without_folders, without_folders
+from batchlab.comparison.privacy import distinct_without_folders, without_folders
 from tests.support import write_images
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from batchlab.report.statistics import Differences, Means, holm
+from batchlab.comparison.statistics import Differences, Means, holm
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import batchlab
-from batchlab.report.fairness import fairness
-from batchlab.report.options import Options, default_margin
-from batchlab.report.reading import read_comparisons
-from batchlab.report.records import read_runs
-from batchlab.report.reproducing import sweep_commands
-from batchlab.report.tuning import edge_warnings, tuned
-from batchlab.report.verdict import disagreement_on_test, verdict
+from batchlab.comparison.fairness import fairness
+from batchlab.comparison.options import Options, default_margin
+from batchlab.comparison.reading import read_comparisons
+from batchlab.comparison.reproducing import sweep_commands
+from batchlab.comparison.runs import read_runs
+from batchlab.comparison.tuning import edge_warnings, tuned
+from batchlab.comparison.verdict import disagreement_on_test, verdict
 from batchlab.runs.race import RaceRecord
 from batchlab.selection import select_best
 

@@ -43,7 +43,7 @@ def add_goal(parser: argparse.ArgumentParser) -> None:
 
 def _compare(arguments: argparse.Namespace) -> None:
     import_quickly("batchlab.report.writing")
-    from batchlab.report.options import Options
+    from batchlab.comparison.options import Options
     from batchlab.report.writing import write_report
 
     folders = [Path(word).expanduser() for word in arguments.words]

@@ -9,14 +9,14 @@ from PIL import Image
 
 from batchlab.data.corpus import Items
 from batchlab.data.loader import Loader
-from batchlab.report.document import Media
+from batchlab.report.document import Preview
 from batchlab.report.mistakes import as_rgb
 from batchlab.speech import RATE
 
 LONGEST_SIDE, SECONDS = 224, 4
 
 
-def previews(loader: Loader, items: Items) -> list[Media]:
+def previews(loader: Loader, items: Items) -> list[Preview]:
     """None for vectors."""
     if (kind := items.source.kind.name) == "vectors":
         return []
@@ -26,14 +26,14 @@ def previews(loader: Loader, items: Items) -> list[Media]:
     return [_picture(as_rgb(images.permute(0, 2, 3, 1).numpy())[0]) for images in batches]
 
 
-def _picture(pixels: np.ndarray) -> Media:
+def _picture(pixels: np.ndarray) -> Preview:
     image, file = Image.fromarray(pixels), io.BytesIO()
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     image.save(file, "JPEG", quality=90)
-    return Media("image/jpeg", file.getvalue())
+    return Preview("image/jpeg", file.getvalue())
 
 
-def _clip(wave: np.ndarray) -> Media:
+def _clip(wave: np.ndarray) -> Preview:
     file = io.BytesIO()
     soundfile.write(file, wave[: SECONDS * RATE], RATE, format="FLAC")
-    return Media("audio/flac", file.getvalue())
+    return Preview("audio/flac", file.getvalue())

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from batchlab.report.document import Block, Exhibit, Media, Text, as_page
+from batchlab.report.document import Block, Exhibit, Preview, Text, as_page
 from batchlab.system.files import as_text, write_atomically, write_table
 
 FEWEST_ROWS, SHOWN_ROWS = 100, 30
@@ -52,7 +52,7 @@ def write_audit(
     out: Path,
     findings: Mapping[str, Findings],
     counts: Mapping[str, int],
-    previews: Callable[[list[int]], Sequence[Media]],
+    previews: Callable[[list[int]], Sequence[Preview]],
 ) -> None:
     for name, found in findings.items():
         rows = ([*map(_cell, row.cells), str(place < found.likely).lower()] for place, row in enumerate(found.rows))

@@ -71,7 +71,7 @@ class Picture:
         return self.render("png")
 
 
-class Media(NamedTuple):
+class Preview(NamedTuple):
     """A picture or a clip, as a file of some MIME type."""
 
     mime: str
@@ -83,7 +83,7 @@ class Exhibit:
     """Groups of items side by side, each with a title. Only a page shows more than the caption."""
 
     caption: str
-    groups: Sequence[tuple[str, Sequence[Media]]]
+    groups: Sequence[tuple[str, Sequence[Preview]]]
 
 
 Block = Text | Table | Picture | Exhibit
@@ -157,7 +157,7 @@ def _html(block: Block) -> str:
     return '<div class="table"><table>\n' + "".join(f"<tr>{cells}</tr>\n" for cells in rows) + "</table></div>"
 
 
-def _media(media: Media) -> str:
+def _media(media: Preview) -> str:
     source = f'src="data:{media.mime};base64,{base64.b64encode(media.content).decode()}"'
     return f"<audio controls {source}></audio>" if media.mime.startswith("audio") else f'<img alt="" {source}>'
 

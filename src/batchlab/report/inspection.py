@@ -21,7 +21,7 @@ from batchlab.system.files import atomic_path
 
 
 @dataclass(frozen=True)
-class Inspected:
+class Inspection:
     """One sampler's figures, the classes in its first batches, and its draws of each class."""
 
     figures: Mapping[str, Any]
@@ -29,7 +29,7 @@ class Inspected:
     class_draws: np.ndarray
 
 
-def print_table(samplers: Mapping[str, Inspected | None], notes: Mapping[str, list[str]]) -> None:
+def print_table(samplers: Mapping[str, Inspection | None], notes: Mapping[str, list[str]]) -> None:
     """A sampler that can't serve is None, and has its reason among its notes."""
     console = plain_console()
     padding = (0, 0, 0, int(console.width > 90))
@@ -50,7 +50,7 @@ def print_table(samplers: Mapping[str, Inspected | None], notes: Mapping[str, li
 
 
 def draw_batches(
-    samplers: Mapping[str, Inspected], class_sizes: np.ndarray, superclasses: np.ndarray | None, path: Path
+    samplers: Mapping[str, Inspection], class_sizes: np.ndarray, superclasses: np.ndarray | None, path: Path
 ) -> None:
     """A row for each sampler: its first batches, and its draws of each class.
 

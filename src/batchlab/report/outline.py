@@ -1,23 +1,24 @@
 """What a report says, and in which order."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from batchlab.comparison.fairness import fairness
+from batchlab.comparison.findings import left_out_items
+from batchlab.comparison.grouping import in_several_versions
+from batchlab.comparison.naming import join_names
+from batchlab.comparison.privacy import without_folders
+from batchlab.comparison.ranking import Comparison
+from batchlab.comparison.reproducing import race_command, sweep_commands
+from batchlab.comparison.runs import LeftOut
+from batchlab.comparison.starting_point import starting_points
+from batchlab.comparison.verdict import verdict, warnings_of
 from batchlab.findings import left_out_in_words
-from batchlab.report import plots, row_plots, tables
-from batchlab.report.comparison import Comparison
+from batchlab.report import candidate_plots, plots, tables
 from batchlab.report.diagnostics import diagnostic_columns
 from batchlab.report.document import Block, Picture, Render, Table, Text
-from batchlab.report.fairness import fairness
-from batchlab.report.findings import left_out_items
-from batchlab.report.grouping import in_several_versions
-from batchlab.report.naming import listed
-from batchlab.report.privacy import shareable, without_folders
-from batchlab.report.records import LeftOut
-from batchlab.report.reproducing import race_command, sweep_commands
-from batchlab.report.starting_point import starting_points
-from batchlab.report.verdict import verdict, warnings_of
 
 PICTURE_FOLDER = "figures"
 
@@ -42,7 +43,7 @@ def full(comparisons: Sequence[Comparison], left_out: Sequence[LeftOut]) -> list
         for heading, note, *contents in _details(comparison, f"{PICTURE_FOLDER}/{number}"):
             if present := [content for content in contents if content is not None]:
                 blocks += [Text(heading, "heading"), Text(note, "note"), *present]
-    return list(map(shareable, [*blocks, *_left_out(left_out, as_table=True)]))
+    return list(map(_hide_folders, [*blocks, *_left_out(left_out, as_table=True)]))
 
 
 def for_a_paper(comparisons: Sequence[Comparison]) -> Iterator[tuple[str, Table]]:
@@ -63,7 +64,7 @@ def _apart(comparisons: Sequence[Comparison]) -> list[Block]:
         "comparisons. Scores from one can't be set against scores from another."
     )
     if changed := in_several_versions([run for comparison in comparisons for run in comparison.runs]):
-        warning += f" They were made from different contents of {listed(dict.fromkeys(changed.values()))}."
+        warning += f" They were made from different contents of {join_names(dict.fromkeys(changed.values()))}."
     return [Text(warning, "warning")] if len(comparisons) > 1 else []
 
 
@@ -134,15 +135,15 @@ def _details(comparison: Comparison, prefix: str) -> Iterator[tuple[str, str, Bl
         "The race" if race else "Against the pick",
         f"A dot is a row's difference from the pick, on the {noun}s that both have. Its line goes as far as the row "
         f"could be better. The dashed line is the margin. A hollow dot is ruled out, by the pick or another row."
-        f"{first(row_plots.MOST_ROWS)}",
-        picture("race" if race else "bounds", "Each row against the pick", row_plots.standings(comparison)),
+        f"{first(candidate_plots.MOST_ROWS)}",
+        picture("race" if race else "bounds", "Each row against the pick", candidate_plots.standings(comparison)),
         Table(["left out", "reason"], list(race.unsuitable.items()), 2) if race and race.unsuitable else None,
     )
     yield (
         f"The score of each {noun}",
-        f"A dot is a {noun}, the mark their mean, and the band its 95% interval.{first(row_plots.MOST_ROWS)} "
+        f"A dot is a {noun}, the mark their mean, and the band its 95% interval.{first(candidate_plots.MOST_ROWS)} "
         f"The table has the {part} scores.",
-        picture("seeds", f"The score of each {noun}", row_plots.replicate_scores(comparison)),
+        picture("seeds", f"The score of each {noun}", candidate_plots.replicate_scores(comparison)),
         tables.replicates(comparison),
     )
     curves = plots.validation_curves(comparison)
@@ -210,3 +211,10 @@ def _left_out(left_out: Sequence[LeftOut], as_table: bool) -> list[Block]:
         return [Text(f"Not counted ({run.status}): {run.path}\n  {run.reason}", "warning") for run in left_out]
     rows = [[f"{run.path.name}\n{run.job}".strip(), run.status, run.shareable_reason] for run in left_out]
     return [Text("Not counted", "heading"), Table(["run", "status", "reason"], rows, word_columns=3)]
+
+
+def _hide_folders(block: Block) -> Block:
+    if isinstance(block, Table):
+        header, *rows = (list(map(without_folders, cells)) for cells in (block.header, *block.rows))
+        return replace(block, header=header, rows=rows)
+    return replace(block, text=without_folders(block.text)) if isinstance(block, Text) else block

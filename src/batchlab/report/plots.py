@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy.special import ndtri
 
-from batchlab.report.comparison import Comparison
+from batchlab.comparison.ranking import Comparison
+from batchlab.comparison.runs import Run
 from batchlab.report.document import Render
 from batchlab.report.drawing import COLOURS, drawing, line_style, wrapped
-from batchlab.report.records import Run
 
 MOST_LINES = 9
 MOST_POINTS = 60

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
+from batchlab.comparison.runs import Run, read_run
 from batchlab.report.document import Block, Picture, Table, Text, as_html
-from batchlab.report.records import Run, read_run
 from batchlab.report.run_plots import curves_picture, det_picture
 from batchlab.runs.folder import shortfalls
 

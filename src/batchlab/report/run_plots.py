@@ -19,9 +19,9 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 from scipy.special import ndtri
 
+from batchlab.comparison.runs import Run, read_run
 from batchlab.report.drawing import DPI, drawing
 from batchlab.report.plots import DET_RATES, DET_TICKS, binned, det_axes, det_misses, mean_curve
-from batchlab.report.records import Run, read_run
 from batchlab.system.files import write_atomically
 
 Lines = Sequence[Sequence[Line2D]]

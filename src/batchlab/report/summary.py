@@ -5,11 +5,11 @@ import io
 import math
 from collections.abc import Iterator, Sequence
 
-from batchlab.report.comparison import Comparison
+from batchlab.comparison.privacy import without_folders
+from batchlab.comparison.ranking import Comparison
+from batchlab.comparison.runs import LeftOut
+from batchlab.comparison.statistics import Means
 from batchlab.report.document import printable
-from batchlab.report.privacy import without_folders
-from batchlab.report.records import LeftOut
-from batchlab.report.statistics import Means
 from batchlab.report.tables import mean_of
 from batchlab.system.files import as_text
 

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from itertools import combinations
 from statistics import fmean
 
-from batchlab.report.comparison import Comparison
-from batchlab.report.decision import rounded_up
+from batchlab.comparison.decision import rounded_up
+from batchlab.comparison.grouping import Row
+from batchlab.comparison.naming import natural
+from batchlab.comparison.ranking import Comparison
+from batchlab.comparison.runs import Run
+from batchlab.comparison.statistics import Means
+from batchlab.comparison.tuning import tuned
 from batchlab.report.diagnostics import diagnostic_cell, diagnostic_columns
 from batchlab.report.document import Table
-from batchlab.report.grouping import Row
-from batchlab.report.naming import natural
-from batchlab.report.records import Run
-from batchlab.report.statistics import Means
-from batchlab.report.tuning import tuned
 
 ALL_PAIRS_UP_TO = 10
 MOST_CLASSES = 30

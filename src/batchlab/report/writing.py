@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from batchlab.comparison.options import Options
+from batchlab.comparison.reading import read_comparisons
+from batchlab.comparison.verdict import VERDICT_FORMAT, stored_verdict
 from batchlab.errors import UserError, first_few
 from batchlab.report import outline
 from batchlab.report.document import Block, Picture, as_html, as_markdown, as_page, print_blocks
 from batchlab.report.latex import as_latex
-from batchlab.report.options import Options
-from batchlab.report.reading import read_comparisons
 from batchlab.report.summary import summary_csv
-from batchlab.report.verdict import VERDICT_FORMAT, stored_verdict
 from batchlab.system.files import write_atomically
 from batchlab.system.outputs import RECEIPTS, foreign_files, writing
 

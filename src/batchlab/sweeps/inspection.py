@@ -19,7 +19,7 @@ from batchlab.config.validate import Config
 from batchlab.data.cache.folder import release_folders
 from batchlab.data.corpus import Items
 from batchlab.errors import UserError
-from batchlab.report.inspection import Inspected, draw_batches, print_table
+from batchlab.report.inspection import Inspection, draw_batches, print_table
 from batchlab.samplers.diagnostics import first_blocks, tally
 from batchlab.samplers.steps import adapts
 from batchlab.system.files import write_atomically
@@ -49,7 +49,7 @@ def _inspect(chosen: Config, configs: Mapping[str, Config | UserError], picture:
     chosen = resolve_sizes(chosen, items)
     steps = _steps(chosen, items)
 
-    results: dict[str, Inspected | None] = {}
+    results: dict[str, Inspection | None] = {}
     notes: dict[str, list[str]] = {}
     for name, config in configs.items():
         with warnings.catch_warnings(record=True) as caught:
@@ -126,7 +126,9 @@ def _steps(config: Config, items: Items) -> int:
     return config.trainer.steps
 
 
-def _inspect_one(name: str, config: Config | UserError, items: Items, steps: int) -> tuple[Inspected | None, list[str]]:
+def _inspect_one(
+    name: str, config: Config | UserError, items: Items, steps: int
+) -> tuple[Inspection | None, list[str]]:
     try:
         if isinstance(config, UserError):
             raise config
@@ -137,4 +139,4 @@ def _inspect_one(name: str, config: Config | UserError, items: Items, steps: int
     blocks = first_blocks(sampler, min(steps, PICTURED_BATCHES))
     batches = [items.labels[batch] for _, block in blocks for batch in block]
     adaptive = ["Shown as it starts. In training, the model decides which classes come together."]
-    return Inspected(counts.figures(), batches, counts.class_draws), adaptive if adapts(sampler) else []
+    return Inspection(counts.figures(), batches, counts.class_draws), adaptive if adapts(sampler) else []

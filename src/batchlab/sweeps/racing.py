@@ -7,12 +7,12 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig, read_write
 
+from batchlab.comparison.naming import join_names
+from batchlab.comparison.options import default_margin
+from batchlab.comparison.runs import LeftOut, read_run
 from batchlab.errors import UserError
 from batchlab.options.wording import qualify_errors
 from batchlab.report.document import printable
-from batchlab.report.naming import listed
-from batchlab.report.options import default_margin
-from batchlab.report.records import LeftOut, read_run
 from batchlab.runs.folder import LOWER_IS_BETTER, RunFolder, read_json
 from batchlab.runs.race import RaceRecord
 from batchlab.runs.sources import code_has_changed
@@ -91,7 +91,7 @@ def _would_fail_again(folder: RunFolder) -> bool:
 
 def _announce(entries: Entries, record: RaceRecord, folder: Path) -> None:
     labels = [entries.label(row) for row in range(len(entries.rows))]
-    which = listed(labels, MOST_NAMED) if len(entries.keys) == 1 or record.rows else " x ".join(entries.keys)
+    which = join_names(labels, MOST_NAMED) if len(entries.keys) == 1 or record.rows else " x ".join(entries.keys)
     _say(f"Racing {len(labels)} rows by validation {record.metric}: {which}.")
     for label, reason in entries.unsuitable.items():
         _say(f"  Left out {label}: {reason}")
@@ -107,7 +107,7 @@ def _announce(entries: Entries, record: RaceRecord, folder: Path) -> None:
 
 def _still_in(race: Race, entries: Entries) -> str:
     leader, *rivals = map(entries.label, race.still_in())
-    return listed([f"{leader} (leading)", *rivals], max(MOST_NAMED // len(entries.keys), 2))
+    return join_names([f"{leader} (leading)", *rivals], max(MOST_NAMED // len(entries.keys), 2))
 
 
 def _say(text: str) -> None:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from batchlab.comparison.runs import read_runs
 from batchlab.config.overrides import overridden, parsed, quoted, with_values
 from batchlab.config.trust import foreign_targets, foreign_words, require_trust, working_in
 from batchlab.errors import UserError
-from batchlab.report.records import read_runs
 from batchlab.runs.environment import reveal
 from batchlab.runs.folder import RunFolder
 from batchlab.runs.identity import MACHINE_KEYS

@@ -12,12 +12,12 @@ from scipy.io import wavfile
 from sklearn.metrics import roc_curve
 
 import batchlab
+from batchlab.comparison.runs import read_run
 from batchlab.config.compose import compose, config_groups, plain_values
 from batchlab.config.validate import Config
 from batchlab.data import speechocean762
 from batchlab.data.splits import split_corpus
 from batchlab.models import ResNetSE34L
-from batchlab.report.records import read_run
 from tests.support import history, losses, write_voices
 
 pytestmark = pytest.mark.slow

@@ -13,11 +13,11 @@ from torchvision import transforms
 from torchvision.models import resnet18
 
 import batchlab
+from batchlab.comparison.runs import read_run
 from batchlab.data import cub, lfw, sop
 from batchlab.data.splits import split_corpus
 from batchlab.evaluation import pair_accuracy
 from batchlab.models import ConvNet
-from batchlab.report.records import read_run
 from tests.support import history, write_images
 
 pytestmark = pytest.mark.slow

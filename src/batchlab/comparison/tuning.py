@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchlab.report.comparison import Comparison
-from batchlab.report.naming import listed
+from batchlab.comparison.naming import join_names
+from batchlab.comparison.ranking import Comparison
 from batchlab.selection.best import adjusted_means, replicate_effects
 
 
@@ -53,6 +53,6 @@ def edge_warnings(comparison: Comparison) -> Iterator[str]:
             edges.setdefault((end, comparison.names.value(key, comparison.rows[best].values[key])), []).append(method)
     for (end, value), methods in edges.items():
         yield (
-            f"The best {key} of {listed(methods)} is at the edge of the grid: {value} is the {end} that was scored. "
-            f"A {end.replace('est', 'er')} one may be better, and change the verdict."
+            f"The best {key} of {join_names(methods)} is at the edge of the grid: {value} is the {end} that was "
+            f"scored. A {end.replace('est', 'er')} one may be better, and change the verdict."
         )

@@ -6,7 +6,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from batchlab.report.records import Run
+from batchlab.comparison.runs import Run
 from batchlab.runs.race import RaceRecord
 
 

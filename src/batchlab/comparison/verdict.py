@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from batchlab.report.comparison import Comparison
-from batchlab.report.decision import Decision, rounded_up
-from batchlab.report.findings import left_out_items, run_warnings
-from batchlab.report.naming import listed
-from batchlab.report.starting_point import worse_than_the_start
-from batchlab.report.tuning import edge_warnings
+from batchlab.comparison.decision import Decision, rounded_up
+from batchlab.comparison.findings import left_out_items, run_warnings
+from batchlab.comparison.naming import join_names
+from batchlab.comparison.ranking import Comparison
+from batchlab.comparison.starting_point import worse_than_the_start
+from batchlab.comparison.tuning import edge_warnings
 from batchlab.selection.best import Bounds
 
 VERDICT_FORMAT = 1
@@ -85,7 +85,7 @@ def stored_verdict(comparison: Comparison) -> dict[str, Any]:
 
 def _advice(comparison: Comparison, decision: Decision) -> Iterator[str]:
     def names(rows: Iterable[int]) -> str:
-        return listed(comparison.methods[row] for row in rows)
+        return join_names(comparison.methods[row] for row in rows)
 
     found, goal, label = decision.selection, decision.goal, comparison.labels[decision.pick]
     yield f"Use {label}{'' if found.decided else ' for now'}: it has {_its_score(comparison, decision)}."
@@ -123,16 +123,16 @@ def _its_score(comparison: Comparison, decision: Decision) -> str:
 
 def _failures(comparison: Comparison) -> Iterator[str]:
     if comparison.dropped:
-        yield f"Dropped, as a run failed: {listed(comparison.dropped)}."
+        yield f"Dropped, as a run failed: {join_names(comparison.dropped)}."
     if failing := [label for label, row in zip(comparison.labels, comparison.rows, strict=True) if row.failures]:
-        yield f"Some runs of {listed(failing)} failed, and only the others are counted, which may favour them."
+        yield f"Some runs of {join_names(failing)} failed, and only the others are counted, which may favour them."
 
 
 def _against_baseline(comparison: Comparison) -> Iterator[str]:
     if (baseline := comparison.baseline) is not None and not comparison.goal.sequential:
         differences = comparison.differences["validation"]
         wins = differences.significant[:, baseline] & (comparison.sign * differences.means.mean[:, baseline] > 0)
-        better = listed(comparison.labels[row] for row in np.flatnonzero(wins))
+        better = join_names(comparison.labels[row] for row in np.flatnonzero(wins))
         yield f"Shown to beat the baseline, {comparison.labels[baseline]}, by Holm's test: {better or 'none'}."
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from batchlab.report.comparison import Comparison
-from batchlab.report.naming import listed
+from batchlab.comparison.naming import join_names
+from batchlab.comparison.ranking import Comparison
 
 STARTS = {"initial_validation": "before the first step", "raw_validation": "for the vectors as they are"}
 MOST_NAMED = 6
@@ -16,7 +16,7 @@ def starting_points(comparison: Comparison) -> str | None:
         for part, words in STARTS.items()
         if np.isfinite(scores := comparison.table(part, comparison.metric)[0]).any()
     ]
-    return f"For {comparison.labels[0]}, validation {comparison.metric} was {listed(found)}." if found else None
+    return f"For {comparison.labels[0]}, validation {comparison.metric} was {join_names(found)}." if found else None
 
 
 def worse_than_the_start(comparison: Comparison) -> list[str]:
@@ -40,4 +40,4 @@ def _named(comparison: Comparison, chosen: np.ndarray) -> str:
     labels = [label for label, is_chosen in zip(comparison.labels, chosen, strict=True) if is_chosen]
     if len(labels) == len(comparison.rows) > 1:
         return "every row"
-    return listed(labels, MOST_NAMED)
+    return join_names(labels, MOST_NAMED)

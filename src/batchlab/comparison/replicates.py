@@ -6,8 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
-from batchlab.report.grouping import Row
-from batchlab.report.records import Repeat
+from batchlab.comparison.grouping import Row
+from batchlab.comparison.runs import Repeat
 
 
 class Replicates:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from batchlab.report.comparison import Comparison
-from batchlab.report.privacy import without_folders
+from batchlab.comparison.privacy import without_folders
+from batchlab.comparison.ranking import Comparison
 from batchlab.runs.log import wording_of
 
 

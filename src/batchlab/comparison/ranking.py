@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from batchlab.comparison.decision import Decision, Goal
+from batchlab.comparison.grouping import Row
+from batchlab.comparison.naming import Names
+from batchlab.comparison.options import CONFIDENCE, Options, default_margin
+from batchlab.comparison.replicates import Replicates
+from batchlab.comparison.statistics import Differences, Means
 from batchlab.errors import UserError, first_few
-from batchlab.report.decision import Decision, Goal
-from batchlab.report.grouping import Row
-from batchlab.report.naming import Names
-from batchlab.report.options import CONFIDENCE, Options, default_margin
-from batchlab.report.replicates import Replicates
-from batchlab.report.statistics import Differences, Means
 from batchlab.runs.folder import LOWER_IS_BETTER
 from batchlab.runs.race import RaceRecord
 from batchlab.selection.best import adjusted_means

@@ -2,9 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
-
-from batchlab.report.document import Block, Table, Text
 
 FOLDERS = re.compile(
     r"""(?<![^\s='"(\[{,:])(?:/(?!/)|[A-Z]:[/\\]|\\\\)(?=[^\s,'"])(?:[^/\\,'"{}\[\]=\n]*[/\\](?=[^\s,'"]))*"""
@@ -29,10 +26,3 @@ def distinct_without_folders(values: Iterable[str]) -> dict[str, str]:
         if len(set((short := {value: without_folders(value, kept) for value in values}).values())) == len(values):
             break
     return short
-
-
-def shareable(block: Block) -> Block:
-    if isinstance(block, Table):
-        header, *rows = (list(map(without_folders, cells)) for cells in (block.header, *block.rows))
-        return replace(block, header=header, rows=rows)
-    return replace(block, text=without_folders(block.text)) if isinstance(block, Text) else block

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 from matplotlib.axes import Axes
 
-from batchlab.report.comparison import Comparison
-from batchlab.report.decision import Decision
+from batchlab.comparison.decision import Decision
+from batchlab.comparison.ranking import Comparison
 from batchlab.report.document import Render
 from batchlab.report.drawing import COLOURS, drawing, wrapped
 

@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from batchlab.comparison.grouping import GROUPS, Row
+from batchlab.comparison.privacy import distinct_without_folders
 from batchlab.errors import UserError, closest, first_few
-from batchlab.report.grouping import GROUPS, Row
-from batchlab.report.privacy import distinct_without_folders
 
 LONG_FRACTION = re.compile(r"-?\d+\.\d{6,}(e[-+]\d+)?")
 
@@ -49,7 +49,7 @@ class Names:
         return " ".join(words)
 
 
-def listed(words: Iterable[str], most: int = 8) -> str:
+def join_names(words: Iterable[str], most: int = 8) -> str:
     """`a, b and c`."""
     words = list(words)
     if len(words) > most:

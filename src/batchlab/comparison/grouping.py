@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from batchlab.report.records import LeftOut, Repeat, Run, without_replicate
+from batchlab.comparison.runs import LeftOut, Repeat, Run, without_replicate
 
 GROUPS = ("sampler", "loss", "model", "optimizer", "schedule", "augment", "dataset")
 SIZES = ("batch_size", "group_size", "sampler.samples_per_class", "sampler.classes_per_batch")

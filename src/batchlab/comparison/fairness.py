@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from batchlab.report.comparison import Comparison
-from batchlab.report.naming import listed, natural
-from batchlab.report.records import Run
+from batchlab.comparison.naming import join_names, natural
+from batchlab.comparison.ranking import Comparison
+from batchlab.comparison.runs import Run
 
 RATE = "optimizer.lr"
 SETTINGS = {"loss": "loss", "learning rate": RATE, "steps": "trainer.steps", "batch size": "batch_size"}
@@ -36,21 +36,21 @@ def fairness(comparison: Comparison) -> str:
         if len(values) > 1 and len(by_split) == len(dict(by_split)):
             same.append(f"{name} on each split")
         elif len(values) > 1:
-            different.append(f"{name} ({listed(values)})")
+            different.append(f"{name} ({join_names(values)})")
         elif name == "loss" and any(key.startswith("loss.") for key in comparison.factors):
             different.append("the loss's options")
         elif values:
             same.append(f"{name} ({values[0]}{partly})")
 
-    text = f"Every row had the same {listed(same)}."
+    text = f"Every row had the same {join_names(same)}."
     if different:
-        text += f" They differ in {listed(different)}, which may account for a difference in score."
+        text += f" They differ in {join_names(different)}, which may account for a difference in score."
     if key := comparison.best_over:
         name = next((name for name in SETTINGS if SETTINGS[name] == key), key)
         tried = dict.fromkeys(
             comparison.names.value(key, row.values[key]) for row in comparison.rows if key in row.values
         )
-        text += f" Each is taken at its own best {name}, out of {listed(sorted(tried, key=natural))}."
+        text += f" Each is taken at its own best {name}, out of {join_names(sorted(tried, key=natural))}."
     elif RATE not in comparison.factors and len(comparison.rows) > 1:
         text += f" One learning rate may suit some rows better than others: sweep it, with --best-over {RATE}."
     for kind in ("hardware", "versions"):

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from batchlab.comparison.grouping import GROUPS, Row, group_runs
+from batchlab.comparison.naming import Names
+from batchlab.comparison.options import Options
+from batchlab.comparison.privacy import without_folders
+from batchlab.comparison.ranking import Comparison
+from batchlab.comparison.runs import LeftOut, read_runs, without_replicate
 from batchlab.errors import UserError, closest, first_few
-from batchlab.report.comparison import Comparison
-from batchlab.report.grouping import GROUPS, Row, group_runs
-from batchlab.report.naming import Names
-from batchlab.report.options import Options
-from batchlab.report.privacy import without_folders
-from batchlab.report.records import LeftOut, read_runs, without_replicate
 from batchlab.runs.race import RaceRecord, row_overrides
 
 

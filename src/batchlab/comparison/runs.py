@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
+from batchlab.comparison.privacy import without_folders
 from batchlab.errors import UserError
 from batchlab.findings import FORMER_SPLIT
 from batchlab.options.wording import as_typed
-from batchlab.report.privacy import without_folders
 from batchlab.runs.environment import REFERENCE
 from batchlab.runs.folder import RunFolder, failed_by_itself, read_json, shortfalls
 from batchlab.runs.identity import REPLICATE_KEYS, result_settings
