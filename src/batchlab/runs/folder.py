@@ -1,19 +1,22 @@
 """The run folder: its files and their formats."""
 
+import csv
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import yaml
 from omegaconf._utils import OmegaConfDumper
 
+from batchlab.errors import UserError
+from batchlab.runs.scores import LOWER_IS_BETTER, group_lines, headline, is_worse  # noqa: F401
 from batchlab.system.files import as_text, write_atomically, write_table
 
 RUN_FORMAT = 1
 """The version of the folder's JSON, YAML and CSV files together, and of a sweep's sweep.json."""
 
-LOWER_IS_BETTER = ("eer", "min_dcf", "act_dcf", "cllr", "min_cllr")
 NamedPair = tuple[float, str, str, str, str]
 """A score, and the name and the class of each of two items."""
 
@@ -112,8 +115,55 @@ def write_scores(path: Path, scores: Iterable[float], left: Iterable[str], right
     write_table(path, columns, zip(*columns.values(), strict=True))
 
 
+class CorruptFileError(UserError):
+    """A file of a run or a sweep is missing or damaged.
+
+    Attributes:
+        reason: The file's name and the cause, on one line and without the way out.
+    """
+
+    reason = ""
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Path]:
+    """Turn any error from reading or indexing the contents of `path` into a `CorruptFileError`."""
+    try:
+        yield path
+    except CorruptFileError:
+        raise
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        csv.Error,
+        yaml.YAMLError,
+    ) as error:
+        cause = " ".join(_describe(error).split())
+        corrupt = CorruptFileError(
+            f"{path} can't be used ({cause}). Restore it from a copy, or start again in another folder."
+        )
+        corrupt.reason = f"{path.name} can't be used: {cause}"
+        raise corrupt from error
+
+
+def _describe(error: Exception) -> str:
+    if hasattr(error, "errors"):  # pydantic's, whose own text quotes the input and runs over many lines.
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    return f"it lacks {error}" if isinstance(error, KeyError) else getattr(error, "strerror", None) or str(error)
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Write one of the JSON files of a run or a sweep atomically, with its `format`."""
+    write_atomically(path, json.dumps({"format": RUN_FORMAT, **content}, indent=2, default=str) + "\n")
+
+
 def read_json(path: Path) -> dict[str, Any]:
-    """One of the folder's own. Raises OSError or ValueError."""
+    """Read one of the JSON files of a run or a sweep, and check its `format`. Call it within `reading`."""
     content = json.loads(path.read_bytes())
     if not isinstance(content, dict) or "format" not in content:
         raise ValueError("it lacks 'format'")
@@ -125,10 +175,6 @@ def read_json(path: Path) -> dict[str, Any]:
 def failed_by_itself(metrics: Mapping[str, Any]) -> bool:
     """As opposed to a full disk, say, after which the same run may well finish."""
     return metrics.get("status") == "failed" and not metrics.get("machine_fault")
-
-
-def is_worse(metric: str, score: float, than: float) -> bool:
-    return score > than if metric in LOWER_IS_BETTER else score < than
 
 
 def shortfalls(metrics: Mapping[str, Any]) -> list[str]:
@@ -153,31 +199,3 @@ def shortfalls(metrics: Mapping[str, Any]) -> list[str]:
             f"has {final:.4f}. Use model=adapter, which starts from them."
         )
     return messages
-
-
-def group_lines(metrics: Mapping[str, Any]) -> list[str]:
-    """A line for each group of a test set, with 95% intervals in brackets."""
-    lines = []
-    for column, groups in metrics.get("groups", {}).items():
-        for name, group in groups.items():
-            line = f"  {column} {name}: {group['target_pairs']:,} + {group['impostor_pairs']:,} pairs"
-            for key in (key for key in ("eer", "false_accept_rate", "miss_rate") if key in group):
-                bounds = group.get("intervals", {}).get(key)
-                line += f"  {key} {group[key]:.4f}" + (f" ({bounds[0]:.4f} to {bounds[1]:.4f})" if bounds else "")
-            lines.append(line)
-    return lines
-
-
-def headline(metrics: Mapping[str, Any]) -> str:
-    """The few metrics that go on a line of the log."""
-    shown: tuple[str, ...] = (
-        "balanced_accuracy",
-        "accuracy",
-        "precision_at_1",
-        "map_at_r",
-        "map",
-        "eer",
-        "pair_accuracy",
-    )
-    shown += tuple(name for name in metrics if name.startswith("few_shot"))
-    return "  ".join(f"{name} {metrics[name]:.4f}" for name in shown if name in metrics)
