@@ -1,5 +1,6 @@
 """One run, stage by stage."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from batchlab.builders.evaluation import build_evaluation
 from batchlab.builders.loggers import build_loggers
 from batchlab.builders.model import build_compute, build_model
 from batchlab.builders.trainer import build_trainer
+from batchlab.runs.log import Terminal
 from batchlab.runs.request import Request
 from batchlab.stages.job import Job
 from batchlab.stages.scoring import score_and_save
@@ -18,24 +20,30 @@ from batchlab.system.cache import SweepCache
 
 
 def run(
-    request: Request, path: Path, given: Any = None, force: bool = False, cache: SweepCache | None = None
+    request: Request,
+    path: Path,
+    given: Any = None,
+    force: bool = False,
+    cache: SweepCache | None = None,
+    terminal: logging.Handler | None = None,
 ) -> dict[str, Any]:
-    """Train and score in the folder `path`, or resume there. Returns what metrics.json holds.
+    """Train and score in the folder `path`, or resume there. Return the entries of metrics.json.
 
     Args:
         given: Data from Python, in place of a dataset on disk.
         force: Replace files of other origin that have the names of a run's.
         cache: The work that the jobs of a sweep share.
+        terminal: The handler that shows the run's messages. By default all are printed.
     """
     cache = cache or SweepCache()
-    with Job.claim(request, path, force) as job:
+    with Job(request, path).claim(force, terminal or Terminal()) as job:
         config = job.configure()
         compute = build_compute(config, job.ranks)
         loggers = build_loggers(config, job.folder, job.ranks)
         with compute.tuned():
             splits = build_splits(config, given, job.trained_before, cache)
             if job.is_finished(config, splits):
-                return job.metrics()
+                return job.result()
             resumed = job.read_checkpoint()
 
             data = build_data(config, splits, compute.device)
@@ -50,4 +58,4 @@ def run(
                 score_starting_point(job, config, trainer, validation, loggers, cache)
                 training = train(job, trainer, loggers)
                 score_and_save(job, config, data, evaluation, training, loggers)
-        return job.metrics()
+        return job.result()

@@ -1,4 +1,4 @@
-"""From a config to the digests of what its run is made from."""
+"""Digests of the code, the first weights and the files that a config names."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -17,33 +17,34 @@ from batchlab.data.image.alignment import AlignedFaces
 from batchlab.data.listing import list_files
 from batchlab.data.splits import Splits
 from batchlab.models.weights import weights_file
-from batchlab.runs.sources import Sources, code_sources, file_source
+from batchlab.runs.metrics import FileDigest
+from batchlab.runs.provenance import Provenance, digest_code, digest_file
 
 NOISE_FOLDERS = ("noise_root", "rir_root")
 Files = tuple[FileSource, np.ndarray]
-"""A source, and the rows of it that the run reads."""
+"""A source, and the indices of its items that the run reads."""
 
 
-def build_sources(config: Config, splits: Splits) -> Sources:
-    """Data that is not in files of its own is left to its fingerprint, which for arrays covers every value."""
+def build_provenance(config: Config, splits: Splits) -> Provenance:
+    """Digest what a run is made from. Data that is not in files of its own is covered by its fingerprint."""
     sections = config.values | {"trainer": None}  # Its loggers affect no result.
     targets = [(key, target) for key, section in sections.items() for target in foreign_targets(section)]
-    sources = code_sources(locate(key, target) for key, target in targets)
+    digests = digest_code(locate(key, target) for key, target in targets)
     if (weights := config.model.weights) is not None and (path := weights_file(weights)).is_file():
-        sources[f"model.weights={weights}"] = file_source(path)
+        digests[f"model.weights={weights}"] = digest_file(path)
     if isinstance(splits.kind, AlignedFaces):
-        sources["dataset.detector"] = file_source(splits.kind.detector.path)
+        digests["dataset.detector"] = digest_file(splits.kind.detector.path)
     for name, found in _files(config, splits):
-        digests = [content_digests(source, rows, workers_for_files(config)) for source, rows in found]
+        contents = [content_digests(source, rows, workers_for_files(config)) for source, rows in found]
         # A file that can't be read has no digest, and is left for the check of files to name.
-        if found and not any(b"" in digest for digest in digests):
-            whole = hashlib.sha256(b"".join(digest.tobytes() for digest in digests)).hexdigest()[:16]
-            sources[name] = {"path": str(found[0][0].roots[0]), "digest": whole}
-    return sources
+        if found and not any(b"" in digest for digest in contents):
+            whole = hashlib.sha256(b"".join(digest.tobytes() for digest in contents)).hexdigest()[:16]
+            digests[name] = FileDigest(path=str(found[0][0].roots[0]), digest=whole)
+    return digests
 
 
 def files_changed_since(config: Config, splits: Splits, name: str, time: float) -> list[str]:
-    """Those behind this source, to name in a message."""
+    """Return the files of one role in the provenance that were changed after `time`."""
     found = dict(_files(config, splits)).get(name, [])
     paths = (source.path(row) for source, rows in found for row in rows.tolist())
     return [str(path) for path in paths if path.stat().st_ctime > time]

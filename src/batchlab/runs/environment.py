@@ -12,11 +12,11 @@ from batchlab.runs.identity import flatten
 
 MENTION = re.compile(r"\$\{\s*oc\.env\s*:\s*['\"]?([\w.-]+)")
 REFERENCE = re.compile(r"\$\{oc\.env:([\w.-]+)\}")
-"""What stands in a stored text in place of a variable's value."""
+"""The reference that a stored text has in place of a variable's value."""
 DIGEST_LENGTH = 4
-"""In hexadecimal digits: enough to notice another value, and too few to confirm a guess at a password."""
+"""A digest's hexadecimal digits: enough to notice another value, and too few to confirm a guess at a password."""
 SHORTEST_IN_PROSE = 6
-"""A shorter value, such as 1, would be found all over a message."""
+"""The shortest value that is concealed in a message. A shorter one, such as 1, would be found all over it."""
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,13 @@ class Environment:
         return cls(digests, list(written) if digests else [])
 
     def refreshed(self) -> "Environment":
-        """Return it with the digests of the values that the variables have now."""
+        """Return a copy with the digests of the values that the variables have now."""
         return Environment({name: _digest(name) for name in self.digests}, self.keys)
 
     def conceal(self, value: Any, key: str = "") -> Any:
         """Return a config, or its part at `key`, with a reference in place of each variable's value."""
         if key in self.keys:
-            return _with_texts(value, lambda text: self.conceal_text(text, shortest=1))
+            return _map_texts(value, lambda text: self.conceal_text(text, shortest=1))
         if isinstance(value, Mapping) and self.keys:
             return {name: self.conceal(each, f"{key}.{name}".lstrip(".")) for name, each in value.items()}
         return value
@@ -67,7 +67,7 @@ class Environment:
         def resolved(found: re.Match[str]) -> str:
             return os.environ[found[1]] if self.digests.get(found[1]) == _digest(found[1]) != "" else found[0]
 
-        return _with_texts(value, lambda text: REFERENCE.sub(resolved, text))
+        return _map_texts(value, lambda text: REFERENCE.sub(resolved, text))
 
 
 def reveal(value: Any) -> Any:
@@ -80,16 +80,16 @@ def reveal(value: Any) -> Any:
             )
         return os.environ[found[1]]
 
-    return _with_texts(value, lambda text: REFERENCE.sub(resolved, text))
+    return _map_texts(value, lambda text: REFERENCE.sub(resolved, text))
 
 
 def _digest(name: str) -> str:
     return hashlib.sha256(os.fsencode(os.environ[name])).hexdigest()[:DIGEST_LENGTH] if name in os.environ else ""
 
 
-def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
+def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, Mapping):
-        return {name: _with_texts(each, change) for name, each in value.items()}
+        return {name: _map_texts(each, change) for name, each in value.items()}
     if isinstance(value, list):
-        return [_with_texts(each, change) for each in value]
+        return [_map_texts(each, change) for each in value]
     return change(value) if isinstance(value, str) else value

@@ -1,14 +1,13 @@
-"""The run folder: its files and their formats."""
+"""The paths of a run's files, and the format that the JSON files of runs and sweeps share."""
 
 import csv
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import yaml
-from omegaconf._utils import OmegaConfDumper
 
 from batchlab.errors import UserError
 from batchlab.runs.scores import LOWER_IS_BETTER, group_lines, headline, is_worse  # noqa: F401
@@ -17,22 +16,13 @@ from batchlab.system.files import as_text, write_atomically, write_table
 RUN_FORMAT = 1
 """The version of the folder's JSON, YAML and CSV files together, and of a sweep's sweep.json."""
 
+READ_ERRORS = (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, csv.Error, yaml.YAMLError)
 NamedPair = tuple[float, str, str, str, str]
 """A score, and the name and the class of each of two items."""
 
 
-class _Dumper(getattr(yaml, "CDumper", yaml.Dumper)):  # type: ignore[misc]
-    """It quotes text as OmegaConf does, without first making a config of it."""
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-_Dumper.add_representer(str, OmegaConfDumper.str_representer)
-
-
 class RunFolder:
-    """The paths of a run's files, and in `metrics` what its metrics.json holds."""
+    """The paths of a run's files. `RunRecord` reads and writes their contents."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -59,7 +49,7 @@ class RunFolder:
 
     @classmethod
     def of_weights(cls, path: Path) -> "RunFolder | None":
-        """The finished run whose weights that file is, if it is any's."""
+        """Return the finished run whose weights are at `path`, or None."""
         folder = cls(path.parent)
         return folder if path == folder.weights and folder.card.is_file() else None
 
@@ -71,13 +61,22 @@ class RunFolder:
 
     @property
     def files(self) -> list[Path]:
-        """All that a run may write. The scores of named sets are a glob."""
+        """The files that a run may write, with a glob for the scores of named sets."""
         named = [path for path in vars(self).values() if isinstance(path, Path) and path not in (self.path, self.lock)]
         return [*named, self.scores_of("*"), *(self.path / f"{name}.png" for name in ("curves", "det", "mistakes"))]
 
     @property
     def existing_files(self) -> list[Path]:
         return [found for path in self.files for found in self.path.glob(path.name) if found.is_file()]
+
+    @property
+    def has_trained(self) -> bool:
+        """True if the folder holds a step of history, weights or a checkpoint."""
+        if self.history.exists():
+            with self.history.open("rb") as file:
+                if file.readline() and file.readline():
+                    return True
+        return any(path.exists() for path in (self.weights, self.checkpoint, self.previous_checkpoint))
 
     def scores_of(self, test_set: str) -> Path:
         return self.path / f"scores.{test_set}.csv"
@@ -86,25 +85,9 @@ class RunFolder:
         self.metrics.update(entries)
         write_atomically(self.metrics_file, json.dumps(self.metrics, indent=2) + "\n")
 
-    def write_test_detail(self, detail: Mapping[str, Any]) -> None:
-        write_atomically(self.test_detail, json.dumps({"format": RUN_FORMAT, **detail}, separators=(",", ":")))
-
-    def write_mistakes(self, lists: Mapping[str, Sequence[NamedPair]]) -> None:
-        rows = ((kind, f"{score:.4f}", *map(as_text, names)) for kind in lists for score, *names in lists[kind])
-        write_table(self.mistakes, ("kind", "score", "left", "left_class", "right", "right_class"), rows)
-
-    def write_skipped(self, causes: Mapping[str, str]) -> None:
-        write_table(self.skipped, ("path", "cause"), (map(as_text, row) for row in causes.items()))
-
-    def write_left_out(self, items: Iterable[tuple[str, str]]) -> None:
-        write_table(self.left_out, ("item", "reason"), (map(as_text, row) for row in items))
-
-    def write_config(self, config: Mapping[str, Any]) -> None:
-        write_atomically(self.config, yaml.dump(dict(config), Dumper=_Dumper, allow_unicode=True, sort_keys=False))
-
 
 def write_scores(path: Path, scores: Iterable[float], left: Iterable[str], right: Iterable[str], targets: Any) -> None:
-    """A row for each trial, in the list's order. Without `targets` that column is left out."""
+    """Write a row for each trial, in the list's order. If `targets` is None, that column is left out."""
     columns: dict[str, Iterable[str]] = {
         "score": (f"{score:.9g}" for score in scores),
         "left": map(as_text, left),
@@ -126,22 +109,13 @@ class CorruptFileError(UserError):
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[Path]:
+def reading(path: Path, *library_errors: type[Exception]) -> Iterator[Path]:
     """Turn any error from reading or indexing the contents of `path` into a `CorruptFileError`."""
     try:
         yield path
     except CorruptFileError:
         raise
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-        csv.Error,
-        yaml.YAMLError,
-    ) as error:
+    except (*READ_ERRORS, *library_errors) as error:
         cause = " ".join(_describe(error).split())
         corrupt = CorruptFileError(
             f"{path} can't be used ({cause}). Restore it from a copy, or start again in another folder."

@@ -4,8 +4,9 @@ Importing this module loads pydantic, so code that runs at the start of every co
 """
 
 import csv
+import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, compress
 from pathlib import Path
@@ -13,15 +14,27 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import yaml
+from omegaconf._utils import OmegaConfDumper
 
 from batchlab.findings import FORMER_SPLIT, left_out_in_words
-from batchlab.runs.folder import RunFolder, read_json, reading, write_json
+from batchlab.runs.folder import RUN_FORMAT, NamedPair, RunFolder, read_json, reading, write_json
 from batchlab.runs.metrics import RunMetrics
 from batchlab.runs.scores import is_worse
 from batchlab.runs.upgrade import former_overrides, upgrade
+from batchlab.system.files import as_text, write_atomically, write_table
 
 YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 ENTRIES_OF_A_FINISHED_RUN = ("sampler", "seed", "steps", "train_seconds", "items_per_second", "validation", "test")
+
+
+class _Dumper(getattr(yaml, "CDumper", yaml.Dumper)):  # type: ignore[misc]
+    """A YAML dumper that quotes text as OmegaConf does, without first making a config of it."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_representer(str, OmegaConfDumper.str_representer)
 
 
 class Finding(NamedTuple):
@@ -71,14 +84,6 @@ class RunRecord:
                 if not isinstance(metrics.seed, int):
                     raise ValueError("its seed is not a whole number")
             return metrics
-
-    def update(self, without: Iterable[str] = (), **entries: Any) -> None:
-        """Set these entries of metrics.json, remove those named in `without`, and write the file."""
-        stored = self.metrics.as_dict()
-        for key in without:
-            stored.pop(key, None)
-        self.metrics = RunMetrics.model_validate(stored | entries)
-        write_json(self.folder.metrics_file, self.metrics.as_dict())
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -171,6 +176,37 @@ class RunRecord:
                 f"it has {final:.4f}. Use model=adapter, which starts from them."
             )
         return messages
+
+    def start_anew(self) -> None:
+        """Disregard any metrics.json in the folder. The next `update` replaces it."""
+        self.metrics = RunMetrics(format=RUN_FORMAT, status="running")
+
+    def update(self, without: Iterable[str] = (), **entries: Any) -> None:
+        """Set these entries of metrics.json, remove those named in `without`, and write the file."""
+        stored = self.metrics.as_dict()
+        for key in without:
+            stored.pop(key, None)
+        self.metrics = RunMetrics.model_validate(stored | entries)
+        write_json(self.folder.metrics_file, self.metrics.as_dict())
+
+    def write_test_detail(self, detail: Mapping[str, Any]) -> None:
+        write_atomically(self.folder.test_detail, json.dumps({"format": RUN_FORMAT, **detail}, separators=(",", ":")))
+
+    def write_mistakes(self, lists: Mapping[str, Sequence[NamedPair]]) -> None:
+        rows = ((kind, f"{score:.4f}", *map(as_text, names)) for kind in lists for score, *names in lists[kind])
+        write_table(self.folder.mistakes, ("kind", "score", "left", "left_class", "right", "right_class"), rows)
+
+    def write_skipped(self, causes: Mapping[str, str]) -> None:
+        write_table(self.folder.skipped, ("path", "cause"), (map(as_text, row) for row in causes.items()))
+
+    def write_left_out(self, items: Iterable[tuple[str, str]]) -> None:
+        write_table(self.folder.left_out, ("item", "reason"), (map(as_text, row) for row in items))
+
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        write_atomically(
+            self.folder.config, yaml.dump(dict(config), Dumper=_Dumper, allow_unicode=True, sort_keys=False)
+        )
+        vars(self).pop("config", None)
 
 
 def _finite_numbers(values: Mapping[str, Any]) -> dict[str, float]:

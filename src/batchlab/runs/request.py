@@ -1,4 +1,4 @@
-"""What a run was asked to do, kept so that it can be asked again."""
+"""request.json: the settings that a run was given, from which `batchlab resume` repeats it."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -9,21 +9,20 @@ from typing import Any
 from batchlab.errors import UserError
 from batchlab.options.wording import as_typed
 from batchlab.runs.environment import Environment
-from batchlab.runs.folder import RUN_FORMAT, read_json
+from batchlab.runs.folder import read_json, reading, write_json
 from batchlab.runs.identity import flatten, result_settings
 from batchlab.runs.upgrade import has_former_defaults, upgrade, with_former_defaults
-from batchlab.system.files import write_atomically
 
 BUDGETS = ("trainer.steps", "trainer.epochs")
 
 
 @dataclass(frozen=True)
 class Request:
-    """The composed `config`, with its `auto`s still open, and how it came about.
+    """The composed `config`, with its `auto`s still unresolved, and the choices and overrides that made it.
 
     Args:
-        working_folder: Where relative paths start, and where a user's own modules are.
-        data_from_python: The data was handed over in Python, so the config does not say where it is.
+        working_folder: The folder in which relative paths start and a user's own modules are found.
+        data_from_python: True if the data was passed in Python, so that the config does not say where it is.
         environment: The variables that the config takes. A request that was read has references in their place.
     """
 
@@ -37,7 +36,7 @@ class Request:
 
     @classmethod
     def read(cls, path: Path) -> "Request":
-        try:
+        with reading(path):
             stored = read_json(path)
             if not (isinstance(stored["config"], dict) and isinstance(stored["overrides"], list)):
                 raise ValueError("its entries have the wrong types")
@@ -47,13 +46,11 @@ class Request:
                 environment=Environment(**stored.get("environment", {})),
                 **{name: stored[name] for name in ("choices", "overrides", "config_dirs", "working_folder")},
             )
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise corrupt_file(path, error) from error
 
     def write(self, path: Path) -> None:
-        stored = {"format": RUN_FORMAT, **asdict(self), "config": self.environment.conceal(self.config)}
+        stored = asdict(self) | {"config": self.environment.conceal(self.config)}
         stored["own_data"] = stored.pop("data_from_python")
-        write_atomically(path, json.dumps(stored, indent=2, default=str) + "\n")
+        write_json(path, stored)
 
     def following(self, earlier: "Request") -> "Request":
         """Return this request with the defaults that the `earlier` one had, so that a command finds its run again."""
@@ -62,10 +59,10 @@ class Request:
         return replace(self, config=with_former_defaults(self.config, self.overrides))
 
     def changes_from(self, earlier: "Request", decided: Mapping[str, Any]) -> dict[str, str]:
-        """For each setting that affects results and differs, how. A larger budget is left to `extends`.
+        """Describe each setting that affects results and differs, by its key. A larger budget is no change.
 
         Args:
-            decided: The earlier run's config.yaml. To name the value that an `auto` became is no change.
+            decided: The earlier run's config.yaml. Naming the value that an `auto` became is no change.
         """
         new, stored = self._settings(), earlier._settings()
         old, resolved = earlier.environment.reveal_unchanged([stored, _as_stored(decided)])
@@ -79,6 +76,7 @@ class Request:
         }
 
     def extends(self, earlier: "Request") -> bool:
+        """Return True if this request has a larger budget than the `earlier` one."""
         budgets = ((self._settings().get(key), earlier._settings().get(key)) for key in BUDGETS)
         return any(isinstance(new, int) and isinstance(old, int) and new > old for new, old in budgets)
 
@@ -87,7 +85,7 @@ class Request:
 
 
 def with_one_budget(trainer: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
-    """Of steps and epochs, the command line's is kept, or else epochs, as steps always has a default."""
+    """Keep one of steps and epochs: the one that was typed, or else epochs, since steps always has a default."""
     if trainer.get("steps") is None or trainer.get("epochs") is None:
         return trainer
     typed = {override.lstrip("+").partition("=")[0] for override in overrides}

@@ -10,7 +10,6 @@ from torch import nn
 
 from batchlab.builders.data import Data
 from batchlab.builders.evaluation import Evaluation
-from batchlab.builders.lineage import record_of_run
 from batchlab.config.validate import Config
 from batchlab.evaluation.embedding import embedded_once
 from batchlab.evaluation.evaluator import Evaluator, Measured
@@ -21,7 +20,9 @@ from batchlab.inference.inputs import Inputs
 from batchlab.models.weights import copy_weights, save_weights
 from batchlab.report.mistakes import mistakes_picture
 from batchlab.report.run_plots import write_run_plots
-from batchlab.runs.folder import RunFolder, shortfalls, write_scores
+from batchlab.runs.folder import write_scores
+from batchlab.runs.lineage import run_trained_on
+from batchlab.runs.record import RunRecord
 from batchlab.stages.job import Job
 from batchlab.system.files import write_atomically
 from batchlab.training.loggers import Logger
@@ -32,25 +33,26 @@ log = logging.getLogger(__name__)
 def score_and_save(
     job: Job, config: Config, data: Data, evaluation: Evaluation, training: Mapping[str, Any], loggers: Sequence[Logger]
 ) -> None:
-    """Every rank helps to embed, and the main rank does the rest."""
+    """Score the held-out data and finish the run. Every rank helps to embed, and the main rank does the rest."""
     folder, validation = job.folder, evaluation.validation.evaluator if evaluation.validation else None
     evaluators = dict.fromkeys(filter(None, (validation, evaluation.test, *evaluation.test_sets.values())))
     embedded = embedded_once(evaluation.embed, (items for evaluator in evaluators for items in evaluator.needed))
     if not job.ranks.is_main:
         return
-    folder.record(**training)
+    job.update(**training)
     save_weights(copy_weights(evaluation.embed.model), folder.weights)
 
-    calibration = of_models = None
+    calibration = enrolled_calibration = None
     if validation is not None:
         measured = validation.scored(embedded)
-        _save_mistakes(validation, measured, data, folder)
+        _save_mistakes(validation, measured, data, job.record)
         calibration = validation.calibration(measured, embedded)
-        of_models = validation.calibration(measured, embedded, enrolled=True) if validation.verifier.enrols else None
+        if validation.verifier.enrols:
+            enrolled_calibration = validation.calibration(measured, embedded, enrolled=True)
 
     @cache  # A named set may stand in for the test data.
     def measure(evaluator: Evaluator) -> Measured:
-        return evaluator.test(embedded, (evaluator.verifier.enrols and of_models) or calibration)
+        return evaluator.test(embedded, (evaluator.verifier.enrols and enrolled_calibration) or calibration)
 
     def test(name: str, evaluator: Evaluator, scores_file: Path) -> Measured:
         measured = measure(evaluator)
@@ -61,18 +63,18 @@ def score_and_save(
         return measured
 
     measured = test("test", evaluation.test, folder.scores)
-    folder.write_test_detail(evaluation.test.detail(measured))
-    folder.record(test=measured.metrics)
+    job.record.write_test_detail(evaluation.test.detail(measured))
+    job.update(test=measured.metrics)
     if evaluation.test_sets:
         named = evaluation.test_sets.items()
-        folder.record(test_sets={name: test(name, each, folder.scores_of(name)).metrics for name, each in named})
+        job.update(test_sets={name: test(name, each, folder.scores_of(name)).metrics for name, each in named})
     _model_card(job, config, data, evaluation.embed.model, measured.reference, calibration).write(
-        folder, record_of_run(folder)
+        folder, run_trained_on(folder)
     )
     write_run_plots(folder.path)
-    for message in shortfalls(folder.metrics):
+    for message in job.record.shortfalls:
         log.warning(message)
-    job.attempt.record(status="finished")
+    job.update(status="finished")
     log.info("Saved in %s", folder.path)
 
 
@@ -81,7 +83,7 @@ def _model_card(
 ) -> ModelCard:
     values, train, classifies = config.values, data.splits.train, data.splits.by == "items"
     values["model"] |= {"weights": None} | getattr(model, "stored_options", {})
-    values = job.attempt.request.environment.conceal(values)
+    values = job.request.environment.conceal(values)
     return ModelCard(
         model=values["model"],
         inputs=Inputs.of(data.kind, data.example[0], values["dataset"]["transform"]),
@@ -93,25 +95,25 @@ def _model_card(
     )
 
 
-def _save_mistakes(evaluator: Evaluator, measured: Measured, data: Data, folder: RunFolder) -> None:
-    """A list of the worst pairs and, where they are images, a picture of them as the model sees them."""
+def _save_mistakes(evaluator: Evaluator, measured: Measured, data: Data, record: RunRecord) -> None:
+    """Write a list of the worst pairs and, where they are images, a picture of them as the model sees them."""
     mistakes, items, verifier = evaluator.mistakes(measured), evaluator.items, evaluator.verifier
     if mistakes is None:
         return
 
-    def described(side: int) -> tuple[str, str]:
+    def name_and_class(side: int) -> tuple[str, str]:
         item, trials = verifier.items_of_sides[side], evaluator.trials
         name = str(trials.names[side]) if trials and verifier.enrols else items.source.name(int(items.rows[item]))
         return name, str(items.classes[items.labels[item]])
 
     lists = {
-        name: [(pair.score, *described(pair.left), *described(pair.right)) for pair in pairs]
+        name: [(pair.score, *name_and_class(pair.left), *name_and_class(pair.right)) for pair in pairs]
         for name, pairs in zip(("impostor", "target"), mistakes, strict=True)
     }
-    folder.write_mistakes(lists)
+    record.write_mistakes(lists)
     if data.kind.name == "images":
         shown = verifier.items_of_sides[[side for pairs in mistakes for pair in pairs for side in pair[:2]]]
         pictures = next(data.loader.in_order(items.subset(shown), len(shown))).inputs.permute(0, 2, 3, 1).numpy()
         write_atomically(
-            folder.mistakes.with_suffix(".png"), mistakes_picture(lists["impostor"], lists["target"], pictures)
+            record.folder.mistakes.with_suffix(".png"), mistakes_picture(lists["impostor"], lists["target"], pictures)
         )

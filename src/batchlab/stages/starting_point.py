@@ -1,4 +1,4 @@
-"""What the model scores before its first step."""
+"""Scoring the model before its first step."""
 
 import logging
 from typing import Any
@@ -10,7 +10,7 @@ from batchlab.config.trust import foreign_targets
 from batchlab.config.validate import Config
 from batchlab.evaluation.embedding import NotFiniteError
 from batchlab.models.weights import copy_weights
-from batchlab.runs.folder import headline
+from batchlab.runs.scores import headline
 from batchlab.stages.job import Job
 from batchlab.system.cache import SweepCache
 from batchlab.training.loggers import Logger
@@ -29,7 +29,7 @@ def score_starting_point(
     loggers: list[Logger],
     cache: SweepCache,
 ) -> None:
-    """A run that resumes has it on record. Given or pretrained weights are the best until a step beats them."""
+    """Score a run that has taken no step yet. Given or pretrained weights count as the best until a step wins."""
     if validation is None or (trainer is not None and trainer.state.step):
         return
     entries = {}
@@ -44,25 +44,24 @@ def score_starting_point(
             trainer.state.best = Best(0, scores, copy_weights(trainer.state.model))
     for logger in loggers:
         logger.log_initial(scores)
-    if job.ranks.is_main:
-        job.folder.record(**entries)
+    job.update(**entries)
 
 
 def _scores(
     job: Job, config: Config, validation: Validation, model: dict[str, Any] | None, cache: SweepCache
 ) -> dict[str, Any]:
-    """The rows of a sweep start each replicate from the same weights, unless their own code keeps something else."""
-    settings, stored = [model, config.values["dataset"], config.values["evaluation"]], job.folder.metrics
+    """Score once for all jobs of a sweep that start alike. A user's own code may hold state, so it is not cached."""
+    settings, stored = [model, config.values["dataset"], config.values["evaluation"]], job.record.metrics
     if job.ranks.size > 1 or foreign_targets(settings):
         return _finite_scores(job, validation)
-    key = repr([settings, model and stored["initial_weights"], stored["data"]["fingerprint"], stored["hardware"]])
+    key = repr([settings, model and stored.initial_weights, stored.data.fingerprint, stored.hardware])
     if key not in cache.initial_scores:
         cache.initial_scores[key] = _finite_scores(job, validation)
     return cache.initial_scores[key]
 
 
 def _finite_scores(job: Job, validation: Validation) -> dict[str, Any]:
-    """An untrained network may overflow, which is no reason not to train it."""
+    """Return no scores for an untrained network that overflows, since it may still train well."""
     try:
         return validation.score(job.ranks)
     except NotFiniteError:

@@ -2,7 +2,7 @@
 
 import logging
 import platform
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
@@ -10,12 +10,12 @@ from typing import Any
 
 from batchlab.builders.data import Data
 from batchlab.builders.evaluation import Evaluation
-from batchlab.builders.lineage import Lineage
 from batchlab.config.validate import Config
 from batchlab.data.class_names import text_digests
 from batchlab.data.training_record import TrainingRecord
 from batchlab.models.weights import weights_digest
 from batchlab.runs.identity import run_identity
+from batchlab.runs.lineage import Lineage
 from batchlab.samplers.diagnostics import diagnose
 from batchlab.stages.job import Job
 from batchlab.system.version import __version__
@@ -36,7 +36,7 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
     compute, validation = evaluation.embed.compute, evaluation.validation
     setup = {
         "identity": run_identity(config.values, data.splits.fingerprint),
-        "sources": job.folder.metrics.get("sources", {}) | job.sources,
+        "sources": job.record.metrics.sources | job.provenance,
         "choices": dict(config.choices),
         "data": data.splits.describe() | {"input_shape": list(data.input_shape)},
         "protocol": evaluation.describe(),
@@ -53,20 +53,20 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
         setup["variants"] = list(data.kind.variants)
         steps = min(trainer.steps, DIAGNOSED_STEPS)
         setup["diagnostics"] = diagnose(trainer.state.sampler, trainer.items.labels, steps, trainer.items.recordings)
-        _tell_of_self_pairs(config, setup["diagnostics"]["self_pairs"])
+        _note_self_pairs(config, setup["diagnostics"]["self_pairs"])
         if job.checkpoint is not None:
             trainer.state.load_state_dict(job.checkpoint)
             job.checkpoint = None  # It is as large as the model and the optimiser together.
-        _announce(config, trainer, job.folder.metrics)
+        _announce(config, trainer, job.record.metrics.precision)
     if job.ranks.is_main:
-        job.attempt.begin(config.values, **setup)
+        job.begin(config.values, **setup)
         _lineage(job, data, trainer).write(job.folder)
         if left_out := data.splits.left_out:
-            job.folder.write_left_out(
-                (source.location(row), why) for why, source, rows in left_out for row in rows.tolist()
+            job.record.write_left_out(
+                (source.location(index), why) for why, source, indices in left_out for index in indices.tolist()
             )
         if data.splits.skipped:
-            job.folder.write_skipped(data.splits.skipped)
+            job.record.write_skipped(data.splits.skipped)
         if job.corrupt_checkpoint is not None:
             set_aside(job.corrupt_checkpoint)
     job.ranks.wait_for_all()
@@ -80,14 +80,15 @@ def _lineage(job: Job, data: Data, trainer: Trainer | None) -> Lineage:
 
 @contextmanager
 def open_loggers(loggers: Sequence[Logger], job: Job, config: Config) -> Iterator[None]:
-    """Each logger opens its record, or continues the one that it had, and is told how the block ends."""
-    status, records = "failed", dict(job.folder.metrics.get("loggers", {}))
+    """Start each logger, or let it continue its earlier record, and tell it how the block ends."""
+    status = "failed"
     named = [logger for logger in loggers if isinstance(logger, Guarded)]
-    shown = job.attempt.request.environment.conceal(config.values)
+    shown = job.request.environment.conceal(config.values)
     try:
         for logger in named:
-            if (record := logger.start(job.folder.path, shown, records.get(logger.name))) is not None:
-                job.folder.record(loggers=(records := records | {logger.name: record}))
+            ids = job.record.metrics.loggers
+            if (own_id := logger.start(job.folder.path, shown, ids.get(logger.name))) is not None:
+                job.update(loggers=ids | {logger.name: own_id})
         yield
         status = "finished"
     except (KeyboardInterrupt, SystemExit):
@@ -99,9 +100,9 @@ def open_loggers(loggers: Sequence[Logger], job: Job, config: Config) -> Iterato
 
 
 def train(job: Job, trainer: Trainer | None, loggers: Sequence[Logger]) -> dict[str, Any]:
-    """Returns its entries of metrics.json. Without a trainer, the model stays as it is."""
+    """Train, if there is a trainer, and return the training's entries of metrics.json."""
     if trainer is None:
-        scores = job.folder.metrics.get("initial_validation", {})
+        scores = job.record.metrics.initial_validation
         if job.ranks.is_main:
             start_history(job.folder.history, ["step", "loss"])
         return {"steps": 0, "best_step": 0, "train_seconds": 0.0, "items_per_second": 0.0, "validation": scores}
@@ -116,7 +117,7 @@ def train(job: Job, trainer: Trainer | None, loggers: Sequence[Logger]) -> dict[
     }
 
 
-def _tell_of_self_pairs(config: Config, share: float | None) -> None:
+def _note_self_pairs(config: Config, share: float | None) -> None:
     if share is not None and share > MOST_SELF_PAIRS:
         log.info(
             f"{share:.0%} of the positive pairs of sampler={config.choices.get('sampler')} are an item with itself, "
@@ -124,7 +125,7 @@ def _tell_of_self_pairs(config: Config, share: float | None) -> None:
         )
 
 
-def _announce(config: Config, trainer: Trainer, earlier: Mapping[str, Any]) -> None:
+def _announce(config: Config, trainer: Trainer, former_precision: str | None) -> None:
     state, compute = trainer.state, trainer.compute
     choices = " ".join(f"{group}={config.choices.get(group)}" for group in ("sampler", "model", "loss"))
     where = compute.device if compute.ranks.size == 1 else f"{compute.ranks.size} ranks ({compute.device.type})"
@@ -134,8 +135,8 @@ def _announce(config: Config, trainer: Trainer, earlier: Mapping[str, Any]) -> N
     )
     if state.step:
         log.info(f"Resuming after step {state.step:,}")
-        if (before := earlier.get("precision", compute.precision)) != compute.precision:
-            log.warning(f"Those steps were in {before}. trainer.precision={before} keeps to that.")
+        if former_precision not in (None, compute.precision):
+            log.warning(f"Those steps were in {former_precision}. trainer.precision={former_precision} keeps to that.")
 
 
 def _versions() -> dict[str, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.evaluation.evaluator import Metrics
-from batchlab.runs.folder import group_lines, headline
+from batchlab.runs.scores import group_lines, headline
 from batchlab.system.files import write_atomically
 from batchlab.system.progress import progress_bar
 

@@ -9,7 +9,7 @@ from torch import nn
 from batchlab.compute.ranks import Ranks
 from batchlab.evaluation.embedding import Embedder, embedded_once
 from batchlab.evaluation.evaluator import Evaluator, Metrics
-from batchlab.runs.folder import is_worse
+from batchlab.runs.scores import is_worse
 
 
 @dataclass(frozen=True)
