@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold
 
 import batchlab
 from batchlab import UserError
-from batchlab.data.image.alignment import LANDMARKS
+from batchlab.data.modalities.image.alignment import LANDMARKS
 from batchlab.evaluation.folds import grid_accuracies
 from tests.packing import encoded, picture, write_bin, write_faces
 from tests.support import history, uncalibrated, write_images

@@ -23,7 +23,7 @@ class Records(EncodedSource):
     """The members of a zip, read in place."""
 
     def __init__(self, path, kind):
-        self.roots, self.kind, self.reads = [path], kind, []
+        self.roots, self.modality, self.reads = [path], kind, []
 
     def __len__(self):
         return len(NAMES)
@@ -47,7 +47,7 @@ def packed(root, empty=()):
         for name in NAMES:
             file.writestr(name, b"" if name in empty else (root / name).read_bytes())
     corpus = image_folder(root, image_size=8)
-    return replace(corpus, items=replace(corpus.items, source=Records(root / "set.zip", corpus.items.source.kind)))
+    return replace(corpus, items=replace(corpus.items, source=Records(root / "set.zip", corpus.items.source.modality)))
 
 
 def test_records_in_a_container_are_decoded_once_and_train_as_their_files_do(tmp_path):

@@ -5,8 +5,8 @@ from pytorch_metric_learning.distances import CosineSimilarity
 from pytorch_metric_learning.utils.accuracy_calculator import AccuracyCalculator
 from pytorch_metric_learning.utils.inference import CustomKNN
 
-from batchlab.data.arrays import ArraySource
 from batchlab.data.corpus import Items
+from batchlab.data.modalities.arrays import ArraySource
 from batchlab.evaluation import neighbours, reid_metrics, retrieval_metrics
 from batchlab.evaluation.evaluator import Evaluator
 from batchlab.evaluation.retrieval import retrieval_by_class

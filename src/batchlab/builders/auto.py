@@ -21,9 +21,9 @@ def resolve_auto(config: Config, splits: Splits) -> Config:
         usual = "balanced_accuracy" if splits.by == "items" else "map_at_r"
         values["trainer"]["monitor"] = usual if splits.validation.trials is None else "eer"
     if config.is_auto("model"):
-        choices["model"] = DEFAULT_MODELS[splits.kind.name]
+        choices["model"] = DEFAULT_MODELS[splits.modality.name]
     if config.is_auto("augment") and config.trainer.trains:
-        choices["augment"] = DEFAULT_AUGMENTS[splits.kind.name]
+        choices["augment"] = DEFAULT_AUGMENTS[splits.modality.name]
     for group, name in choices.items():
         chosen = choice_values(group, name)
         values[group] = chosen | values[group] | {"_target_": chosen["_target_"]}

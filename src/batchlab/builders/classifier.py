@@ -65,7 +65,7 @@ def keep_classifier(loss: nn.Module, weights: str, train: Items, classes: list[s
 
 
 def _stored_with(path: Path, train: Items) -> Stored:
-    folder, variants = RunFolder.of_weights(path), train.source.kind.variants
+    folder, variants = RunFolder.of_weights(path), train.source.modality.variants
     if folder is None:
         names = sorted(map(str, train.classes.tolist()))  # Both toolkits number the speakers so.
         lists = [[name + suffix for suffix in suffixes for name in names] for suffixes in ([""], WESPEAKER_VARIANTS)]

@@ -10,16 +10,16 @@ from batchlab.builders.files import without_unreadable
 from batchlab.builders.named_sets import with_named_sets
 from batchlab.builders.reading import read_once
 from batchlab.config.validate import Config
-from batchlab.data.audio.clips import ClipSource
-from batchlab.data.audio.kind import Audio
 from batchlab.data.classes import with_settled_names, without_unlabelled
 from batchlab.data.corpus import VALIDATION, Corpus, NoDataError
 from batchlab.data.datasets.faces import with_alignment
 from batchlab.data.datasets.huggingface import is_huggingface
 from batchlab.data.datasets.named_sets import is_pickled_pairs
-from batchlab.data.encoded import EncodedSource, Media
+from batchlab.data.encoded import EncodedModality, EncodedSource
 from batchlab.data.files import FileSource
 from batchlab.data.loader import seed_globals
+from batchlab.data.modalities.audio.clips import ClipSource
+from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.source import Source
 from batchlab.errors import UserError
 from batchlab.options.wording import qualify_errors
@@ -75,8 +75,8 @@ def _build_dataset(config: Config, data: Any, cache: SweepCache) -> Corpus:
             data = read(data=data)
         corpus = read_once(config, read, cache) if data is None else data
     except UserError as error:
-        kind = error.__cause__.kind if isinstance(error.__cause__, NoDataError) else None
-        if config.trainer.trains or validation or not settings.test_set_paths or not isinstance(kind, Media):
+        kind = error.__cause__.modality if isinstance(error.__cause__, NoDataError) else None
+        if config.trainer.trains or validation or not settings.test_set_paths or not isinstance(kind, EncodedModality):
             raise
         return Corpus.empty(FileSource([], kind))
     if not isinstance(corpus, Corpus):
@@ -96,7 +96,7 @@ def _of_one_channel(config: Config, corpus: Corpus) -> Corpus:
         return corpus
 
     def chosen(items: Any) -> Any:
-        if not (isinstance(items.source, FileSource) and items.source.kind.name == "audio"):
+        if not (isinstance(items.source, FileSource) and items.source.modality.name == "audio"):
             raise UserError(f"dataset.channel={channel} is for audio files. Use dataset.channel=null.")
         return replace(items, source=ClipSource.of_channel(items.source, channel)) if len(items) else items
 
@@ -105,10 +105,10 @@ def _of_one_channel(config: Config, corpus: Corpus) -> Corpus:
 
 def _prepared(config: Config, source: Source) -> Source:
     if config.data.vad:
-        if not (isinstance(source, EncodedSource) and isinstance(source.kind, Audio)):
+        if not (isinstance(source, EncodedSource) and isinstance(source.modality, Audio)):
             raise UserError("dataset.vad=true is for audio files. Use dataset.vad=false.")
-        source = source.read_as(source.kind.with_vad())
+        source = source.read_as(source.modality.with_vad())
     if not config.data.align:
         return source
-    kind = with_alignment(source.kind, config.data.detector)
+    kind = with_alignment(source.modality, config.data.detector)
     return cast(EncodedSource, source).read_as(kind)

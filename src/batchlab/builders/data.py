@@ -39,8 +39,8 @@ class Data:
     example: torch.Tensor
 
     @property
-    def kind(self) -> Kind:
-        return self.splits.kind
+    def modality(self) -> Kind:
+        return self.splits.modality
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -59,7 +59,7 @@ def build_splits(
     log.info(f"{config.component('dataset').choice}, split by {splits.by}")
     for name, items in [("train", splits.train), *((items.name, items) for items in splits.held_out)]:
         if items:
-            log.info(f"  {name}: {len(items):,} {items.source.kind.noun}s, {_extent(items)}")
+            log.info(f"  {name}: {len(items):,} {items.source.modality.noun}s, {_extent(items)}")
     if left_out := left_out_in_words(counts_of(splits.left_out)):
         log.info(f"  {left_out}")
     if config.data.split_version == 1:
@@ -111,7 +111,7 @@ def build_data(config: Config, splits: Splits, device: torch.device) -> Data:
     splits = with_held_out_cached(config, splits)
     source, first = splits.test.source, splits.test.subset(np.arange(1))
     loader = _build_loader(config, (splits.train or splits.test).source, device)
-    if (shape := source.kind.training_shape) is not None:
+    if (shape := source.modality.training_shape) is not None:
         return Data(splits, loader, torch.zeros(1, *shape))
     example = as_float(next(loader.in_order(first, 1)).inputs)
     return Data(splits.read_from({source: source.transformed_to(example[0])}), loader, example)

@@ -59,7 +59,7 @@ def build_tests(
 
 
 def build_embedder(config: Config, data: Data, model: nn.Module, compute: Compute) -> Embedder:
-    settings, kind = config.evaluation, data.kind
+    settings, kind = config.evaluation, data.modality
     if settings.crops and kind.name != "audio":
         raise UserError(f"evaluation.crops={settings.crops} is for audio. Use evaluation.crops=null.")
     if settings.flip and kind.name != "images":

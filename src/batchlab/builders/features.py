@@ -12,9 +12,9 @@ from torch import nn
 from batchlab.builders.data import Data
 from batchlab.compute.devices import Compute
 from batchlab.config.validate import Config
-from batchlab.data.arrays import ArraySource
 from batchlab.data.augment import Augment, NoAugment
 from batchlab.data.corpus import Items
+from batchlab.data.modalities.arrays import ArraySource
 from batchlab.evaluation.embedding import Embedder
 from batchlab.models.adapter import Adapter
 
@@ -29,17 +29,17 @@ def as_features(
     config: Config, data: Data, items: Items, augment: Augment, model: Adapter, compute: Compute
 ) -> Items | None:
     """The training `items` as the head takes them, if every step would see each of them alike."""
-    framing = data.kind.preprocessing.get("framing", {})
+    framing = data.modality.preprocessing.get("framing", {})
     reasons = {
         f"augment={config.choices.get('augment')}": not isinstance(augment, NoAugment),
         "a transform": bool(config.data.transform or config.data.train_transform),
         "your dataset's code": items.source.runs_user_code,
-        "cropping": data.kind.name == "audio" or framing.get("crop_size") != framing.get("image_size"),
+        "cropping": data.modality.name == "audio" or framing.get("crop_size") != framing.get("image_size"),
     }
     if reason := next((reason for reason, applies in reasons.items() if applies), None):
         log.info(f"The backbone runs at every step, since {reason} may change an item each time.")
         return None
-    log.info(f"Computing the backbone's features of {len(items):,} {data.kind.noun}s, once")
+    log.info(f"Computing the backbone's features of {len(items):,} {data.modality.noun}s, once")
     settings = replace(config.evaluation, flip=False, all_orientations=False)
     features = Embedder(_Replay(model, None), data.loader, compute, settings)(items)
     return replace(items, source=ArraySource(features), rows=np.arange(len(items)))

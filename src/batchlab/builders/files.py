@@ -152,7 +152,7 @@ def _array_digests(config: Config, source: Source, cache: SweepCache) -> Digests
 
 
 def _is_read_at_full_size(config: Config, source: EncodedSource) -> bool:
-    return source.kind.transform_skips_cache and bool(config.data.transform or config.data.train_transform)
+    return source.modality.transform_skips_cache and bool(config.data.transform or config.data.train_transform)
 
 
 def rows_of(source: Source, parts: Sequence[Items | LeftOut]) -> np.ndarray:

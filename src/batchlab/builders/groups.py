@@ -23,7 +23,7 @@ def build_groups(config: Config, items: EvaluationSet) -> dict[str, np.ndarray]:
 
 def _values(config: Config, items: EvaluationSet, name: str) -> np.ndarray:
     source, rows, path = items.source, items.rows.tolist(), config.data.metadata
-    if name == "duration" and source.kind.name == "audio":
+    if name == "duration" and source.modality.name == "audio":
         return np.array([_seconds(cast(EncodedSource, source), row) for row in rows])
     values = None
     if path is not None:

@@ -36,7 +36,7 @@ def build_compute(config: Config, ranks: Ranks) -> Compute:
 
 def build_model(config: Config, data: Data, compute: Compute, resumed: bool) -> nn.Module:
     """One that is `resumed` gets its weights from the checkpoint, and needs no others."""
-    kind, weights = data.kind.name, config.model.weights
+    kind, weights = data.modality.name, config.model.weights
     seed_everything(derived_seed(config.run.seed, Purpose.MODEL), compute.device)
     download = not resumed and weights is None
     model = build_network(config.values["model"], config.choices.get("model"), data.input_shape, download)
@@ -74,6 +74,6 @@ def _part_to_load(model: nn.Module, weights: str) -> nn.Module:
 
 def _sample(train: Items, loader: Loader, seed: int) -> torch.Tensor:
     items = train.subset(stream(seed, Purpose.MODEL, 1).permutation(len(train))[:CALIBRATION_ITEMS])
-    scored_whole = items.source.kind.training_shape is not None
+    scored_whole = items.source.modality.training_shape is not None
     batches = loader.training(items, [range(len(items))]) if scored_whole else loader.in_order(items, len(items))
     return as_float(next(batches).inputs)

@@ -12,8 +12,8 @@ from batchlab.data.datasets.named_sets import SetReader, is_pickled_pairs
 from batchlab.data.datasets.tables import table
 from batchlab.data.encoded import EncodedSource
 from batchlab.data.formats.entry import ListOptions
-from batchlab.data.image.alignment import AlignedFaces, FaceCrops, first_photo
-from batchlab.data.image.boxes import BoxSource
+from batchlab.data.modalities.image.alignment import AlignedFaces, FaceCrops, first_photo
+from batchlab.data.modalities.image.boxes import BoxSource
 from batchlab.data.source import spread_rows
 from batchlab.errors import UserError
 from batchlab.options.wording import qualify_errors
@@ -46,7 +46,7 @@ def with_named_sets(config: Config, corpus: Corpus) -> Corpus:
                     "test data. Use another file, or dataset.validation=none."
                 )
     corpus = _without_classes(corpus, reader.classes_named)
-    if not len(corpus.items) and not isinstance(source.kind, AlignedFaces):
+    if not len(corpus.items) and not isinstance(source.modality, AlignedFaces):
         corpus = Corpus.empty(test_sets[0].source)  # Only the sets can tell what the model takes.
     return replace(corpus, test_sets=test_sets, validation_set=validation_set)
 
@@ -58,7 +58,9 @@ def _reader(config: Config, corpus: Corpus, source: EncodedSource) -> SetReader:
         dataset["encoding"], None, unit, channels, config.evaluation.groups, dataset.get("boxes", True)
     )
     lists = []
-    if config.component("dataset").target is table and (source.kind.name == "audio" or isinstance(source, BoxSource)):
+    if config.component("dataset").target is table and (
+        source.modality.name == "audio" or isinstance(source, BoxSource)
+    ):
         given = [(dataset["test_path"], dataset["test_root"] or dataset["root"]), (dataset["path"], dataset["root"])]
         lists = [(path, root) for path, root in given if path is not None]
     return SetReader(corpus.items, source, options, lists)
@@ -66,8 +68,8 @@ def _reader(config: Config, corpus: Corpus, source: EncodedSource) -> SetReader:
 
 def _check_are_aligned(scored: EvaluationSet, own: Items) -> None:
     """Refuse a list of photos beside a dataset of aligned faces. Sets that bring or align their own faces pass."""
-    kind, source = own.source.kind, scored.source
-    if not (isinstance(kind, FaceCrops) and isinstance(source, EncodedSource) and source.kind is kind):
+    kind, source = own.source.modality, scored.source
+    if not (isinstance(kind, FaceCrops) and isinstance(source, EncodedSource) and source.modality is kind):
         return
     if isinstance(own.source, EncodedSource) and first_photo(own.source, own.rows[:1], kind.framing.size):
         return  # Its own pictures are of another size, so size tells nothing here.

@@ -10,11 +10,11 @@ from batchlab.builders.files import rows_of, used_parts, workers_for_files
 from batchlab.config.components import locate
 from batchlab.config.trust import foreign_targets
 from batchlab.config.validate import Config
-from batchlab.data.audio.kind import Audio
 from batchlab.data.cache.checking import content_digests
 from batchlab.data.files import FileSource
-from batchlab.data.image.alignment import AlignedFaces
 from batchlab.data.listing import list_files
+from batchlab.data.modalities.audio.modality import Audio
+from batchlab.data.modalities.image.alignment import AlignedFaces
 from batchlab.data.splits import Splits
 from batchlab.models.weights import weights_file
 from batchlab.runs.metrics import FileDigest
@@ -32,8 +32,8 @@ def build_provenance(config: Config, splits: Splits) -> Provenance:
     digests = digest_code(locate(key, target) for key, target in targets)
     if (weights := config.model.weights) is not None and (path := weights_file(weights)).is_file():
         digests[f"model.weights={weights}"] = digest_file(path)
-    if isinstance(splits.kind, AlignedFaces):
-        digests["dataset.detector"] = digest_file(splits.kind.detector.path)
+    if isinstance(splits.modality, AlignedFaces):
+        digests["dataset.detector"] = digest_file(splits.modality.detector.path)
     for name, found in _files(config, splits):
         contents = [content_digests(source, rows, workers_for_files(config)) for source, rows in found]
         # A file that can't be read has no digest, and is left for the check of files to name.

@@ -17,12 +17,12 @@ from batchlab.builders.sampler import build_sampler
 from batchlab.compute.devices import Compute
 from batchlab.compute.ranks import Ranks
 from batchlab.config.validate import Config
-from batchlab.data.audio.augment import AudioAugment
-from batchlab.data.audio.kind import Audio
 from batchlab.data.augment import Augment
 from batchlab.data.corpus import Items
 from batchlab.data.encoded import EncodedSource
-from batchlab.data.image.augment import ImageAugment
+from batchlab.data.modalities.audio.augment import AudioAugment
+from batchlab.data.modalities.audio.modality import Audio
+from batchlab.data.modalities.image.augment import ImageAugment
 from batchlab.data.source import Kind, KindName
 from batchlab.errors import UserError
 from batchlab.losses.needs import Needs, check_pairing
@@ -54,7 +54,7 @@ def build_trainer(
     sampler = build_sampler(config, items)
     _check_state(config, sampler)
     steps = settings.steps or (settings.epochs or 0) * len(sampler)
-    augment = _build_augment(config, data.kind, model, compute.ranks)
+    augment = _build_augment(config, data.modality, model, compute.ranks)
 
     with torch.no_grad():
         dimensions = model.eval()(data.example.to(compute.device)).shape[1]
@@ -129,9 +129,9 @@ def _build_large_margin(config: Config, items: Items, loss: nn.Module, after: in
             "large_margin.margin=null large_margin.scale=null."
         )
     if settings.crop_frames is not None:
-        if not (isinstance(source, EncodedSource) and isinstance(source.kind, Audio)):
+        if not (isinstance(source, EncodedSource) and isinstance(source.modality, Audio)):
             raise UserError("large_margin.crop_frames is for audio. Use large_margin.crop_frames=null.")
-        items = replace(items, source=source.read_as(source.kind.cropped_to(settings.crop_frames), source.stored))
+        items = replace(items, source=source.read_as(source.modality.cropped_to(settings.crop_frames), source.stored))
     return LargeMargin(after, settings.steps, items, settings.margin, settings.scale, settings.lr_factor)
 
 

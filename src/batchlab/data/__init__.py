@@ -1,6 +1,5 @@
 """Finding items, splitting, decoding, caching, augmenting and loading."""
 
-from batchlab.data.audio.augment import AudioAugment
 from batchlab.data.augment import NoAugment
 from batchlab.data.datasets.face_presets import lfw, orl, vggface2
 from batchlab.data.datasets.folders import audio_folder, image_folder
@@ -11,8 +10,9 @@ from batchlab.data.datasets.retrieval_presets import cub, omniglot, sop
 from batchlab.data.datasets.speech_presets import speechocean762, voxceleb
 from batchlab.data.datasets.tables import table
 from batchlab.data.datasets.tensors import in_memory, tensor_file
-from batchlab.data.image.augment import ImageAugment
 from batchlab.data.loader import seed_worker
+from batchlab.data.modalities.audio.augment import AudioAugment
+from batchlab.data.modalities.image.augment import ImageAugment
 
 __all__ = [
     "AudioAugment",

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batchlab.data.cache.folder import cached
-from batchlab.data.encoded import KEY_BYTES, EncodedSource, Media, Packed, UnreadableError, unreadable
+from batchlab.data.encoded import KEY_BYTES, EncodedModality, EncodedSource, Packed, UnreadableError, unreadable
 from batchlab.data.source import spread_rows
 from batchlab.errors import UserError
 
@@ -57,9 +57,14 @@ class ContainerSource(EncodedSource):
     """`unpack` takes a record's bytes to the image's, or raises ValueError."""
 
     def __init__(
-        self, root: Path, paths: Sequence[Path], index: Index, kind: Media, unpack: Callable[[bytes], bytes] = bytes
+        self,
+        root: Path,
+        paths: Sequence[Path],
+        index: Index,
+        kind: EncodedModality,
+        unpack: Callable[[bytes], bytes] = bytes,
     ) -> None:
-        self.kind, self.roots, self._paths, self._index, self._unpack = kind, [root], paths, index, unpack
+        self.modality, self.roots, self._paths, self._index, self._unpack = kind, [root], paths, index, unpack
         self._causes = dict(zip(index.corrupt.tolist(), index.causes.tolist(), strict=True))
         self._stamps = np.array(list(map(_stamp, paths)), np.uint64)
 
@@ -109,8 +114,8 @@ class ContainerSource(EncodedSource):
 class BytesSource(EncodedSource):
     """The images of a file that has to be read whole. `places` has each one's number there."""
 
-    def __init__(self, path: Path, images: Sequence[bytes], places: np.ndarray, kind: Media) -> None:
-        self.kind, self.roots, self._images, self._places = kind, [path], images, places
+    def __init__(self, path: Path, images: Sequence[bytes], places: np.ndarray, kind: EncodedModality) -> None:
+        self.modality, self.roots, self._images, self._places = kind, [path], images, places
         digests = [hashlib.blake2b(image, digest_size=KEY_BYTES).digest() for image in images]
         self._keys = np.array(digests, f"S{KEY_BYTES}")
 

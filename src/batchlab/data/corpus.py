@@ -18,7 +18,7 @@ class NoDataError(UserError):
 
     def __init__(self, message: str, kind: Kind | None = None) -> None:
         super().__init__(message)
-        self.kind = kind
+        self.modality = kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Items:
 
     def with_variants(self) -> "Items":
         """What the sampler draws from: every item in each of its source's variants, which are classes of their own."""
-        variants = self.source.kind.variants
+        variants = self.source.modality.variants
         if list(variants) == [""]:
             return self
         classes, renumbered = encode([f"{name}{suffix}" for suffix in variants for name in self.classes.tolist()])

@@ -52,7 +52,7 @@ class Decoded(Protocol):
     spans: np.ndarray
 
 
-class Media(Kind):
+class EncodedModality(Kind):
     """A kind of data that is kept encoded."""
 
     suffixes: tuple[str, ...]
@@ -104,7 +104,7 @@ class EncodedSource(Source):
         roots: The folders or containers that it reads. They name its store in the cache.
     """
 
-    kind: Media
+    modality: EncodedModality
     roots: Sequence[Path]
     stored: Decoded | None = None
 
@@ -117,7 +117,7 @@ class EncodedSource(Source):
         """For each row, `KEY_BYTES` that change whenever its content may have."""
 
     def decode(self, row: int) -> np.ndarray:
-        return self.kind.decode(self.content(row))
+        return self.modality.decode(self.content(row))
 
     def decoded_size(self, row: int) -> int:
         """In bytes. An estimate will do."""
@@ -132,10 +132,10 @@ class EncodedSource(Source):
         return self
 
     def load(self, row: int) -> Any:
-        return self.kind.load(self, row % len(self))
+        return self.modality.load(self, row % len(self))
 
     def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor | Clips:
-        return self.kind.read(self, rows % len(self), rows // len(self), draws)
+        return self.modality.read(self, rows % len(self), rows // len(self), draws)
 
     def cached_bytes(self, row: int) -> np.ndarray | None:
         """Those of `decode(row)`, if the cache has them."""
@@ -143,8 +143,8 @@ class EncodedSource(Source):
             return None
         return self.stored.values[slice(*self.stored.spans[row])]
 
-    def read_as(self, kind: Media, stored: Decoded | None = None) -> "EncodedSource":
+    def read_as(self, kind: EncodedModality, stored: Decoded | None = None) -> "EncodedSource":
         """The same rows, prepared as `kind` says, and taken from the cache if it has them `stored`."""
         source = copy.copy(self)
-        source.kind, source.stored = kind, stored
+        source.modality, source.stored = kind, stored
         return source

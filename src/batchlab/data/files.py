@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from batchlab.data.encoded import KEY_BYTES, EncodedSource, Media
+from batchlab.data.encoded import KEY_BYTES, EncodedModality, EncodedSource
 from batchlab.data.listing import list_files, nfc
 from batchlab.data.source import spread_rows
 from batchlab.errors import first_few
@@ -26,8 +26,8 @@ STAMP = np.dtype([("key", f"S{KEY_BYTES}"), ("size", "<i8")])
 
 
 class FileSource(EncodedSource):
-    def __init__(self, files: Listing, kind: Media) -> None:
-        self.kind, self.roots = kind, [root for root, _ in files]
+    def __init__(self, files: Listing, kind: EncodedModality) -> None:
+        self.modality, self.roots = kind, [root for root, _ in files]
         self._root_ends = np.cumsum([len(names) for _, names in files], dtype=np.int64)
         # One array rather than a list of strings, whose reference counts would copy it into every worker.
         self._names = text_array([name for _, names in files if names for name in _encoded(names)])
@@ -89,7 +89,7 @@ class FileParts(FileSource):
 
     file_numbers: np.ndarray
 
-    def __init__(self, files: Listing, kind: Media, parts: np.ndarray) -> None:
+    def __init__(self, files: Listing, kind: EncodedModality, parts: np.ndarray) -> None:
         super().__init__(files, kind)
         self._parts = parts
         self.file_numbers = encode([f"{root}/{name}" for root, names in files for name in names])[1]
@@ -123,7 +123,7 @@ class FileParts(FileSource):
 
     def whole_files(self, rows: np.ndarray) -> tuple[FileSource, np.ndarray]:
         firsts = np.unique(self.file_numbers[rows], return_index=True)[1]
-        return FileSource(self.listing(), self.kind), rows[np.sort(firsts)]
+        return FileSource(self.listing(), self.modality), rows[np.sort(firsts)]
 
 
 def _stamps_below(root: Path, names: list[bytes]) -> Iterator[tuple[bytes, int]]:
@@ -144,7 +144,7 @@ def _encoded(names: Sequence[str]) -> list[bytes]:
     return os.fsencode("\0".join(names)).split(b"\0")
 
 
-def find_files(root: Path, kind: Media, pattern: str | None = None) -> list[str]:
+def find_files(root: Path, kind: EncodedModality, pattern: str | None = None) -> list[str]:
     """A file is passed over where it has been converted in place, or its item would count twice."""
     names = list_files(root, kind.suffixes + kind.unread_suffixes, pattern)
     unusual = kind.slow_suffixes + kind.unread_suffixes

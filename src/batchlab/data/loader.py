@@ -177,5 +177,5 @@ class _Reader(Dataset[Batch | UserError]):
             item = source.load(row)
             for transform in self._transforms:
                 item = transform(item)
-            tensors.append(source.kind.to_tensor(item))
+            tensors.append(source.modality.to_tensor(item))
         return source.collate(tensors, rows, draws)

@@ -79,7 +79,7 @@ class Kind(ABC):
 class Source(ABC):
     """Numbered rows of data. A user's transform goes between `load` and `kind.to_tensor`."""
 
-    kind: Kind
+    modality: Kind
     slow = True
     """Whether reading, without the cache, is work enough to be worth worker processes."""
     runs_user_code = False
@@ -109,10 +109,10 @@ class Source(ABC):
         return self.name(row)
 
     def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor | Clips:
-        return self.collate([self.kind.to_tensor(self.load(row)) for row in rows.tolist()], rows, draws)
+        return self.collate([self.modality.to_tensor(self.load(row)) for row in rows.tolist()], rows, draws)
 
     def collate(self, items: list[torch.Tensor], rows: np.ndarray, draws: np.ndarray | None) -> torch.Tensor | Clips:
-        return self.kind.collate(items, rows // len(self), draws)
+        return self.modality.collate(items, rows // len(self), draws)
 
     def transformed_to(self, item: torch.Tensor) -> "Source":
         """This source, given that `dataset.transform` makes such items of it. Only arrays can change their kind."""

@@ -57,7 +57,7 @@ class Splits:
 
     Args:
         shared_fingerprint: Where the validation part was drawn from the training data, one that all draws share.
-        own_kind: The dataset's, where `test` is not from it.
+        own_modality: The dataset's, where `test` is not from it.
         left_out_trials: The number of trials of its lists that are not scored.
         training: The digests of the training classes and items.
     """
@@ -70,14 +70,14 @@ class Splits:
     skipped: Mapping[str, str] = field(default_factory=dict)
     test_sets: Sequence[EvaluationSet] = ()
     shared_fingerprint: str | None = None
-    own_kind: Kind | None = None
+    own_modality: Kind | None = None
     left_out: Sequence[LeftOut] = ()
     left_out_trials: int = 0
     training: TrainingRecord = field(default_factory=TrainingRecord)
 
     @property
-    def kind(self) -> Kind:
-        return self.own_kind or self.test.source.kind
+    def modality(self) -> Kind:
+        return self.own_modality or self.test.source.modality
 
     @property
     def held_out(self) -> list[EvaluationSet]:
@@ -250,7 +250,7 @@ def _splits(table: Inventory, by: SplitKind, guarded: bool) -> Splits:
         fingerprint="",
         skipped=corpus.skipped,
         test_sets=test_sets,
-        own_kind=None if TEST in held_out else corpus.items.source.kind,
+        own_modality=None if TEST in held_out else corpus.items.source.modality,
         left_out=table.left_out,
         left_out_trials=lost,
         training=TrainingRecord(

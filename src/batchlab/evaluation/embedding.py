@@ -13,11 +13,11 @@ import torch
 from torch import nn
 
 from batchlab.compute.devices import Compute
-from batchlab.data.audio.decoding import is_silent
 from batchlab.data.augment import as_float
 from batchlab.data.corpus import EvaluationSet, Items
 from batchlab.data.encoded import EncodedSource
 from batchlab.data.loader import Loader
+from batchlab.data.modalities.audio.decoding import is_silent
 from batchlab.data.source import Clips
 from batchlab.errors import UserError, first_few
 from batchlab.evaluation.settings import EvaluationSettings
@@ -55,7 +55,7 @@ class Embedder:
             between: Called between batches, equally often on every rank.
             silent: Gets the place of each silent clip that this rank embeds.
         """
-        ranks, kind, size = self.compute.ranks, items.source.kind, self.settings.batch_size
+        ranks, kind, size = self.compute.ranks, items.source.modality, self.settings.batch_size
         ranks.share_buffers(self.model.eval())
         count, orientations = math.ceil(len(items) / size), kind.orientations if self.settings.all_orientations else ()
         flip = self.settings.flip or (isinstance(items, EvaluationSet) and items.flip)
@@ -118,7 +118,7 @@ def embedded_once(embed: Callable[[Items], torch.Tensor], sets: Iterable[Items])
         way: object
         keys, way = items.rows, (source, flip)
         if isinstance(source, EncodedSource):
-            keys, way = source.keys(items.rows), (source.kind, flip)
+            keys, way = source.keys(items.rows), (source.modality, flip)
         missing, pieces = np.ones(len(items), bool), []
         for known, embeddings in ((known, embeddings) for other, known, embeddings in earlier if other == way):
             order = known.argsort()

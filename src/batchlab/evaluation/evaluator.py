@@ -203,7 +203,7 @@ class Evaluator:
             "classes": len(self.items.classes),
             "score": "cosine",
         }
-        if self.items.source.kind.name == "audio" and not settings.crops:
+        if self.items.source.modality.name == "audio" and not settings.crops:
             description |= {"clips": "whole"}
         if settings.crops:
             description |= {"score": "minus the mean distance", "crops": settings.crops}

@@ -15,7 +15,7 @@ from batchlab.builders.lineage import record_of_run
 from batchlab.config.validate import Config
 from batchlab.data.corpus import TEST, TRAIN, Corpus, Items
 from batchlab.data.files import FileSource
-from batchlab.data.image.alignment import FaceCrops
+from batchlab.data.modalities.image.alignment import FaceCrops
 from batchlab.data.source import spread_rows
 from batchlab.data.splits import Splits, split_for_testing
 from batchlab.errors import UserError, first_few, one_of
@@ -161,7 +161,7 @@ def _all_for_testing(run: LoadedRun, config: Config, corpus: Corpus) -> Splits:
     if not (used := (parts == TEST) | ((parts == TRAIN) & needs_train)).all():
         corpus = corpus.subset(used)
     for items in corpus.sets:
-        if isinstance(items.source, FileSource) and not isinstance(items.source.kind, FaceCrops):
+        if isinstance(items.source, FileSource) and not isinstance(items.source.modality, FaceCrops):
             card.inputs.check_are_aligned(items.source, items.rows[list(spread_rows(len(items)))])
     corpus, contents = read_contents(config, corpus)
     with qualify_errors("dataset", asdict(config.data)):

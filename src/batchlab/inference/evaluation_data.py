@@ -12,7 +12,7 @@ from batchlab.builders.corpus import choice_for
 from batchlab.config.compose import as_written, choices_of, common_defaults, compose, plain_values
 from batchlab.config.overrides import explain_override_errors, parsed, with_values
 from batchlab.config.validate import Config
-from batchlab.data.image.framing import Framing
+from batchlab.data.modalities.image.framing import Framing
 from batchlab.errors import UserError
 from batchlab.inference.card import ModelCard
 from batchlab.runs.identity import TEST_SET_KEYS, flatten, is_location

@@ -10,23 +10,23 @@ import numpy as np
 import torch
 from PIL import Image
 
-from batchlab.data.arrays import CHANNELS, SCALAR, DatasetSource, item_tensor
-from batchlab.data.audio.clips import ClipSource
-from batchlab.data.audio.decoding import quantised
-from batchlab.data.audio.kind import Audio
-from batchlab.data.audio.spans import Clip, Span
 from batchlab.data.datasets.faces import with_alignment
 from batchlab.data.datasets.lists import all_listed
-from batchlab.data.encoded import Media
+from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import FileSource, find_files
 from batchlab.data.formats.archives import data_folder, is_archive
 from batchlab.data.formats.entry import ListOptions
 from batchlab.data.formats.kaldi import is_kaldi
-from batchlab.data.image.alignment import AlignedFaces, first_photo
-from batchlab.data.image.decoding import as_image
-from batchlab.data.image.detector import Detector
-from batchlab.data.image.framing import Framing
-from batchlab.data.image.kind import Images
+from batchlab.data.modalities.arrays import CHANNELS, SCALAR, DatasetSource, item_tensor
+from batchlab.data.modalities.audio.clips import ClipSource
+from batchlab.data.modalities.audio.decoding import quantised
+from batchlab.data.modalities.audio.modality import Audio
+from batchlab.data.modalities.audio.spans import Clip, Span
+from batchlab.data.modalities.image.alignment import AlignedFaces, first_photo
+from batchlab.data.modalities.image.decoding import as_image
+from batchlab.data.modalities.image.detector import Detector
+from batchlab.data.modalities.image.framing import Framing
+from batchlab.data.modalities.image.modality import Images
 from batchlab.data.source import Kind, Source
 from batchlab.errors import UserError, whole_number
 from batchlab.system.tensors import read_tensors
@@ -103,7 +103,7 @@ class Inputs:
         return replace(self, channel=None if channel is None else whole_number("channel", channel, 0))
 
     @property
-    def media(self) -> Media | None:
+    def media(self) -> EncodedModality | None:
         """None for a model of arrays."""
         if self.framing is not None:
             images = Images(Framing(**self.framing), self.shape[0])
@@ -217,7 +217,7 @@ def arrays_in(path: Path) -> Mapping[str, Any]:
 
 
 class _FilesOrPictures(FileSource):
-    def __init__(self, contents: list[Any], kind: Media) -> None:
+    def __init__(self, contents: list[Any], kind: EncodedModality) -> None:
         super().__init__([(Path(), [str(content) if isinstance(content, Path) else "" for content in contents])], kind)
         self._contents = contents
 
@@ -226,7 +226,7 @@ class _FilesOrPictures(FileSource):
 
 
 class _ClipsOrWaves(ClipSource):
-    def __init__(self, contents: list[Any], kind: Media, channel: int | None) -> None:
+    def __init__(self, contents: list[Any], kind: EncodedModality, channel: int | None) -> None:
         clips = [Clip(content, Span()) if isinstance(content, Path) else content for content in contents]
         names = [str(clip.path) if isinstance(clip, Clip) else "" for clip in clips]
         spans = [clip.span.on(channel) if isinstance(clip, Clip) else Span() for clip in clips]

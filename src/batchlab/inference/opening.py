@@ -10,9 +10,9 @@ from batchlab.builders.data import split_as_configured
 from batchlab.builders.lineage import inherited_by
 from batchlab.config.trust import foreign_targets, require_trust, working_in
 from batchlab.config.validate import Config
-from batchlab.data.arrays import item_tensor
 from batchlab.data.corpus import Corpus
 from batchlab.data.encoded import EncodedSource
+from batchlab.data.modalities.arrays import item_tensor
 from batchlab.data.source import Source, spread_rows
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
@@ -51,7 +51,7 @@ def open_data(run: LoadedRun, asked: EvaluationData, data: Any) -> Opened:
 def _as_in_the_run(source: Source, card: ModelCard) -> Source:
     inputs, media = card.inputs, card.inputs.media
     if isinstance(source, EncodedSource):
-        if media is not None and source.kind.name == media.name:
+        if media is not None and source.modality.name == media.name:
             return source.read_as(media)
     elif media is None and (inputs.transform or list(item_tensor(source.load(0)).shape) == inputs.shape):
         inputs.check_scale(item_tensor(source.load(row)) for row in spread_rows(len(source)))

@@ -18,7 +18,7 @@ LONGEST_SIDE, SECONDS = 224, 4
 
 def previews(loader: Loader, items: Items) -> list[Preview]:
     """None for vectors."""
-    if (kind := items.source.kind.name) == "vectors":
+    if (kind := items.source.modality.name) == "vectors":
         return []
     batches = (batch.inputs for batch in replace(loader, workers=0).in_order(items, 1))
     if kind == "audio":

@@ -86,7 +86,7 @@ def _model_card(
     values = job.request.environment.conceal(values)
     return ModelCard(
         model=values["model"],
-        inputs=Inputs.of(data.kind, data.example[0], values["dataset"]["transform"]),
+        inputs=Inputs.of(data.modality, data.example[0], values["dataset"]["transform"]),
         evaluation=config.evaluation,
         classes=train.classes.tolist() if train and classifies else [],
         classifies=classifies,
@@ -111,7 +111,7 @@ def _save_mistakes(evaluator: Evaluator, measured: Measured, data: Data, record:
         for name, pairs in zip(("impostor", "target"), mistakes, strict=True)
     }
     record.write_mistakes(lists)
-    if data.kind.name == "images":
+    if data.modality.name == "images":
         shown = verifier.items_of_sides[[side for pairs in mistakes for pair in pairs for side in pair[:2]]]
         pictures = next(data.loader.in_order(items.subset(shown), len(shown))).inputs.permute(0, 2, 3, 1).numpy()
         write_atomically(

@@ -50,7 +50,7 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
     if job.checkpoint is None:
         setup["initial_weights"] = weights_digest(evaluation.embed.model)
     if trainer is not None:
-        setup["variants"] = list(data.kind.variants)
+        setup["variants"] = list(data.modality.variants)
         steps = min(trainer.steps, DIAGNOSED_STEPS)
         setup["diagnostics"] = diagnose(trainer.state.sampler, trainer.items.labels, steps, trainer.items.recordings)
         _note_self_pairs(config, setup["diagnostics"]["self_pairs"])

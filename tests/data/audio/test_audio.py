@@ -9,9 +9,9 @@ import torch
 from scipy.io import wavfile
 
 from batchlab.data import audio_folder
-from batchlab.data.audio.decoding import read_audio, read_segment
 from batchlab.data.cache.decoding import decode_once
 from batchlab.data.loader import Loader
+from batchlab.data.modalities.audio.decoding import read_audio, read_segment
 
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
 FORMS = [

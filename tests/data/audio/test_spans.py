@@ -11,10 +11,10 @@ import soundfile
 import batchlab
 from batchlab.cli import main
 from batchlab.data import audio_folder, table
-from batchlab.data.audio import spans
-from batchlab.data.audio.decoding import read_audio, read_spans
-from batchlab.data.audio.spans import Span
 from batchlab.data.cache.decoding import decode_once
+from batchlab.data.modalities.audio import spans
+from batchlab.data.modalities.audio.decoding import read_audio, read_spans
+from batchlab.data.modalities.audio.spans import Span
 from batchlab.errors import UserError
 from tests.support import losses
 
@@ -38,7 +38,7 @@ def decoded(corpus):
     ],
 )
 def test_a_span_has_the_very_samples_of_a_file_that_was_cut_there(tmp_path, monkeypatch, name, rate, options):
-    monkeypatch.setattr("batchlab.data.audio.containers.BLOCK", 5000)
+    monkeypatch.setattr("batchlab.data.modalities.audio.containers.BLOCK", 5000)
     soundfile.write(tmp_path / name, NOISE, rate, **options)
     whole = np.concatenate([block for block, _ in spans.read_blocks(tmp_path / name)])
     wanted = {

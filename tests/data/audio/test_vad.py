@@ -7,7 +7,7 @@ import soundfile
 import torch
 
 import batchlab
-from batchlab.data.audio.vad import speech_in
+from batchlab.data.modalities.audio.vad import speech_in
 from batchlab.errors import UserError
 from tests.support import losses
 

@@ -198,7 +198,7 @@ def test_a_large_jpeg_that_is_decoded_at_a_smaller_scale_looks_the_same(tmp_path
     turned[0x0112] = 6
     Image.linear_gradient("L").resize((900, 500)).save(tmp_path / "data/a/1.jpg", exif=turned)
     source = image_folder(tmp_path / "data", image_size=[100, 30]).items.source
-    assert (source.read(np.arange(1))[0].float() - source.kind.to_tensor(source.load(0))).abs().max() <= 2
+    assert (source.read(np.arange(1))[0].float() - source.modality.to_tensor(source.load(0))).abs().max() <= 2
 
 
 @pytest.mark.slow

@@ -12,8 +12,8 @@ import batchlab
 from batchlab import UserError
 from batchlab.cli import main
 from batchlab.data.datasets import faces
-from batchlab.data.image.alignment import LANDMARKS, aligned, landmarks_in
-from batchlab.data.image.detector import Detector
+from batchlab.data.modalities.image.alignment import LANDMARKS, aligned, landmarks_in
+from batchlab.data.modalities.image.detector import Detector
 
 
 @pytest.mark.parametrize(("scale", "degrees"), [(1, 0), (0.8, 20), (1.3, -35), (4, 10)])

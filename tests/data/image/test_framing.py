@@ -4,8 +4,8 @@ import torch
 from PIL import Image
 
 from batchlab.data import image_folder
-from batchlab.data.image.framing import INK_DEVIATIONS
 from batchlab.data.loader import Loader
+from batchlab.data.modalities.image.framing import INK_DEVIATIONS
 
 NOISE = np.random.default_rng(0).integers(256, size=(12, 12, 3), dtype=np.uint8)
 LOADERS = pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_training_crops_lie_anywhere_and_scoring_takes_the_centre(items, loader)
 def test_zoom_keeps_the_middle_and_has_a_cache_of_its_own(items):
     zoomed, whole = (items(image_size=6, zoom=zoom).source for zoom in (2, 1))
     assert torch.equal(zoomed.read(np.array([0]))[0].permute(1, 2, 0), torch.from_numpy(NOISE[3:9, 3:9]))
-    assert zoomed.kind.recipe != whole.kind.recipe
+    assert zoomed.modality.recipe != whole.modality.recipe
 
 
 def test_a_drawing_looks_the_same_wherever_and_however_large_it_was_drawn(tmp_path):

@@ -5,9 +5,9 @@ import torch
 from PIL import Image, ImageOps
 
 from batchlab.data.files import FileSource
-from batchlab.data.image.decoding import IMAGE_SUFFIXES, as_shown, open_image
-from batchlab.data.image.framing import Framing
-from batchlab.data.image.kind import Images
+from batchlab.data.modalities.image.decoding import IMAGE_SUFFIXES, as_shown, open_image
+from batchlab.data.modalities.image.framing import Framing
+from batchlab.data.modalities.image.modality import Images
 
 
 def read(path, size=8, channels=3):
@@ -111,15 +111,15 @@ def test_a_large_picture_is_converted_in_strips_to_the_same_and_a_huge_one_reduc
     deep = {"I;16": values[..., 0].astype(np.uint16) * 257, "F": values[..., 0] * np.float32(3)}
     image = Image.fromarray(deep[mode]) if mode in deep else Image.fromarray(values).convert(mode)
     whole = as_shown(image, "RGB")
-    monkeypatch.setattr("batchlab.data.image.decoding.STRIP_PIXELS", 300)
+    monkeypatch.setattr("batchlab.data.modalities.image.decoding.STRIP_PIXELS", 300)
     assert np.array_equal(as_shown(image, "RGB", smallest=3), whole)
-    monkeypatch.setattr("batchlab.data.image.decoding.HUGE_PIXELS", 300)
+    monkeypatch.setattr("batchlab.data.modalities.image.decoding.HUGE_PIXELS", 300)
     assert np.array_equal(as_shown(image, "RGB", smallest=3), whole.reduce(3))
 
 
 def test_a_long_thin_drawing_is_framed_as_it_would_be_at_full_size(monkeypatch):
     kind, strip = Images(Framing(16, fit_ink=True), 1), Image.new("L", (901, 61), "black")
     exact = kind.decode(strip).astype(int)
-    monkeypatch.setattr("batchlab.data.image.framing.LARGEST_SQUARE", 256)
+    monkeypatch.setattr("batchlab.data.modalities.image.framing.LARGEST_SQUARE", 256)
     assert max(kind.framing.around_ink(strip).size) <= 256
     assert np.abs(kind.decode(strip) - exact).max() < 16

@@ -45,11 +45,13 @@ def check_files(source: EncodedSource, rows: np.ndarray, workers: int) -> Checke
     """The cache remembers a readable file until it changes. The others are tried again, as a fault may pass."""
     faults: dict[int, str] = {}
     undecoded = np.ones(len(source), bool) if source.stored is None else source.stored.spans[:, 0] < 0
-    store = store_of(source, "checked", f"{source.kind.recipe} {CHECK_FORMAT}")
-    by_row = np.zeros(len(source), [("exact", "<u8"), ("perceptual", "<f2", (source.kind.hash_length,))])
+    store = store_of(source, "checked", f"{source.modality.recipe} {CHECK_FORMAT}")
+    by_row = np.zeros(len(source), [("exact", "<u8"), ("perceptual", "<f2", (source.modality.hash_length,))])
     found = _remembered(store, source, rows, _digests, by_row.itemsize, workers, faults, undecoded, "Checking")
     by_row[rows] = found.view(by_row.dtype)
-    return Checked(source, Digests(by_row["exact"], by_row["perceptual"] if source.kind.hash_length else None), faults)
+    return Checked(
+        source, Digests(by_row["exact"], by_row["perceptual"] if source.modality.hash_length else None), faults
+    )
 
 
 def content_digests(source: EncodedSource, rows: np.ndarray, workers: int) -> np.ndarray:
@@ -88,7 +90,7 @@ def _remembered(
 
 
 def _digests(source: EncodedSource, row: int) -> bytes:
-    kind, decoded = source.kind, source.decode(row) if (cached := source.cached_bytes(row)) is None else cached
+    kind, decoded = source.modality, source.decode(row) if (cached := source.cached_bytes(row)) is None else cached
     return (SILENT.astype("<u8").tobytes() if kind.is_silent(decoded) else digest_of(decoded)) + kind.perceptual_hash(
         decoded
     )

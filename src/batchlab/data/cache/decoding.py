@@ -27,7 +27,7 @@ def decode_once(source: EncodedSource, rows: np.ndarray, cap_gb: float, workers:
     Only files that are new or changed are decoded, and unreadable ones are left to `check_files`. Stores that were
     used longest ago are deleted to make room.
     """
-    whole = source.kind.decoded_bytes(source, rows)
+    whole = source.modality.decoded_bytes(source, rows)
     if whole > cap_gb * 1e9:
         log.info(
             f"Decoded, the data takes {whole / 1e9:.3g} GB, more than loader.cache_gb={cap_gb:g}, "
@@ -39,7 +39,7 @@ def decode_once(source: EncodedSource, rows: np.ndarray, cap_gb: float, workers:
         with waited_for(store):
             spans = store.spans(keys)
             if (missing := spans[:, 0] < 0).any():
-                if not make_room(source, source.kind.decoded_bytes(source, rows[missing]), cap_gb):
+                if not make_room(source, source.modality.decoded_bytes(source, rows[missing]), cap_gb):
                     # What it holds of files that have changed since may be all that is in the way.
                     if not (store.remove() and make_room(source, whole, cap_gb)):
                         raise OSError(f"no room for {whole / 1e9:.3g} GB on the disk, or in loader.cache_gb={cap_gb:g}")
@@ -49,7 +49,7 @@ def decode_once(source: EncodedSource, rows: np.ndarray, cap_gb: float, workers:
                 spans = store.spans(keys)
             by_row = np.full((len(source), 2), -1, np.int64)
             by_row[rows] = spans
-            return source.read_as(source.kind, store.open(by_row)) if spans.max() > 0 else source
+            return source.read_as(source.modality, store.open(by_row)) if spans.max() > 0 else source
     except OSError as error:
         warnings.warn(
             f"The cache can't be used ({error.strerror or error}), so each file is decoded "

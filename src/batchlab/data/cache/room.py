@@ -23,7 +23,7 @@ SPARE_DISK_BYTES = 10**9
 
 def store_of(source: EncodedSource, purpose: str, recipe: str | None = None) -> Store:
     """`recipe` is all that its arrays depend on but the files. By default it is that of their decoding."""
-    name = ascii((CACHE_FORMAT, recipe or source.kind.recipe, list(map(str, source.roots))))
+    name = ascii((CACHE_FORMAT, recipe or source.modality.recipe, list(map(str, source.roots))))
     return Store(cache_folder() / purpose / hashlib.sha256(name.encode()).hexdigest()[:NAME_LENGTH])
 
 

@@ -11,9 +11,9 @@ from batchlab.data.datasets.layout import Layout
 from batchlab.data.formats.archives import find_published
 from batchlab.data.formats.lfw_lists import read_people
 from batchlab.data.formats.text import find_delimiter, read_text, rows_of
-from batchlab.data.image.framing import Framing, ImageSize
-from batchlab.data.image.kind import Images
 from batchlab.data.listing import existing_folder, locate
+from batchlab.data.modalities.image.framing import Framing, ImageSize
+from batchlab.data.modalities.image.modality import Images
 from batchlab.errors import UserError, first_few
 
 ORL_URL = "https://www.cl.cam.ac.uk/Research/DTG/attarchive/pub/data/att_faces.zip"
@@ -34,12 +34,12 @@ def orl(root: str | Path | None = None, image_size: ImageSize = (56, 46)) -> Cor
     if first is None:
         raise UserError(f"root={root} holds neither the folders s1 to s40 nor their zip. {way_out}")
 
-    folder, media = first.parent, Images(Framing(image_size), channels=1)
-    files, names = {}, Layout(media, "s*/*", 1).labelled(folder)
+    folder, modality = first.parent, Images(Framing(image_size), channels=1)
+    files, names = {}, Layout(modality, "s*/*", 1).labelled(folder)
     for part, subjects in ((TRAIN, range(1, 21)), (TEST, range(21, 41))):
         wanted = tuple(f"s{subject}/" for subject in subjects)
         files[part] = folder, [name for name in names if name.startswith(wanted)]
-    return corpus_of(files, by_folders(1), media, conventional=True)
+    return corpus_of(files, by_folders(1), modality, conventional=True)
 
 
 def lfw(
@@ -71,8 +71,8 @@ def lfw(
     trials = Path(trials).expanduser() if trials else _list_in(places, "pairsDevTest.txt", "trials")
     people = Path(people).expanduser() if people else _list_in([*places, trials.parent], "peopleDevTrain.txt", "people")
 
-    media = Images(Framing(image_size, zoom), channels=3)
-    names, trained = Layout(media, class_depth=1).labelled(folder), read_people(people, encoding)
+    modality = Images(Framing(image_size, zoom), channels=3)
+    names, trained = Layout(modality, class_depth=1).labelled(folder), read_people(people, encoding)
     if missing := trained - {name.partition("/")[0] for name in names}:
         raise UserError(
             f"{len(missing):,} of the {len(trained):,} people of {people} have no photo in {folder}: "
@@ -80,7 +80,7 @@ def lfw(
         )
     files = {TRAIN: (folder, [name for name in names if name.partition("/")[0] in trained]), TEST: (folder, names)}
     lists = {TEST: trials} | ({VALIDATION: validation} if validation else {})
-    return corpus_of(files, by_folders(1), media, lists=lists, encoding=encoding)
+    return corpus_of(files, by_folders(1), modality, lists=lists, encoding=encoding)
 
 
 def vggface2(

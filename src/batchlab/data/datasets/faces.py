@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from batchlab.data.formats.archives import download
-from batchlab.data.image.alignment import AlignedFaces
-from batchlab.data.image.detector import Detector
-from batchlab.data.image.kind import Images
+from batchlab.data.modalities.image.alignment import AlignedFaces
+from batchlab.data.modalities.image.detector import Detector
+from batchlab.data.modalities.image.modality import Images
 from batchlab.data.source import Kind
 from batchlab.errors import UserError
 

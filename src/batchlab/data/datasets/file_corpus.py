@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from batchlab.data.audio.clips import ClipSource
-from batchlab.data.audio.spans import Span
 from batchlab.data.corpus import TEST, Corpus, Items, Trials
 from batchlab.data.datasets.labelling import Labeller
-from batchlab.data.encoded import Media
+from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import FileSource, Listing
 from batchlab.data.formats.enrollment import enrolled, unused
 from batchlab.data.formats.entry import Cut
 from batchlab.data.formats.paths import warn_of_loose_matches
 from batchlab.data.formats.superclasses import read_superclasses
 from batchlab.data.formats.trials import match_files, one_file_each, read_trials, with_another_suffix
-from batchlab.data.image.boxes import Box, BoxSource
 from batchlab.data.listing import nfc
+from batchlab.data.modalities.audio.clips import ClipSource
+from batchlab.data.modalities.audio.spans import Span
+from batchlab.data.modalities.image.boxes import Box, BoxSource
 from batchlab.errors import UserError, first_few
 from batchlab.labels import encode
 
@@ -34,7 +34,7 @@ Lists = Mapping[int, str | Path]
 def corpus_of(
     files: Files,
     labeller: Labeller,
-    media: Media,
+    modality: EncodedModality,
     superclasses: str | Path | None = None,
     lists: Lists | None = None,
     conventional: bool = False,
@@ -68,13 +68,13 @@ def corpus_of(
         own_names = encode([(recording or "").removeprefix(f"{label}/") for label, _, recording in distinct])[1]
         own_names = np.where([bool(recording) for _, _, recording in distinct], own_names, -1)[places]
 
-    source = source_of(list(files.values()), media, cuts or {})
+    source = source_of(list(files.values()), modality, cuts or {})
     items = Items(source, np.arange(len(names)), labels, classes, parents, recordings)
     parts = np.repeat(list(files), [len(names) for _, names in files.values()])
     return Corpus(items, parts, conventional, trials, recording_names=own_names)
 
 
-def source_of(items: Listing, kind: Media, cuts: Mapping[tuple[Path, str], Cut]) -> FileSource:
+def source_of(items: Listing, kind: EncodedModality, cuts: Mapping[tuple[Path, str], Cut]) -> FileSource:
     """An item that is cut from a file is named by that file and the cut's suffix."""
     if not cuts:
         return FileSource(items, kind)

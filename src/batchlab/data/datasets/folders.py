@@ -6,18 +6,18 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
-from batchlab.data.audio.kind import Audio
 from batchlab.data.corpus import PART_NAMES, TEST, TRAIN, VALIDATION, Corpus, NoDataError
 from batchlab.data.datasets.file_corpus import Files, Lists, corpus_of
 from batchlab.data.datasets.labelling import Tags
 from batchlab.data.datasets.layout import Depth, Layout, check_has_no_gallery
 from batchlab.data.datasets.reid import ReidPart, reid_parts, with_roles
-from batchlab.data.encoded import Media
+from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import find_files
 from batchlab.data.formats.archives import data_folder, is_archive
-from batchlab.data.image.framing import Framing, ImageSize
-from batchlab.data.image.kind import Images
 from batchlab.data.listing import contents_of, holds_any
+from batchlab.data.modalities.audio.modality import Audio
+from batchlab.data.modalities.image.framing import Framing, ImageSize
+from batchlab.data.modalities.image.modality import Images
 from batchlab.errors import UserError, first_few
 
 log = logging.getLogger(__name__)
@@ -63,8 +63,8 @@ def image_folder(
         encoding: That of the lists. By default UTF-8, UTF-16 and Windows-1252 are told apart.
         enrollment: A list of the items of each model that the trials name.
     """
-    media = Images(Framing(image_size, zoom, crop_size, rotations, flips, fit_ink), channels)
-    layout = Layout(media, pattern, class_depth, label_regex)
+    modality = Images(Framing(image_size, zoom, crop_size, rotations, flips, fit_ink), channels)
+    layout = Layout(modality, pattern, class_depth, label_regex)
     return _folders(layout, root, test_root, validation, trials, superclasses, encoding, enrollment)
 
 
@@ -88,8 +88,8 @@ def audio_folder(
         crop_frames: The length of a training crop, in frames of 10 ms.
         speeds: Each one makes a new training class of every speaker.
     """
-    media = Audio(crop_frames, speeds)
-    layout = Layout(media, pattern, class_depth, label_regex)
+    modality = Audio(crop_frames, speeds)
+    layout = Layout(modality, pattern, class_depth, label_regex)
     return _folders(layout, root, test_root, validation, trials, superclasses, encoding, enrollment)
 
 
@@ -107,7 +107,10 @@ def held_out(
 def files_in(folders: dict[int, Path], layout: Layout, lists: Lists) -> Files:
     """A trial list needs no classes, so its folder may have any shape."""
     return {
-        part: (folder, find_files(folder, layout.media, layout.pattern) if part in lists else layout.labelled(folder))
+        part: (
+            folder,
+            find_files(folder, layout.modality, layout.pattern) if part in lists else layout.labelled(folder),
+        )
         for part, folder in sorted(folders.items())
     }
 
@@ -124,7 +127,7 @@ def _folders(
 ) -> Corpus:
     if root is None and test_root is None:
         raise NoDataError(
-            "No data is named. Set root=FOLDER, to a folder with a subfolder for each class.", layout.media
+            "No data is named. Set root=FOLDER, to a folder with a subfolder for each class.", layout.modality
         )
     folders, lists = held_out(test_root, validation, trials)
     reid: dict[int, ReidPart] = {}
@@ -135,7 +138,7 @@ def _folders(
         if found := reid_parts(folders[part], layout):
             reid[part] = found[TEST]
             del folders[part]
-        elif inner := _parts_in(folders[part], layout.media):
+        elif inner := _parts_in(folders[part], layout.modality):
             if part not in inner:
                 raise UserError(
                     f"{folder} holds {first_few(path.name for path in inner.values())}, which are splits and not "
@@ -147,7 +150,7 @@ def _folders(
         if found := reid_parts(home, layout):
             reid = {part: own for part, own in found.items() if part not in (*folders, *lists)} | reid
         else:
-            if inner := _parts_in(home, layout.media):
+            if inner := _parts_in(home, layout.modality):
                 log.info(f"{first_few(path.name for path in inner.values())} in {home} are taken for the splits.")
             folders = {part: own for part, own in (inner or {TRAIN: home}).items() if part not in reid} | folders
     _check_apart([*folders.values(), *(folder for own in reid.values() for folder in own.folders)])
@@ -158,19 +161,19 @@ def _folders(
         return labellers.get(home, usual)(home, name)
 
     corpus = corpus_of(
-        files, tags if reid else usual, layout.media, superclasses, lists, encoding=encoding, enrollment=enrollment
+        files, tags if reid else usual, layout.modality, superclasses, lists, encoding=encoding, enrollment=enrollment
     )
     return with_roles(corpus, reid.values()) if reid else corpus
 
 
-def _parts_in(root: Path, media: Media) -> dict[int, Path]:
+def _parts_in(root: Path, modality: EncodedModality) -> dict[int, Path]:
     """Its folders with the names of splits. One such among other folders is a class: a train is also a vehicle."""
     names = sorted(contents_of(root)[0])
     check_has_no_gallery(root, names)
     parts = {PART_NAMES[name.lower()]: root / name for name in names if name.lower() in PART_NAMES}
-    others = (name for name in names if root / name not in parts.values() and holds_any(root / name, media.suffixes))
+    others = (name for name in names if root / name not in parts.values() and holds_any(root / name, modality.suffixes))
     if not parts or (other := next(others, None)) is None:
-        return {part: folder for part, folder in sorted(parts.items()) if holds_any(folder, media.suffixes)}
+        return {part: folder for part, folder in sorted(parts.items()) if holds_any(folder, modality.suffixes)}
     # People are called Val and Dev, too.
     if TRAIN not in parts or len(parts) == 1:
         return {}

@@ -11,8 +11,8 @@ from batchlab.data.corpus import TRAIN, Corpus
 from batchlab.data.datasets.file_corpus import corpus_of
 from batchlab.data.datasets.labelling import by_folders
 from batchlab.data.datasets.layout import Layout
-from batchlab.data.image.framing import Framing, ImageSize
-from batchlab.data.image.kind import Images
+from batchlab.data.modalities.image.framing import Framing, ImageSize
+from batchlab.data.modalities.image.modality import Images
 from batchlab.seeding import Purpose, stream
 
 log = logging.getLogger(__name__)
@@ -27,8 +27,8 @@ SIDE, OVERSAMPLING = 28, 3
 def synthetic_glyphs(image_size: ImageSize = SIDE) -> Corpus:
     """`script/character/image.png`, drawn into the cache on first use. Class sizes have a long tail."""
     root = cached(f"glyphs-{VERSION}", draw_glyphs)
-    media = Images(Framing(image_size), channels=1)
-    return corpus_of({TRAIN: (root, Layout(media, class_depth=2).labelled(root))}, by_folders(2), media)
+    modality = Images(Framing(image_size), channels=1)
+    return corpus_of({TRAIN: (root, Layout(modality, class_depth=2).labelled(root))}, by_folders(2), modality)
 
 
 def draw_glyphs(root: Path) -> None:

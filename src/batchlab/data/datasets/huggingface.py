@@ -12,14 +12,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from batchlab.data.audio.kind import Audio
 from batchlab.data.corpus import PART_NAMES, Corpus
 from batchlab.data.datasets.tensors import in_memory
-from batchlab.data.encoded import KEY_BYTES, EncodedSource, Media, Packed, unreadable
+from batchlab.data.encoded import KEY_BYTES, EncodedModality, EncodedSource, Packed, unreadable
 from batchlab.data.formats.table_rows import HEADERS
 from batchlab.data.formats.text import heading
-from batchlab.data.image.framing import Framing, ImageSize
-from batchlab.data.image.kind import Images
+from batchlab.data.modalities.audio.modality import Audio
+from batchlab.data.modalities.image.framing import Framing, ImageSize
+from batchlab.data.modalities.image.modality import Images
 from batchlab.errors import UserError, first_few, first_line, install_hint
 from batchlab.labels import JUNK
 
@@ -69,8 +69,8 @@ def huggingface(
             raise UserError(f"The rows of column={column} differ in length, or some are missing. Make them equal.")
     else:
         is_audio = kinds[column] == "audio"
-        media = Audio(crop_frames, speeds) if is_audio else Images(Framing(image_size, zoom, crop_size), channels)
-        x = ColumnSource(table, column, media)
+        modality = Audio(crop_frames, speeds) if is_audio else Images(Framing(image_size, zoom, crop_size), channels)
+        x = ColumnSource(table, column, modality)
     return replace(in_memory(x, *labels), parts=parts)
 
 
@@ -83,8 +83,8 @@ def is_huggingface(data: object) -> bool:
 class ColumnSource(EncodedSource):
     """A row holds the bytes of a file, or its path. They are decoded as batchlab decodes any file."""
 
-    def __init__(self, table: Any, column: str, kind: Media) -> None:
-        self.kind, self._column = kind, column
+    def __init__(self, table: Any, column: str, kind: EncodedModality) -> None:
+        self.modality, self._column = kind, column
         self._table = table.select_columns(column).with_format("arrow")
         self.roots = [Path("huggingface", self.fingerprint(np.arange(len(table))).hex())]
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 from batchlab.data.corpus import PART_NAMES
 from batchlab.data.datasets.labelling import REGEX_EXAMPLE, Labeller, are_splits, by_folders, by_regex
-from batchlab.data.encoded import Media
+from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import find_files
 from batchlab.data.listing import contents_of, lone_folder
 from batchlab.errors import UserError, first_few, whole_number
@@ -20,7 +20,7 @@ ROLE_FOLDER = re.compile(r"(?i)(image_|test_)?(query|queries|probes?|gallery)|bo
 
 @dataclass(frozen=True)
 class Layout:
-    media: Media
+    modality: EncodedModality
     pattern: str | None = None
     class_depth: Depth = "auto"
     label_regex: str | None = None
@@ -39,7 +39,9 @@ class Layout:
 
     def unwrapped(self, root: Path) -> Path:
         """Inside any lone folder around the classes, such as unpacking leaves, unless an option counts the levels."""
-        while self.class_depth == "auto" and self.pattern is None and (inner := lone_folder(root, self.media.suffixes)):
+        while (
+            self.class_depth == "auto" and self.pattern is None and (inner := lone_folder(root, self.modality.suffixes))
+        ):
             if inner.name.lower() in PART_NAMES or not contents_of(inner)[0]:
                 break
             root = inner
@@ -47,13 +49,13 @@ class Layout:
 
     def labelled(self, root: Path) -> list[str]:
         """The files that have a class."""
-        names, noun = find_files(root, self.media, self.pattern), self.media.noun
+        names, noun = find_files(root, self.modality, self.pattern), self.modality.noun
         if not names and self.pattern is not None:
             raise UserError(f"No {noun} in {root} matches pattern={self.pattern}. Try pattern=null for all of them.")
         if not names:
-            other = "audio_folder for audio" if self.media.name == "images" else "folder for images"
+            other = "audio_folder for audio" if self.modality.name == "images" else "folder for images"
             raise UserError(
-                f"{root} holds no {noun}s. Put files such as class/name.{self.media.usual_suffix} there, "
+                f"{root} holds no {noun}s. Put files such as class/name.{self.modality.usual_suffix} there, "
                 f"or use dataset={other}."
             )
         if self.label_regex is None:
@@ -68,7 +70,7 @@ class Layout:
 
     def _in_class_folders(self, root: Path, names: list[str]) -> list[str]:
         depths = [name.count("/") for name in names]
-        noun, deepest = self.media.noun, names[depths.index(max(depths))]
+        noun, deepest = self.modality.noun, names[depths.index(max(depths))]
         if "/" not in deepest:
             raise UserError(
                 f"The {noun}s of {root} are in no class folders: {first_few(names)}. Give each class a subfolder, or "

@@ -21,10 +21,10 @@ from batchlab.data.formats.paths import warn_of_loose_matches
 from batchlab.data.formats.pickled_pairs import read_pickled_pairs
 from batchlab.data.formats.templates import read_landmarks, read_template_pairs, read_templates
 from batchlab.data.formats.trials import match_files, one_file_each, read_trials, with_another_suffix
-from batchlab.data.image.alignment import ALIGNMENT_VERSION, FaceCrops, aligned
-from batchlab.data.image.decoding import open_image
-from batchlab.data.image.kind import Images
 from batchlab.data.listing import locate, nfc
+from batchlab.data.modalities.image.alignment import ALIGNMENT_VERSION, FaceCrops, aligned
+from batchlab.data.modalities.image.decoding import open_image
+from batchlab.data.modalities.image.modality import Images
 from batchlab.errors import UserError
 from batchlab.labels import encode, text_array
 
@@ -48,7 +48,7 @@ class SetReader:
     ) -> None:
         self._items, self._source, self._encoding, self._lists = items, source, options.encoding, lists
         self._listed = cache(partial(all_listed, options=options))
-        self._files_in = cache(lambda root: find_files(root, source.kind))
+        self._files_in = cache(lambda root: find_files(root, source.modality))
         self.classes_named: set[int] = set()
 
     def read(
@@ -78,7 +78,7 @@ class SetReader:
             raise unused(enrollment)
         listed, names = with_models or (listed, listed.names.tolist())
         items = self._in_a_list(names, trials, root) or self._items_of(*self._find(names, trials, root), {})
-        if self._source.kind.name != "images":
+        if self._source.modality.name != "images":
             return EvaluationSet.of(items, name, listed)
         return replace(EvaluationSet.of(items, name, _in_folds(listed)), threshold_grid=True)
 
@@ -102,7 +102,7 @@ class SetReader:
         trials = read_template_pairs(pairs, names.tolist(), self._encoding)
         home, files = self._find(images.tolist(), members, root)
         self._classes_of(home, files)
-        source, weights = FileSource([(home, files)], self._source.kind), np.ones(len(files))
+        source, weights = FileSource([(home, files)], self._source.modality), np.ones(len(files))
         if landmarks is not None:
             points, weights = read_landmarks(landmarks, images.tolist(), self._encoding)
             source = _MarkedFaces(home, files, self._face_crops(landmarks), points)
@@ -120,7 +120,7 @@ class SetReader:
         return None
 
     def _items_of(self, home: Path, names: list[str], entries: Mapping[str, Entry]) -> Items:
-        source = source_of([(home, names)], self._source.kind, Listed(home, dict(entries)).cuts)
+        source = source_of([(home, names)], self._source.modality, Listed(home, dict(entries)).cuts)
         add_columns(source, {(home, name): entry for name, entry in entries.items()})
         labels = [entries[name].label if entries else nfc(name).partition("/")[0] for name in names]
         known = self._classes_of(home, names)
@@ -128,9 +128,9 @@ class SetReader:
         return Items(source, np.arange(len(names)), numbers, classes)
 
     def _face_crops(self, path: Path) -> FaceCrops:
-        if not isinstance(self._source.kind, Images):
+        if not isinstance(self._source.modality, Images):
             raise UserError(f"{path} is for faces, and this dataset has no images. Leave it out.")
-        return FaceCrops.like(self._source.kind)
+        return FaceCrops.like(self._source.modality)
 
     def _find(self, names: list[str], path: Path, root: Path | None) -> tuple[Path, list[str]]:
         """In `root`, or else in the first of the dataset's folders, or the list's own, that has them all."""

@@ -12,10 +12,10 @@ from batchlab.data.containers import ContainerSource, Index, cached_index
 from batchlab.data.corpus import PART_NAMES, TRAIN, Corpus, Items, NoDataError
 from batchlab.data.formats.recordio import image_of, scan_records
 from batchlab.data.formats.shards import scan_shards
-from batchlab.data.image.alignment import FaceCrops
-from batchlab.data.image.framing import Framing, ImageSize
-from batchlab.data.image.kind import Images
 from batchlab.data.listing import existing_folder, list_files, locate
+from batchlab.data.modalities.image.alignment import FaceCrops
+from batchlab.data.modalities.image.framing import Framing, ImageSize
+from batchlab.data.modalities.image.modality import Images
 from batchlab.errors import UserError, first_few
 
 log = logging.getLogger(__name__)
@@ -27,15 +27,15 @@ def recordio(root: str | Path | None = None, image_size: ImageSize = 112, channe
     Args:
         root: The folder that holds it, or a `.rec` file of any name.
     """
-    media = FaceCrops(Framing(image_size), channels)
+    modality = FaceCrops(Framing(image_size), channels)
     if root is None:
-        raise NoDataError("No data is named. Set root=FOLDER, to the folder with train.rec.", media)
+        raise NoDataError("No data is named. Set root=FOLDER, to the folder with train.rec.", modality)
     given = Path(root).expanduser().absolute()
     if (path := given if given.is_file() else locate(existing_folder("root", root), "train.rec")) is None:
         raise UserError(f"root={root} holds no train.rec. Name the folder that does, or a .rec file itself.")
     listing = path.with_suffix(".idx") if path.with_suffix(".idx").is_file() else None
     index = cached_index([path, *filter(None, [listing])], partial(scan_records, path, listing), "recordio")
-    return Corpus(_items(ContainerSource(path.parent, [path], index, media, image_of), index))
+    return Corpus(_items(ContainerSource(path.parent, [path], index, modality, image_of), index))
 
 
 def shards(
@@ -54,14 +54,14 @@ def shards(
         pattern: A glob that picks shards, such as `train-*.tar`.
         label: The suffix of a sample's file with its label, `json.FIELD`, or `folder`.
     """
-    media = Images(Framing(image_size, zoom, crop_size), channels)
+    modality = Images(Framing(image_size, zoom, crop_size), channels)
     if root is None:
-        raise NoDataError("No data is named. Set root=FOLDER, to the folder with the .tar files.", media)
+        raise NoDataError("No data is named. Set root=FOLDER, to the folder with the .tar files.", modality)
     given = Path(root).expanduser().absolute()
     folder, names = (given.parent, [given.name]) if given.is_file() else (given, _shards_in(root, pattern))
     paths = [folder / name for name in names]
     index = cached_index(paths, partial(scan_shards, paths, label), f"shards {label}")
-    return Corpus(_items(ContainerSource(folder, paths, index, media), index), _parts(names)[index.files])
+    return Corpus(_items(ContainerSource(folder, paths, index, modality), index), _parts(names)[index.files])
 
 
 def _items(source: ContainerSource, index: Index) -> Items:

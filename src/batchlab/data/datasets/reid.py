@@ -84,7 +84,7 @@ def with_roles(corpus: Corpus, parts: Iterable[ReidPart]) -> Corpus:
 
 def _listed(folder: Path, layout: Layout) -> tuple[list[str], Labeller]:
     """Without junk. Names such as 0002_c1s1_000451_03.jpg give the person and the camera, unless an option does."""
-    names, labeller = find_files(folder, layout.media, layout.pattern), _by_name
+    names, labeller = find_files(folder, layout.modality, layout.pattern), _by_name
     if layout.label_regex is not None or not names or not all(labeller(folder, name)[0] for name in names):
         names, labeller = layout.labelled(folder), layout.labeller  # type: ignore[assignment]
     return [name for name in names if labeller(folder, name)[0] != JUNK], labeller

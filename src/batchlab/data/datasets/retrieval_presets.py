@@ -12,9 +12,9 @@ from batchlab.data.datasets.layout import Layout
 from batchlab.data.files import FileSource
 from batchlab.data.formats.archives import download, find_published, unpack
 from batchlab.data.formats.text import read_text
-from batchlab.data.image.framing import Framing, ImageSize
-from batchlab.data.image.kind import Images
 from batchlab.data.listing import existing_folder, locate
+from batchlab.data.modalities.image.framing import Framing, ImageSize
+from batchlab.data.modalities.image.modality import Images
 from batchlab.errors import UserError
 from batchlab.labels import encode
 
@@ -41,7 +41,7 @@ def omniglot(
         root: A folder with `images_background` and `images_evaluation`, as zips or unpacked.
             Without it they are downloaded.
     """
-    files, media = {}, Images(Framing(image_size, rotations=rotations, flips=flips, fit_ink=fit_ink), channels=1)
+    files, modality = {}, Images(Framing(image_size, rotations=rotations, flips=flips, fit_ink=fit_ink), channels=1)
     for part, name in ((TRAIN, "images_background"), (TEST, "images_evaluation")):
         if root is None:
             folder = unpack(download(f"{OMNIGLOT_URL}/{name}.zip", OMNIGLOT_MD5[name]))
@@ -54,8 +54,8 @@ def omniglot(
                 )
             folder = unpack(found) if found.is_file() else found
         folder = folder / name if (folder / name).is_dir() else folder
-        files[part] = folder, Layout(media, class_depth=2).labelled(folder)
-    return corpus_of(files, by_folders(2), media, conventional=True)
+        files[part] = folder, Layout(modality, class_depth=2).labelled(folder)
+    return corpus_of(files, by_folders(2), modality, conventional=True)
 
 
 def cub(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: ImageSize | None = 224) -> Corpus:
@@ -71,13 +71,13 @@ def cub(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: 
     first = find_published(root, ["images/001.*", "CUB_200_2011/images/001.*", "001.*"], ["CUB_200_2011.t*"])
     if first is None:
         raise UserError(f"root={root} holds neither images/001.Black_footed_Albatross nor CUB_200_2011.tgz. {way_out}")
-    media = Images(Framing(image_size, crop_size=crop_size), channels=3)
-    names = Layout(media, "[0-9][0-9][0-9].*/*", 1).labelled(first.parent)
+    modality = Images(Framing(image_size, crop_size=crop_size), channels=3)
+    names = Layout(modality, "[0-9][0-9][0-9].*/*", 1).labelled(first.parent)
     trained = [name for name in names if int(name[:3]) <= LAST_CUB_TRAINING_CLASS]
     if len(trained) == len(names):
         raise UserError(f"{first.parent} lacks the test species, 101 to 200. {way_out}")
     files = {TRAIN: (first.parent, trained), TEST: (first.parent, names[len(trained) :])}
-    return corpus_of(files, by_folders(1), media, conventional=True)
+    return corpus_of(files, by_folders(1), modality, conventional=True)
 
 
 def sop(

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from batchlab.data.audio.kind import Audio
 from batchlab.data.corpus import TEST, TRAIN, Corpus
 from batchlab.data.datasets.file_corpus import corpus_of
 from batchlab.data.datasets.folders import audio_folder
@@ -11,6 +10,7 @@ from batchlab.data.datasets.labelling import by_folders
 from batchlab.data.formats.archives import unpack
 from batchlab.data.formats.text import read_text
 from batchlab.data.listing import existing_folder, locate
+from batchlab.data.modalities.audio.modality import Audio
 from batchlab.errors import UserError
 
 SPEECHOCEAN_URL = "https://www.openslr.org/101"

@@ -7,22 +7,22 @@ from typing import Literal, cast
 
 import numpy as np
 
-from batchlab.data.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
-from batchlab.data.audio.kind import Audio
 from batchlab.data.corpus import TEST, TRAIN, Corpus
 from batchlab.data.datasets.file_corpus import Files, corpus_of
 from batchlab.data.datasets.folders import files_in, held_out
 from batchlab.data.datasets.labelling import Tags
 from batchlab.data.datasets.layout import Layout
 from batchlab.data.datasets.lists import Listed, Parts, add_columns, read_list
-from batchlab.data.encoded import Media
+from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import FileSource
 from batchlab.data.formats.entry import Entry, ListOptions
 from batchlab.data.formats.span_columns import SpanUnit
 from batchlab.data.formats.table_rows import SUFFIXES
-from batchlab.data.image.framing import Framing, ImageSize
-from batchlab.data.image.kind import Images
 from batchlab.data.listing import nfc
+from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
+from batchlab.data.modalities.audio.modality import Audio
+from batchlab.data.modalities.image.framing import Framing, ImageSize
+from batchlab.data.modalities.image.modality import Images
 from batchlab.errors import UserError
 
 
@@ -72,16 +72,16 @@ def table(
     parts = {part: entries for part, entries in parts.items() if part not in folders}
 
     framing = Framing(image_size, zoom, crop_size)
-    media = _media(parts, Images(framing, channels), Audio(crop_frames, speeds))
-    if media.name == "audio" and (framing, channels) != (Framing(64), 3):
+    modality = _media(parts, Images(framing, channels), Audio(crop_frames, speeds))
+    if modality.name == "audio" and (framing, channels) != (Framing(64), 3):
         raise UserError("The table lists audio files. Leave image_size, channels, zoom and crop_size as they were.")
-    if media.name == "images" and (crop_frames, list(speeds)) != (200, [1]):
+    if modality.name == "images" and (crop_frames, list(speeds)) != (200, [1]):
         raise UserError("The table lists images. Leave crop_frames and speeds as they were.")
 
     listed = {part: Listed.of(by_path) for part, by_path in parts.items()}
     files: Files = {part: (own.home, list(own.entries)) for part, own in listed.items()}
     entries = {(own.home, name): entry for own in listed.values() for name, entry in own.entries.items()}
-    layout = Layout(media, class_depth=1)
+    layout = Layout(modality, class_depth=1)
     by_folder = layout.labeller
 
     def tags(home: Path, name: str) -> Tags:
@@ -92,13 +92,13 @@ def table(
     ids = {other: name for own in listed.values() for other, name in own.ids.items()}
     cuts = {place: cut for own in listed.values() for place, cut in own.cuts.items()}
     files |= files_in(folders, layout, lists)
-    corpus = corpus_of(files, tags, media, superclasses, lists, False, ids, encoding, enrollment, cuts)
+    corpus = corpus_of(files, tags, modality, superclasses, lists, False, ids, encoding, enrollment, cuts)
     add_columns(cast(FileSource, corpus.items.source), entries)
     own_labels = {entry.label: entry.own_label for entry in entries.values() if entry.own_label is not None}
     return _with_roles(replace(corpus, own_labels=own_labels), entries)
 
 
-def _media(parts: Parts, pictures: Media, clips: Media) -> Media:
+def _media(parts: Parts, pictures: EncodedModality, clips: EncodedModality) -> EncodedModality:
     kinds = {
         bool(entry.span.suffix) or name.lower().endswith(AUDIO_SUFFIXES + OTHER_AUDIO_SUFFIXES): name
         for entries in parts.values()

@@ -15,10 +15,10 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from batchlab.data.audio.decoding import AUDIO_SUFFIXES
 from batchlab.data.cache.folder import cached
-from batchlab.data.image.decoding import IMAGE_SUFFIXES
 from batchlab.data.listing import CLUTTER, contents_of, existing_folder, locate, lone_folder
+from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES
+from batchlab.data.modalities.image.decoding import IMAGE_SUFFIXES
 from batchlab.errors import UserError
 from batchlab.system.files import file_digest
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from batchlab.data.formats.span_columns import numbers_in
 from batchlab.data.formats.text import Row, heading
-from batchlab.data.image.boxes import Box
+from batchlab.data.modalities.image.boxes import Box
 from batchlab.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from batchlab.data.audio.spans import Span
 from batchlab.data.formats.span_columns import SpanUnit
-from batchlab.data.image.boxes import Box
+from batchlab.data.modalities.audio.spans import Span
+from batchlab.data.modalities.image.boxes import Box
 
 Cut = Span | Box
 """The part of a file that an item is."""

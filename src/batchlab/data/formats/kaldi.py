@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from batchlab.data.audio.spans import Span
 from batchlab.data.formats.entry import Entry, ListOptions
 from batchlab.data.formats.span_columns import channel_number, checked_span
 from batchlab.data.formats.text import read_lines, unquoted
+from batchlab.data.modalities.audio.spans import Span
 from batchlab.errors import UserError, first_few
 
 SPH2PIPE = re.compile(r"(?:\S*/)?sph2pipe((?:\s+(?:-f\s+(?:wav|rif)|-p|-c\s*[12]))*)\s+(\S+?)\s*\|")

@@ -5,8 +5,6 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from batchlab.data.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
-from batchlab.data.audio.spans import Span
 from batchlab.data.corpus import PART_NAMES, TEST
 from batchlab.data.formats.box_columns import read_boxes
 from batchlab.data.formats.entry import Entry, ListOptions
@@ -14,7 +12,9 @@ from batchlab.data.formats.identification_split import as_identification_split
 from batchlab.data.formats.span_columns import channel_number, read_spans
 from batchlab.data.formats.structured import JSON, PARQUET
 from batchlab.data.formats.text import ANY_SUFFIX, Row, find_delimiter, heading, is_comment, read_text, rows_of
-from batchlab.data.image.decoding import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES
+from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
+from batchlab.data.modalities.audio.spans import Span
+from batchlab.data.modalities.image.decoding import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES
 from batchlab.errors import UserError, first_few
 from batchlab.labels import JUNK
 

@@ -10,7 +10,8 @@ import numpy as np
 import soxr
 import torch
 
-from batchlab.data.audio.decoding import (
+from batchlab.data.encoded import EncodedModality, EncodedSource, Packed, UnreadableError
+from batchlab.data.modalities.audio.decoding import (
     AUDIO_SUFFIXES,
     DECODERS,
     OTHER_AUDIO_SUFFIXES,
@@ -21,14 +22,13 @@ from batchlab.data.audio.decoding import (
     read_segment,
     segment,
 )
-from batchlab.data.audio.vad import speech_in, vad_version
-from batchlab.data.encoded import EncodedSource, Media, Packed, UnreadableError
+from batchlab.data.modalities.audio.vad import speech_in, vad_version
 from batchlab.data.source import Clips, spread_rows
 from batchlab.errors import UserError, number_in, whole_number
 from batchlab.speech import FEWEST_FRAMES, FULL_SCALE, RATE, samples_in
 
 
-class Audio(Media):
+class Audio(EncodedModality):
     """A training crop is taken at a random place of its clip.
 
     Args:
@@ -130,6 +130,6 @@ def segment_of(source: EncodedSource, row: int, count: int, where: float) -> np.
     """See `segment`. A file that is not in the cache is read only as far as it has to be."""
     if (cached := source.cached_bytes(row)) is not None:
         return segment(cached.view(np.int16), count, where)
-    if isinstance(content := source.content(row), Path) and not cast(Audio, source.kind).vad:
+    if isinstance(content := source.content(row), Path) and not cast(Audio, source.modality).vad:
         return read_segment(content, count, where)
-    return segment(source.kind.decode(content), count, where)
+    return segment(source.modality.decode(content), count, where)

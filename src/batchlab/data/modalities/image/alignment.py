@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from batchlab.data.encoded import EncodedSource, Packed, UnreadableError
-from batchlab.data.image.detector import SEARCHED_SIDES, Detector
-from batchlab.data.image.kind import Images
+from batchlab.data.modalities.image.detector import SEARCHED_SIDES, Detector
+from batchlab.data.modalities.image.modality import Images
 from batchlab.errors import UserError
 
 LANDMARKS = np.array(

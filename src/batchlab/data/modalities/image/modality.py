@@ -12,8 +12,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 from torch.nn import functional as F
 
-from batchlab.data.encoded import EncodedSource, Media, Packed
-from batchlab.data.image.decoding import (
+from batchlab.data.encoded import EncodedModality, EncodedSource, Packed
+from batchlab.data.modalities.image.decoding import (
     IMAGE_SUFFIXES,
     OTHER_IMAGE_SUFFIXES,
     SUFFIXES,
@@ -23,12 +23,12 @@ from batchlab.data.image.decoding import (
     pixels,
     without_pillows_limit,
 )
-from batchlab.data.image.framing import Framing
+from batchlab.data.modalities.image.framing import Framing
 from batchlab.data.near_copies import HASH_LENGTH, perceptual_hash
 from batchlab.errors import UserError, whole_number
 
 
-class Images(Media):
+class Images(EncodedModality):
     """Each image is rotated upright, scaled until it covers the frame, and cropped at the centre."""
 
     name, noun = "images", "image"

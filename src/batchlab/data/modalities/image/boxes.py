@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchlab.data.encoded import Media, unreadable
+from batchlab.data.encoded import EncodedModality, unreadable
 from batchlab.data.files import FileParts, Listing
-from batchlab.data.image.decoding import open_image, without_pillows_limit
+from batchlab.data.modalities.image.decoding import open_image, without_pillows_limit
 
 
 class Box(NamedTuple):
@@ -29,7 +29,7 @@ class Box(NamedTuple):
 class BoxSource(FileParts):
     """`files` names a picture once for each of its `boxes`."""
 
-    def __init__(self, files: Listing, kind: Media, boxes: Sequence[Box]) -> None:
+    def __init__(self, files: Listing, kind: EncodedModality, boxes: Sequence[Box]) -> None:
         super().__init__(files, kind, np.array(boxes, "<f8"))
 
     def suffix(self, row: int) -> str:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from batchlab.data.audio.containers import header_length
-from batchlab.data.audio.decoding import read_spans
-from batchlab.data.audio.spans import Span, Unit
-from batchlab.data.encoded import EncodedSource, Media, UnreadableError
+from batchlab.data.encoded import EncodedModality, EncodedSource, UnreadableError
 from batchlab.data.files import FileParts, FileSource, Listing
+from batchlab.data.modalities.audio.containers import header_length
+from batchlab.data.modalities.audio.decoding import read_spans
+from batchlab.data.modalities.audio.spans import Span, Unit
 from batchlab.speech import RATE
 
 SPAN = np.dtype([("start", "<f8"), ("stop", "<f8"), ("in_samples", "?"), ("channel", "<i4")])
@@ -20,7 +20,7 @@ SPAN = np.dtype([("start", "<f8"), ("stop", "<f8"), ("in_samples", "?"), ("chann
 class ClipSource(FileParts):
     """`files` names a recording once for each of its `spans`."""
 
-    def __init__(self, files: Listing, kind: Media, spans: Sequence[Span]) -> None:
+    def __init__(self, files: Listing, kind: EncodedModality, spans: Sequence[Span]) -> None:
         fields = ((s.start, _number(s.stop), s.unit == "samples", _number(s.channel)) for s in spans)
         super().__init__(files, kind, np.array(list(fields), SPAN))
         self._along: np.ndarray = np.zeros(0, int)
@@ -29,7 +29,7 @@ class ClipSource(FileParts):
     @classmethod
     def of_channel(cls, source: FileSource, channel: int) -> "ClipSource":
         spans = [source.span(row) if isinstance(source, cls) else Span() for row in range(len(source))]
-        chosen = cls(source.listing(), source.kind, [span.on(channel) for span in spans])
+        chosen = cls(source.listing(), source.modality, [span.on(channel) for span in spans])
         chosen.columns = source.columns
         return chosen
 

@@ -11,9 +11,17 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from batchlab.data.audio.containers import MOST_HOURS, READERS, TOO_LONG, Block, not_audio, read_blocks, seekable
-from batchlab.data.audio.spans import Span, cut
 from batchlab.data.encoded import Packed, UnreadableError, unreadable
+from batchlab.data.modalities.audio.containers import (
+    MOST_HOURS,
+    READERS,
+    TOO_LONG,
+    Block,
+    not_audio,
+    read_blocks,
+    seekable,
+)
+from batchlab.data.modalities.audio.spans import Span, cut
 from batchlab.speech import FULL_SCALE, RATE, SHORTEST_SECONDS
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aif", ".aiff", ".sph")

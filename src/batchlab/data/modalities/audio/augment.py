@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from scipy.fft import next_fast_len
 
-from batchlab.data.audio.decoding import AUDIO_SUFFIXES
-from batchlab.data.audio.kind import Audio, clip_of, segment_of
 from batchlab.data.augment import ModelInputs, to_device_of
 from batchlab.data.encoded import EncodedSource
 from batchlab.data.files import FileSource
 from batchlab.data.listing import existing_folder, list_files
+from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES
+from batchlab.data.modalities.audio.modality import Audio, clip_of, segment_of
 from batchlab.errors import UserError, number_in, whole_number
 from batchlab.seeding import Purpose, stream
 from batchlab.speech import FULL_SCALE

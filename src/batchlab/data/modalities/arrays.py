@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from batchlab.data.image.decoding import pixels
+from batchlab.data.modalities.image.decoding import pixels
 from batchlab.data.source import Clips, Kind, KindName, Source, spread_rows
 from batchlab.errors import UserError, first_few
 
@@ -52,7 +52,7 @@ class _InMemory(Source):
 
     def transformed_to(self, item: torch.Tensor) -> Source:
         source = copy.copy(self)
-        source.kind = Arrays.like(item)
+        source.modality = Arrays.like(item)
         return source
 
 
@@ -64,7 +64,7 @@ class ArraySource(_InMemory):
     def __init__(self, x: np.ndarray | torch.Tensor) -> None:
         _check_shape(x)
         self._x = x if isinstance(x, np.ndarray) else x.detach().cpu()
-        self.kind = Arrays.like(self.load(0))
+        self.modality = Arrays.like(self.load(0))
         blocks = self._blocks(np.arange(len(x)))
         if bad := [row for rows, items in blocks for row in rows[~items.flatten(1).isfinite().all(dim=1).numpy()]]:
             raise UserError(
@@ -106,7 +106,7 @@ class DatasetSource(_InMemory):
         self._dataset = dataset
 
     @cached_property
-    def kind(self) -> Kind:  # type: ignore[override]
+    def modality(self) -> Kind:  # type: ignore[override]
         return Arrays.like(item_tensor(self.load(0)))
 
     def __len__(self) -> int:

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from batchlab.data.audio.containers import Block, not_audio, read_blocks, seekable
 from batchlab.data.encoded import UnreadableError
+from batchlab.data.modalities.audio.containers import Block, not_audio, read_blocks, seekable
 
 Unit = Literal["seconds", "samples"]
 OVERSHOOT = 0.5

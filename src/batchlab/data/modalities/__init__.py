@@ -1,0 +1,1 @@
+"""The kinds of data that batchlab brings: images, audio, and arrays."""
