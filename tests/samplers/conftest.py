@@ -2,7 +2,7 @@ import warnings
 
 import pytest
 
-from batchlab.samplers import base, decks
+from batchlab.samplers import base, queues
 
 
 @pytest.fixture(autouse=True)
@@ -16,4 +16,4 @@ def expected_warnings():
 def any_block_size(request, monkeypatch):
     """Small label sets fit in one block, so the seams between blocks are tested by shrinking it."""
     monkeypatch.setattr(base, "BLOCK_ITEMS", request.param)
-    monkeypatch.setattr(decks, "CARDS_AT_A_TIME", request.param)
+    monkeypatch.setattr(queues, "ITEMS_AT_A_TIME", request.param)

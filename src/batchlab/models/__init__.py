@@ -1,4 +1,8 @@
-"""Models: a batch of float items in, embeddings out. Images come in running from 0 to 1, and waves from -1 to 1."""
+"""Embedding models, which map a batch of float inputs to embeddings.
+
+Images have values from 0 to 1, and waveforms are at 16 kHz with values from -1 to 1. `input_shape` is the shape of one
+item: (channels, height, width) for an image. `embedding_dim` is the length of an embedding.
+"""
 
 from batchlab.models.adapter import Adapter
 from batchlab.models.convnet import ConvNet
@@ -8,10 +12,9 @@ from batchlab.models.iresnet import IResNet
 from batchlab.models.mlp import MLP
 from batchlab.models.mobilefacenet import MobileFaceNet
 from batchlab.models.onnx_model import OnnxModel
-from batchlab.models.resnet import ResNet18, ResNeXt50
+from batchlab.models.resnet import ResNet18, ResNeXt50, SmallResNet
 from batchlab.models.resnet_se import ResNetSE34L, ResNetSE34V2
 from batchlab.models.resnet_speaker import ResNet34Speaker
-from batchlab.models.small_resnet import SmallResNet
 from batchlab.models.strided_net import StridedNet
 from batchlab.models.tdnn import SmallTDNN
 from batchlab.models.timm_backbone import TimmModel

@@ -1,4 +1,4 @@
-"""A small head that adapts features which are good already."""
+"""A small head that adapts features which are already good."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,11 +10,12 @@ from batchlab.errors import UserError, number_in, positive, whole_number
 
 
 class Adapter(nn.Module):
-    """Vectors, or the features of a frozen `backbone`, plus a learned change that starts at 0.
+    """Model that adds a learned residual, which starts at 0, to vectors or to the features of a frozen backbone.
 
     Args:
-        hidden: The width of a hidden layer. None makes the change linear.
-        scale: What the change is multiplied by. A smaller one keeps closer to the start.
+        backbone: The module that computes the features. None takes vectors as they are.
+        hidden: The width of a hidden layer. None makes the residual linear.
+        scale: The factor on the residual. A smaller one stays closer to the original features.
     """
 
     def __init__(
@@ -45,7 +46,7 @@ class Adapter(nn.Module):
 
 
 class _Residual(nn.Module):
-    """It works at a root mean square of 1, so that one learning rate suits features in any unit."""
+    """A residual branch that sees features at a root mean square of 1, so one learning rate suits any unit."""
 
     def __init__(self, width: int, hidden: int | None, dropout: float, scale: float) -> None:
         super().__init__()

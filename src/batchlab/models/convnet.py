@@ -13,11 +13,7 @@ LARGEST_GRID = 4
 
 
 class ConvNet(nn.Module):
-    """Four 3x3 convolutions of `width` channels, and a linear layer on a grid of at most 4x4.
-
-    Args:
-        input_shape: Channels, height and width.
-    """
+    """Network of four 3x3 convolutions with `width` channels, and a linear layer on a grid of at most 4x4."""
 
     def __init__(self, input_shape: Sequence[int], embedding_dim: int = 128, width: int = 64) -> None:
         super().__init__()
@@ -26,7 +22,7 @@ class ConvNet(nn.Module):
         layers: list[nn.Module] = []
         for layer in range(4):
             pool = 2 if layer < 3 else math.ceil(max(rows, columns) / LARGEST_GRID)
-            # Pooling first leaves the norm and the ReLU a quarter of the work.
+            # Pooling first saves three quarters of the work of the norm and the ReLU.
             layers += [
                 nn.Conv2d(channels, width, 3, padding=1, bias=False),
                 nn.MaxPool2d(pool, ceil_mode=True) if pool > 1 else nn.Identity(),

@@ -25,7 +25,10 @@ DILATIONS = (2, 3, 4)
 
 
 class _SERes2Block(nn.Module):
-    """SpeechBrain's pads by reflection, and passes on its first group unchanged where the others pass on the last."""
+    """A Res2Net block with squeeze and excitation.
+
+    SpeechBrain's variant pads by reflection, and passes its first group through unchanged instead of its last.
+    """
 
     def __init__(self, width: int, dilation: int, speechbrain: bool) -> None:
         super().__init__()
@@ -39,7 +42,7 @@ class _SERes2Block(nn.Module):
     def forward(self, frames: torch.Tensor) -> torch.Tensor:
         parts = list(self.first(frames).chunk(RES2_GROUPS, dim=1))
         unchanged, done = parts.pop(self._passed_on), list[torch.Tensor]()
-        for layer, part in zip(self.groups, parts, strict=True):  # Each group also sees the one before, and so further.
+        for layer, part in zip(self.groups, parts, strict=True):  # Each group also sees the previous output.
             done.append(layer(part + done[-1] if done else part))
         done.insert(self._passed_on, unchanged)
         change = self.last(torch.cat(done, dim=1))
@@ -70,14 +73,14 @@ class _Ecapa(SpeakerModel):
         for block in self.blocks:
             levels.append(block(levels[-1]))
         frames = self.mix_norm(self.mix(torch.cat(levels[1:], dim=1)).relu_())
-        hidden = self.hidden_norm(self.local(frames) + self.context(self._whole_clip(frames))[:, :, None])
+        hidden = self.hidden_norm(self.local(frames) + self.context(self._pool_context(frames))[:, :, None])
         return self.head(mean_and_deviation(frames, self.attention(hidden.tanh()), self.variance_floor))
 
-    def _whole_clip(self, frames: torch.Tensor) -> torch.Tensor:
+    def _pool_context(self, frames: torch.Tensor) -> torch.Tensor:
         return mean_and_deviation(frames, floor=self.variance_floor)
 
-    def _renamed(self, checkpoint: Tensors, layers: Mapping[str, str]) -> Tensors:
-        """`layers` has our name for each of the toolkit's."""
+    def _rename_tensors(self, checkpoint: Tensors, layers: Mapping[str, str]) -> Tensors:
+        """Rename a toolkit's tensors. `layers` maps the toolkit's layer names to ours."""
         renamed = {}
         for name, tensor in checkpoint.items():
             layer, _, part = name.rpartition(".")
@@ -90,7 +93,7 @@ class _Ecapa(SpeakerModel):
 
 
 class EcapaTDNN(_Ecapa):
-    """WeSpeaker's sizes, on voxceleb_trainer's features."""
+    """ECAPA-TDNN speaker model with WeSpeaker's layer sizes, on voxceleb_trainer's log mel features."""
 
     def __init__(
         self, embedding_dim: int = 192, n_mels: int = 80, width: int = 512, normalize: Normalize = "mean"
@@ -99,7 +102,7 @@ class EcapaTDNN(_Ecapa):
 
 
 class WeSpeakerEcapaTDNN(_Ecapa):
-    """WeSpeaker's ECAPA_TDNN_GLOB, on Kaldi's filter banks."""
+    """WeSpeaker's ECAPA_TDNN_GLOB speaker model, on Kaldi's filter banks."""
 
     variance_floor = 1e-7
 
@@ -117,14 +120,14 @@ class WeSpeakerEcapaTDNN(_Ecapa):
             for group in range(RES2_GROUPS - 1):
                 names = f"{theirs}.1.convs.{{}}", f"{theirs}.1.bns.{{}}"
                 layers |= _time_delay_names(*names, str(group), f"{ours}.groups.{group}")
-        return self._renamed(checkpoint, layers)
+        return self._rename_tensors(checkpoint, layers)
 
-    def _whole_clip(self, frames: torch.Tensor) -> torch.Tensor:
+    def _pool_context(self, frames: torch.Tensor) -> torch.Tensor:
         return mean_and_sample_deviation(frames)
 
 
 class SpeechBrainEcapaTDNN(_Ecapa):
-    """That of SpeechBrain's VoxCeleb recipe, whose `embedding_model.ckpt` it reads."""
+    """ECAPA-TDNN speaker model of SpeechBrain's VoxCeleb recipe, whose `embedding_model.ckpt` it can load."""
 
     variance_floor = 1e-12
 
@@ -142,7 +145,7 @@ class SpeechBrainEcapaTDNN(_Ecapa):
             layers |= {f"{theirs}.se_block.conv{n + 1}.conv": f"{ours}.gains.{2 * n}" for n in (0, 1)}
             for group in range(RES2_GROUPS - 1):
                 layers |= delay(f"{theirs}.res2net_block.blocks.{group}", f"{ours}.groups.{group}")
-        return self._renamed(checkpoint, layers)
+        return self._rename_tensors(checkpoint, layers)
 
 
 def _time_delay_names(convolution: str, norm: str, theirs: str, ours: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What turns a waveform into the features that a speaker model takes."""
+"""The base class of the transforms from waveforms to a speaker model's features."""
 
 from abc import ABC, abstractmethod
 
@@ -10,18 +10,18 @@ from batchlab.speech import HOP, WINDOW
 
 
 class FrontEnd(nn.Module, ABC):
-    """Waveforms [items, samples] to features [items, mels, frames], always in fp32.
+    """A transform from waveforms [items, samples] to features [items, mels, frames], always in fp32.
 
     Args:
-        window: Of `WINDOW` samples.
-        filters: [bins, mels], over the bins of an FFT from 0 Hz to half the rate.
+        window: The analysis window, of `WINDOW` samples.
+        filters: The mel filters, [bins, mels], over the bins of an FFT from 0 Hz to half the sample rate.
     """
 
     window: torch.Tensor
     filters: torch.Tensor
     basis: torch.Tensor | None
     padding = "reflect"
-    """Of half an FFT at each end, which centres the frames."""
+    """The mode of the padding that centres the frames, which is half an FFT at each end."""
 
     def __init__(self, window: torch.Tensor, filters: torch.Tensor) -> None:
         super().__init__()
@@ -32,44 +32,48 @@ class FrontEnd(nn.Module, ABC):
         self.register_buffer("basis", None, persistent=False)
 
     def forward(self, waves: torch.Tensor, masks: torch.Tensor | None = None) -> torch.Tensor:
-        """`masks` is SpecAugment's [items, masks, frequency or time, width in cells or place from 0 to 1]."""
+        """Compute the features, and zero the cells under any SpecAugment `masks`.
+
+        `masks` is [items, masks, frequency or time, width in cells or position from 0 to 1].
+        """
         with torch.autocast(waves.device.type, enabled=False):
             bands = self._features(waves.float())
         if masks is None:
             return bands
         masked = (
-            _covered(masks[:, :, 0], bands.shape[1])[:, :, None] | _covered(masks[:, :, 1], bands.shape[2])[:, None]
+            _mask_cells(masks[:, :, 0], bands.shape[1])[:, :, None]
+            | _mask_cells(masks[:, :, 1], bands.shape[2])[:, None]
         )
         return bands.masked_fill(masked, 0)
 
     def use_convolution(self) -> None:
-        """The same transform without complex numbers, which few of ONNX's runtimes have."""
+        """Switch to an equivalent transform without complex numbers, which few ONNX runtimes support."""
         self.basis = torch.view_as_real(self._impulse_spectra()).flatten(1).T[:, None].float().contiguous()
 
     @abstractmethod
     def _features(self, waves: torch.Tensor) -> torch.Tensor: ...
 
     def _energies(self, waves: torch.Tensor) -> torch.Tensor:
-        """[items, mels, frames]"""
+        """Return the mel energies, [items, mels, frames]."""
         if self.basis is None:
             return (torch.view_as_real(self._spectra(waves)).square().flatten(2) @ self.filters).mT
-        spectra = F.conv1d(self._padded(waves[:, None]), self.basis, stride=HOP)
+        spectra = F.conv1d(self._pad(waves[:, None]), self.basis, stride=HOP)
         return F.conv1d(spectra.square(), self.filters.T[:, :, None])
 
     def _spectra(self, waves: torch.Tensor) -> torch.Tensor:
-        """[items, frames, bins]"""
+        """Return the complex spectra, [items, frames, bins]."""
         return torch.stft(waves, self.fft, HOP, WINDOW, self.window, pad_mode=self.padding, return_complex=True).mT
 
     def _impulse_spectra(self) -> torch.Tensor:
-        """[samples, bins]: what each sample of a frame adds to its spectrum."""
+        """Return each sample's contribution to its frame's spectrum, [samples, bins]."""
         return torch.fft.rfft(F.pad(self.window.double(), [(self.fft - WINDOW) // 2] * 2).diag())
 
-    def _padded(self, waves: torch.Tensor) -> torch.Tensor:
+    def _pad(self, waves: torch.Tensor) -> torch.Tensor:
         return F.pad(waves, [self.fft // 2] * 2, self.padding)
 
 
-def _covered(masks: torch.Tensor, size: int) -> torch.Tensor:
-    """[items, size], from [items, masks, width or place]."""
+def _mask_cells(masks: torch.Tensor, size: int) -> torch.Tensor:
+    """Return the masked cells [items, size] along one axis, from [items, masks, width or position]."""
     width = masks[:, :, :1].clamp(max=size)
     start, cells = (masks[:, :, 1:] * (size - width + 1)).floor(), torch.arange(size, device=masks.device)
     return ((cells >= start) & (cells < start + width)).any(dim=1)

@@ -1,4 +1,4 @@
-"""Pretrained networks through transformers, which is imported only here. No code that comes with one is run."""
+"""Loading of pretrained networks through transformers, which is imported only here. A model's own code is never run."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,24 +9,24 @@ import torch
 from batchlab.errors import UserError, first_few, first_line, install_hint
 
 PREPROCESSING = ("do_normalize", "sampling_rate", "image_mean", "image_std")
-WITHOUT_OWN_AUGMENTATION = {"layerdrop": 0.0, "mask_time_prob": 0.0, "mask_feature_prob": 0.0}
-"""A skipped layer would be missing from the weighted sum."""
+NO_AUGMENTATION = {"layerdrop": 0.0, "mask_time_prob": 0.0, "mask_feature_prob": 0.0}
+"""Config values that turn off a network's own augmentation. A dropped layer would be missing from the weighted sum."""
 
 
 def read_architecture(name: str) -> dict[str, Any]:
-    """All that builds the network again without the Hub: its `config`, and its `preprocessing`."""
-    with _reading(name) as transformers:
+    """Return the `config` and the `preprocessing` of a model, which are enough to build it again without the Hub."""
+    with _use_transformers(name) as transformers:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).to_dict()
         preprocessor = transformers.FeatureExtractionMixin.get_feature_extractor_dict(name)[0]
-    config |= {key: value for key, value in WITHOUT_OWN_AUGMENTATION.items() if key in config}
+    config |= {key: value for key, value in NO_AUGMENTATION.items() if key in config}
     preprocessing = {key: preprocessor[key] for key in PREPROCESSING if key in preprocessor}
-    return {"config": _without_code(config), "preprocessing": preprocessing}
+    return {"config": _drop_code_keys(config), "preprocessing": preprocessing}
 
 
 def build_network(name: str, config: Mapping[str, Any], pretrained: bool) -> Any:
-    with _reading(name) as transformers:
+    with _use_transformers(name) as transformers:
         options = {"dtype": torch.float32, "trust_remote_code": False}
-        built = transformers.AutoConfig.for_model(**_without_code(config))
+        built = transformers.AutoConfig.for_model(**_drop_code_keys(config))
         if not pretrained:
             return transformers.AutoModel.from_config(built, **options)
         network, report = transformers.AutoModel.from_pretrained(
@@ -38,30 +38,30 @@ def build_network(name: str, config: Mapping[str, Any], pretrained: bool) -> Any
 
 
 def whisper_filters(n_mels: int) -> torch.Tensor:
-    """[bins, mels]"""
-    with _reading("whisper") as transformers:
+    """Return Whisper's mel filters, [bins, mels]."""
+    with _use_transformers("whisper") as transformers:
         return torch.from_numpy(transformers.WhisperFeatureExtractor(n_mels).mel_filters)
 
 
-def _without_code(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Some keys name kernels or classes to fetch. A classifier's labels are many, and of no use."""
+def _drop_code_keys(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop the config keys that name kernels or classes to fetch, and a classifier's many unused labels."""
     unwanted = ("implementation", "auto_map", "quantization", "id2label", "label2id")
     return {
-        key: _without_code(value) if isinstance(value, Mapping) else value
+        key: _drop_code_keys(value) if isinstance(value, Mapping) else value
         for key, value in config.items()
         if not key.startswith("_") and not any(word in key for word in unwanted)
     }
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[Any]:
+def _use_transformers(name: str) -> Iterator[Any]:
     try:
         import transformers
     except ImportError as error:
         raise UserError(f"This model needs transformers. {install_hint('huggingface')}") from error
     logging = transformers.utils.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()  # It lists each weight of the heads that are left out.
+    logging.set_verbosity_error()  # Its warnings list each weight of the heads that are left out.
     logging.disable_progress_bar()
     try:
         yield transformers

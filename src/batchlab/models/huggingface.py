@@ -16,21 +16,23 @@ from batchlab.models.speaker import mean_and_deviation
 from batchlab.speech import RATE, WINDOW
 
 DEFAULT_NAMES = {1: "openai/whisper-tiny", 3: "facebook/dinov2-small"}
-"""By the axes of an item."""
+"""The model that `name=auto` picks, by the number of axes of an item."""
 WAVEFORM_ENCODERS = ("wav2vec2", "wavlm", "hubert", "unispeech-sat", "data2vec-audio")
 BOTTLENECK = 128
 
 
 class HuggingFaceModel(nn.Module):
-    """For audio, a learned weighted sum of the layers, and attentive statistics pooling. For images, the backbone's
-    own pooling. Items are normalised as its weights expect.
+    """Speech encoder or image backbone from the Hugging Face Hub, with a head that gives embeddings.
+
+    Audio gets a learned weighted sum of the layers, and attentive statistics pooling. Images get the backbone's own
+    pooling. Inputs are normalised as the pretrained weights expect.
 
     Args:
-        name: On the Hub, or a folder.
-        pretrained: Fetch its weights, once.
-        embedding_dim: None leaves out the linear layer and its batch norm.
-        layers: For audio, keep only so many of its layers. The first ones know most of the speaker.
-        architecture: What a finished run keeps in place of `name`, so that it opens without the Hub.
+        name: The model's name on the Hub, or a folder.
+        pretrained: Load the pretrained weights, which are downloaded once.
+        embedding_dim: The length of an embedding. None leaves out the linear layer and its batch norm.
+        layers: The number of a speech encoder's layers to keep. The first ones carry most about the speaker.
+        architecture: The description that a finished run stores, so that it opens without the Hub.
     """
 
     def __init__(
@@ -54,14 +56,18 @@ class HuggingFaceModel(nn.Module):
             )
         if layers is not None and not for_audio:
             raise UserError(f"layers={layers} is for audio. Use layers=null.")
-        network = build_network(name, _with_layers(config, layers), pretrained)
+        network = build_network(name, _limit_layers(config, layers), pretrained)
         self.backbone: nn.Module
         if for_audio:
-            self.backbone = _Whisper(network) if config["model_type"] == "whisper" else _Waves(network, preprocessing)
+            self.backbone = (
+                _WhisperBackbone(network)
+                if config["model_type"] == "whisper"
+                else _WaveformBackbone(network, preprocessing)
+            )
             self.pool: nn.Module = _WeightedLayers(network.config.num_hidden_layers + 1, network.config.hidden_size)
         else:
             colour_image_size(input_shape)
-            self.backbone, self.pool = _Images(network, preprocessing), nn.Identity()
+            self.backbone, self.pool = _ImageBackbone(network, preprocessing), nn.Identity()
         self.head: nn.Module = nn.Identity()
         try:
             with torch.no_grad():
@@ -80,7 +86,7 @@ class HuggingFaceModel(nn.Module):
         return self.head(self.pool(self.backbone(inputs)))
 
 
-def _with_layers(config: Mapping[str, Any], layers: int | None) -> dict[str, Any]:
+def _limit_layers(config: Mapping[str, Any], layers: int | None) -> dict[str, Any]:
     key = "encoder_layers" if config["model_type"] == "whisper" else "num_hidden_layers"
     if layers is None:
         return dict(config)
@@ -90,7 +96,7 @@ def _with_layers(config: Mapping[str, Any], layers: int | None) -> dict[str, Any
 
 
 class _WeightedLayers(nn.Module):
-    """From each layer's [items, frames, channels] to [items, 2 * channels]. Layers and frames start out equal."""
+    """Pooling of each layer's [items, frames, channels] to [items, 2 * channels], with weights that start equal."""
 
     def __init__(self, layers: int, width: int) -> None:
         super().__init__()
@@ -99,14 +105,14 @@ class _WeightedLayers(nn.Module):
         nn.init.zeros_(self.attention.get_parameter("2.weight"))
 
     def forward(self, layers: Sequence[torch.Tensor]) -> torch.Tensor:
-        # Each is normalised, as their scales differ a hundredfold.
+        # Each layer is normalised, as their scales differ a hundredfold.
         stacked = torch.stack([F.layer_norm(layer, layer.shape[2:]) for layer in layers])
         frames = (stacked * self.weights.softmax(dim=0)[:, None, None, None]).sum(dim=0)
         return mean_and_deviation(frames.mT, self.attention(frames).mT)
 
 
-class _Waves(nn.Module):
-    """wav2vec 2.0 and its kin. Their convolutions on the waveform stay frozen, as in their own fine-tuning."""
+class _WaveformBackbone(nn.Module):
+    """A backbone of the wav2vec 2.0 family. Its waveform convolutions stay frozen, as in its usual fine-tuning."""
 
     def __init__(self, network: Any, preprocessing: Mapping[str, Any]) -> None:
         super().__init__()
@@ -125,8 +131,8 @@ class _WhisperMel(FrontEnd):
         return bands.maximum(bands.amax(dim=(1, 2), keepdim=True) - 8) / 4 + 1
 
 
-class _Whisper(nn.Module):
-    """Its encoder, on the frames that a clip has and not padded to 30 seconds. A longer clip goes in equal pieces."""
+class _WhisperBackbone(nn.Module):
+    """Whisper's encoder, run without padding to 30 seconds. A longer clip is encoded in equal pieces."""
 
     def __init__(self, network: Any) -> None:
         super().__init__()
@@ -148,15 +154,15 @@ class _Whisper(nn.Module):
         return [*layers[:-1], self.encoder.layer_norm(layers[-1])]
 
 
-class _Images(nn.Module):
+class _ImageBackbone(nn.Module):
     mean: torch.Tensor
     std: torch.Tensor
 
     def __init__(self, network: Any, preprocessing: Mapping[str, Any]) -> None:
         super().__init__()
-        self.network = getattr(network, "vision_model", network)  # CLIP has another for text.
+        self.network = getattr(network, "vision_model", network)  # CLIP also has a text model.
         if hasattr(getattr(self.network, "pooler", None), "dense"):
-            self.network.pooler = None  # ViT's is seldom trained, so its class token stands in.
+            self.network.pooler = None  # ViT's pooler is seldom trained, so the class token is used.
         resizes = "interpolate_pos_encoding" in inspect.signature(self.network.forward).parameters
         self._options = {"interpolate_pos_encoding": True} if resizes else {}
         for constant, neutral in (("mean", 0.0), ("std", 1.0)):

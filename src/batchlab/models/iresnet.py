@@ -14,7 +14,7 @@ BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 14, 3), 100: (3, 13, 30
 
 
 class IResNet(nn.Module):
-    """Four stages that each halve the size, and a linear layer on their whole grid. It is for aligned faces."""
+    """insightface's ResNet for aligned faces: four stages that each halve the size, and a linear layer on the grid."""
 
     def __init__(
         self,

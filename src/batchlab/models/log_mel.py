@@ -15,11 +15,12 @@ Normalize = Literal["instance", "mean", "level"]
 
 
 class LogMel(FrontEnd):
-    """voxceleb_trainer's.
+    """The log mel features of voxceleb_trainer.
 
     Args:
-        normalize: `instance` gives each band mean 0 and variance 1 over the clip, and `mean` only the mean. Both take
-            out the colour of the microphone, and with it that of the voice. `level` takes out only the loudness.
+        normalize: `instance` gives each band mean 0 and variance 1 over the clip, and `mean` gives it only mean 0. Both
+            remove the frequency response of the microphone, and with it that of the voice. `level` removes only the
+            loudness.
     """
 
     def __init__(self, n_mels: int, normalize: Normalize = "instance", pre_emphasis: float = 0) -> None:
@@ -37,10 +38,10 @@ class LogMel(FrontEnd):
 
 
 class KaldiFbank(FrontEnd):
-    """Kaldi's filter banks with a Hamming window, less each band's mean, as WeSpeaker uses them.
+    """Kaldi's filter banks with a Hamming window and each band's mean removed, as WeSpeaker uses them.
 
     Args:
-        dither: In training, the deviation of the noise that each frame gets, in steps of 16 bits.
+        dither: The standard deviation of the noise added to each frame in training, in 16-bit steps.
     """
 
     def __init__(self, n_mels: int, dither: float = 1.0) -> None:
@@ -55,22 +56,22 @@ class KaldiFbank(FrontEnd):
     def _spectra(self, waves: torch.Tensor) -> torch.Tensor:
         frames = waves.unfold(1, WINDOW, HOP)
         dithers = self.training and self.dither
-        return self._of_frames(frames + self.dither * torch.randn_like(frames) if dithers else frames)
+        return self._transform_frames(frames + self.dither * torch.randn_like(frames) if dithers else frames)
 
     def _impulse_spectra(self) -> torch.Tensor:
-        return self._of_frames(torch.eye(WINDOW, dtype=torch.float64))
+        return self._transform_frames(torch.eye(WINDOW, dtype=torch.float64))
 
-    def _padded(self, waves: torch.Tensor) -> torch.Tensor:
+    def _pad(self, waves: torch.Tensor) -> torch.Tensor:
         return waves
 
-    def _of_frames(self, frames: torch.Tensor) -> torch.Tensor:
+    def _transform_frames(self, frames: torch.Tensor) -> torch.Tensor:
         frames = frames - frames.mean(dim=-1, keepdim=True)
         frames = frames - PRE_EMPHASIS * torch.cat([frames[..., :1], frames[..., :-1]], dim=-1)
         return torch.fft.rfft(frames * self.window, FFT)
 
 
 class SpeechBrainFbank(FrontEnd):
-    """In decibels down to 80 below the clip's peak, less each band's mean. Its triangles are symmetric."""
+    """SpeechBrain's symmetric filter banks, in decibels down to 80 below the peak, with each band's mean removed."""
 
     padding = "constant"
 
@@ -86,7 +87,7 @@ class SpeechBrainFbank(FrontEnd):
 
 
 def _mel(hertz: torch.Tensor) -> torch.Tensor:
-    """HTK's scale."""
+    """Convert Hz to HTK's mel scale."""
     return 2595 * (1 + hertz / 700).log10()
 
 
@@ -95,18 +96,18 @@ def _hertz(mel: torch.Tensor) -> torch.Tensor:
 
 
 def _bins(fft: int) -> torch.Tensor:
-    """[bins, 1], in Hz."""
+    """Return the frequencies of the FFT's bins in Hz, [bins, 1]."""
     return torch.linspace(0, RATE / 2, fft // 2 + 1, dtype=torch.float64)[:, None]
 
 
 def _corners(n_mels: int, lowest: float = 0) -> torch.Tensor:
-    """Those of all the filters, in mel, evenly spaced up to half the rate."""
+    """Return the corners of all the filters in mel, evenly spaced up to half the sample rate."""
     number_in("n_mels", whole_number("n_mels", n_mels), 8, 112, example=40)  # With more, some would be empty.
     low, high = _mel(torch.tensor([lowest, RATE / 2], dtype=torch.float64)).tolist()
     return torch.linspace(low, high, n_mels + 2, dtype=torch.float64)
 
 
 def _triangles(bins: torch.Tensor, corners: torch.Tensor) -> torch.Tensor:
-    """[bins, mels], of height 1."""
+    """Return triangular filters of height 1, [bins, mels]."""
     rising, falling = (bins - corners[:-2]) / corners.diff()[:-1], (corners[2:] - bins) / corners.diff()[1:]
     return rising.minimum(falling).clamp(min=0)

@@ -10,7 +10,7 @@ from batchlab.errors import UserError, number_in, whole_number
 
 
 class MLP(nn.Module):
-    """Linear layers and ReLUs on standardised features. With no batch norm, items never affect each other.
+    """Multi-layer perceptron on standardised features. It has no batch norm, so items never affect each other.
 
     Args:
         input_shape: The shape of one item, which is flattened.
@@ -41,7 +41,7 @@ class MLP(nn.Module):
         self.layers = nn.Sequential(*layers, nn.Linear(features, whole_number("embedding_dim", embedding_dim)))
 
     def calibrate(self, inputs: torch.Tensor) -> None:
-        """Take each feature's mean and spread from a sample of the training data, so that units don't matter."""
+        """Set each feature's mean and standard deviation from a sample of training data, so that units don't matter."""
         std, mean = torch.std_mean(inputs.flatten(1).double(), dim=0, correction=0)
         if inputs.ndim > 2:  # Pixels share a unit, and one that is nearly always blank must not be blown up.
             std = inputs.std().expand_as(std)

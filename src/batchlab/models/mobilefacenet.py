@@ -12,7 +12,7 @@ from batchlab.models.shapes import colour_image_size
 
 
 class MobileFaceNet(nn.Module):
-    """Depthwise bottlenecks, and in place of pooling a depthwise convolution over the whole grid."""
+    """Small network for aligned faces: depthwise bottlenecks, then a depthwise convolution over the whole grid."""
 
     def __init__(self, input_shape: Sequence[int] = (3, 112, 112), embedding_dim: int = 512) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Someone else's embedding model, run by ONNX Runtime."""
+"""A third-party embedding model, run by ONNX Runtime."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,19 +13,21 @@ from batchlab.options.wording import as_typed
 from batchlab.system.onnx import onnx_session, require_onnx
 
 DTYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
-USUAL = (127.5, 127.5, "rgb", "nchw")
+DEFAULT_PREPROCESSING = (127.5, 127.5, "rgb", "nchw")
 Levels = float | Sequence[float]
 
 
 class OnnxModel(nn.Module):
-    """It can't be trained. `load_weights` gives it its graph, which a run then stores as its weights.
+    """Wrapper that runs an ONNX embedding model, which can be scored and used but not trained.
 
-    An image goes in as (value - mean) / std, with values from 0 to 255. Waves and vectors go in as they are.
+    `load_weights` loads the graph, which a run then stores as its weights. An image is passed as (value - mean) / std,
+    with values from 0 to 255. Waveforms and vectors are passed unchanged.
 
     Args:
-        mean: A number, or one for each channel in the model's own order. So is `std`.
-        layout: `nhwc` has the channels last, as models from TensorFlow do.
-        output: The name of the embedding, where the model has several outputs.
+        mean: A number, or one for each channel in the model's own order.
+        std: A number, or one for each channel in the model's own order.
+        layout: The order of the axes. `nhwc` has the channels last, as models from TensorFlow do.
+        output: The name of the embedding, if the model has several outputs.
     """
 
     graph: torch.Tensor
@@ -42,10 +44,10 @@ class OnnxModel(nn.Module):
         super().__init__()
         require_onnx("model=onnx", "onnx", "onnxruntime")
         self._takes_images = len(input_shape) == 3
-        if not self._takes_images and (mean, std, channel_order, layout) != USUAL:
+        if not self._takes_images and (mean, std, channel_order, layout) != DEFAULT_PREPROCESSING:
             raise UserError("This data is not images. Leave mean, std, channel_order and layout as they were.")
         channels = input_shape[0] if self._takes_images else 3
-        self._mean, self._std = _by_channel("mean", mean, channels), _by_channel("std", std, channels)
+        self._mean, self._std = _check_levels("mean", mean, channels), _check_levels("std", std, channels)
         if self._std.min() <= 0:
             raise UserError(f"std={as_typed(std)} must be above 0, such as std=127.5.")
         self._bgr, self._channels_last, self._output = channel_order == "bgr", layout == "nhwc", output
@@ -62,7 +64,7 @@ class OnnxModel(nn.Module):
             values = values.transpose(0, 2, 3, 1) if self._channels_last else values
         (taken,), output = session.get_inputs(), self._output or session.get_outputs()[0].name
         self._check_shape(taken.shape[1:], values.shape[1:])
-        values = _as_type(values, taken.type)
+        values = _convert_dtype(values, taken.type)
         # A model may have been exported for one size of batch. The last one is then filled up.
         size = taken.shape[0] if taken.shape and isinstance(taken.shape[0], int) else len(values)
         batches = np.resize(values, (-(-len(values) // size), size, *values.shape[1:]))
@@ -110,25 +112,25 @@ class OnnxModel(nn.Module):
 
 
 def read_graph(path: Path) -> torch.Tensor:
-    """An ONNX file's bytes, with any weights that it keeps in files beside it."""
+    """Read an ONNX file as a tensor of bytes, including any weights that it keeps in files beside it."""
     import onnx
 
     try:
         return torch.frombuffer(bytearray(onnx.load(path, format="protobuf").SerializeToString()), dtype=torch.uint8)
-    except Exception as error:  # Those of the system, of protobuf and of onnx.
+    except Exception as error:  # The system, protobuf and onnx each have their own errors.
         raise UserError(
             f"{path} can't be read as an ONNX model of up to 2 GB ({first_line(error)}). Get it again."
         ) from error
 
 
-def _by_channel(name: str, levels: Levels, channels: int) -> np.ndarray:
+def _check_levels(name: str, levels: Levels, channels: int) -> np.ndarray:
     values = np.array(levels, np.float32).reshape(-1, 1, 1)
     if len(values) not in (1, channels) or not np.isfinite(values).all():
         raise UserError(f"{name}={as_typed(levels)} must be a number, or one for each of the {channels} channels.")
     return values
 
 
-def _as_type(values: np.ndarray, onnx_type: str) -> np.ndarray:
+def _convert_dtype(values: np.ndarray, onnx_type: str) -> np.ndarray:
     if (dtype := DTYPES.get(onnx_type.removeprefix("tensor(").removesuffix(")"))) is None:
         raise UserError(f"The ONNX model takes a {onnx_type}. Export it with an input of floats.")
     if dtype is not np.uint8:

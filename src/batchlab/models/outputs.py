@@ -1,4 +1,4 @@
-"""Picking the embedding, where a model returns several things."""
+"""Selection of the embedding from a model that returns several outputs."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -11,16 +11,16 @@ from batchlab.errors import UserError, first_few
 
 
 def pick_output(model: nn.Module, key: str | int | None) -> None:
-    """A hook and not a wrapper, so that the model's weights keep their names."""
-    model.register_forward_hook(partial(_picked, key))
+    """Make `model` return only the output called `key`. A hook, unlike a wrapper, keeps the names of its weights."""
+    model.register_forward_hook(partial(_select_output, key))
 
 
-def _picked(key: str | int | None, model: nn.Module, inputs: Any, output: Any) -> torch.Tensor:
+def _select_output(key: str | int | None, model: nn.Module, inputs: Any, output: Any) -> torch.Tensor:
     if isinstance(output, torch.Tensor):  # Inception, for one, has more outputs only while it trains.
         return output
-    named = _by_name(output)
-    is_place = isinstance(key, int) and -len(named) <= key < len(named)
-    found = list(named.values())[cast(int, key)] if is_place else named.get(key)
+    named = _name_outputs(output)
+    is_position = isinstance(key, int) and -len(named) <= key < len(named)
+    found = list(named.values())[cast(int, key)] if is_position else named.get(key)
     if isinstance(found, torch.Tensor) and found.ndim > 1 and all(side == 1 for side in found.shape[2:]):
         return found.flatten(1)
     shapes = {name: list(value.shape) for name, value in named.items() if isinstance(value, torch.Tensor)}
@@ -32,7 +32,7 @@ def _picked(key: str | int | None, model: nn.Module, inputs: Any, output: Any) -
     raise UserError(f"{wrong}{type(model).__name__} returns a {type(output).__name__} with {described}. {way_out}.")
 
 
-def _by_name(output: Any) -> dict[Any, Any]:
+def _name_outputs(output: Any) -> dict[Any, Any]:
     if isinstance(output, Mapping):
         return dict(output)
     if isinstance(output, tuple | list):

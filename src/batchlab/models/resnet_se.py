@@ -1,4 +1,4 @@
-"""The two ResNets of voxceleb_trainer (Chung et al., 2020; Kwon et al., 2021). Tensors have its names."""
+"""The two ResNets of voxceleb_trainer (Chung et al., 2020; Kwon et al., 2021), with its tensor names."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from torch import nn
 
 from batchlab.errors import whole_number
 from batchlab.models.log_mel import LogMel
-from batchlab.models.speaker import SpeakerModel, keeping_layout, mean_and_deviation
+from batchlab.models.speaker import SpeakerModel, keep_channels_last, mean_and_deviation
 
 BLOCKS = (3, 4, 6, 3)
 BF16_LANES = 32
@@ -19,9 +19,9 @@ class _SqueezeExcite(nn.Module):
         self.fc = nn.Sequential(nn.Linear(width, width // 8), nn.ReLU(), nn.Linear(width // 8, width), nn.Sigmoid())
 
     def forward(self, maps: torch.Tensor) -> torch.Tensor:
-        """Each channel's gain, [items, channels, 1, 1]."""
+        """Return each channel's gain, [items, channels, 1, 1]."""
         if maps.dtype == torch.bfloat16 and maps.is_cpu and maps.shape[1] < BF16_LANES:
-            # The gradient is then spread a row at a time. A pixel at a time, too few numbers fill no vector.
+            # Two sums broadcast the gradient a row at a time. One pixel has too few channels to fill a SIMD vector.
             sums = maps.permute(0, 2, 3, 1).sum(dim=1).float().sum(dim=1)
         else:
             sums = maps.sum(dim=(2, 3), dtype=torch.float32 if maps.dtype == torch.float16 else None)
@@ -61,11 +61,11 @@ class _ResNetSE34(SpeakerModel):
                 nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
 
     def _stages(self, maps: torch.Tensor) -> torch.Tensor:
-        return keeping_layout(self.layer4(self.layer3(self.layer2(self.layer1(maps)))))
+        return keep_channels_last(self.layer4(self.layer3(self.layer2(self.layer1(maps)))))
 
 
 class ResNetSE34L(_ResNetSE34):
-    """The light one: a quarter of ResNet-34's width, and self-attentive pooling."""
+    """voxceleb_trainer's light speaker model: ResNet-34 at a quarter of its width, with self-attentive pooling."""
 
     def __init__(self, embedding_dim: int = 512, n_mels: int = 40) -> None:
         super().__init__(LogMel(n_mels), nn.Conv2d(1, 16, 7, (2, 1), 3, bias=False), strides=(1, 2, 2, 1))
@@ -81,7 +81,7 @@ class ResNetSE34L(_ResNetSE34):
 
 
 class ResNetSE34V2(_ResNetSE34):
-    """The stronger one: half of ResNet-34's width, and attentive statistics pooling."""
+    """voxceleb_trainer's stronger speaker model: ResNet-34 at half its width, with attentive statistics pooling."""
 
     def __init__(self, embedding_dim: int = 512, n_mels: int = 64) -> None:
         super().__init__(LogMel(n_mels, pre_emphasis=0.97), nn.Conv2d(1, 32, 3, 1, 1), strides=(1, 2, 2, 2))

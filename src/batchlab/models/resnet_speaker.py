@@ -2,36 +2,28 @@
 
 import torch
 from torch import nn
-from torchvision.models.resnet import BasicBlock
 
 from batchlab.errors import whole_number
 from batchlab.models.log_mel import KaldiFbank
-from batchlab.models.speaker import SpeakerModel, Tensors, keeping_layout, mean_and_sample_deviation
+from batchlab.models.resnet import residual_stage
+from batchlab.models.speaker import SpeakerModel, Tensors, keep_channels_last, mean_and_sample_deviation
 
 
 class ResNet34Speaker(SpeakerModel):
-    """On Kaldi's filter banks, with the mean and the deviation over time of each channel at each frequency."""
+    """WeSpeaker's ResNet34 speaker model, on Kaldi's filter banks, with statistics pooling over time."""
 
     def __init__(self, embedding_dim: int = 256, n_mels: int = 80, width: int = 32, dither: float = 1.0) -> None:
         super().__init__(KaldiFbank(n_mels, dither))
         self.conv1, self.bn1 = nn.Conv2d(1, whole_number("width", width), 3, 1, 1, bias=False), nn.BatchNorm2d(width)
-        self.layer1, self.layer2 = _stage(width, width, 3), _stage(width, 2 * width, 4)
-        self.layer3, self.layer4 = _stage(2 * width, 4 * width, 6), _stage(4 * width, 8 * width, 3)
+        self.layer1, self.layer2 = residual_stage(width, width, 3, stride=1), residual_stage(width, 2 * width, 4)
+        self.layer3, self.layer4 = residual_stage(2 * width, 4 * width, 6), residual_stage(4 * width, 8 * width, 3)
         self.seg_1 = nn.Linear(2 * 8 * width * -(-n_mels // 8), whole_number("embedding_dim", embedding_dim))
 
     def embed(self, bands: torch.Tensor) -> torch.Tensor:
         grid = self.bn1(self.conv1(bands[:, None])).relu_()
         for stage in (self.layer1, self.layer2, self.layer3, self.layer4):
             grid = stage(grid)
-        return self.seg_1(mean_and_sample_deviation(keeping_layout(grid).flatten(1, 2)))
+        return self.seg_1(mean_and_sample_deviation(keep_channels_last(grid).flatten(1, 2)))
 
     def converted(self, checkpoint: Tensors) -> Tensors:
         return {name.replace(".shortcut.", ".downsample."): tensor for name, tensor in checkpoint.items()}
-
-
-def _stage(inputs: int, outputs: int, depth: int) -> nn.Sequential:
-    """One that widens also halves both axes."""
-    stride = outputs // inputs
-    shortcut = nn.Sequential(nn.Conv2d(inputs, outputs, 1, 2, bias=False), nn.BatchNorm2d(outputs))
-    first = BasicBlock(inputs, outputs, stride, shortcut if stride > 1 else None)
-    return nn.Sequential(first, *(BasicBlock(outputs, outputs) for _ in range(depth - 1)))

@@ -1,4 +1,4 @@
-"""What an image model asks of the data's shape."""
+"""Checks that the data has the shape that an image model needs."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ def image_shape(input_shape: Sequence[int]) -> tuple[int, int, int]:
 
 
 def colour_image_size(input_shape: Sequence[int]) -> tuple[int, int]:
-    """For a model of three channels, over which it spreads a grey image."""
+    """Return the height and width of an image, which must have 3 channels, or 1 that the model broadcasts to 3."""
     channels, height, width = image_shape(input_shape)
     if channels not in (1, 3):
         raise UserError(f"This model takes 1 or 3 channels, not {channels}. Use model=convnet.")

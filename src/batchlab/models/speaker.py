@@ -1,4 +1,4 @@
-"""What the speaker models share."""
+"""The base class, layers and pooling that the speaker models share."""
 
 from abc import ABC, abstractmethod
 from typing import Any, Literal
@@ -12,7 +12,7 @@ Tensors = dict[str, torch.Tensor]
 
 
 class SpeakerModel(nn.Module, ABC):
-    """Waveforms [items, samples] at 16 kHz, of any one length, to embeddings."""
+    """Base class of the models that map 16 kHz waveforms [items, samples], of any one length, to embeddings."""
 
     def __init__(self, front_end: FrontEnd) -> None:
         super().__init__()
@@ -23,15 +23,15 @@ class SpeakerModel(nn.Module, ABC):
 
     @abstractmethod
     def embed(self, bands: torch.Tensor) -> torch.Tensor:
-        """From [items, mels, frames]."""
+        """Compute embeddings from features [items, mels, frames]."""
 
     def converted(self, checkpoint: Tensors) -> Tensors:
-        """The tensors of the toolkit that this model comes from, as it has them. Its own pass unchanged."""
+        """Convert a checkpoint of the model's original toolkit to this model's tensors. Our own pass unchanged."""
         return checkpoint
 
 
-def keeping_layout(maps: torch.Tensor) -> torch.Tensor:
-    """Pooling gives its gradient channels first, which would slow every layer of a channels-last network below it."""
+def keep_channels_last(maps: torch.Tensor) -> torch.Tensor:
+    """Keep the gradient of `maps` channels-last. Pooling would make it channels-first, and slow the layers below."""
     if torch.compiler.is_compiling() or not maps.is_contiguous(memory_format=torch.channels_last):
         return maps
     return _ChannelsLastGradient.apply(maps)
@@ -50,10 +50,11 @@ class _ChannelsLastGradient(torch.autograd.Function):
 def mean_and_deviation(
     frames: torch.Tensor, attention: torch.Tensor | None = None, floor: float = 1e-5
 ) -> torch.Tensor:
-    """[items, 2 * channels] over the time of [items, channels, frames], weighted by the softmax of `attention`.
+    """Pool [items, channels, frames] over time into means and standard deviations, [items, 2 * channels].
 
     Args:
-        floor: The least variance.
+        attention: Logits whose softmax over time weights the frames.
+        floor: The smallest variance.
     """
     frames = frames.float()  # A variance is a difference of near numbers, which 16 bits would lose.
     if attention is None:
@@ -65,7 +66,7 @@ def mean_and_deviation(
 
 
 def mean_and_sample_deviation(frames: torch.Tensor) -> torch.Tensor:
-    """The same as WeSpeaker pools it, with Bessel's correction."""
+    """Pool over time into means and standard deviations with Bessel's correction, as WeSpeaker does."""
     frames = frames.float()
     return torch.cat([frames.mean(dim=2), (frames.var(dim=2) + 1e-7).sqrt()], dim=1)
 

@@ -12,7 +12,7 @@ from batchlab.models.speaker import SpeakerModel, mean_and_deviation, time_delay
 
 
 class SmallTDNN(SpeakerModel):
-    """Four layers at a half and a quarter of the frame rate, and statistics pooling. Quick to train on a CPU."""
+    """Speaker model that is quick to train on a CPU: four time-delay layers, and statistics pooling."""
 
     def __init__(
         self, embedding_dim: int = 128, n_mels: int = 80, width: int = 192, normalize: Normalize = "mean"
@@ -32,19 +32,19 @@ class SmallTDNN(SpeakerModel):
 
     def embed(self, bands: torch.Tensor) -> torch.Tensor:
         first, *layers = self.layers
-        frames = _by_frame(first, bands.mT)
+        frames = _normalise_frames(first, bands.mT)
         for convolution, activation, norm in cast(list[nn.Sequential], layers):
-            frames = _by_frame(norm, activation(_convolved(cast(nn.Conv1d, convolution), frames)))
+            frames = _normalise_frames(norm, activation(_convolve(cast(nn.Conv1d, convolution), frames)))
         return self.head(mean_and_deviation(frames.mT))
 
 
-def _convolved(layer: nn.Conv1d, frames: torch.Tensor) -> torch.Tensor:
-    """On [items, frames, channels], a layout that CPUs are faster at, and that only 2-D convolutions keep."""
+def _convolve(layer: nn.Conv1d, frames: torch.Tensor) -> torch.Tensor:
+    """Apply `layer` to [items, frames, channels], a layout that is faster on CPUs and that only conv2d keeps."""
     geometry = (1, *layer.stride), (0, int(layer.padding[0])), (1, *layer.dilation)
     return (
         F.conv2d(frames.unsqueeze(1).permute(0, 3, 1, 2), layer.weight[:, :, None], layer.bias, *geometry).squeeze(2).mT
     )
 
 
-def _by_frame(norm: nn.Module, frames: torch.Tensor) -> torch.Tensor:
+def _normalise_frames(norm: nn.Module, frames: torch.Tensor) -> torch.Tensor:
     return norm(frames.flatten(0, 1)).view(frames.shape)

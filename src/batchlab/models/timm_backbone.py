@@ -11,14 +11,16 @@ from batchlab.models.shapes import colour_image_size
 
 
 class TimmModel(nn.Module):
-    """A backbone, a linear layer and batch norm. Images are normalised as the backbone's weights expect.
+    """Image backbone from timm, followed by a linear layer and batch norm.
+
+    Images are normalised as the backbone's weights expect.
 
     Args:
-        name: As timm knows it, such as `resnet18.a1_in1k`, or `timm/resnet18.a1_in1k` as the Hugging Face Hub does.
-        pretrained: Fetch its weights from the Hub, once.
-        embedding_dim: None leaves the last two out.
-        stages: Keep only so many of its stages, as timm's `features_only` counts them. A ResNet has 5.
-        pool: `flatten` keeps where each feature is, which suits pictures that are all framed alike.
+        name: The model's name in timm (`resnet18.a1_in1k`) or on the Hugging Face Hub (`timm/resnet18.a1_in1k`).
+        pretrained: Load the pretrained weights, which are downloaded once.
+        embedding_dim: The length of an embedding. None leaves out the linear layer and the batch norm.
+        stages: The number of stages to keep, as timm's `features_only` counts them. A ResNet has 5.
+        pool: `flatten` keeps the position of each feature, which suits images that are all framed alike.
     """
 
     mean: torch.Tensor
@@ -35,7 +37,7 @@ class TimmModel(nn.Module):
     ) -> None:
         super().__init__()
         height, width = colour_image_size(input_shape)
-        self.backbone = _backbone(name.removeprefix("timm/"), pretrained, (height, width), stages)
+        self.backbone = _create_backbone(name.removeprefix("timm/"), pretrained, (height, width), stages)
         self._staged, self._flatten = stages is not None, pool == "flatten"
         for constant in ("mean", "std"):
             values = torch.tensor(self.backbone.pretrained_cfg[constant]).view(-1, 1, 1)
@@ -68,7 +70,7 @@ class TimmModel(nn.Module):
         return grid.mean(dim=(1, 2) if getattr(self.backbone, "output_fmt", None) == "NHWC" else (2, 3))
 
 
-def _backbone(name: str, pretrained: bool, size: tuple[int, int], stages: int | None) -> Any:
+def _create_backbone(name: str, pretrained: bool, size: tuple[int, int], stages: int | None) -> Any:
     try:
         import timm
     except ImportError as error:

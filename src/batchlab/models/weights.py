@@ -1,4 +1,4 @@
-"""A model's weights as a file."""
+"""Saving and loading of a model's weights."""
 
 import hashlib
 import re
@@ -18,16 +18,16 @@ from batchlab.system.tensors import read_tensors
 WEIGHTS_FORMAT = 1
 WRAPPING_KEYS = ("model_state_dict", "model_state", "model", "state_dict")
 LOSS_PREFIXES = ("__L__.", "projection.weight", "projection.bias")
-"""voxceleb_trainer's and WeSpeaker's."""
+"""The prefixes of the loss's tensors in checkpoints of voxceleb_trainer and WeSpeaker."""
 
 
 def copy_weights(model: nn.Module) -> dict[str, torch.Tensor]:
-    """A snapshot on the CPU, which further training does not change."""
+    """Return a copy of the model's state dict on the CPU, which further training does not change."""
     return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in model.state_dict().items()}
 
 
 def weights_digest(model: nn.Module) -> str:
-    """Equal for two models exactly when their weights are."""
+    """Return a short digest of the model's weights."""
     return hashlib.sha256(safetensors.torch.save(copy_weights(model))).hexdigest()[:16]
 
 
@@ -38,25 +38,29 @@ def save_weights(weights: Mapping[str, torch.Tensor], path: Path) -> None:
 
 
 def weights_file(path: str | Path) -> Path:
-    """A run's folder stands for its weights."""
+    """Return the weights file of a run folder, or `path` itself if it is not a folder."""
     path = Path(path).expanduser()
     return path / "weights.safetensors" if path.is_dir() else path
 
 
 def load_weights(model: nn.Module, path: str | Path) -> None:
-    """Fill `model` from a run's folder or weights, a state dict, a checkpoint of the model's toolkit, or ONNX.
+    """Load weights into `model`.
 
-    A tensor that is missing, left over or of another shape is an error, and the model is then unchanged.
+    Args:
+        path: A run folder, a weights file, a state dict, a checkpoint of the model's original toolkit, or an ONNX file.
+
+    Raises:
+        UserError: A tensor is missing, unknown or of another shape. The model is then unchanged.
     """
     wanted, file = model.state_dict(), weights_file(path)
     if file.suffix.lower() == ".onnx" and not isinstance(model, OnnxModel):
         raise UserError(f"{path} is a whole model, which can be scored and used but not trained. Use model=onnx.")
-    found = {"graph": read_graph(file)} if file.suffix.lower() == ".onnx" else _state_dict(file, wanted)
+    found = {"graph": read_graph(file)} if file.suffix.lower() == ".onnx" else _read_state_dict(file, wanted)
     if isinstance(model, OnnxModel) and found.keys() == {"graph"}:
         model.set_graph(found["graph"])
         return
     if isinstance(model, SpeakerModel):
-        # Those checkpoints hold the front end's constants. Ours are computed, but the number of mels must agree.
+        # Toolkits' checkpoints hold the front end's constants. Ours are computed, but the number of mels must agree.
         mels, filters = model.front_end.filters.shape[1], [v for k, v in found.items() if k.endswith("mel_scale.fb")]
         if filters and filters[0].shape[-1] != mels:
             raise UserError(
@@ -84,15 +88,19 @@ def load_weights(model: nn.Module, path: str | Path) -> None:
 
 
 def tensor_names(path: str | Path) -> list[str]:
-    return list(_tensors(weights_file(path)))
+    return list(_read_checkpoint(weights_file(path)))
 
 
 def loss_tensors(path: Path) -> dict[str, torch.Tensor]:
-    """Those that a checkpoint of voxceleb_trainer or WeSpeaker has beside its model's."""
-    return {name: tensor for name, tensor in _tensors(path).items() if _unwrapped(name).startswith(LOSS_PREFIXES)}
+    """Return the loss's tensors from a checkpoint of voxceleb_trainer or WeSpeaker."""
+    return {
+        name: tensor
+        for name, tensor in _read_checkpoint(path).items()
+        if _strip_wrappers(name).startswith(LOSS_PREFIXES)
+    }
 
 
-def _tensors(path: Path) -> dict[str, torch.Tensor]:
+def _read_checkpoint(path: Path) -> dict[str, torch.Tensor]:
     found = read_tensors(path)
     for key in WRAPPING_KEYS:
         if isinstance(found, Mapping) and isinstance(found.get(key), Mapping):
@@ -102,18 +110,17 @@ def _tensors(path: Path) -> dict[str, torch.Tensor]:
     return {str(name): tensor for name, tensor in found.items()}
 
 
-def _state_dict(path: Path, wanted: Collection[str]) -> dict[str, torch.Tensor]:
-    own_names = {_unwrapped(name): name for name in wanted}
-    named = {
-        name: tensor
-        for name, tensor in _tensors(path).items()
-        if _unwrapped(name) in own_names or not _unwrapped(name).startswith(LOSS_PREFIXES)
-    }
-    return {
-        name if name in wanted else own_names.get(_unwrapped(name), _unwrapped(name)): named[name] for name in named
-    }
+def _read_state_dict(path: Path, wanted: Collection[str]) -> dict[str, torch.Tensor]:
+    """Read a checkpoint's tensors under the `wanted` names, leaving out those of a loss."""
+    own_names = {_strip_wrappers(name): name for name in wanted}
+    found = {}
+    for name, tensor in _read_checkpoint(path).items():
+        bare = _strip_wrappers(name)
+        if bare in own_names or not bare.startswith(LOSS_PREFIXES):
+            found[name if name in wanted else own_names.get(bare, bare)] = tensor
+    return found
 
 
-def _unwrapped(name: str) -> str:
-    """Without what DataParallel and torch.compile add. voxceleb_trainer has the model as __S__, the loss as __L__."""
+def _strip_wrappers(name: str) -> str:
+    """Remove the prefixes that DataParallel, torch.compile and voxceleb_trainer (`__S__`) add to a tensor's name."""
     return re.sub(r"^(module\.|__S__\.)+", "", re.sub(r"(?<![^.])_orig_mod\.", "", name))

@@ -1,4 +1,8 @@
-"""Batch samplers: labels in, batches of indices out. They need NumPy alone, and fit any DataLoader."""
+"""Batch samplers, which turn labels into batches of item indices.
+
+They need only NumPy, and work as the `batch_sampler` of any DataLoader. Their shared arguments (`labels`, `batch_size`,
+`seed`, `num_batches`, `rank` and `world_size`) and methods are described in `BatchSampler`.
+"""
 
 from batchlab.samplers.balanced import BalancedSampler
 from batchlab.samplers.diagnostics import diagnose

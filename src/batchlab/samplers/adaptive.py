@@ -1,9 +1,10 @@
-"""What the samplers that learn from the model have in common: observing it, windows, and their saved state."""
+"""The base class of the samplers that observe the model's embeddings."""
 
 import base64
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -17,43 +18,46 @@ from batchlab.seeding import Purpose, stream
 
 
 class AdaptiveSampler(BatchSampler):
-    """Keeps a row of statistics for each class: by default its centroid.
+    """Base class of the samplers that keep statistics for each class, by default its centroid.
 
-    `_blocks` gives a plan, with a row for each batch, that does not depend on the model. An epoch is cut into windows
-    of `refresh_every` batches, and `_adapted` turns a window's plan into batches. It goes by the statistics as they
-    were when the window before began (for an epoch's first, when the epoch began). That lag is why a loader may
-    prefetch up to `refresh_every` batches without changing any.
+    `_blocks` yields a plan that has a row for each batch and does not depend on the model. An epoch is cut into windows
+    of `refresh_every` batches, and `_fill_window` turns a window's plan into batches. It uses the statistics from the
+    start of the previous window, or of the epoch for the first window. Because of this lag, a loader can prefetch up to
+    `refresh_every` batches without changing any.
     """
 
     refresh_every: int
     adapts = False
-    """Until `_adapt_every` is called, the plan is the batches, and observing does nothing."""
+    """False until `_adapt_every` is called. The plan is then used as the batches, and `observe` does nothing."""
     _STATE_KEY, _STATE_TYPE = "centroids", "<i2"
 
     @abstractmethod
-    def _adapted(self, plan: np.ndarray, statistics: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
-        """A window's batches. There are no statistics before anything was observed."""
+    def _fill_window(self, plan: np.ndarray, statistics: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+        """Return the batches for a window's plan. `statistics` is None until something has been observed."""
 
     def _adapt_every(self, batches: int, option: str = "refresh_every") -> None:
         self.adapts, self.refresh_every, self._period_option = True, whole_number(option, batches), option
         self._statistics: np.ndarray | None = None
-        # As they stood after 0, 1, 2... windows of this epoch were observed. The last two are kept.
+        # The statistics by the number of this epoch's windows that had been observed. The last two are kept.
         self._snapshots: dict[int, np.ndarray | None] = {0: None}
         self._observed = 0
 
     def observe(self, indices: Any, embeddings: Any) -> None:
-        """Learn from one batch: its item indices, and their [items, dimensions] embeddings.
+        """Update the class centroids from one batch. Call this once for each batch, in order.
 
-        Call it once for each batch, in order. Under `torch.distributed`, every rank does, all with their own slice or
-        all with the global batch.
+        Under `torch.distributed` every rank calls it, either all with their own slice or all with the global batch.
+
+        Args:
+            indices: The batch's item indices.
+            embeddings: The items' embeddings, [items, dimensions].
         """
         if not self.adapts:
             return
-        classes, vectors = self._observation(indices, embeddings)
+        classes, vectors = self._read_observation(indices, embeddings)
         if self._statistics is None:
             self._statistics = np.zeros((len(self._index.names), vectors.shape[1]), dtype=np.int16)
         if vectors.shape[1] != self._statistics.shape[1]:
-            raise _misshapen(vectors, len(indices), self._statistics.shape[1])
+            raise _shape_error(vectors, len(indices), self._statistics.shape[1])
         if len(classes):
             move_centroids(self._statistics, classes, vectors)
         self._count_batch()
@@ -61,30 +65,30 @@ class AdaptiveSampler(BatchSampler):
     def set_step(self, step: int) -> None:
         super().set_step(step)
         if self.adapts:
-            self._snapshots = {0: _copy(self._statistics)}
+            self._snapshots = {0: copy(self._statistics)}
 
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
         if not self.adapts:
             return super().state_dict(consumed)
-        snapshots = [[window, self._packed(statistics)] for window, statistics in self._snapshots.items()]
-        return super().state_dict(consumed) | {self._STATE_KEY: self._packed(self._statistics), "snapshots": snapshots}
+        snapshots = [[window, self._encode(statistics)] for window, statistics in self._snapshots.items()]
+        return super().state_dict(consumed) | {self._STATE_KEY: self._encode(self._statistics), "snapshots": snapshots}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         if self.adapts:
-            self._statistics = self._unpacked(state[self._STATE_KEY])
-            self._snapshots = {window: self._unpacked(packed) for window, packed in state["snapshots"]}
+            self._statistics = self._decode(state[self._STATE_KEY])
+            self._snapshots = {window: self._decode(packed) for window, packed in state["snapshots"]}
 
-    def _observation(self, indices: Any, values: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The classes and the [items, width] values of the global batch, less the rows that are not finite."""
-        items, rows = self._gathered(as_array(indices), as_array(values))
+    def _read_observation(self, indices: Any, values: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the classes and the [items, width] values of the global batch, without non-finite rows."""
+        items, rows = self._gather(as_array(indices), as_array(values))
         count = len(self._index.codes)
         if items.ndim != 1 or items.dtype.kind not in "iu" or ((items < 0) | (items >= count)).any():
             raise UserError(
                 f"observe() takes the batch's item indices, from 0 to {count - 1}, as the sampler gave them."
             )
         if rows.ndim != 2 or len(rows) != len(items):
-            raise _misshapen(rows, len(items), *rows.shape[-1:])
+            raise _shape_error(rows, len(items), *rows.shape[-1:])
         finite = np.isfinite(rows).all(axis=1)  # A step that overflows in fp16 is skipped, not fatal.
         return self._index.codes[items[finite]], rows[finite].astype(np.float64)
 
@@ -93,7 +97,7 @@ class AdaptiveSampler(BatchSampler):
         windows, rest = divmod(self._observed, self.refresh_every)
         if rest == 0:
             self._snapshots = dict([*self._snapshots.items()][-1:])
-            self._snapshots[windows] = _copy(self._statistics)
+            self._snapshots[windows] = copy(self._statistics)
             if self._current and self._current.start + self._current.drawn > self._observed + self.refresh_every:
                 warnings.warn(
                     f"Batches are drawn more than {self._period_option}={self.refresh_every} ahead of observe(), so "
@@ -105,7 +109,7 @@ class AdaptiveSampler(BatchSampler):
     def _begin(self, position: Position) -> None:
         self._observed = position.start
         if self.adapts and position.start == 0:
-            self._snapshots = {0: _copy(self._statistics)}
+            self._snapshots = {0: copy(self._statistics)}
 
     def _epoch_blocks(self, epoch: int, start: int) -> Iterator[np.ndarray]:
         if not self.adapts:
@@ -116,11 +120,11 @@ class AdaptiveSampler(BatchSampler):
             due = max(first // self.refresh_every - 1, min(self._snapshots))
             window = max(window for window in self._snapshots if window <= due)
             rng = stream(self.seed, Purpose.WINDOWS, epoch, first)
-            yield self._adapted(plan, self._snapshots[window], rng)[max(start - first, 0) :]
+            yield self._fill_window(plan, self._snapshots[window], rng)[max(start - first, 0) :]
             first += len(plan)
 
     def _windows(self, epoch: int, first: int) -> Iterator[np.ndarray]:
-        """The plan a window at a time. A window also ends with a pass, so that no item leaves its own."""
+        """Yield the plan a window at a time. The end of a pass also ends a window, so items stay in their pass."""
         window, rows = [], (row for block in super()._epoch_blocks(epoch, first) for row in block)
         for number, row in enumerate(rows, first + 1):
             window.append(row)
@@ -128,7 +132,7 @@ class AdaptiveSampler(BatchSampler):
                 yield np.stack(window)
                 window = []
 
-    def _gathered(self, items: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _gather(self, items: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         _, world_size = self._ranks()
         if world_size == 1 or items.size != self.batch_size // world_size:
             return items, rows
@@ -145,24 +149,20 @@ class AdaptiveSampler(BatchSampler):
     def _options(self) -> dict[str, Any]:
         return super()._options() | ({self._period_option: self.refresh_every} if self.adapts else {})
 
-    def _packed(self, statistics: np.ndarray | None) -> str | None:
-        """As text, which JSON and torch.load(weights_only=True) both take."""
+    def _encode(self, statistics: np.ndarray | None) -> str | None:
+        """Encode the statistics as text, which both JSON and torch.load(weights_only=True) accept."""
         if statistics is None:
             return None
         return base64.b64encode(np.ascontiguousarray(statistics, self._STATE_TYPE).data).decode()
 
-    def _unpacked(self, text: str | None) -> np.ndarray | None:
+    def _decode(self, text: str | None) -> np.ndarray | None:
         if text is None:
             return None
         return np.frombuffer(base64.b64decode(text), self._STATE_TYPE).reshape(len(self._index.names), -1).copy()
 
 
-def _copy(statistics: np.ndarray | None) -> np.ndarray | None:
-    return None if statistics is None else statistics.copy()
-
-
-def _misshapen(rows: np.ndarray, items: int, *width: int) -> UserError:
+def _shape_error(rows: np.ndarray, items: int, *width: int) -> UserError:
     return UserError(
         f"observe() got embeddings of shape {rows.shape} for {items} indices. "
-        f"Pass one row an item, always of the same width: {(items, *width)}."
+        f"Pass one row per item, always of the same width: {(items, *width)}."
     )

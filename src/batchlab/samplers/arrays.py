@@ -1,22 +1,22 @@
-"""Array operations on runs that lie end to end, such as the items of one class after another."""
+"""Operations on arrays that consist of consecutive runs, such as the items of one class after another."""
 
 import numpy as np
 
 
 def starts_of(sizes: np.ndarray) -> np.ndarray:
-    """Where each run begins when runs of these sizes lie end to end."""
+    """Return the start of each run, for consecutive runs of these sizes."""
     return np.cumsum(sizes) - sizes
 
 
 def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """`range(start, start + size)` for each pair, end to end."""
+    """Return the concatenation of `range(start, start + size)` for each start and size."""
     places = np.repeat(starts - starts_of(sizes), sizes)
     places += np.arange(len(places))
     return places
 
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
-    """`np.argsort(keys, kind="stable")` for non-negative 32-bit keys.
+    """Return `np.argsort(keys, kind="stable")` for non-negative 32-bit keys, but faster.
 
     Keys of 16 bits take NumPy's radix sort. Sorting a wider key with its position packed under it takes its SIMD
     sort, which is several times faster than its argsort.
@@ -33,10 +33,10 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
 
 
 def shuffle_runs(sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A random permutation that keeps each position within its run.
+    """Return a random permutation that keeps each position within its run.
 
-    It is one sort of words that hold the run, a random ticket and the position, from the top down. Unlike
-    swapping, that reads memory in order. For one run, or up to 2^16 positions, tickets have 30 bits or more.
+    It sorts 64-bit words that hold the run, a random key and the position, from the top bits down. Unlike swapping,
+    that reads memory in order. For one run, or up to 2^16 positions, the random keys have 30 bits or more.
     """
     total = int(sizes.sum())
     place_bits, run_bits = total.bit_length(), (len(sizes) - 1).bit_length()

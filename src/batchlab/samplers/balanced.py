@@ -1,26 +1,23 @@
-"""Every class as often as the largest."""
+"""A sampler that oversamples every class to the size of the largest."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from batchlab.labels import Labels
-from batchlab.samplers.base import BatchSampler
-from batchlab.samplers.decks import Decks
-from batchlab.samplers.ranks import check_full_batches
+from batchlab.samplers.queues import ClassQueues
 from batchlab.samplers.rotation import rotation
-from batchlab.samplers.sequential import count_batches
+from batchlab.samplers.sequential import FixedCountSampler
 
 
-class BalancedSampler(BatchSampler):
-    """Classes take turns, and each is oversampled to the size of the largest.
+class BalancedSampler(FixedCountSampler):
+    """Sampler that draws the classes in turn, and oversamples each to the size of the largest.
 
-    A pass has classes x largest items. The class counts in a batch differ by at most 1, and so do the uses
-    of a class's items. With more classes than `batch_size`, no batch has two items of one class.
+    A pass has (number of classes x size of the largest) items. The class counts in a batch differ by at most 1, and so
+    do the uses of a class's items. With more classes than `batch_size`, no batch has two items of one class.
 
     Args:
-        drop_last: Leave out a last batch that is not full.
+        drop_last: Leave out the last batch if it is not full.
     """
 
     def __init__(
@@ -35,29 +32,17 @@ class BalancedSampler(BatchSampler):
         world_size: int | None = None,
     ) -> None:
         super().__init__(labels, batch_size, seed=seed, num_batches=num_batches, rank=rank, world_size=world_size)
-        self.drop_last = bool(drop_last)
-        self._draws = len(self._index.names) * int(self._index.sizes.max())
-        self._batches = count_batches(self._draws, self.batch_size, self.drop_last)
+        self._set_count(len(self._index.names) * int(self._index.sizes.max()), drop_last)
         self._validate()
 
-    def _pass_length(self) -> int:
-        return self._batches
-
     def _blocks(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        decks = Decks(self._index, 1, rng)
-        rows = min(self._block_rows, self._batches)
-        left = self._draws
+        queues = ClassQueues(self._index, 1, rng)
+        rows = min(self._batches_per_block, self._pass_length())
+        left = self._count
         for classes in rotation(len(self._index.names), self.batch_size, rows, rng):
-            block = decks.deal(classes)[:, :, 0]
+            block = queues.draw(classes)[:, :, 0]
             full, rest = divmod(left, self.batch_size)
             yield block[:full]
             if full < rows:
                 yield block[None, full, :rest]
             left -= block.size
-
-    def _check_ranks(self, world_size: int) -> None:
-        check_full_batches(self.drop_last, world_size)
-        super()._check_ranks(world_size)
-
-    def _options(self) -> dict[str, Any]:
-        return {"drop_last": self.drop_last}

@@ -1,4 +1,4 @@
-"""The contract that every sampler keeps: epochs, length, ranks and saved state."""
+"""The base class of the samplers: epochs, length, ranks and saved state."""
 
 import hashlib
 import sys
@@ -13,7 +13,7 @@ import numpy as np
 from batchlab.errors import UserError, whole_number
 from batchlab.labels import Labels
 from batchlab.samplers.classes import ClassIndex
-from batchlab.samplers.interop import Pass, derive_from_torch
+from batchlab.samplers.interop import EpochIterator, derive_from_torch
 from batchlab.samplers.ranks import check_slices, rank_and_world_size
 from batchlab.samplers.recordings import Recordings
 from batchlab.seeding import Purpose, stream
@@ -21,26 +21,30 @@ from batchlab.seeding import Purpose, stream
 STATE_FORMAT = 1
 LEFT_OUT_WHEN_UNUSED = ("recordings", "clusters")
 BLOCK_ITEMS = 1 << 16
-"""Batches are made in blocks of about this many items: enough to amortise NumPy, few enough to stay cached."""
+"""The approximate number of items in a block of batches: enough to amortise NumPy's calls, and cache-sized."""
 
 
 @dataclass
 class Position:
+    """The epoch of an iteration, the batch that it started at, and the number of batches it has yielded."""
+
     epoch: int
     start: int = 0
     drawn: int = 0
 
 
 class BatchSampler(ABC):
-    """Yields batches of item indices. A subclass says what one pass is; the rest is decided here.
+    """Base class of the samplers, which yield batches of item indices.
+
+    A subclass defines one pass over the data. This class handles epochs, ranks and resuming.
 
     Args:
-        labels: One int, whole float or string an item.
-        batch_size: Items in the global batch, over all ranks.
-        seed: With the epoch, this fixes every batch. No global random state is used.
-        num_batches: The epoch's length. It cuts a pass short, or chains fresh ones. One pass by default.
-        rank: Whose slice of each batch to yield. By default from `torch.distributed`.
-        world_size: How many slices there are. By default from `torch.distributed`.
+        labels: The class of each item, as an int, a whole float or a string.
+        batch_size: The number of items in the global batch, over all ranks.
+        seed: The seed that, with the epoch, determines every batch. No global random state is used.
+        num_batches: The length of an epoch, reached by cutting a pass short or chaining passes. Defaults to one pass.
+        rank: The rank whose slice of each batch is yielded. Defaults to that of `torch.distributed`.
+        world_size: The number of slices. Defaults to that of `torch.distributed`.
     """
 
     def __init__(
@@ -65,29 +69,29 @@ class BatchSampler(ABC):
 
     @abstractmethod
     def _pass_length(self) -> int:
-        """The number of batches in one pass, at least 1."""
+        """Return the number of batches in one pass, at least 1."""
 
     @abstractmethod
     def _blocks(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """One pass of global batches, as arrays of shape [batches, items]. Any past its length are ignored."""
+        """Yield one pass of global batches, as [batches, items] arrays. Batches past its length are ignored."""
 
     def _options(self) -> dict[str, Any]:
-        """The subclass's own settings as plain values. A state saved under other ones is refused."""
+        """Return the subclass's settings as plain values. A state saved with other settings is refused."""
         return {}
 
     def _check_ranks(self, world_size: int) -> None:
-        """Raise unless every batch can be cut into `world_size` slices."""
+        """Raise a UserError unless every batch can be cut into `world_size` slices."""
         check_slices(self.batch_size, world_size)
 
     def _dropped_classes(self) -> int:
-        """How many classes no epoch will ever draw."""
-        return 0
+        """Return the number of classes that no epoch can draw."""
+        return len(self._index.names) - len(self._classes)
 
     def _begin(self, position: Position) -> None:  # noqa: B027
-        """Called when a pass claims its epoch."""
+        """Prepare for an iteration that starts at `position`."""
 
     def _validate(self) -> None:
-        """A subclass calls this last in `__init__`, so that bad settings fail there and not in the loop."""
+        """Check the ranks and the length. Subclasses call this last in `__init__`, so bad settings fail early."""
         self._ranks()
         if self._length() > sys.maxsize:
             raise UserError(
@@ -99,10 +103,10 @@ class BatchSampler(ABC):
         return self._length()
 
     def __iter__(self) -> Iterator[list[int]]:
-        return Pass(self._batches_of_a_pass())
+        return EpochIterator(self._iterate_epoch())
 
-    def _batches_of_a_pass(self) -> Iterator[tuple[list[int], bool]]:
-        # A generator claims nothing until its first next(). A DataLoader with workers calls iter() twice.
+    def _iterate_epoch(self) -> Iterator[tuple[list[int], bool]]:
+        # The epoch advances at the first next(), not at iter(), which a DataLoader with workers calls twice.
         rank, world_size = self._ranks()
         position = self._current = self._next
         self._next, left = Position(position.epoch + 1), len(self) - position.start
@@ -114,22 +118,22 @@ class BatchSampler(ABC):
                 yield batch.tolist(), position.drawn == left
 
     def set_epoch(self, epoch: int) -> None:
-        """Select the epoch of the next pass. Without this, each pass takes the one after the last."""
+        """Select the epoch of the next iteration. By default each iteration takes the following epoch."""
         epoch = whole_number("epoch", epoch, minimum=0)
         if epoch != self._next.epoch:
             self._next = Position(epoch)
         self._current = None
 
     def set_step(self, step: int) -> None:
-        """Start the next pass after so many batches, counted over all epochs. It has the rest of that epoch."""
+        """Make the next iteration start after `step` batches, counted over all epochs, and finish that epoch."""
         self._next, self._current = Position(*divmod(whole_number("step", step, minimum=0), len(self))), None
 
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
-        """Where to resume from, as values that JSON can hold.
+        """Return the position to resume from, as values that JSON can hold.
 
         Args:
-            consumed: The batches used since the current pass began (for a resumed pass, since it resumed).
-                A loader that prefetches has drawn more than that. By default, all that were drawn.
+            consumed: The number of batches used since the current iteration began or resumed. A loader that prefetches
+                has drawn more than it has used. Defaults to all that were drawn.
         """
         position = self._current or self._next
         consumed = position.drawn if consumed is None else whole_number("consumed", consumed, minimum=0)
@@ -173,12 +177,17 @@ class BatchSampler(ABC):
             self._check_ranks(world_size)
         return rank, world_size
 
+    @cached_property
+    def _classes(self) -> np.ndarray:
+        """The classes to draw from. A subclass that leaves some out assigns this."""
+        return np.arange(len(self._index.names))
+
     @property
-    def _block_rows(self) -> int:
+    def _batches_per_block(self) -> int:
         return max(1, BLOCK_ITEMS // self.batch_size)
 
     def _epoch_blocks(self, epoch: int, start: int) -> Iterator[np.ndarray]:
-        """The epoch's global batches from number `start` on."""
+        """Yield the epoch's global batches from number `start` on, in blocks."""
         length, per_pass = self._length(), self._pass_length()
         for number in range(start // per_pass, -(-length // per_pass)):
             first = number * per_pass
@@ -193,25 +202,21 @@ class BatchSampler(ABC):
     def _identity(self) -> dict[str, Any]:
         return {
             "sampler": type(self).__name__,
-            "labels": self._labels_fingerprint,
+            **self._fingerprints,
             "batch_size": self.batch_size,
             "seed": self.seed,
             "num_batches": self.num_batches,
             **self._options(),
-            **self._recordings_fingerprint,
         }
 
     @cached_property
-    def _recordings_fingerprint(self) -> dict[str, str]:
-        return {} if self._recordings is None else {"recordings": fingerprint(self._recordings.codes)}
-
-    @cached_property
-    def _labels_fingerprint(self) -> str:
-        return fingerprint(self._index.codes, self._index.names)
+    def _fingerprints(self) -> dict[str, str]:
+        recordings = {} if self._recordings is None else {"recordings": fingerprint(self._recordings.codes)}
+        return {"labels": fingerprint(self._index.codes, self._index.names), **recordings}
 
 
 def fingerprint(*arrays: np.ndarray) -> str:
-    """A short digest of the arrays' values, whatever their integer width or the machine's byte order."""
+    """Return a short digest of the arrays' values, independent of integer width and byte order."""
     digest = hashlib.sha256()
     for array in arrays:
         for start in range(0, len(array), BLOCK_ITEMS):

@@ -1,4 +1,4 @@
-"""Which items each class has."""
+"""The index of each class's items, and the handling of classes that are smaller than a group."""
 
 import warnings
 from dataclasses import dataclass
@@ -16,7 +16,11 @@ SmallClasses = Literal["drop", "repeat", "error"]
 
 @dataclass(frozen=True, eq=False)
 class ClassIndex:
-    """Class `c` is called `names[c]` and has the items `members[starts[c] : starts[c] + sizes[c]]`."""
+    """The items of each class.
+
+    Class `c` is called `names[c]` and has the items `members[starts[c] : starts[c] + sizes[c]]`. Item `i` is in class
+    `codes[i]`.
+    """
 
     names: np.ndarray
     codes: np.ndarray
@@ -37,8 +41,13 @@ class ClassIndex:
     def members(self) -> np.ndarray:
         return stable_order(self.codes)
 
-    def usable(self, group_size: int, small_classes: SmallClasses, among: np.ndarray | None = None) -> np.ndarray:
-        """The classes that groups are drawn from, once those smaller than a group are dealt with."""
+    def items_in(self, code: int) -> np.ndarray:
+        return self.members[self.starts[code] :][: self.sizes[code]]
+
+    def select_classes(
+        self, group_size: int, small_classes: SmallClasses, among: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return the classes to draw groups from, applying `small_classes` to those smaller than a group."""
         one_of("small_classes", small_classes, ("drop", "repeat", "error"))
         classes = np.arange(len(self.names)) if among is None else among
         sizes = self.sizes[classes]

@@ -1,4 +1,4 @@
-"""Every combination of k out of n, in random order, without ever listing them."""
+"""Shuffled combinations of k out of n, generated without listing them all."""
 
 import math
 import sys
@@ -10,10 +10,10 @@ LISTED_UP_TO = 1 << 16
 FEISTEL_ROUNDS = 6
 
 
-def shuffled_combinations(n: int, k: int, repeats: int, rows: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Blocks of up to `rows` combinations, shape [rows, k], until each has come `repeats` times.
+def shuffle_combinations(n: int, k: int, repeats: int, rows: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Yield [rows, k] blocks of combinations, until each has come `repeats` times. The last may be shorter.
 
-    Where there are too many to count, and so no pass can end, they are drawn independently and for ever.
+    If their number overflows an integer, no pass could end anyway, so they are drawn independently and endlessly.
     """
     total = math.comb(n, k) * repeats
     if total > sys.maxsize:
@@ -21,7 +21,7 @@ def shuffled_combinations(n: int, k: int, repeats: int, rows: int, rng: np.rando
             yield np.stack([rng.choice(n, k, replace=False) for _ in range(rows)])
 
     binomials = np.array([[min(math.comb(m, size), total) for m in range(n)] for size in range(k, 0, -1)])
-    for numbers in _shuffled_range(total, rows, rng):
+    for numbers in _shuffle_range(total, rows, rng):
         # In the combinatorial number system, a number is comb(c_k, k) + ... + comb(c_1, 1).
         left = numbers // repeats
         members = np.empty((len(numbers), k), dtype=np.int64)
@@ -31,7 +31,7 @@ def shuffled_combinations(n: int, k: int, repeats: int, rows: int, rng: np.rando
         yield rng.permuted(members, axis=1)
 
 
-def _shuffled_range(total: int, rows: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+def _shuffle_range(total: int, rows: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
     if total <= LISTED_UP_TO:
         yield from np.split(rng.permutation(total), range(rows, total, rows))
         return
@@ -46,7 +46,7 @@ def _shuffled_range(total: int, rows: int, rng: np.random.Generator) -> Iterator
 
 
 def _feistel(numbers: np.ndarray, half: int, keys: np.ndarray) -> np.ndarray:
-    """A keyed one-to-one scramble of the numbers below `4 ** half`."""
+    """Apply a keyed permutation of the numbers below `4 ** half`."""
     bits = np.uint64(half)
     left, right = numbers >> bits, numbers & np.uint64((1 << half) - 1)
     for key in keys:

@@ -1,4 +1,4 @@
-"""Figures on what a sampler's batches hold, from the labels alone."""
+"""Statistics of a sampler's batches, computed from the labels alone."""
 
 import copy
 from collections.abc import Iterator
@@ -16,38 +16,41 @@ from batchlab.samplers.steps import Sampler, batches_between
 from batchlab.seeding import Purpose, stream
 
 TRACKED_CLASSES = 4096
-"""Pairs are counted among at most this many classes, which takes a byte a pair."""
+"""The most classes among which pairs of classes are counted. Each pair takes a byte."""
 
 
 def diagnose(
     sampler: Sampler, labels: Labels = None, steps: int | None = None, recordings: Labels = None
 ) -> dict[str, Any]:
-    """What the first `steps` batches hold, from epoch 0 on.
+    """Measure the coverage, balance and positive pairs of a sampler's first batches, from epoch 0 on.
 
     Args:
-        sampler: One of batchlab's, which is left as it was and is judged by its global batches. Any other is
-            simply iterated.
-        labels: One an item. batchlab's samplers know their own.
-        steps: One epoch by default.
-        recordings: One an item. By default those that the sampler was given.
+        sampler: The sampler to measure. A batchlab sampler is left unchanged, and is measured on its global batches.
+            Any other is iterated.
+        labels: The class of each item. Optional for batchlab's samplers.
+        steps: The number of batches to measure. Defaults to one epoch.
+        recordings: The recording of each item. Defaults to those that the sampler was given.
 
     Returns:
-        steps, epoch_batches: The batches looked at, and those in an epoch.
-        items_seen, classes_seen: The shares drawn at least once.
-        repeats: The share of draws whose item had already come in the same epoch.
-        most_uses: The most draws of one item.
-        class_balance: exp(entropy of the classes' shares of the draws) / classes. 1 is perfectly even.
-        anchors_with_positive: The share of draws that have a different item of their class in the batch.
-        self_pairs: The share of positive pairs that are an item with itself. None without any.
-        across_recordings: The share of positive pairs that are from two recordings. Only where those are known.
-        class_pairs_met: The share of pairs of classes that were in a batch together. None with one class.
-        class_pairs_estimated: Whether that is from a sample of the classes.
-        classes_dropped: How many classes can never be drawn. None for a sampler that is not batchlab's.
+        A dictionary with these keys.
+
+            - `steps`, `epoch_batches`: the number of batches measured, and the number in an epoch.
+            - `items_seen`, `classes_seen`: the shares that were drawn at least once.
+            - `repeats`: the share of draws whose item had already been drawn in the same epoch.
+            - `most_uses`: the highest number of draws of one item.
+            - `class_balance`: exp(entropy of the classes' shares of the draws) / classes. 1 is perfectly even.
+            - `anchors_with_positive`: the share of draws that have a different item of their class in the batch.
+            - `self_pairs`: the share of positive pairs that are an item with itself. None without positive pairs.
+            - `across_recordings`: the share of positive pairs that span two recordings, if recordings are known.
+            - `class_pairs_met`: the share of pairs of classes that shared a batch. None with one class.
+            - `class_pairs_estimated`: True if `class_pairs_met` comes from a sample of the classes.
+            - `classes_dropped`: the number of classes that can never be drawn. None unless the sampler is batchlab's.
     """
     return tally(sampler, labels, steps, recordings).figures()
 
 
 def tally(sampler: Sampler, labels: Labels = None, steps: int | None = None, recordings: Labels = None) -> "Tally":
+    """Count the draws in the first `steps` batches. The arguments are those of `diagnose`."""
     steps = whole_number("steps", len(sampler) if steps is None else steps)
     if labels is None and not isinstance(sampler, BatchSampler):
         raise UserError(f"The labels of a {type(sampler).__name__} are not known. Pass them: labels=...")
@@ -56,7 +59,7 @@ def tally(sampler: Sampler, labels: Labels = None, steps: int | None = None, rec
         raise UserError(
             f"There are {len(index.codes)} labels for the sampler's {len(sampler._index.codes)} items. Leave them out."
         )
-    recorded = Recordings.of(recordings, index, hand=1) or (
+    recorded = Recordings.from_labels(recordings, index, group_size=1) or (
         sampler._recordings if isinstance(sampler, BatchSampler) else None
     )
     counts = Tally(sampler, index, recorded)
@@ -66,7 +69,7 @@ def tally(sampler: Sampler, labels: Labels = None, steps: int | None = None, rec
 
 
 def first_blocks(sampler: Sampler, steps: int) -> Iterator[tuple[int, np.ndarray]]:
-    """The first `steps` batches, as arrays [batches, items] with their epoch."""
+    """Yield the first `steps` batches as [batches, items] arrays, each with its epoch."""
     length = len(sampler)
     if not isinstance(sampler, BatchSampler):
         numbered = enumerate(batches_between(sampler, 0, steps))
@@ -84,11 +87,7 @@ def first_blocks(sampler: Sampler, steps: int) -> Iterator[tuple[int, np.ndarray
 
 
 class Tally:
-    """Running counts over batches.
-
-    Attributes:
-        class_draws: The draws of each class so far.
-    """
+    """Running counts of the items, classes and pairs in a sampler's batches."""
 
     def __init__(self, sampler: Sampler, index: ClassIndex, recordings: Recordings | None = None) -> None:
         self._sampler, self.index, self._recordings = sampler, index, recordings
@@ -114,18 +113,19 @@ class Tally:
 
         draws = np.sort(self.index.codes[block].astype(np.int64) << 32 | block.astype(np.int64), axis=1)
         classes = draws >> 32
-        (class_starts, of_class), (_, of_item) = _runs(classes), _runs(draws)
+        (class_starts, of_class), (_, of_item) = _find_runs(classes), _find_runs(draws)
         self._with_positive += int((of_class > of_item).sum())
         self._pairs += int((of_class - 1).sum())
         self._self_pairs += int((of_item - 1).sum())
         if self._recordings is not None:
-            self._pairs_within += int((_runs(np.sort(self._recordings.codes[block], axis=1))[1] - 1).sum())
+            self._pairs_within += int((_find_runs(np.sort(self._recordings.codes[block], axis=1))[1] - 1).sum())
         for slots in np.where(class_starts, self._slot[classes], -1):
             present = slots[slots >= 0]
             self._met[present[:, None], present] = True
 
     @property
     def class_draws(self) -> np.ndarray:
+        """The number of draws of each class so far."""
         return np.bincount(self.index.codes, weights=self._uses)
 
     def figures(self) -> dict[str, Any]:
@@ -150,8 +150,8 @@ class Tally:
         }
 
 
-def _runs(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each entry of these sorted rows: whether it is the first of its value, and how many have that value."""
+def _find_runs(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return, for each entry of these sorted rows, whether it starts a run of equal values, and the run's length."""
     starts = np.pad(rows[:, 1:] != rows[:, :-1], ((0, 0), (1, 0)), constant_values=True)
     lengths = np.diff(np.flatnonzero(starts), append=rows.size)
     return starts, np.repeat(lengths, lengths).reshape(rows.shape)

@@ -1,4 +1,4 @@
-"""Each class with its nearest classes: graph sampling (Liao and Shao, 2022)."""
+"""Graph sampling (Liao and Shao, 2022), which batches each class with its nearest classes."""
 
 from collections.abc import Iterator
 
@@ -8,20 +8,21 @@ from batchlab.labels import Labels
 from batchlab.samplers.adaptive import AdaptiveSampler
 from batchlab.samplers.classes import SmallClasses
 from batchlab.samplers.grouped import GroupedSampler
-from batchlab.samplers.neighbours import nearest
+from batchlab.samplers.neighbours import nearest_classes
 
 
 class GraphSampler(AdaptiveSampler, GroupedSampler):
-    """A pass has a batch for each class, in which it meets the classes that are nearest under the current model.
+    """Sampler that batches each class with the classes nearest to it under the current model.
 
-    Call `observe(indices, embeddings)` once for each batch, in order. A class lies at the running centroid of those
-    embeddings, so no extra pass over the data is needed. One that is not yet observed meets others like it, at random.
+    A pass has one batch for each class. Call `observe(indices, embeddings)` once for each batch, in order. A class is
+    located by the running centroid of its observed embeddings, so no extra pass over the data is needed. Classes that
+    have not been observed yet are batched with each other at random.
 
     Args:
-        samples_per_class: Items in a group, drawn at random.
-        small_classes: What to do with classes smaller than a group.
-        refresh_every: Batches that go by the same centroids.
-        recordings: A label for each item, such as its video. A group spans as many of them as it can.
+        samples_per_class: The number of items in a group, which are drawn at random.
+        small_classes: The treatment of classes that are smaller than a group.
+        refresh_every: The number of batches that use the same centroids.
+        recordings: The recording of each item, such as its video. Each group spans as many as it can.
     """
 
     def __init__(
@@ -49,6 +50,8 @@ class GraphSampler(AdaptiveSampler, GroupedSampler):
     def _blocks(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         yield rng.permutation(len(self._classes))[:, None]
 
-    def _adapted(self, plan: np.ndarray, statistics: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+    def _fill_window(self, plan: np.ndarray, statistics: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
         centroids = np.zeros((len(self._index.names), 1), np.int16) if statistics is None else statistics
-        return self._drawn_from(nearest(plan[:, 0], self._classes, centroids, self._classes_per_batch, rng), rng)
+        return self._draw_groups(
+            nearest_classes(plan[:, 0], self._classes, centroids, self._classes_per_batch, rng), rng
+        )

@@ -1,4 +1,4 @@
-"""Meta's groups, batched so that classes which the model confuses meet."""
+"""A sampler that mines hard negatives by batching the classes that the model confuses."""
 
 from typing import Any
 
@@ -13,15 +13,19 @@ from batchlab.samplers.neighbours import regroup
 
 
 class HardClassSampler(AdaptiveSampler, MetaSampler):
-    """Like `MetaSampler`, but part of a batch's classes are near neighbours under the current model.
+    """Variant of `MetaSampler` in which some of a batch's classes are near neighbours under the current model.
 
-    Call `observe(indices, embeddings)` once for each batch, in order. An epoch has meta's length and groups. It
-    is cut into windows of `refresh_every` batches, and each window's groups are dealt out again by where their
-    classes lie. Until it has observed, it is meta.
+    Call `observe(indices, embeddings)` once for each batch, in order. An epoch has the length and the groups of
+    `MetaSampler`. It is cut into windows of `refresh_every` batches, and each window's groups are rebatched by their
+    classes' centroids. Until something is observed, the batches are those of `MetaSampler`.
 
     Args:
-        hard_share: The share of a batch's classes that are chosen as the nearest to another of them.
-        refresh_every: Batches in a window. A longer one has more classes to find neighbours among.
+        samples_per_class: The number of items in a group.
+        max_per_class: The most items that a class gives in one pass.
+        small_classes: The treatment of classes that are smaller than a group.
+        hard_share: The share of a batch's classes that are chosen for being nearest to another of its classes.
+        refresh_every: The number of batches in a window. A longer window has more classes to find neighbours among.
+        recordings: The recording of each item, such as its video. Groups have the fewest possible pairs from one.
     """
 
     def __init__(
@@ -56,7 +60,7 @@ class HardClassSampler(AdaptiveSampler, MetaSampler):
         self._neighbours = min(round(self.hard_share * self._classes_per_batch), self._classes_per_batch - 1)
         self._adapt_every(refresh_every)
 
-    def _adapted(self, plan: np.ndarray, statistics: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+    def _fill_window(self, plan: np.ndarray, statistics: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
         if statistics is None or not self._neighbours:
             return plan
         groups = plan.reshape(-1, self.samples_per_class)

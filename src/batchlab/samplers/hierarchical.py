@@ -1,4 +1,4 @@
-"""Batches from a few superclasses at a time, so that their classes are hard to tell apart."""
+"""A sampler that fills each batch from a few superclasses, so that its classes are hard to tell apart."""
 
 import math
 import warnings
@@ -13,9 +13,9 @@ from batchlab.labels import Labels, as_array, encode
 from batchlab.samplers.adaptive import AdaptiveSampler
 from batchlab.samplers.base import fingerprint
 from batchlab.samplers.classes import ClassIndex, SmallClasses
-from batchlab.samplers.combinations import shuffled_combinations
-from batchlab.samplers.decks import Decks, deal_once
-from batchlab.samplers.neighbours import equal_clusters
+from batchlab.samplers.combinations import shuffle_combinations
+from batchlab.samplers.neighbours import cluster_equally
+from batchlab.samplers.queues import ClassQueues, draw_once
 from batchlab.samplers.ranks import check_multiple, check_slices
 from batchlab.samplers.recordings import Recordings
 
@@ -23,25 +23,25 @@ CLUSTER_EVERY = 50
 
 
 class HierarchicalSampler(AdaptiveSampler):
-    """For every combination of superclasses, a few batches with an equal share from each, shuffled.
+    """Sampler that draws a few batches from every combination of superclasses, in shuffled order.
 
-    A share is made of groups from distinct classes, and groups alternate between the superclasses. A
-    superclass with too few classes gives further groups, so batches are full. An inner label under two
-    superclasses is two classes.
+    Each superclass of a batch gets an equal share, made of groups from distinct classes. The groups alternate between
+    the superclasses. A superclass with too few classes gives further groups, so batches are full. A class label that
+    occurs under two superclasses counts as two classes.
 
     Args:
-        labels_2d: One row an item, with its class and its superclass. With `clusters`, plain labels will do.
-        samples_per_class: Items in a group. "all" takes whole classes while they fit, so a batch may be short;
-            a class larger than a whole share is cut to it.
-        batches_per_super_tuple: Batches for each combination.
-        super_classes_per_batch: Superclasses in a combination.
+        labels_2d: One row per item, with its class and its superclass. Plain labels are enough with `clusters`.
+        samples_per_class: The number of items in a group. "all" takes whole classes while they fit, so a batch may be
+            short, and cuts a class that is larger than a whole share.
+        batches_per_super_tuple: The number of batches for each combination.
+        super_classes_per_batch: The number of superclasses in a combination.
         inner_label: The column of the class.
         outer_label: The column of the superclass.
-        small_classes: What to do with classes smaller than a group.
-        clusters: Find so many superclasses of equal size, by clustering the classes under the current model. "auto"
-            makes each as large as a batch. Call `observe(indices, embeddings)` once for each batch, in order.
-        cluster_every: Batches that go by the same clusters.
-        recordings: A label for each item, such as its video. A group spans as many of them as it can.
+        small_classes: The treatment of classes that are smaller than a group.
+        clusters: The number of equal-sized superclasses to find by clustering the classes under the current model.
+            "auto" makes each as large as a batch. Call `observe(indices, embeddings)` once for each batch, in order.
+        cluster_every: The number of batches that use the same clusters.
+        recordings: The recording of each item, such as its video. Each group spans as many as it can.
     """
 
     def __init__(
@@ -80,28 +80,28 @@ class HierarchicalSampler(AdaptiveSampler):
             f"super_classes_per_batch={super_classes_per_batch}, samples_per_class={samples_per_class}",
         )
 
-        self._classes = index.usable(self._group, small_classes)
-        self._recordings = Recordings.of(recordings, index, self._group)
+        self._classes = index.select_classes(self._group, small_classes)
+        self._recordings = Recordings.from_labels(recordings, index, self._group)
         if self._whole and (clusters is not None or recordings is not None):
             raise UserError(
                 "samples_per_class=all takes whole classes of given superclasses. To find clusters or to cross "
                 "recordings, use groups, such as samples_per_class=4."
             )
         if clusters is not None:
-            self._superclasses = self._cluster_count(clusters)
-            self._hierarchy: dict[str, Any] = {"clusters": self._superclasses}
+            self._superclass_count = self._count_clusters(clusters)
+            self._hierarchy: dict[str, Any] = {"clusters": self._superclass_count}
             self._adapt_every(cluster_every, "cluster_every")
         elif cluster_every != CLUSTER_EVERY:
             raise UserError(f"cluster_every={cluster_every} has no clusters to refresh. Add clusters=auto.")
         else:
-            # The same structure one level up: the "items" of a superclass are places in `_classes`.
-            self._families = ClassIndex.of(parents[self._classes])
-            self._superclasses = len(self._families.names)
+            # The same structure one level up: the "items" of a superclass are positions in `_classes`.
+            self._superclass_index = ClassIndex.of(parents[self._classes])
+            self._superclass_count = len(self._superclass_index.names)
             self._hierarchy = {"superclasses": fingerprint(parents, parent_names)}
-        if self._superclasses < self.super_classes_per_batch:
+        if self._superclass_count < self.super_classes_per_batch:
             raise UserError(
                 f"super_classes_per_batch={super_classes_per_batch}, but the data has only "
-                f"{self._superclasses}. Use super_classes_per_batch={self._superclasses}."
+                f"{self._superclass_count}. Use super_classes_per_batch={self._superclass_count}."
             )
         if self._whole and index.sizes.max() > self._share:
             warnings.warn(
@@ -113,7 +113,7 @@ class HierarchicalSampler(AdaptiveSampler):
             )
         self._validate()
 
-    def _cluster_count(self, clusters: int | Literal["auto"]) -> int:
+    def _count_clusters(self, clusters: int | Literal["auto"]) -> int:
         classes, least = len(self._classes), self.super_classes_per_batch
         if clusters == "auto":
             return min(max(classes // (self.batch_size // self._group), least), classes)
@@ -122,48 +122,47 @@ class HierarchicalSampler(AdaptiveSampler):
         return int(clusters)
 
     def _pass_length(self) -> int:
-        return math.comb(self._superclasses, self.super_classes_per_batch) * self.batches_per_super_tuple
+        return math.comb(self._superclass_count, self.super_classes_per_batch) * self.batches_per_super_tuple
 
     def _blocks(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        combinations = shuffled_combinations(
-            self._superclasses, self.super_classes_per_batch, self.batches_per_super_tuple, self._block_rows, rng
-        )
+        per_batch, repeats = self.super_classes_per_batch, self.batches_per_super_tuple
+        combinations = shuffle_combinations(self._superclass_count, per_batch, repeats, self._batches_per_block, rng)
         if self.adapts:
             yield from combinations
         elif self._whole:
             for chosen in chain.from_iterable(combinations):
-                yield np.concatenate([self._whole_classes(family, rng) for family in chosen])[None]
+                yield np.concatenate([self._draw_whole_classes(superclass, rng) for superclass in chosen])[None]
         else:
-            class_decks = Decks(self._families, self._share // self._group, rng, even=False)
-            item_decks = Decks(self._index, self._group, rng, recordings=self._recordings)
+            class_queues = ClassQueues(self._superclass_index, self._share // self._group, rng, even=False)
+            item_queues = ClassQueues(self._index, self._group, rng, recordings=self._recordings)
             for chosen in combinations:
-                yield item_decks.deal(*self._groups(chosen, self._families, class_decks)).reshape(-1, self.batch_size)
+                classes, earlier = self._choose_classes(chosen, self._superclass_index, class_queues)
+                yield item_queues.draw(classes, earlier).reshape(-1, self.batch_size)
 
-    def _adapted(self, plan: np.ndarray, statistics: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+    def _fill_window(self, plan: np.ndarray, statistics: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
         centroids = np.zeros((len(self._classes), 1), np.int16) if statistics is None else statistics[self._classes]
-        families = ClassIndex.of(equal_clusters(centroids, self._superclasses, rng))
-        classes, earlier = self._groups(plan, families, Decks(families, self._share // self._group, rng, even=False))
-        return deal_once(self._index, classes, self._group, rng, self._recordings, earlier).reshape(len(plan), -1)
+        superclasses = ClassIndex.of(cluster_equally(centroids, self._superclass_count, rng))
+        class_queues = ClassQueues(superclasses, self._share // self._group, rng, even=False)
+        classes, earlier = self._choose_classes(plan, superclasses, class_queues)
+        return draw_once(self._index, classes, self._group, rng, self._recordings, earlier).reshape(len(plan), -1)
 
-    def _groups(self, chosen: np.ndarray, families: ClassIndex, decks: Decks) -> tuple[np.ndarray, np.ndarray]:
-        """Each group's class, and how many groups that class has already given to the batch."""
+    def _choose_classes(
+        self, chosen: np.ndarray, superclasses: ClassIndex, queues: ClassQueues
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each group's class, and the number of groups that this class has already given to the batch."""
         # [batches, groups, superclasses]: read in this order, the groups alternate.
-        classes = self._classes[decks.deal(chosen)].transpose(0, 2, 1)
-        return classes, np.arange(classes.shape[1])[:, None] // families.sizes[chosen][:, None, :]
+        classes = self._classes[queues.draw(chosen)].transpose(0, 2, 1)
+        return classes, np.arange(classes.shape[1])[:, None] // superclasses.sizes[chosen][:, None, :]
 
-    def _whole_classes(self, family: int, rng: np.random.Generator) -> np.ndarray:
-        index, families = self._index, self._families
-        classes = rng.permutation(families.members[families.starts[family] :][: families.sizes[family]])
+    def _draw_whole_classes(self, superclass: int, rng: np.random.Generator) -> np.ndarray:
+        classes = rng.permutation(self._superclass_index.items_in(superclass))
         taken, room = [], self._share
         while len(classes):
-            items = index.members[index.starts[classes[0]] :][: index.sizes[classes[0]]]
+            items = self._index.items_in(classes[0])
             taken.append(rng.choice(items, min(len(items), room), replace=False))
             room -= len(taken[-1])
-            classes = classes[1:][index.sizes[classes[1:]] <= room]
+            classes = classes[1:][self._index.sizes[classes[1:]] <= room]
         return np.concatenate(taken)
-
-    def _dropped_classes(self) -> int:
-        return len(self._index.names) - len(self._classes)
 
     def _check_ranks(self, world_size: int) -> None:
         if self._whole:
@@ -189,13 +188,13 @@ def _is_flat(labels: Labels) -> bool:
 
 
 def _read_hierarchy(labels_2d: Labels, inner: int, outer: int) -> tuple[ClassIndex, np.ndarray, np.ndarray]:
-    """The classes, the number of each one's superclass, and the superclasses' names."""
+    """Return the index of the classes, each class's superclass number, and the superclasses' names."""
     # As objects, a list keeps the type of each column: numbers beside strings stay numbers.
     table = np.array(labels_2d, dtype=object) if isinstance(labels_2d, list | tuple) else as_array(labels_2d)
     if table.ndim != 2 or table.shape[1] < 2:
         raise UserError(
             f"labels_2d has the shape {table.shape}, with no superclasses. Give one (class, superclass) row "
-            "an item, such as numpy.column_stack([classes, superclasses]), or find them with clusters='auto'."
+            "per item, such as numpy.column_stack([classes, superclasses]), or find them with clusters='auto'."
         )
     columns = range(-table.shape[1], table.shape[1])
     if inner not in columns or outer not in columns or (inner - outer) % table.shape[1] == 0:

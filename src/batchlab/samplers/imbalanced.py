@@ -1,4 +1,4 @@
-"""Weighted draws with replacement."""
+"""A sampler that draws weighted items with replacement."""
 
 import math
 from collections.abc import Iterator
@@ -12,14 +12,15 @@ from batchlab.samplers.base import BatchSampler, fingerprint
 
 
 class ImbalancedSampler(BatchSampler):
-    """Draws items with replacement, favouring those of small classes.
+    """Sampler that draws items with replacement, favouring those of small classes.
 
-    A pass has `int(smallest class x classes x oversample_mul)` draws, rounded up to full batches.
+    A pass has `int(size of the smallest class x classes x oversample_mul)` draws, rounded up to full batches.
 
     Args:
-        oversample_mul: Lengthens the pass.
-        power: An item's weight is its class's size to the `-power`: 1 makes classes equally likely, 0 items.
-        weights: One weight an item, in place of `power`.
+        oversample_mul: A factor on the length of a pass.
+        power: The exponent in an item's weight, `class size ** -power`. 1 makes all classes equally likely, and 0 all
+            items.
+        weights: A weight for each item, in place of `power`.
     """
 
     def __init__(
@@ -49,7 +50,7 @@ class ImbalancedSampler(BatchSampler):
         elif self.power != 1:
             raise UserError(f"weights replaces power={power}. Give one of them: power=1 is the default.")
         else:
-            mass = _checked_weights(weights, len(self._index.codes))
+            mass = _check_weights(weights, len(self._index.codes))
             self._weights_fingerprint = fingerprint(mass)
             mass /= mass.max()
         self._cumulative = np.cumsum(mass, out=mass)
@@ -61,7 +62,7 @@ class ImbalancedSampler(BatchSampler):
 
     def _blocks(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         index = self._index
-        draws = min(self._block_rows, self._batches) * self.batch_size
+        draws = min(self._batches_per_block, self._batches) * self.batch_size
         while True:
             if self._weights_fingerprint is None:
                 classes = rng.integers(len(index.sizes), size=draws) if self.power == 1 else self._draw(draws, rng)
@@ -90,12 +91,12 @@ class ImbalancedSampler(BatchSampler):
         }
 
 
-def _checked_weights(weights: Any, items: int) -> np.ndarray:
+def _check_weights(weights: Any, items: int) -> np.ndarray:
     array = as_array(weights)
     if array.shape != (items,) or array.dtype.kind not in "biuf":
         raise UserError(
             f"weights holds {array.dtype} values of shape {array.shape}, but there are {items} items. "
-            "Give one number an item, not one a class."
+            "Give one number per item, not one per class."
         )
     array = array.astype(np.float64)
     bad = np.flatnonzero(~((array >= 0) & (array < math.inf)))

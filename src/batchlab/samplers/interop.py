@@ -1,17 +1,17 @@
-"""What other libraries look for in a batch sampler."""
+"""Compatibility with the loaders and trainers of torchdata and pytorch-metric-learning."""
 
 import sys
 from collections.abc import Iterator, Mapping
 
 
-class Pass(Iterator[list[int]]):
-    """The batches of one pass, with the state that torchdata's `StatefulDataLoader` saves beside the sampler's.
+class EpochIterator(Iterator[list[int]]):
+    """An iterator over one epoch, with the state that torchdata's `StatefulDataLoader` saves beside the sampler's.
 
-    After an epoch's last batch, the sampler's state names the next epoch. That loader restores the spent pass too,
-    prefetches from it and throws it away, so the pass has to come back empty, or it would claim that epoch.
+    After an epoch's last batch, the sampler's state names the next epoch. That loader also restores the exhausted
+    iterator, prefetches from it and discards it. So the iterator must be restored empty, or it would use up that epoch.
 
     Args:
-        batches: Each with whether it is the last.
+        batches: Pairs of a batch and a flag that is True for the last one.
     """
 
     def __init__(self, batches: Iterator[tuple[list[int], bool]]) -> None:
@@ -31,7 +31,7 @@ class Pass(Iterator[list[int]]):
 
 
 def derive_from_torch(base: type) -> None:
-    """Make `base` a `torch.utils.data.BatchSampler`, if the program has imported that. Ours load no torch themselves.
+    """Make `base` a subclass of `torch.utils.data.BatchSampler` if torch is loaded. Never import torch.
 
     pytorch-metric-learning's trainers take any other sampler for one of single indices, and batch its batches again.
     """

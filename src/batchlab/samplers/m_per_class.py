@@ -1,4 +1,4 @@
-"""Groups of m items, with every class equally often."""
+"""A sampler that draws groups of m items, from every class equally often."""
 
 from collections.abc import Iterator
 
@@ -6,21 +6,21 @@ import numpy as np
 
 from batchlab.labels import Labels
 from batchlab.samplers.classes import SmallClasses
-from batchlab.samplers.decks import Decks
 from batchlab.samplers.grouped import GroupedSampler
+from batchlab.samplers.queues import ClassQueues
 from batchlab.samplers.rotation import rotation
 
 
 class MPerClassSampler(GroupedSampler):
-    """Groups of distinct classes side by side (a a b b c c). Classes take equal turns, whatever their size.
+    """Sampler that fills each batch with groups from distinct classes (a a b b c c), drawing all classes equally often.
 
-    Each class cycles through its items, so their uses differ by at most 1. A pass has
-    `max(1, items // batch_size)` batches.
+    Each class cycles through its items, so their uses differ by at most 1. A pass has `max(1, items // batch_size)`
+    batches.
 
     Args:
-        samples_per_class: Items in a group.
-        small_classes: What to do with classes smaller than a group.
-        recordings: A label for each item, such as its video. A group spans as many of them as it can.
+        samples_per_class: The number of items in a group.
+        small_classes: The treatment of classes that are smaller than a group.
+        recordings: The recording of each item, such as its video. Each group spans as many as it can.
     """
 
     def __init__(
@@ -40,11 +40,8 @@ class MPerClassSampler(GroupedSampler):
         self._form_groups(samples_per_class, small_classes, recordings)
         self._validate()
 
-    def _pass_length(self) -> int:
-        return max(1, len(self._index.codes) // self.batch_size)
-
     def _blocks(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        decks = Decks(self._index, self.samples_per_class, rng, recordings=self._recordings)
-        rows = min(self._block_rows, self._pass_length())
+        queues = ClassQueues(self._index, self.samples_per_class, rng, recordings=self._recordings)
+        rows = min(self._batches_per_block, self._pass_length())
         for turns in rotation(len(self._classes), self._classes_per_batch, rows, rng):
-            yield decks.deal(self._classes[turns]).reshape(rows, self.batch_size)
+            yield queues.draw(self._classes[turns]).reshape(rows, self.batch_size)

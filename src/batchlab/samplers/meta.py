@@ -1,4 +1,4 @@
-"""As many batches of groups as the data holds, with no item twice."""
+"""A sampler that packs the data into as many batches of groups as possible, using no item twice."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,22 +8,23 @@ import numpy as np
 from batchlab.errors import whole_number
 from batchlab.labels import Labels
 from batchlab.samplers.classes import SmallClasses
-from batchlab.samplers.decks import Decks
 from batchlab.samplers.grouped import GroupedSampler
 from batchlab.samplers.packing import most_batches, pack
+from batchlab.samplers.queues import ClassQueues
 
 
 class MetaSampler(GroupedSampler):
-    """Each class is shuffled, capped and cut into groups; a batch is P groups of distinct classes.
+    """Sampler that cuts each shuffled class into groups, and packs P groups from distinct classes into each batch.
 
-    No item comes twice, and a pass is as long as it can be: with g groups in a class, the largest B for which
-    the sum of min(g, B) is at least B x P. What a pass leaves out is chosen afresh each time.
+    No item comes twice in a pass, and a pass is as long as possible: with g groups in a class, it has the largest
+    number of batches B for which the sum of min(g, B) is at least B x P. Each pass chooses afresh which items to leave
+    out.
 
     Args:
-        samples_per_class: Items in a group.
+        samples_per_class: The number of items in a group.
         max_per_class: The most items that a class gives in one pass.
-        small_classes: What to do with classes smaller than a group. A repeated class gives one group.
-        recordings: A label for each item, such as its video. The groups have as few pairs within one as they can.
+        small_classes: The treatment of classes that are smaller than a group. A repeated class gives one group.
+        recordings: The recording of each item, such as its video. Groups have the fewest possible pairs from one.
     """
 
     def __init__(
@@ -59,10 +60,10 @@ class MetaSampler(GroupedSampler):
         quota = None
         if self._recordings is not None:
             quota = np.bincount(self._classes[table].ravel(), minlength=len(self._index.names))
-        decks = Decks(self._index, self.samples_per_class, rng, recordings=self._recordings, quota=quota)
-        for first in range(0, len(table), self._block_rows):
-            classes = self._classes.take(table[first : first + self._block_rows])
-            yield decks.deal(classes).reshape(-1, self.batch_size)
+        queues = ClassQueues(self._index, self.samples_per_class, rng, recordings=self._recordings, quota=quota)
+        for first in range(0, len(table), self._batches_per_block):
+            classes = self._classes.take(table[first : first + self._batches_per_block])
+            yield queues.draw(classes).reshape(-1, self.batch_size)
 
     def _options(self) -> dict[str, Any]:
         return {**super()._options(), "max_per_class": self.max_per_class}

@@ -1,29 +1,32 @@
-"""Where classes lie under the model, and which of them are near each other."""
+"""Class centroids, and the searches among them that the adaptive samplers use."""
 
 import numpy as np
 
 from batchlab.samplers.arrays import stable_order, starts_of
 
 UNIT = 1024
-"""The length of a centroid. They are whole numbers whose dot products float32 holds exactly, so every rank and
-every machine finds the same neighbours, whatever order its BLAS adds in."""
+"""The length of a centroid.
+
+Centroids are integers whose dot products are exact in float32. So every rank and machine finds the same neighbours,
+whatever order its BLAS adds in.
+"""
 ANCHORS_AT_A_TIME, CLASSES_AT_A_TIME = 32, 8192
 SPLITTING_ROUNDS = 4
 
 
 def move_centroids(centroids: np.ndarray, classes: np.ndarray, embeddings: np.ndarray) -> None:
-    """Turn each class's centroid half way to the mean direction of its new embeddings. An unseen class's is 0."""
+    """Turn each class's centroid halfway toward the mean direction of its new embeddings. Unseen classes are at 0."""
     order = stable_order(classes)
     seen, firsts = np.unique(classes[order], return_index=True)
-    directions = unit(np.add.reduceat(unit(embeddings[order]), firsts))
-    centroids[seen] = np.rint(UNIT * unit(centroids[seen] / UNIT + directions))
+    directions = normalise(np.add.reduceat(normalise(embeddings[order]), firsts))
+    centroids[seen] = np.rint(UNIT * normalise(centroids[seen] / UNIT + directions))
 
 
 def regroup(classes: np.ndarray, centroids: np.ndarray, neighbours: int, rng: np.random.Generator) -> np.ndarray:
-    """Deal the entries of `classes` [batches, groups] out again. Returns where each comes from, in the flat table.
+    """Rebatch the entries of `classes` [batches, groups] by nearness. Return each new entry's index in the flat table.
 
-    A batch takes anchors at random, and then gives each in turn the nearest class that is left, until it has
-    `neighbours` of those. Classes in a batch stay distinct.
+    A batch takes anchors at random, then adds the nearest remaining class of each anchor in turn, until it has
+    `neighbours` of those. The classes in a batch stay distinct.
     """
     batches, per_batch = classes.shape
     pool, left = np.unique(classes, return_counts=True)
@@ -53,12 +56,12 @@ def regroup(classes: np.ndarray, centroids: np.ndarray, neighbours: int, rng: np
     return sources
 
 
-def nearest(
+def nearest_classes(
     anchors: np.ndarray, pool: np.ndarray, centroids: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """[anchors, count] classes of `pool`: each anchor, which is a place in it, and then its nearest in order.
+    """Return [anchors, count] classes of `pool`: each anchor, followed by its nearest classes in order.
 
-    The classes that are not yet seen are nearest to each other, and farthest from the rest.
+    `anchors` are positions in `pool`. Unseen classes are nearest to each other, and farthest from the rest.
     """
     found, seen = [], np.count_nonzero(centroids, axis=1)[pool] > 0
     for first in range(0, len(anchors), ANCHORS_AT_A_TIME):
@@ -75,8 +78,8 @@ def nearest(
     return pool[np.concatenate(found)]
 
 
-def equal_clusters(centroids: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """A cluster for each centroid, by bisecting k-means, with every cut placed so that they end up of one size."""
+def cluster_equally(centroids: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Assign the centroids to `count` clusters of equal size, by bisecting k-means."""
     clusters, edges = np.empty(len(centroids), dtype=np.int32), np.arange(count + 1) * len(centroids) // count
     waiting = [(rng.permutation(len(centroids)), 0, count)]
     while waiting:
@@ -94,5 +97,5 @@ def equal_clusters(centroids: np.ndarray, count: int, rng: np.random.Generator) 
     return clusters
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
+def normalise(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.sqrt(np.square(vectors).sum(axis=1, keepdims=True)), 1e-30)

@@ -1,4 +1,4 @@
-"""Packing groups into as many batches of distinct classes as possible, at random."""
+"""Random packing of groups into as many batches of distinct classes as possible."""
 
 from bisect import bisect_left
 
@@ -7,11 +7,11 @@ import numpy as np
 from batchlab.samplers.base import BLOCK_ITEMS
 
 TRADING_ROUNDS = 6
-"""Each round parts half of the groups that the packing put together, so under 2% are left so."""
+"""The class_mask of mixing rounds. Each separates half of the groups packed together, so under 2% stay together."""
 
 
 def most_batches(groups: np.ndarray, per_batch: int) -> int:
-    """The largest B with `sum(min(groups, B)) >= B * per_batch`, since a class gives a batch one group."""
+    """Return the largest B with `sum(min(groups, B)) >= B * per_batch`. A class gives each batch at most one group."""
 
     def too_many(batches: int) -> bool:
         return bool(np.minimum(groups, batches).sum() < batches * per_batch)
@@ -20,7 +20,7 @@ def most_batches(groups: np.ndarray, per_batch: int) -> int:
 
 
 def pack(groups: np.ndarray, batches: int, per_batch: int, rng: np.random.Generator) -> np.ndarray:
-    """A [batches, per_batch] table with distinct classes in a row, and class c at most `groups[c]` times.
+    """Return a [batches, per_batch] table with distinct classes in each row, and class c at most `groups[c]` times.
 
     Filling the table column by column is always valid, but keeps the same classes together row after row.
     Random pairs of rows then trade classes, which keeps it valid and mixes it (the Curveball algorithm).
@@ -49,28 +49,28 @@ def pack(groups: np.ndarray, batches: int, per_batch: int, rng: np.random.Genera
 
 def _trade(pools: np.ndarray, classes: int, rng: np.random.Generator) -> np.ndarray:
     """Shuffle each row of two batches' classes, so that a class they share stays in both halves."""
-    # A random ticket sits above the class number in one word, so that a plain sort is the shuffle.
+    # A random key sits above the class number in one word, so that a plain sort is the shuffle.
     bits = classes.bit_length()
     word, width = (np.uint32, 32) if bits <= 16 else (np.uint64, 64)
     pools.sort(axis=1)
-    keys = (_half_words(pools.size, rng) if width == 32 else rng.bit_generator.random_raw(pools.size)).reshape(
+    keys = (_random_uint32(pools.size, rng) if width == 32 else rng.bit_generator.random_raw(pools.size)).reshape(
         pools.shape
     )
-    number, ticket = word((1 << bits) - 1), word((1 << width) - (1 << bits))
-    np.clip(keys, word(1 << bits), ticket - word(1), out=keys)
-    keys &= ticket
+    class_mask, key_mask = word((1 << bits) - 1), word((1 << width) - (1 << bits))
+    np.clip(keys, word(1 << bits), key_mask - word(1), out=keys)
+    keys &= key_mask
     shared = np.flatnonzero(pools.ravel()[1:] == pools.ravel()[:-1])
     shared = shared[(shared + 1) % pools.shape[1] > 0]
-    keys.ravel()[shared], keys.ravel()[shared + 1] = 0, ticket
+    keys.ravel()[shared], keys.ravel()[shared + 1] = 0, key_mask
     keys |= pools
     keys.sort(axis=1)
-    keys &= number
+    keys &= class_mask
     return keys
 
 
-def _half_words(count: int, rng: np.random.Generator) -> np.ndarray:
-    """What `rng.integers` gives for an even count of any uint32, in half the time. It splits 64-bit words too."""
-    spare = rng.bit_generator.state["has_uint32"]  # Half of one, which an earlier draw left.
+def _random_uint32(count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return what `rng.integers` gives for an even count of full-range uint32, in half the time."""
+    spare = rng.bit_generator.state["has_uint32"]  # Half of a 64-bit word, left by an earlier draw.
     first = rng.integers(1 << 32, size=spare, dtype=np.uint32)
     middle = rng.bit_generator.random_raw(count // 2 - spare).astype("<u8", copy=False).view("<u4")
     return np.concatenate([first, middle, rng.integers(1 << 32, size=spare, dtype=np.uint32)])

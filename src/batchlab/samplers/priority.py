@@ -1,4 +1,4 @@
-"""Classes drawn by their recent loss."""
+"""A sampler that draws classes in proportion to their recent loss."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,24 +10,24 @@ from batchlab.labels import Labels, as_array
 from batchlab.samplers.adaptive import AdaptiveSampler
 from batchlab.samplers.classes import SmallClasses
 from batchlab.samplers.grouped import GroupedSampler
-from batchlab.samplers.neighbours import unit
+from batchlab.samplers.neighbours import normalise
 
 TEMPERATURE = 0.1
 
 
 class PrioritySampler(AdaptiveSampler, GroupedSampler):
-    """Groups of distinct classes, of which those that the model does worst on come most often.
+    """Sampler that fills each batch with groups from distinct classes, favouring classes with a high recent loss.
 
-    Call `observe(indices, embeddings)` once for each batch, in order. A class that is not yet observed counts as the
-    worst. A pass has `max(1, items // batch_size)` batches.
+    Call `observe(indices, embeddings)` once for each batch, in order. A class that has not been observed yet gets the
+    highest priority. A pass has `max(1, items // batch_size)` batches.
 
     Args:
-        samples_per_class: Items in a group, drawn at random.
-        small_classes: What to do with classes smaller than a group.
-        power: A class's priority is its recent loss to this power.
+        samples_per_class: The number of items in a group, which are drawn at random.
+        small_classes: The treatment of classes that are smaller than a group.
+        power: The exponent that turns a class's recent loss into its priority.
         floor: The share of the draws that is divided equally, so that no class starves.
-        refresh_every: Batches that go by the same priorities.
-        recordings: A label for each item, such as its video. A group spans as many of them as it can.
+        refresh_every: The number of batches that use the same priorities.
+        recordings: The recording of each item, such as its video. Each group spans as many as it can.
     """
 
     _STATE_KEY, _STATE_TYPE = "losses", "<f4"
@@ -56,21 +56,24 @@ class PrioritySampler(AdaptiveSampler, GroupedSampler):
         self._validate()
 
     def observe(self, indices: Any, embeddings: Any = None, losses: Any = None) -> None:
-        """Learn from one batch: its item indices, and either their embeddings or a loss for each.
+        """Update the classes' recent losses from one batch, given either its embeddings or its losses.
 
-        From embeddings, an item's loss is the supervised contrastive one within the batch, less the least that it
-        could be. So the priorities mean the same under whichever loss the model is trained.
+        Args:
+            indices: The batch's item indices.
+            embeddings: The items' embeddings. An item's loss is then its supervised contrastive loss within the batch,
+                minus the lowest possible value, so priorities mean the same under any training loss.
+            losses: A loss of 0 or more for each item.
         """
         if (embeddings is None) == (losses is None):
-            raise UserError("observe() takes the batch's embeddings, or else losses=, with one number an item.")
+            raise UserError("observe() takes the batch's embeddings, or else losses=, with one number per item.")
         if losses is None:
             if self.samples_per_class == 1:
                 raise UserError("The priority sampler measures a class by its pairs. Use groups of 2 or more.")
-            classes, values = _contrastive(*self._observation(indices, embeddings))
+            classes, values = _contrastive_losses(*self._read_observation(indices, embeddings))
         else:
             if (given := as_array(losses)).shape != as_array(indices).shape or (given < 0).any():
                 raise UserError("observe() takes a loss of 0 or more for each index. Compute them with reduction=none.")
-            classes, column = self._observation(indices, given[..., None])
+            classes, column = self._read_observation(indices, given[..., None])
             values = column[:, 0]
 
         if self._statistics is None:
@@ -80,13 +83,10 @@ class PrioritySampler(AdaptiveSampler, GroupedSampler):
         self._statistics[seen, 0] = np.where(np.isnan(before), means, (before + means) / 2)
         self._count_batch()
 
-    def _pass_length(self) -> int:
-        return max(1, len(self._index.codes) // self.batch_size)
-
     def _blocks(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         yield np.empty((self._pass_length(), 0))
 
-    def _adapted(self, plan: np.ndarray, statistics: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+    def _fill_window(self, plan: np.ndarray, statistics: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
         priorities = np.ones(len(self._classes))
         if statistics is not None:
             losses = statistics[self._classes, 0].astype(np.float64)
@@ -94,15 +94,15 @@ class PrioritySampler(AdaptiveSampler, GroupedSampler):
                 priorities = np.nan_to_num(losses / worst, nan=1) ** self.power
         chances = self.floor / len(priorities) + (1 - self.floor) * priorities / priorities.sum()
         places = [rng.choice(len(chances), self._classes_per_batch, replace=False, p=chances) for _ in plan]
-        return self._drawn_from(self._classes[np.stack(places)], rng)
+        return self._draw_groups(self._classes[np.stack(places)], rng)
 
     def _options(self) -> dict[str, Any]:
         return {**super()._options(), "power": self.power, "floor": self.floor}
 
 
-def _contrastive(classes: np.ndarray, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The classes and the losses of the items that have a positive."""
-    directions = unit(embeddings)
+def _contrastive_losses(classes: np.ndarray, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the classes and the contrastive losses of the items that have a positive in the batch."""
+    directions = normalise(embeddings)
     logits, others = directions @ directions.T / TEMPERATURE, ~np.eye(len(classes), dtype=bool)
     positives = (classes[:, None] == classes) & others
     anchors = positives.any(axis=1)

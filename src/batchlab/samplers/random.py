@@ -1,4 +1,4 @@
-"""Every item once, shuffled."""
+"""A sampler that shuffles the items."""
 
 import numpy as np
 
@@ -7,11 +7,11 @@ from batchlab.samplers.sequential import SequentialSampler
 
 
 class RandomSampler(SequentialSampler):
-    """Every item once, in a new order each epoch.
+    """Sampler that yields every item once, in a new random order each epoch.
 
     Args:
-        indices: Use only these items.
-        drop_last: Leave out a last batch that is not full.
+        indices: The items to use. Defaults to all.
+        drop_last: Leave out the last batch if it is not full.
     """
 
     def _order(self, rng: np.random.Generator) -> np.ndarray:

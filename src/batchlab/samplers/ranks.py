@@ -1,4 +1,4 @@
-"""Which slice of a batch is this process's, and whether the batch can be cut so."""
+"""The rank and world size of this process, and checks that a batch can be divided among ranks."""
 
 import sys
 from typing import Any
@@ -7,7 +7,7 @@ from batchlab.errors import UserError, whole_number
 
 
 def process_group() -> Any | None:
-    """`torch.distributed` if it is running. It can't be unless it was imported, so torch is never loaded."""
+    """Return `torch.distributed` if it is initialised, else None. Never import torch."""
     distributed = sys.modules.get("torch.distributed")
     running = distributed is not None and distributed.is_available() and distributed.is_initialized()
     return distributed if running else None
@@ -35,7 +35,7 @@ def rank_and_world_size(rank: int | None, world_size: int | None) -> tuple[int, 
 
 
 def share_of(count: int, rank: int, world_size: int) -> range:
-    """A rank's places among `count` items, which need not divide evenly."""
+    """Return the positions that a rank takes among `count` items, which need not divide evenly."""
     return range(count * rank // world_size, count * (rank + 1) // world_size)
 
 
@@ -50,10 +50,3 @@ def check_multiple(batch_size: int, unit: int, reason: str) -> None:
 def check_slices(batch_size: int, world_size: int, group_size: int = 1) -> None:
     groups = f", each with whole groups of {group_size}" if group_size > 1 else ""
     check_multiple(batch_size, world_size * group_size, f"{world_size} ranks{groups}")
-
-
-def check_full_batches(drop_last: bool, world_size: int) -> None:
-    if not drop_last:
-        raise UserError(
-            f"With drop_last=False the last batch may not divide among {world_size} ranks. Use drop_last=True."
-        )

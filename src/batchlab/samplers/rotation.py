@@ -1,4 +1,4 @@
-"""Classes taking equal turns."""
+"""Round-robin orders of classes."""
 
 from collections.abc import Iterator
 
@@ -6,10 +6,10 @@ import numpy as np
 
 
 def rotation(classes: int, per_batch: int, rows: int, rng: np.random.Generator | None) -> Iterator[np.ndarray]:
-    """Endless blocks of shape [rows, per_batch], read from one shuffled round of all classes after another.
+    """Yield endless [rows, per_batch] blocks of classes, read from consecutive shuffled rounds of all classes.
 
-    At any point the classes' turns differ by at most 1, and so do their counts within a row. A row's classes
-    are therefore distinct when there are enough. Without `rng` every round is in the same order.
+    At any point the classes' turns differ by at most 1, and so do their counts within a row. A row's classes are
+    therefore distinct if there are enough. Without `rng`, every round has the same order.
     """
     left = np.empty(0, dtype=np.intp)  # NumPy shuffles words of this size twice as fast as others.
     while True:
@@ -21,15 +21,15 @@ def rotation(classes: int, per_batch: int, rows: int, rng: np.random.Generator |
                 rng.permuted(rounds, axis=1, out=rounds)
             turns = np.concatenate([left, rounds.ravel()])
             if rng is not None:
-                _mend_seams(turns, len(left), classes, per_batch, rows, rng)
+                _avoid_repeats(turns, len(left), classes, per_batch, rows, rng)
         yield turns[: rows * per_batch].reshape(rows, per_batch)
         left = turns[rows * per_batch :]
 
 
-def _mend_seams(
+def _avoid_repeats(
     turns: np.ndarray, first_round: int, classes: int, per_batch: int, rows: int, rng: np.random.Generator
 ) -> None:
-    """Where a row has the tail of one round and the head of a later one, start that with other classes."""
+    """Reorder each round that starts within a row, so that it does not repeat the classes that ended the last round."""
     starts = np.arange(rows) * per_batch
     tails = (first_round - starts) % classes
     heads = (starts + per_batch - first_round) % classes

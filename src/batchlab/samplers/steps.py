@@ -1,4 +1,4 @@
-"""Any sampler's epochs as one stream of steps."""
+"""The protocol that training asks of any sampler, and its epochs read as one stream of steps."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -10,7 +10,7 @@ from batchlab.samplers.adaptive import AdaptiveSampler
 
 
 class Sampler(Protocol):
-    """All that training asks of a sampler. `set_epoch(epoch)` is called too, where there is one.
+    """The interface that training needs of a sampler. `set_epoch(epoch)` is also called, if it exists.
 
     An adaptive sampler also has `observe(indices, embeddings)`. It may refresh at the start of each epoch, and
     after every `refresh_every` batches within one if it has that attribute.
@@ -24,11 +24,11 @@ class Sampler(Protocol):
 def batches_between(
     sampler: Sampler, start: int, stop: int, restored: bool = False, reseed: Callable[[int], None] | None = None
 ) -> Iterator[Sequence[int]]:
-    """The batches that follow `start` steps, until `stop` steps are done.
+    """Yield the batches from step `start` up to step `stop`, across epochs.
 
     Args:
-        restored: The sampler has loaded its state of that step, so it passes over what came before by itself.
-        reseed: Called with the steps done before each draw, for a sampler that uses the global random generators.
+        restored: True if the sampler has loaded its state for `start`, and so skips the earlier batches itself.
+        reseed: A function called with the step before each draw, for samplers that use the global random generators.
     """
     length = len(sampler)
     while start < stop:
@@ -36,14 +36,14 @@ def batches_between(
         if hasattr(sampler, "set_epoch"):
             sampler.set_epoch(epoch)
         end, skipped = min(stop, (epoch + 1) * length), 0 if restored else position
-        drawn = iter(sampler) if reseed is None else _reseeded(sampler, start - skipped, reseed)
+        drawn = iter(sampler) if reseed is None else _draw_with_seeds(sampler, start - skipped, reseed)
         for batch in islice(drawn, skipped, skipped + end - start):
             if not hasattr(batch, "__len__"):
                 raise UserError(f"{type(sampler).__name__} yields single indices. Yield a list for each batch.")
             start += 1
             if start % length == 0 and not counts_consumed(sampler):
                 batch = list(batch)
-                next(drawn, None)  # What follows its last yield may be what moves it on to the next epoch.
+                next(drawn, None)  # The code after a generator's last yield may advance its epoch.
             yield batch
         if start < end:
             raise UserError(
@@ -52,7 +52,7 @@ def batches_between(
             )
 
 
-def _reseeded(sampler: Sampler, first: int, reseed: Callable[[int], None]) -> Iterator[Sequence[int]]:
+def _draw_with_seeds(sampler: Sampler, first: int, reseed: Callable[[int], None]) -> Iterator[Sequence[int]]:
     reseed(first)
     for done, batch in enumerate(sampler, first + 1):
         yield batch
@@ -64,7 +64,7 @@ def is_ours(sampler: Sampler) -> bool:
 
 
 def counts_consumed(sampler: Sampler) -> bool:
-    """Whether its `state_dict` can be told how many of the batches drawn were used."""
+    """Return True if the sampler's `state_dict` takes the number of batches consumed."""
     if not hasattr(sampler, "state_dict"):
         return False
     known, takes_others = parameters(sampler.state_dict)
@@ -72,10 +72,10 @@ def counts_consumed(sampler: Sampler) -> bool:
 
 
 def adapts(sampler: Sampler) -> bool:
-    """Whether its batches depend on what it observes."""
+    """Return True if the sampler's batches depend on what it observes."""
     return hasattr(sampler, "observe") and (not isinstance(sampler, AdaptiveSampler) or sampler.adapts)
 
 
 def refreshes_after(sampler: Sampler, step: int) -> bool:
-    """Whether the batch after `step` may depend on all that was observed up to it, and so can't be drawn early."""
+    """Return True if the batch after `step` may depend on all observations up to it, and so can't be prefetched."""
     return adapts(sampler) and step % len(sampler) % getattr(sampler, "refresh_every", len(sampler)) == 0
