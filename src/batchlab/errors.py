@@ -1,4 +1,4 @@
-"""The one error that means "the input is wrong", and the checks and wording that its messages share."""
+"""The errors and warnings about a user's input, with the range checks and the wording that they share."""
 
 import difflib
 import math
@@ -14,11 +14,11 @@ class UserError(ValueError):
 
 
 class DataError(UserError):
-    """The data can't be read or split. The message may name people and files, so reports don't quote it."""
+    """A failure to read or split the data. The message may name people and files, so reports don't quote it."""
 
 
 class Note(UserWarning):
-    """What a library call did with its input. A run logs it as plain information, since its result stays right."""
+    """A warning about how the input was handled that leaves the result correct. A run logs it as information."""
 
 
 def whole_number(name: str, value: object, minimum: int = 1) -> int:
@@ -28,14 +28,14 @@ def whole_number(name: str, value: object, minimum: int = 1) -> int:
 
 
 def whole_numbers(minimum: int = 1, **values: int | str | None) -> None:
-    """For settings that may also be `auto` or null."""
+    """Check that each value is at least `minimum`, skipping those that are `auto` or None."""
     for name, value in values.items():
         if isinstance(value, int):
             whole_number(name, value, minimum)
 
 
 def number_in(name: str, value: object, low: float, high: float = math.inf, *, example: float) -> float:
-    """A finite number between `low` and `high`, both included."""
+    """Return `value` as a float, or raise a UserError unless it is finite and from `low` to `high` inclusive."""
     if isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high:
         return float(value)
     allowed = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
@@ -56,22 +56,22 @@ def one_of(name: str, value: object, choices: Iterable[str]) -> None:
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:
-    """The known word that `word` is probably a misspelling of."""
+    """Return the known word that `word` is probably a misspelling of, or None."""
     matches = difflib.get_close_matches(word, list(known), n=1)
     return matches[0] if matches else None
 
 
 def first_few(values: Iterable[object], limit: int = 3) -> str:
-    """`a, b, c and 9 more`."""
+    """Join the first `limit` values and count the rest, as in `a, b, c and 9 more`."""
     names = [str(value) for value in values]
     return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
 
 
 def first_line(error: BaseException) -> str:
-    """Of a library's error, as a cause to quote."""
+    """Return the first line of an error's message, to quote as a cause."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 def install_hint(extra: str) -> str:
-    """Return how to get an optional dependency. batchlab is not on PyPI, where its name may be anybody's."""
+    """Return the command that installs an extra. It uses the checkout, as batchlab is not on PyPI."""
     return f"In batchlab's checkout, run: pip install '.[{extra}]'"

@@ -1,4 +1,4 @@
-"""Users' labels, in whatever form, as dense class numbers."""
+"""Conversion of users' labels, in any form, to consecutive class numbers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,14 +8,14 @@ import numpy as np
 from batchlab.errors import UserError
 
 Labels = Any
-"""A list, array or tensor of ints, whole floats or strings."""
+"""The type of labels: a list, array or tensor of ints, whole floats or strings."""
 WIDEST_PADDING = 128
 JUNK = "-1"
-"""The label for none in scikit-learn and Hugging Face. In re-identification it is neither a match nor a mistake."""
+"""The label that means "no class" in scikit-learn and Hugging Face. Re-identification ignores items that have it."""
 
 
 def as_array(values: Any) -> np.ndarray:
-    """A NumPy view of a list, array or tensor, without importing torch."""
+    """Convert a list, array or tensor to a NumPy array, without importing torch."""
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         return (values.double() if values.is_floating_point() else values).numpy()
@@ -23,27 +23,27 @@ def as_array(values: Any) -> np.ndarray:
 
 
 def text_array(texts: Sequence[str] | Sequence[bytes]) -> np.ndarray:
-    """NumPy pads every entry to the longest. Where one is far longer than the rest, they are kept as objects."""
+    """Convert texts to an array. Use objects if one is far longer than the rest, as NumPy pads all to the longest."""
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     wasteful = lengths.max(initial=0) > max(WIDEST_PADDING, 4 * lengths.sum() / max(len(texts), 1))
     return np.array(texts, dtype=object if wasteful else None)
 
 
 def label_array(labels: Labels, name: str = "labels") -> np.ndarray:
-    """One integer or one string an item."""
+    """Check the labels, and return them as an array with one integer or string per item."""
     if isinstance(labels, list | tuple) and labels and isinstance(labels[0], str):
         return _from_objects(list(labels), name)
     try:
         array = as_array(labels)
     except ValueError:
-        raise UserError(f"{name} has rows of unequal length. Give one label an item.") from None
+        raise UserError(f"{name} has rows of unequal length. Give one label per item.") from None
     if array.ndim == 2 and array.shape[1] == 1:
         return label_array(array[:, 0], name)
     if array.ndim != 1:
         found = f"has the shape {array.shape}" if array.ndim else f"is a {type(labels).__name__}"
-        raise UserError(f"{name} {found}. Give a list, array or tensor with one label an item.")
+        raise UserError(f"{name} {found}. Give a list, array or tensor with one label per item.")
     if len(array) == 0:
-        raise UserError(f"{name} is empty: 0 items. Give one label an item.")
+        raise UserError(f"{name} is empty: 0 items. Give one label per item.")
 
     # NumPy turns the NaN in ["a", nan] into the text "nan", so a list of strings is read entry by entry too.
     if array.dtype.kind in "OT" or (array.dtype.kind == "U" and isinstance(labels, list | tuple)):
@@ -60,7 +60,7 @@ def label_array(labels: Labels, name: str = "labels") -> np.ndarray:
 
 
 def encode(labels: Labels, name: str = "labels") -> tuple[np.ndarray, np.ndarray]:
-    """The distinct labels in sorted order, and each item's place among them as int32."""
+    """Return the sorted distinct labels, and each item's position among them as int32."""
     array = label_array(labels, name)
     if array.dtype.kind in "iu" and int(array.min()) >= 0 and int(array.max()) < 2 * len(array) + 1024:
         # The usual small integers need no sort, which at 40M items is most of the time and memory.
@@ -70,21 +70,19 @@ def encode(labels: Labels, name: str = "labels") -> tuple[np.ndarray, np.ndarray
             return np.arange(len(present)), array.astype(np.int32)
         return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[array]
     if array.dtype.kind == "O":  # Sorting them all would compare each pair in Python.
-        places = {value: place for place, value in enumerate(sorted(set(array.tolist())))}
-        return np.array(list(places), object), np.fromiter(
-            map(places.__getitem__, array.tolist()), np.int32, len(array)
-        )
+        codes = {value: code for code, value in enumerate(sorted(set(array.tolist())))}
+        return np.array(list(codes), object), np.fromiter(map(codes.__getitem__, array.tolist()), np.int32, len(array))
     values = np.unique(array)
     return values, np.searchsorted(values, array).astype(np.int32)
 
 
 def dense(numbers: np.ndarray) -> np.ndarray:
-    """Return each number's place among the distinct ones, in sorted order."""
+    """Return each number's position among the sorted distinct numbers."""
     return np.unique(numbers, return_inverse=True)[1]
 
 
 def connected(*groupings: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
-    """Return a group for each item, which holds all that share a number in any grouping, or are joined by `pairs`."""
+    """Return each item's connected component. Items are linked by a shared number in any grouping, or by `pairs`."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -98,7 +96,7 @@ def connected(*groupings: np.ndarray, pairs: np.ndarray | None = None) -> np.nda
 
 
 def unlabelled_among(classes: Sequence[object]) -> np.ndarray:
-    """Return a mask of the distinct labels that stand for none: -1, unless the only other is 1."""
+    """Return a mask of the distinct labels that mean "no class": -1, unless the only other label is 1."""
     numbers = [str(label).removesuffix(".0").removeprefix("+") for label in classes]
     return np.array([number == JUNK for number in numbers], bool) & (set(numbers) != {JUNK, "1"})
 

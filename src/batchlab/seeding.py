@@ -1,4 +1,4 @@
-"""Independent random streams, each named by a seed, a purpose and a position."""
+"""Independent random streams, each identified by a seed, a purpose and a position."""
 
 from enum import IntEnum
 
@@ -6,7 +6,7 @@ import numpy as np
 
 
 class Purpose(IntEnum):
-    """Part of every stream's key. Changing a number changes the results of stored experiments."""
+    """The use of a random stream, which is part of its key. Changing a number changes the results of stored runs."""
 
     SAMPLER = 0
     SPLIT = 1
@@ -29,10 +29,13 @@ class Purpose(IntEnum):
 
 
 def stream(seed: int, purpose: Purpose, *position: int) -> np.random.Generator:
-    """Keys are never added up: with `seed + epoch`, seed 1 would replay seed 0 one epoch later."""
+    """Return the generator for a seed, a purpose and a position.
+
+    The parts of the key are never added up: with `seed + epoch`, seed 1 would replay seed 0 one epoch later.
+    """
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int(purpose), *position)))
 
 
 def derived_seed(seed: int, purpose: Purpose, *position: int) -> int:
-    """A 32-bit seed, for libraries that take a number rather than a generator."""
+    """Return a 32-bit seed for the same key as `stream`, for libraries that take a number and not a generator."""
     return int(np.random.SeedSequence(seed, spawn_key=(int(purpose), *position)).generate_state(1)[0])

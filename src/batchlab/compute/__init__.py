@@ -1,1 +1,1 @@
-"""Where a model runs, for training and evaluation alike: devices, precision and ranks."""
+"""The devices, precision and ranks that training and evaluation run on."""

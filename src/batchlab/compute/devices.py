@@ -1,4 +1,4 @@
-"""Where the model runs, and in which precision."""
+"""The choice of device and precision, and the settings that go with them."""
 
 import os
 import platform
@@ -13,7 +13,7 @@ import torch
 from batchlab.compute.ranks import ALONE, Ranks, with_synchronised_norms
 from batchlab.compute.winograd import WinogradConvolutions
 from batchlab.errors import UserError
-from batchlab.system.machine import cpu_info, keeping_freed_memory, usable_cores
+from batchlab.system.machine import cpu_info, keep_freed_memory, usable_cores
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 STEPS_AHEAD = 20
@@ -21,6 +21,8 @@ STEPS_AHEAD = 20
 
 @dataclass(frozen=True)
 class Compute:
+    """The device, precision and ranks that a model runs with."""
+
     device: torch.device
     precision: str
     compile: bool = False
@@ -31,57 +33,57 @@ class Compute:
     def choose(
         cls, device: str = "auto", precision: str = "auto", compile: bool = False, ranks: Ranks = ALONE
     ) -> "Compute":
-        chosen = _device(device) if ranks.size == 1 else _device_of_rank(device)
+        chosen = _choose_device(device) if ranks.size == 1 else _choose_rank_device(device)
         if precision == "auto":
-            precision = "bf16" if all(ranks.from_all(_fast_at_bf16(chosen))) else "fp32"
-        elif precision == "bf16" and chosen.type == "cuda" and not _fast_at_bf16(chosen):
+            precision = "bf16" if all(ranks.from_all(_has_native_bf16(chosen))) else "fp32"
+        elif precision == "bf16" and chosen.type == "cuda" and not _has_native_bf16(chosen):
             raise UserError(f"precision=bf16 is beyond {torch.cuda.get_device_name(chosen)}. Use precision=fp16.")
         return cls(chosen, precision, compile, ranks)
 
     @property
     def steps_ahead(self) -> int:
-        """How many steps may be queued on the device before their losses are read, which waits for it."""
+        """The number of steps that may be queued on the device before their losses are read, which synchronises."""
         return 1 if self.device.type == "cpu" else STEPS_AHEAD
 
     @contextmanager
     def tuned(self) -> Iterator[None]:
-        """Settings of the whole process, for the length of a run."""
-        with keeping_freed_memory(), ExitStack() as undo:
-            # Not less the workers: the number of threads changes how sums are rounded, and workers must not.
+        """Tune the process's allocator, threads and cuDNN for a run, and restore them after the block."""
+        with keep_freed_memory(), ExitStack() as undo:
+            # Loader workers are not subtracted: the thread count changes rounding, and workers must not do that.
             if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > usable_cores():
                 undo.callback(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(usable_cores())
             if self.device.type == "cuda":
                 undo.enter_context(torch.cuda.device(self.device))  # Or pinned memory opens the first GPU too.
                 if not torch.backends.cudnn.deterministic:
-                    undo.enter_context(_setting(torch.backends.cudnn, "benchmark", True))
+                    undo.enter_context(_set_temporarily(torch.backends.cudnn, "benchmark", True))
             yield
 
     @contextmanager
     def scoring(self) -> Iterator[None]:
-        """True fp32, where CUDA would round to TF32. cuDNN is not tuned, which it would do again for each length."""
+        """Turn off CUDA's TF32 rounding during the block, and cuDNN's benchmark, which would rerun for each length."""
         with ExitStack() as undo:
             if self.device.type == "cuda":
                 cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
                 undo.enter_context(torch.cuda.device(self.device))
-                undo.enter_context(_setting(cudnn, "benchmark", False))
+                undo.enter_context(_set_temporarily(cudnn, "benchmark", False))
                 flags: list[tuple[object, str, object]]
                 if hasattr(cudnn, "conv"):  # From torch 2.9, which refuses the older flags once these were set.
                     flags = [(each, "fp32_precision", "ieee") for each in (cudnn.conv, cudnn.rnn, matmul)]
                 else:
                     flags = [(each, "allow_tf32", False) for each in (cudnn, matmul)]
                 for flag in flags:
-                    undo.enter_context(_setting(*flag))
+                    undo.enter_context(_set_temporarily(*flag))
             yield
 
     def training_pass(self, model: torch.nn.Module) -> Callable[..., torch.Tensor]:
-        """The model as training runs it, with fp32 embeddings. Scoring and saving use the model itself."""
+        """Return the model's forward pass for training: compiled, in this precision, and giving fp32 embeddings."""
         convolves = any(isinstance(layer, torch.nn.Conv2d) for layer in model.modules())
-        compute = self if convolves else replace(self, winograd=False)  # It would only slow each other operation.
+        compute = self if convolves else replace(self, winograd=False)  # The mode slows all other operations.
         return partial(compute._embed, torch.compile(model) if self.compile else model)
 
     def send(self, tensor: torch.Tensor) -> torch.Tensor:
-        """On CUDA the copy has a stream of its own, so that it arrives while the step before is still running."""
+        """Copy a batch to the device. On CUDA the copy has its own stream, so it overlaps with the previous step."""
         if self.device.type != "cuda":  # Several of MPS's kernels misread other strides.
             return (tensor.contiguous() if self.device.type == "mps" else tensor).to(self.device)
         with torch.cuda.stream(self._copy_stream):
@@ -92,15 +94,16 @@ class Compute:
         return sent
 
     def fuses(self, optimizer: object) -> bool:
-        """Not SGD, whose fused form fails if a parameter gets its first gradient later than the others."""
+        """Return True if the optimiser should be fused. Fused SGD fails if a parameter's gradient starts late."""
         return self.device.type in ("cpu", "cuda") and optimizer in (torch.optim.Adam, torch.optim.AdamW)
 
     def scaler(self) -> torch.amp.GradScaler:
-        """Keeps fp16's small gradients from vanishing. It does nothing in the other precisions."""
+        """Return a scaler that keeps small fp16 gradients from vanishing, and does nothing in other precisions."""
         return torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
 
     def place(self, module: torch.nn.Module) -> torch.nn.Module:
-        if self.ranks.size > 1 and self.device.type == "cuda":  # torch has it for GPUs only.
+        """Move a module to the device, with channels-last convolutions, and synchronised norms on several GPUs."""
+        if self.ranks.size > 1 and self.device.type == "cuda":  # SyncBatchNorm needs GPUs.
             module = with_synchronised_norms(module)
         module.to(self.device)
         for layer in module.modules():
@@ -125,7 +128,7 @@ class Compute:
     def _arithmetic(self) -> AbstractContextManager[Any]:
         if self.precision != "fp32":
             return torch.autocast(self.device.type, DTYPES[self.precision])
-        # Only where its gain has been measured. Wider vectors make the multiplications that it saves cheaper.
+        # Winograd's gain was measured on AVX2 only. Wider vectors make the multiplications that it saves cheaper.
         suits = self.device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
         if self.winograd and suits and not self.compile:
             return WinogradConvolutions()
@@ -137,7 +140,7 @@ class Compute:
 
 
 @contextmanager
-def _setting(holder: object, name: str, value: object) -> Iterator[None]:
+def _set_temporarily(holder: object, name: str, value: object) -> Iterator[None]:
     before = getattr(holder, name)
     setattr(holder, name, value)
     try:
@@ -146,7 +149,7 @@ def _setting(holder: object, name: str, value: object) -> Iterator[None]:
         setattr(holder, name, before)
 
 
-def _device(name: str) -> torch.device:
+def _choose_device(name: str) -> torch.device:
     available = ["cpu"]
     if torch.backends.mps.is_available():
         available.insert(0, "mps")
@@ -159,10 +162,10 @@ def _device(name: str) -> torch.device:
     return torch.device(available[0] if name == "auto" else name)
 
 
-def _device_of_rank(name: str) -> torch.device:
+def _choose_rank_device(name: str) -> torch.device:
     if name not in ("auto", "cpu", "cuda"):
         raise UserError(f"device={name} can't serve several ranks. Use device=auto, which gives each its own GPU.")
-    if name == "cpu" or _device(name).type != "cuda":
+    if name == "cpu" or _choose_device(name).type != "cuda":
         return torch.device("cpu")
     number, count = int(os.environ.get("LOCAL_RANK", "0")), torch.cuda.device_count()
     if number >= count:
@@ -171,8 +174,8 @@ def _device_of_rank(name: str) -> torch.device:
     return torch.device("cuda", number)
 
 
-def _fast_at_bf16(device: torch.device) -> bool:
-    """Elsewhere bf16 is emulated, and slower than fp32."""
+def _has_native_bf16(device: torch.device) -> bool:
+    """Return True if the device has native bf16. Emulated bf16 is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return device.type == "cpu" and bool({"avx512_bf16", "amx_bf16"} & set(cpu_info("flags").split()))

@@ -1,4 +1,4 @@
-"""The processes that torchrun started, and all that passes between them. With one process, nothing does."""
+"""The processes that torchrun started, and the communication between them. A single process needs none."""
 
 import atexit
 import inspect
@@ -20,12 +20,15 @@ from batchlab.samplers.ranks import process_group, share_of
 
 Value = TypeVar("Value")
 TIMEOUT = timedelta(hours=24)
-"""For a rank that is decoding or scoring. One that has died is noticed at once, as its connections close."""
+"""The longest wait for a rank that is decoding or scoring. A dead rank is noticed at once, as its connections close."""
 
 
 @dataclass(frozen=True)
 class Ranks:
-    """`control_group` is a Gloo group for all but gradients and embeddings, so that no message waits for a GPU."""
+    """This process's rank among `size` processes, and the collective operations between them.
+
+    `control_group` is a Gloo group for everything but gradients and embeddings, so that no message waits for a GPU.
+    """
 
     rank: int = 0
     size: int = 1
@@ -37,11 +40,11 @@ class Ranks:
             if int(os.environ.get("WORLD_SIZE", "1")) == 1:
                 return ALONE
             _start_process_group()
-        return _ranks_of(distributed.group.WORLD)
+        return _create_ranks(distributed.group.WORLD)
 
     @property
     def is_main(self) -> bool:
-        """The main rank alone scores, and reads and writes the run folder."""
+        """True on rank 0, which alone scores, and reads and writes the run folder."""
         return self.rank == 0
 
     @property
@@ -61,7 +64,7 @@ class Ranks:
         return values
 
     def wait_for_all(self) -> None:
-        """After work that takes some ranks far longer. A process group of the caller's may have a short timeout."""
+        """Wait for every rank, with our own long timeout. The caller's process group may have a short one."""
         self.highest(0)
 
     def highest(self, own: int) -> int:
@@ -72,7 +75,7 @@ class Ranks:
         return int(value)
 
     def replicated(self, model: nn.Module) -> nn.Module:
-        """The model, wrapped so that its gradients are averaged over the ranks."""
+        """Wrap the model so that its gradients are averaged over the ranks."""
         if self.size == 1 or not any(parameter.requires_grad for parameter in model.parameters()):
             return model
         known = inspect.signature(DistributedDataParallel).parameters  # Newer versions of torch have renamed it.
@@ -83,7 +86,7 @@ class Ranks:
         return DistributedDataParallel(model, find_unused_parameters=True, **own_buffers)
 
     def gathered(self, own: torch.Tensor, count: int) -> torch.Tensor:
-        """The embeddings of all `count` items of the batch, with gradients for this rank's own."""
+        """Gather the embeddings of all `count` items of the batch, keeping the gradients of this rank's `own`."""
         if self.size == 1:
             return own
         sizes = [len(share_of(count, rank, self.size)) for rank in range(self.size)]
@@ -96,13 +99,13 @@ class Ranks:
         return torch.cat([own if rank == self.rank else shares[rank][:size] for rank, size in enumerate(sizes)])
 
     def average_gradients(self, parameters: Iterable[nn.Parameter]) -> None:
-        """For the loss's own. Every rank computes the same ones, but a GPU's rounding would let them drift apart."""
+        """Average the gradients of a loss's parameters, which a GPU's rounding would let drift apart between ranks."""
         for parameter in parameters if self.size > 1 else ():
             if parameter.grad is not None:
                 distributed.all_reduce(parameter.grad.div_(self.size))
 
     def joined_on_main(self, own: torch.Tensor, count: int) -> torch.Tensor:
-        """All `count` rows, of which each rank has its share. The other ranks get their own back."""
+        """Join the ranks' shares of `count` rows on the main rank. The other ranks get `own` back."""
         if not self.is_main:
             distributed.send(own.cpu().contiguous(), 0, self.control_group)
             return own
@@ -114,7 +117,7 @@ class Ranks:
         return whole
 
     def share_buffers(self, model: nn.Module) -> None:
-        """On CPUs each rank's batch norm has its own running statistics. The main rank's are those that are saved."""
+        """Broadcast the main rank's buffers, which are the ones saved. On CPUs, each rank's batch norm has its own."""
         for buffer in model.buffers() if self.size > 1 else ():
             dense = buffer.contiguous()
             distributed.broadcast(dense, src=0)
@@ -125,7 +128,7 @@ ALONE = Ranks()
 
 
 def with_synchronised_norms(model: nn.Module) -> nn.Module:
-    """timm's norms have their activation inside, which torch's own conversion would drop."""
+    """Convert batch norms to SyncBatchNorm. timm's converter keeps its norms' activations, which torch's would drop."""
     converter = sys.modules.get("timm.layers", nn.SyncBatchNorm)
     return converter.convert_sync_batchnorm(model)
 
@@ -145,5 +148,5 @@ def _end_process_group() -> None:
 
 
 @cache
-def _ranks_of(world: Any) -> Ranks:
+def _create_ranks(world: Any) -> Ranks:
     return Ranks(world.rank(), world.size(), distributed.new_group(backend="gloo", timeout=TIMEOUT))

@@ -15,18 +15,18 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 FEWEST_CHANNELS, FEWEST_TILES = 64, 64
-"""With fewer, the transforms cost more than they save."""
+"""The smallest sizes at which the transforms save more than they cost."""
 TILES_AT_A_TIME = 256
-"""So that what lies between the transforms stays in the CPU's cache."""
+"""The number of tiles in a chunk, chosen so that the intermediate results stay in the CPU's cache."""
 
 
-def _in_two_dimensions(rows: list[list[float]]) -> torch.Tensor:
+def _kronecker_square(rows: list[list[float]]) -> torch.Tensor:
     matrix = torch.tensor(rows, dtype=torch.float32, device="cpu")
     return torch.kron(matrix, matrix)
 
 
 # fmt: off
-INPUT = _in_two_dimensions([  # [36, 36]
+INPUT = _kronecker_square([  # [36, 36]
     [4,  0, -5,  0, 1, 0],
     [0, -4, -4,  1, 1, 0],
     [0,  4, -4, -1, 1, 0],
@@ -34,7 +34,7 @@ INPUT = _in_two_dimensions([  # [36, 36]
     [0,  2, -1, -2, 1, 0],
     [0,  4,  0, -5, 0, 1],
 ])
-KERNEL = _in_two_dimensions([  # [36, 9]
+KERNEL = _kronecker_square([  # [36, 9]
     [ 1/4,      0,    0],
     [-1/6,   -1/6, -1/6],
     [-1/6,    1/6, -1/6],
@@ -42,7 +42,7 @@ KERNEL = _in_two_dimensions([  # [36, 9]
     [ 1/24, -1/12,  1/6],
     [    0,     0,    1],
 ])
-OUTPUT = _in_two_dimensions([  # [16, 36]
+OUTPUT = _kronecker_square([  # [16, 36]
     [1, 1,  1, 1,  1, 0],
     [0, 1, -1, 2, -2, 0],
     [0, 1,  1, 4,  4, 0],
@@ -52,17 +52,17 @@ OUTPUT = _in_two_dimensions([  # [16, 36]
 
 
 class WinogradConvolutions(TorchFunctionMode):
-    """Within this context, the convolutions that gain from it take the shorter way. The model is not changed."""
+    """A context in which suitable 3x3 convolutions use Winograd's algorithm. The model is not changed."""
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch.conv2d and len(args) == 7 and _gains(*args):  # As nn.Conv2d calls it.
+        if func is torch.conv2d and len(args) == 7 and _is_suitable(*args):  # As nn.Conv2d calls it.
             images, weight, bias = args[:3]
             result = _Convolution.apply(images, weight)
             return result if bias is None else result + bias[:, None, None]
         return func(*args, **(kwargs or {}))
 
 
-def _gains(images: torch.Tensor, weight: torch.Tensor, _bias: Any, *geometry: Any) -> bool:
+def _is_suitable(images: torch.Tensor, weight: torch.Tensor, _bias: Any, *geometry: Any) -> bool:
     if images.ndim != 4 or geometry != ((1, 1), (1, 1), (1, 1), 1):  # Stride, padding, dilation, groups.
         return False
     count, channels, height, width = images.shape
@@ -80,25 +80,25 @@ def _tiles(side: int) -> int:
     return -(-side // 4)
 
 
-def _stacks(height: int) -> bool:
-    """Three quarters of the last tiles would be empty, so the images are tiled as one, with a blank row between."""
+def _should_stack(height: int) -> bool:
+    """Return True if the images are tiled as one, with a blank row between, as their last tiles would be 3/4 empty."""
     return height % 4 == 1
 
 
 def _tiles_down(count: int, height: int) -> int:
-    return _tiles(count * (height + 1)) if _stacks(height) else count * _tiles(height)
+    return _tiles(count * (height + 1)) if _should_stack(height) else count * _tiles(height)
 
 
 class _Tiling:
-    """Cuts [images, height, width, channels] into tiles of `side`, 4 apart, as [side * side, tiles * channels]."""
+    """A map between [images, height, width, channels] and tiles of `side`, 4 apart: [side * side, tiles * channels]."""
 
     def __init__(self, count: int, height: int, width: int, side: int) -> None:
         within = torch.arange(side)[:, None] - (side - 4) // 2
         tops, pitch = (
             4 * torch.arange(_tiles_down(count, height)),
-            height + 1 if _stacks(height) else 4 * _tiles(height),
+            height + 1 if _should_stack(height) else 4 * _tiles(height),
         )
-        image = ((tops + within) if _stacks(height) else tops) // pitch
+        image = ((tops + within) if _should_stack(height) else tops) // pitch
         y = tops + within - image * pitch  # [side, tiles down]
         x = (within + 4 * torch.arange(_tiles(width)))[:, None]  # [side, 1, tiles across]
         pixels = (image * height + y)[:, None, :, None] * width + x  # [side, side, tiles down, tiles across]
@@ -116,7 +116,7 @@ class _Tiling:
         )
 
     def join(self, tiles: torch.Tensor) -> torch.Tensor:
-        """Where tiles overlap they are summed."""
+        """Put tiles back together as images, summing where they overlap."""
         return F.embedding_bag(self._by_pixel, tiles.view(len(self._pixels), -1), self._starts, mode="sum").view(
             self._shape
         )
@@ -125,8 +125,8 @@ class _Tiling:
 _tiling = lru_cache(maxsize=256)(_Tiling)
 
 
-def _chunks(images: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """A few images at a time, with the channels last."""
+def _split_chunks(images: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """Split images into cache-sized chunks, with the channels last."""
     tiles_of_two = _tiles_down(2, images.shape[2]) * _tiles(images.shape[3])
     return images.permute(0, 2, 3, 1).split(max(1, 2 * TILES_AT_A_TIME // tiles_of_two))
 
@@ -138,9 +138,9 @@ class _Convolution(torch.autograd.Function):
         kernels = (KERNEL @ weight.permute(2, 3, 0, 1).reshape(9, -1)).view(36, outputs, inputs)
         result = torch.empty(len(images), outputs, *images.shape[2:], memory_format=torch.channels_last)
         transformed = []
-        for chunk, place in zip(_chunks(images), _chunks(result), strict=True):
+        for chunk, out in zip(_split_chunks(images), _split_chunks(result), strict=True):
             tiles = (INPUT @ _tiling(*chunk.shape[:3], 6).cut(chunk)).view(36, -1, inputs)
-            place.copy_(_tiling(*chunk.shape[:3], 4).join(OUTPUT @ torch.bmm(tiles, kernels.mT).view(36, -1)))
+            out.copy_(_tiling(*chunk.shape[:3], 4).join(OUTPUT @ torch.bmm(tiles, kernels.mT).view(36, -1)))
             transformed.append(tiles)
         ctx.save_for_backward(kernels, *transformed)
         return result
@@ -148,13 +148,13 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each step of `forward` is linear, so this is their transposes in reverse."""
+        """Apply the transposes of the linear steps of `forward`, in reverse order."""
         kernels, *transformed = ctx.saved_tensors
         outputs, inputs = kernels.shape[1:]
-        of_kernels = torch.empty_like(kernels)
-        of_images = torch.empty(len(gradient), inputs, *gradient.shape[2:], memory_format=torch.channels_last)
-        for chunk, tiles, place in zip(_chunks(gradient), transformed, _chunks(of_images), strict=True):
-            of_products = (OUTPUT.T @ _tiling(*chunk.shape[:3], 4).cut(chunk)).view(36, -1, outputs)
-            of_kernels.baddbmm_(of_products.mT, tiles, beta=0 if tiles is transformed[0] else 1)
-            place.copy_(_tiling(*chunk.shape[:3], 6).join(INPUT.T @ torch.bmm(of_products, kernels).view(36, -1)))
-        return of_images, (KERNEL.T @ of_kernels.view(36, -1)).view(3, 3, outputs, inputs).permute(2, 3, 0, 1)
+        grad_kernels = torch.empty_like(kernels)
+        grad_images = torch.empty(len(gradient), inputs, *gradient.shape[2:], memory_format=torch.channels_last)
+        for chunk, tiles, out in zip(_split_chunks(gradient), transformed, _split_chunks(grad_images), strict=True):
+            grad_products = (OUTPUT.T @ _tiling(*chunk.shape[:3], 4).cut(chunk)).view(36, -1, outputs)
+            grad_kernels.baddbmm_(grad_products.mT, tiles, beta=0 if tiles is transformed[0] else 1)
+            out.copy_(_tiling(*chunk.shape[:3], 6).join(INPUT.T @ torch.bmm(grad_products, kernels).view(36, -1)))
+        return grad_images, (KERNEL.T @ grad_kernels.view(36, -1)).view(3, 3, outputs, inputs).permute(2, 3, 0, 1)

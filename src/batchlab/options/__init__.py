@@ -1,1 +1,1 @@
-"""The options of a class or a function: which it takes, their types, and how messages name them."""
+"""Checks of a config's options against the signature of a class or function, and the messages about them."""

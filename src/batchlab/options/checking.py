@@ -1,4 +1,4 @@
-"""Checking options against the signature that they are for, so that any class gets a typed config."""
+"""Checks of options against a signature, which give any class a typed config."""
 
 import sys
 from collections import abc
@@ -25,9 +25,11 @@ WORDING: dict[Any, tuple[str, str]] = {
     NoneType: ("null", "null"),
     dict: ("a mapping", "{}"),
 }
-"""For each type that a config can hold: its name in a message, and an example."""
+"""The name and an example of each type that a config can hold, for messages."""
 LIBRARIES = ("torch.optim.", "torchvision.transforms.", "pytorch_metric_learning.")
-"""Their constructors check their own options."""
+"""The module prefixes of the libraries whose constructors check their own options."""
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def check_options(
@@ -37,12 +39,12 @@ def check_options(
     supplied: Collection[str] = (),
     examples: Mapping[str, Any] | None = None,
 ) -> None:
-    """Refuse options that are unknown, missing or of the wrong type.
+    """Raise a UserError if an option is unknown to `target`, missing, or of the wrong type.
 
     Args:
-        key: Where the options stand in the config, for messages.
-        supplied: Arguments that the caller fills in, when they are left out or are "auto".
-        examples: Values to suggest, in place of the signature's defaults.
+        key: The config key of the options, for messages.
+        supplied: The arguments that the caller fills in if they are left out or are "auto".
+        examples: The values to suggest, in place of the signature's defaults.
     """
     prefix = f"{key}." if key else ""
     known, takes_others = parameters(target)
@@ -55,13 +57,13 @@ def check_options(
             _check_type(f"{prefix}{name}", value, known[name], (examples or {}).get(name, known[name].default))
     for name, parameter in known.items():
         if parameter.default is Parameter.empty and name not in options and name not in supplied:
-            raise UserError(f"{prefix}{name} is required. Add +{prefix}{name}={_example(_type_of(parameter))}.")
+            raise UserError(f"{prefix}{name} is required. Add +{prefix}{name}={_example(_expected_type(parameter))}.")
 
 
 def rejects_options(error: BaseException) -> bool:
-    """Whether an error, caught right at the call of a constructor, is the fault of its options and not a bug.
+    """Return True if an error, caught directly around a constructor's call, is due to its options and not to a bug.
 
-    It is if they did not fit the signature, or if one of the `LIBRARIES` was called.
+    That is the case if the options did not fit the signature, or if the constructor belongs to one of `LIBRARIES`.
     """
     called = error.__traceback__ and error.__traceback__.tb_next
     by_library = called is None or called.tb_frame.f_globals.get("__name__", "").startswith(LIBRARIES)
@@ -71,7 +73,7 @@ def rejects_options(error: BaseException) -> bool:
 def _check_type(key: str, value: Any, parameter: Parameter, usual: Any) -> None:
     if (isinstance(value, Mapping) and "_target_" in value) or (value is None and parameter.default is None):
         return
-    expected = _type_of(parameter)
+    expected = _expected_type(parameter)
     if expected is Any and type(parameter.default) in (int, float) and isinstance(value, str):
         expected = float
     try:
@@ -81,27 +83,22 @@ def _check_type(key: str, value: Any, parameter: Parameter, usual: Any) -> None:
         raise UserError(f"{key}={as_typed(value)} must be {_describe(expected)}, such as {key}={example}.") from None
 
 
-@cache
-def _adapter(expected: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(expected)
-
-
-def _type_of(parameter: Parameter) -> Any:
+def _expected_type(parameter: Parameter) -> Any:
     hint = parameter.annotation
     if isinstance(hint, str):  # Postponed annotations are understood as far as they name plain types.
         plain = {"None": None, **{kind.__name__: kind for kind in (bool, int, float, str, Path)}}
         hint = Union[tuple(plain.get(name.strip(), Any) for name in hint.split("|"))]  # noqa: UP007
-    return _in_a_config(hint)
+    return _yaml_type(hint)
 
 
-def _in_a_config(hint: Any) -> Any:
-    """What stands for this type in YAML. Other classes take anything, since many accept a name in their place."""
+def _yaml_type(hint: Any) -> Any:
+    """Return the YAML type that stands for `hint`. Other classes map to Any, since many accept a name instead."""
     origin, arguments = get_origin(hint) or hint, [argument for argument in get_args(hint) if argument is not ...]
     if origin in (Union, UnionType):
         tensor = getattr(sys.modules.get("torch"), "Tensor", None)  # As in torch's `lr: float | Tensor`.
-        return Union[tuple(_in_a_config(argument) for argument in arguments if argument is not tensor)]  # noqa: UP007
+        return Union[tuple(_yaml_type(argument) for argument in arguments if argument is not tensor)]  # noqa: UP007
     if origin in (list, tuple, abc.Sequence, abc.Iterable):
-        return list[Union[tuple(map(_in_a_config, arguments or [Any]))]]  # type: ignore[misc]  # noqa: UP007
+        return list[Union[tuple(map(_yaml_type, arguments or [Any]))]]  # type: ignore[misc]  # noqa: UP007
     if origin is Literal:
         return hint
     return {Path: PathText, abc.Mapping: dict}.get(origin, origin if origin in WORDING else Any)
@@ -112,11 +109,8 @@ def _describe(expected: Any) -> str:
     if origin is Literal:
         return " or ".join(map(as_typed, arguments))
     if origin is list:
-        return (
-            "a list"
-            if Any in (arguments[0], *get_args(arguments[0]))
-            else f"a list (each entry {_describe(*arguments)})"
-        )
+        (entry,) = arguments
+        return "a list" if Any in (entry, *get_args(entry)) else f"a list (each entry {_describe(entry)})"
     return " or ".join(map(_describe, arguments)) or WORDING[expected][0]
 
 

@@ -1,4 +1,4 @@
-"""Which options a class or a function takes."""
+"""The parameters of a class or function."""
 
 import inspect
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 
 
 def parameters(target: Callable[..., Any]) -> tuple[dict[str, Parameter], bool]:
-    """The named arguments of `target`, and whether it takes any others. `**kwargs` is followed to the bases."""
+    """Return the named parameters of `target`, and whether it takes any others. Follow `**kwargs` to base classes."""
     functions = [target]
     if inspect.isclass(target):
         functions = [vars(base)["__init__"] for base in target.__mro__[:-1] if "__init__" in vars(base)]

@@ -1,4 +1,4 @@
-"""Options as the command line writes them, for messages."""
+"""Messages that show options as the command line writes them."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -9,13 +9,14 @@ from batchlab.errors import UserError, closest
 
 
 def as_typed(value: Any) -> str:
-    """As it is written on the command line."""
+    """Format a value as it is written on the command line."""
     if isinstance(value, list | tuple):
         return f"[{','.join(map(as_typed, value))}]"
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def unknown_key(key: str, known: Collection[str]) -> str:
+    """Return the message for an unknown config key, with the likeliest known key or a list of its siblings."""
     parent = key.rpartition(".")[0]
     siblings = {other.rpartition(".")[2]: other for other in known if other.rpartition(".")[0] == parent}
     name = key.rpartition(".")[2]
@@ -31,7 +32,7 @@ def unknown_key(key: str, known: Collection[str]) -> str:
 
 @contextmanager
 def qualify_errors(key: str = "", names: Collection[str] = (), context: str = "") -> Iterator[None]:
-    """In a UserError's message, `option=` becomes `key.option=` for each of `names`."""
+    """Rewrite `option=` as `key.option=`, for each of `names`, in the message of a UserError raised in the block."""
     try:
         yield
     except UserError as error:

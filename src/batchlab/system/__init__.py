@@ -1,1 +1,1 @@
-"""The machine under a run: its CPU, signals, worker processes, files, locks and faults."""
+"""The operating system under a run: CPU, memory, signals, worker processes, files, locks and faults."""

@@ -1,4 +1,4 @@
-"""Failures of the machine, said plainly."""
+"""Plain messages for failures of the machine, such as a full disk or a dead worker."""
 
 import errno
 import re
@@ -13,7 +13,7 @@ NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class MachineFault(UserError):
-    """It says nothing against the run's settings."""
+    """A failure of the machine, which does not mean that the run's settings are wrong."""
 
 
 def resume_command(folder: Path) -> str:
@@ -22,7 +22,10 @@ def resume_command(folder: Path) -> str:
 
 @contextmanager
 def explain_machine_faults(folder: Path) -> Iterator[None]:
-    """torch raises these wherever the run happens to be, and tells them apart only by their text."""
+    """Turn a full disk, a lack of memory, or a dead worker or rank into a UserError that gives the way out.
+
+    torch raises its errors wherever the run happens to be, and only their text tells them apart.
+    """
     resume = f"The last checkpoint is unharmed. Resume with: {resume_command(folder)}"
     try:
         yield

@@ -1,4 +1,4 @@
-"""Writing files atomically, so that a kill never leaves half of one."""
+"""Atomic writes, which never leave half a file behind, and digests of files."""
 
 import csv
 import hashlib
@@ -12,11 +12,12 @@ from pathlib import Path
 
 @contextmanager
 def atomic_path(path: Path, keep_as: Path | None = None, private: bool = False) -> Iterator[Path]:
-    """A temporary path to write to. It becomes `path` only if the block ends well, and then survives a power cut.
+    """Yield a temporary path to write to. If the block succeeds, sync the file to disk and rename it to `path`.
 
     Args:
-        keep_as: The new name of the file that was at `path`.
-        private: A new file is its owner's alone, as biometric data should be. An old one keeps its permissions.
+        keep_as: A new name for the file that was at `path`, to keep it.
+        private: Make a new file readable only by its owner, as biometric data should be. An existing file keeps its
+            permissions.
     """
     temporary = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
@@ -30,20 +31,22 @@ def atomic_path(path: Path, keep_as: Path | None = None, private: bool = False) 
         if keep_as is not None and path.exists():
             path.replace(keep_as)
         temporary.replace(path)
-        _sync_names(path.parent)
+        _sync_folder(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
 
 
 def remove_temporary_files(paths: Iterable[Path]) -> None:
-    """Delete what `atomic_path` left of these files when it was killed. Their names may be globs."""
-    for path in paths:
-        for temporary in path.parent.glob(f".{path.name}.[0-9]*.part"):
-            temporary.unlink()
+    """Delete the temporary files that a killed `atomic_path` left for `paths`, whose names may be globs."""
+    patterns = [(path.parent, f".{path.name}.[0-9]*.part") for path in paths]
+    for folder in {folder for folder, _ in patterns}:
+        for temporary in folder.glob(".*.part"):
+            if any(parent == folder and temporary.match(pattern) for parent, pattern in patterns):
+                temporary.unlink()
 
 
-def _sync_names(folder: Path) -> None:
-    with suppress(OSError):  # Windows and some network file systems can't.
+def _sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # Windows and some network file systems can't sync a folder.
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
@@ -52,7 +55,7 @@ def _sync_names(folder: Path) -> None:
 
 
 def write_atomically(path: Path, content: str | bytes, private: bool = False) -> None:
-    """Text is written as UTF-8."""
+    """Write bytes, or text as UTF-8, to `path` atomically."""
     with atomic_path(path, private=private) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 
@@ -74,5 +77,5 @@ def file_digest(path: Path, algorithm: str = "sha256") -> bytes:
 
 
 def as_text(cell: str) -> str:
-    """A spreadsheet would run some text as a formula. The apostrophe makes it text."""
+    """Prefix an apostrophe to a cell that a spreadsheet would run as a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -1,4 +1,4 @@
-"""One process at a time in a folder. The system lets go of the lock when its holder dies."""
+"""File locks, which the operating system releases when their holder dies."""
 
 import errno
 import sys
@@ -9,16 +9,19 @@ from pathlib import Path
 from typing import BinaryIO
 
 _held: set[Path] = set()
-"""The system's locks don't keep a process from itself."""
+"""The paths that this process has locked. A POSIX lock does not exclude its own process."""
 
 
 class InUseError(Exception):
-    pass
+    """The error of asking for a lock that is already held."""
 
 
 @contextmanager
 def exclusively(path: Path) -> Iterator[None]:
-    """The file stays, and stays empty. Deleting it would let two processes lock two files of one name."""
+    """Hold an exclusive lock on `path` during the block, or raise InUseError.
+
+    The empty file is left in place: deleting it would let two processes lock two files of the same name.
+    """
     real = path.resolve()
     if real in _held:
         raise InUseError(path)
@@ -47,7 +50,7 @@ def is_held_elsewhere(path: Path) -> bool:
 
 
 def lock_open_file(file: BinaryIO, shared: bool) -> None:
-    """Until it is closed, here and in any fork. Raises OSError where that conflicts, even with this process's own."""
+    """Lock `file` until this process and its forks close it. Raise OSError on a conflict, even within this process."""
     if sys.platform != "win32":  # Windows itself refuses to delete an open file.
         import fcntl
 
@@ -62,5 +65,5 @@ def _lock(file: BinaryIO) -> None:
     else:
         import fcntl
 
-        # Not flock, as filelock has it: loader workers would inherit that, and outlive a killed run by seconds.
+        # filelock uses flock, which loader workers inherit and would hold for seconds after their run is killed.
         fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,4 +1,4 @@
-"""The CPU and the memory that this process may use, and the C library's allocator."""
+"""The cores and memory that this process may use, and tuning of the allocator and of imports."""
 
 import ctypes
 import gc
@@ -15,11 +15,11 @@ from pathlib import Path
 CGROUPS = Path("/sys/fs/cgroup")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
 KEPT_BYTES = 128 << 20
-"""A run that took no more leaves it for the next, as small jobs follow each other closely."""
+"""The most freed memory that a run leaves allocated for the next, since small jobs follow each other closely."""
 
 
 def usable_cores() -> int:
-    """A container sees all the cores of its host, and is stalled if it uses more than its quota."""
+    """Return the number of cores within the CPU affinity and the container's quota, beyond which it is throttled."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):  # "max" and -1 mean no quota.
@@ -30,7 +30,7 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    """In bytes: what is free now, within a container's limit."""
+    """Return the bytes of memory that are free now, within the container's limit."""
     import psutil
 
     free = psutil.virtual_memory().available
@@ -47,8 +47,11 @@ def cpu_info(field: str) -> str:
 
 
 @contextmanager
-def keeping_freed_memory() -> Iterator[None]:
-    """glibc hands each large tensor back to the system, and the next step faults it in again, page by page."""
+def keep_freed_memory() -> Iterator[None]:
+    """Make glibc keep freed memory during the block.
+
+    By default it returns each large tensor to the system, and the next step faults it in again, page by page.
+    """
     chosen = "GLIBC_TUNABLES" in os.environ or any(
         name.startswith(("MALLOC_MMAP", "MALLOC_TRIM")) for name in os.environ
     )
@@ -75,7 +78,7 @@ def _resident_bytes() -> int:
 
 
 def import_quickly(module: str) -> None:
-    """torch and the others make objects that last, which the collector need not go through again and again."""
+    """Import a large module with garbage collection off, and exempt its long-lived objects from later collections."""
     if module not in sys.modules and gc.isenabled():
         gc.disable()
         try:

@@ -1,4 +1,4 @@
-"""ONNX Runtime, which is an optional install."""
+"""Sessions of ONNX Runtime, which is an optional dependency."""
 
 from importlib.util import find_spec
 from typing import Any
@@ -12,11 +12,11 @@ def require_onnx(purpose: str, *packages: str) -> None:
 
 
 def onnx_session(content: bytes, threads: int = 0, gpu: int | None = None) -> Any:
-    """With 0 `threads` it takes all cores. It runs on the CPU where its build can't use the `gpu`."""
+    """Open a session on a serialised model. 0 `threads` means all cores. A build without CUDA ignores `gpu`."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # Its errors are raised too.
+    options.log_severity_level = 4  # Errors are raised, so they need not be logged too.
     options.intra_op_num_threads = threads
     providers: list[Any] = ["CPUExecutionProvider"]
     if gpu is not None and "CUDAExecutionProvider" in onnxruntime.get_available_providers():

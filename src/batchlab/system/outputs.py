@@ -1,4 +1,4 @@
-"""Keeping a command from replacing its own inputs, or a file that it did not write."""
+"""Guards that keep a command from replacing its own inputs, or a file that it did not write."""
 
 import hashlib
 import os
@@ -10,12 +10,12 @@ from batchlab.errors import UserError, first_few
 from batchlab.system.files import file_digest
 
 RECEIPTS = ".batchlab-outputs"
-"""Beside the outputs, with a line for each: a digest of the command, the file's name and its contents."""
+"""The file beside a command's outputs that has a line for each: a digest of the command, its name and its contents."""
 FORCE = "add --force (in Python, force=True)"
 
 
 def check_destination(path: Path, suffix: str, *others: str) -> None:
-    """Before the work that it is for. The suffix keeps a slip of the hand from replacing a file of another kind."""
+    """Create an output's folder, and check its suffix, which keeps a typo from replacing another kind of file."""
     if path.suffix.lower() not in (suffix, *others) or path.is_dir():
         raise UserError(f"{path} must be the name of a {suffix} file, such as {path.stem or 'result'}{suffix}.")
     try:
@@ -26,7 +26,11 @@ def check_destination(path: Path, suffix: str, *others: str) -> None:
 
 @contextmanager
 def writing(command: str, paths: Sequence[Path], inputs: Iterable[Path] = (), force: bool = False) -> Iterator[None]:
-    """Enclose the work that writes these files, so that it is refused at its start, and can be done again later."""
+    """Guard a block that writes `paths`.
+
+    Before the block, refuse to replace an input or, without `force`, a file that `command` did not write. After it,
+    record what was written, so that the command may replace it later.
+    """
     check_not_inputs(paths, inputs)
     if not force and (taken := foreign_files(command, paths)):
         raise UserError(
@@ -51,13 +55,13 @@ def check_not_inputs(paths: Sequence[Path], inputs: Iterable[Path]) -> None:
 
 
 def foreign_files(command: str, paths: Iterable[Path]) -> list[Path]:
-    """Return those that hold something else than what this command last wrote there."""
+    """Return the non-empty files among `paths` whose contents `command` did not write."""
     filled = (path for path in paths if path.is_file() and path.stat().st_size)
     return [path for path in filled if not (known := _receipts(path)) or _receipt(command, path) not in known]
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
-    """The same for every name of a file. An atomic write makes another."""
+    """Return the device and inode of a file, which all its names share and an atomic write changes."""
     with suppress(OSError, ValueError):
         status = path.stat()
         return status.st_dev, status.st_ino

@@ -1,4 +1,4 @@
-"""Progress bars on a terminal. A pipe gets only the log's lines."""
+"""Progress bars, which are shown only on a terminal."""
 
 import sys
 import time
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn, TimeRemainingColumn
 
-REFRESHES_A_SECOND = 4
+REFRESHES_PER_SECOND = 4
 
 
 class Status(NamedTuple):
@@ -23,14 +23,12 @@ _listener: ContextVar[Callable[[Status], None] | None] = ContextVar("listener", 
 
 
 class Bars:
-    """One for each piece of work that is going on."""
+    """A set of progress bars, one for each piece of work under way."""
 
-    def __init__(self, display: Progress | None) -> None:
+    def __init__(self, display: Progress) -> None:
         self._display, self._tasks = display, dict[Hashable, tuple[TaskID, str]]()
 
     def show(self, work: Hashable, name: str, status: Status) -> None:
-        if self._display is None:
-            return
         if work not in self._tasks or self._tasks[work][1] != status.unit:
             self.remove(work)
             label = f"{name} {status.unit}".strip()
@@ -38,7 +36,7 @@ class Bars:
         self._display.update(self._tasks[work][0], total=status.total, completed=status.done, description=status.remark)
 
     def remove(self, work: Hashable) -> None:
-        if self._display is not None and work in self._tasks:
+        if work in self._tasks:
             self._display.remove_task(self._tasks.pop(work)[0])
 
 
@@ -46,14 +44,14 @@ class Bars:
 def progress_bars() -> Iterator[Bars]:
     times = TimeElapsedColumn(), TimeRemainingColumn()
     columns = "{task.fields[label]}", MofNCompleteColumn(), BarColumn(), *times, "{task.description}"
-    shown = sys.stdout.isatty()
-    with Progress(*columns, transient=True, refresh_per_second=REFRESHES_A_SECOND) if shown else nullcontext() as bars:
-        yield Bars(bars)
+    display = Progress(*columns, transient=True, refresh_per_second=REFRESHES_PER_SECOND)
+    with display if sys.stdout.isatty() else nullcontext():  # A display that was not started draws nothing.
+        yield Bars(display)
 
 
 @contextmanager
 def progress_bar(unit: str, done: int, total: int) -> Iterator[Callable[[int, str], None]]:
-    """Yields a function to call with the number done and a remark."""
+    """Show a progress bar during the block. Yield a function to call with the number done and a remark."""
     if (listener := _listener.get()) is not None:
         yield lambda done, remark: listener(Status(unit, done, total, remark))
         return
@@ -64,12 +62,12 @@ def progress_bar(unit: str, done: int, total: int) -> Iterator[Callable[[int, st
 
 @contextmanager
 def reported_to(send: Callable[[Status], None]) -> Iterator[None]:
-    """In place of bars of its own, for a process that shares the terminal."""
+    """Pass the block's progress to `send` instead of drawing it, for a process that shares the terminal."""
     last = time.monotonic()
 
     def listener(status: Status) -> None:
         nonlocal last
-        if time.monotonic() - last > 1 / REFRESHES_A_SECOND:
+        if time.monotonic() - last > 1 / REFRESHES_PER_SECOND:
             last = time.monotonic()
             send(status)
 

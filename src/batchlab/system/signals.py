@@ -1,4 +1,4 @@
-"""Signals that ask a run to stop, and the moments at which it can."""
+"""Handling of the signals that stop a run, which can wait until a step is complete."""
 
 import math
 import signal
@@ -9,17 +9,17 @@ from contextlib import contextmanager
 from typing import Any
 
 STOP_SIGNALS = tuple(getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name))
-"""The last is Ctrl-Break on Windows."""
+"""The signals that stop a run. SIGBREAK is Ctrl-Break on Windows."""
 NOTICES = tuple(getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name))
-"""How a scheduler announces a job's end. They are caught only where a launcher has a handler for them."""
+"""The signals by which a scheduler announces a job's end. They are caught only if a launcher handles them."""
 ECHO_SECONDS = 2
-"""Launchers pass on a Ctrl-C that the terminal has sent already. One that comes later is the user's second."""
+"""The time within which a repeated Ctrl-C is a launcher's copy of the first, and not the user's second."""
 
 Handler = Callable[[int, Any], Any]
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM. As a KeyboardInterrupt it ends a whole sweep, not one job."""
+    """A stop by Ctrl-C or SIGTERM. Being a KeyboardInterrupt, it ends a whole sweep and not one job."""
 
     def __init__(self, number: int) -> None:
         super().__init__(number)
@@ -28,7 +28,7 @@ class Interrupted(KeyboardInterrupt):
 
 @contextmanager
 def handling(numbers: Iterable[int], handler: Handler) -> Iterator[dict[int, Any]]:
-    """Yields the handlers that it replaced. A signal that is ignored, as under nohup, stays so."""
+    """Install `handler` during the block, and yield the handlers it replaced. Ignored signals (nohup) stay ignored."""
     replaced = {}
     if threading.current_thread() is threading.main_thread():
         wanted = [number for number in numbers if signal.getsignal(number) not in (signal.SIG_IGN, None)]
@@ -41,9 +41,9 @@ def handling(numbers: Iterable[int], handler: Handler) -> Iterator[dict[int, Any
 
 
 class Signals:
-    """A signal takes effect at once, but within `deferred` it waits in `pending` until `deliver` is called.
+    """A receiver of stop signals, which delivers them at once or, within `deferred`, when `deliver` is called.
 
-    Its effect is that of the handler it had before, such as submitit's, or else `Interrupted`.
+    Delivering a signal calls the handler that it had before, such as submitit's, or else raises `Interrupted`.
     """
 
     def __init__(self) -> None:
@@ -54,7 +54,7 @@ class Signals:
 
     @property
     def pending(self) -> int:
-        """The oldest signal that waits, or 0."""
+        """The number of the oldest waiting signal, or 0."""
         return next(iter(self._waiting.copy()), 0)
 
     @contextmanager
@@ -74,7 +74,7 @@ class Signals:
             self.deliver(self.pending)
 
     def deliver(self, number: int) -> None:
-        """Returns only if the earlier handler does, which means that the run is to go on."""
+        """Call the signal's earlier handler, or raise Interrupted. If that handler returns, the run continues."""
         self._waiting.pop(number, None)
         handler = self._replaced.get(number)
         self._ending_since = time.monotonic()

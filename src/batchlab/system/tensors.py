@@ -1,4 +1,4 @@
-"""Tensors from files, without running their code, and onto devices."""
+"""Reading tensors from files without running their code, and copying tensors to a device."""
 
 import pickle
 from pathlib import Path
@@ -12,12 +12,12 @@ from batchlab.errors import UserError, first_line
 
 
 def sent_to(device: torch.device, tensor: torch.Tensor) -> torch.Tensor:
-    """Without waiting, on CUDA, which first copies it aside. MPS would read it later, when it may have been freed."""
+    """Copy a tensor to `device`, asynchronously only on CUDA. MPS could read the source after it has been freed."""
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
 def read_tensors(path: Path) -> Any:
-    """The contents of a `.npz` or `.safetensors` file, or of one that `torch.save` wrote."""
+    """Read a `.npz`, `.npy` or `.safetensors` file, or one that `torch.save` wrote, without running its code."""
     if not path.is_file():
         raise UserError(f"There is no file {path.absolute()}. Give a .npz, .pt or .safetensors file.")
     suffix = path.suffix.lower()

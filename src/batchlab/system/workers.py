@@ -1,4 +1,4 @@
-"""Worker processes that leave it to their parent when to stop."""
+"""DataLoader workers that stop only with their parent, and that cope with full shared memory."""
 
 import math
 import multiprocessing
@@ -23,13 +23,13 @@ from batchlab.system.signals import NOTICES
 
 SHARED_MEMORY = Path("/dev/shm")
 SPARE_SHARED_BYTES = 1 << 20
-"""For the workers' locks."""
+"""The shared memory that is left free for the workers' locks."""
 SMALL_BYTES = 1 << 14
 MORE_SHARED_MEMORY = "Docker gives it 64 MB unless it is told otherwise: docker run --shm-size=8g."
 
 
 def worker_options(count: int) -> dict[str, Any]:
-    """A DataLoader's arguments for so many workers."""
+    """Return the DataLoader arguments for `count` workers."""
     if count and _free_shared_memory() < SPARE_SHARED_BYTES:
         warnings.warn(f"{SHARED_MEMORY} is full, so the loader has no workers. {MORE_SHARED_MEMORY}", stacklevel=2)
         count = 0
@@ -38,26 +38,29 @@ def worker_options(count: int) -> dict[str, Any]:
     method = multiprocessing.get_start_method()
     if method not in ("fork", "spawn"):  # joblib's own can't carry tensors, and a fork server is the wrong parent.
         method = "fork" if sys.platform == "linux" else "spawn"
-    return {"num_workers": count, "multiprocessing_context": method, "worker_init_fn": _stop_only_with_the_parent}
+    return {"num_workers": count, "multiprocessing_context": method, "worker_init_fn": _ignore_job_signals}
 
 
 def send_to_parent(tensor: torch.Tensor) -> Any:
-    """For a worker to return. Left to itself, torch drops a tensor that shared memory has no room for, and waits."""
+    """Prepare a tensor for a worker to return, through the pipe if it is small or shared memory is full.
+
+    torch alone would drop a tensor that shared memory has no room for, and then wait for it forever.
+    """
     if get_worker_info() is None:
         return tensor
     if tensor.nbytes < SMALL_BYTES:
-        return _ThroughThePipe(tensor)
+        return _PipedTensor(tensor)
     if _free_shared_memory() > SPARE_SHARED_BYTES + 2 * tensor.nbytes:
         with suppress(RuntimeError):  # Another worker was quicker.
             return tensor.share_memory_()
     warnings.warn(
         f"{SHARED_MEMORY} has no room for a batch, which slows the loader. {MORE_SHARED_MEMORY}", stacklevel=2
     )
-    return _ThroughThePipe(tensor)
+    return _PipedTensor(tensor)
 
 
-class _ThroughThePipe:
-    """It arrives as the tensor, with the same strides."""
+class _PipedTensor:
+    """A wrapper that is pickled as an array, and unpickled as the original tensor with the same strides."""
 
     def __init__(self, tensor: torch.Tensor) -> None:
         self._order = sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
@@ -76,30 +79,33 @@ def _free_shared_memory() -> float:
 
 
 def receive_batches(loader: DataLoader[Any]) -> Iterator[Any]:
-    """Its batches. A worker returns a UserError, which would otherwise come with a traceback pasted into it."""
+    """Yield the loader's batches, and raise any UserError that a worker returns in place of one.
+
+    Workers return these errors because torch would paste a traceback into the message of a raised one.
+    """
     try:
         for batch in loader:
             if isinstance(batch, UserError):
                 raise batch
             yield batch
     except (ConnectionError, EOFError, FileNotFoundError):
-        # So a worker's death shows if it was handing a batch over. torch names it once the system has told it.
+        # A worker may have died while sending a batch. Wait for SIGCHLD, on which torch raises a clearer error.
         time.sleep(1 if loader.num_workers else 0)
         raise
 
 
-def _stop_only_with_the_parent(_worker: int) -> None:
-    """Terminals and schedulers signal every process of a job. A worker that died would break off the last step."""
+def _ignore_job_signals(_worker: int) -> None:
+    """Make a worker ignore the signals sent to the whole job, since its death would break off the last step."""
     for number in (signal.SIGINT, *NOTICES):
         signal.signal(number, signal.SIG_IGN)
     parent = multiprocessing.parent_process()
-    if sys.platform == "linux" and parent is not None:  # Elsewhere there is no telling who sent a signal.
+    if sys.platform == "linux" and parent is not None:  # Other systems don't report a signal's sender.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-        threading.Thread(target=_wait_for_the_parent, args=[parent.pid], daemon=True).start()
+        threading.Thread(target=_exit_with_parent, args=[parent.pid], daemon=True).start()
 
 
-def _wait_for_the_parent(parent: int) -> None:
-    """Also ends the worker once its parent is gone, whatever it is busy with."""
+def _exit_with_parent(parent: int) -> None:
+    """Exit the worker when its parent sends SIGTERM or dies, whatever the worker is doing."""
     while os.getppid() == parent:
         received = signal.sigtimedwait([signal.SIGTERM], 0.5)
         if received is not None and received.si_pid == parent:
