@@ -20,7 +20,6 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset
 
 from batchlab.compute.devices import Compute
-from batchlab.config.compose import common_defaults
 from batchlab.data import audio_folder, speechocean762
 from batchlab.data.corpus import TRAIN
 from batchlab.data.loader import Loader
@@ -88,7 +87,7 @@ def scoring(root: Path, plain: bool) -> tuple[float, np.ndarray]:
         scores = np.array([-torch.cdist(embeddings[a], embeddings[b]).mean() for a, b in zip(left, right, strict=True)])
     else:
         with compute.tuned():
-            settings = EvaluationSettings(**common_defaults()["evaluation"] | {"crops": 10})
+            settings = EvaluationSettings(crops=10)
             scores = pair_scores(Embedder(compute.place(model), Loader(), compute, settings)(items), left, right)
     return len(items) / (time.perf_counter() - start), scores
 

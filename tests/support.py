@@ -20,7 +20,7 @@ from PIL import Image
 from scipy.io import wavfile
 
 from batchlab.builders.data import build_splits
-from batchlab.config.compose import choices_of, common_defaults, compose, plain_values
+from batchlab.config.compose import choices_of, compose, plain_values
 from batchlab.config.validate import Config
 from batchlab.data.corpus import Corpus
 from batchlab.evaluation.settings import EvaluationSettings
@@ -69,7 +69,7 @@ def write_voices(root, names):
 
 
 def evaluation_settings(**changes):
-    return EvaluationSettings(**common_defaults()["evaluation"] | changes)
+    return EvaluationSettings(**changes)
 
 
 def torchrun(script, cwd):

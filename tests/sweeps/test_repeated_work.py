@@ -8,8 +8,9 @@ from omegaconf import OmegaConf
 
 import batchlab
 from batchlab.cli import main
-from batchlab.config.compose import conf_folder, own_hydra
+from batchlab.config.compose import own_hydra
 from batchlab.data.datasets import tensors
+from batchlab.options.settings import conf_folder
 from batchlab.sweeps.composing import QuickComposer
 from tests.support import write_images
 

@@ -100,7 +100,7 @@ def test_tensorboard(vectors, tmp_path):
     assert [event.step for event in board.Scalars("validation/map_at_r")] == [0, 3, 6]
     assert board.Scalars("test/eer")[0].value == pytest.approx(result["test"]["eer"])
     assert json.loads(board.Tensors("config/text_summary")[0].tensor_proto.string_val[0])["trainer"]["steps"] == 6
-    batchlab.train(*vectors, "trainer.steps=1", "trainer.tensorboard=true", folder=tmp_path / "by_flag")
+    batchlab.train(*vectors, "trainer.steps=1", "trainer.loggers=[tensorboard]", folder=tmp_path / "by_flag")
     assert events.EventAccumulator(str(tmp_path / "by_flag/tensorboard")).Reload().Scalars("train/loss")
 
 

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from batchlab.config.compose import choice_values, common_defaults, config_groups
+from batchlab.config.compose import choice_values, config_groups
 from batchlab.config.trust import foreign_targets
 from batchlab.config.validate import Config
 from batchlab.errors import UserError, first_few
 from batchlab.models.weights import weights_file
+from batchlab.options.settings import common_defaults
 from batchlab.options.wording import as_typed
 from batchlab.runs.folder import RunFolder, read_json
 from batchlab.runs.identity import flatten

@@ -22,7 +22,7 @@ TRACKERS: dict[str, type[Logger]] = {"tensorboard": TensorBoardLogger, "mlflow":
 
 def build_loggers(config: Config, folder: RunFolder, ranks: Ranks) -> list[Logger]:
     """Only the main rank has any. None writes before it is started."""
-    entries = [*config.trainer.loggers, *["tensorboard"] * config.trainer.tensorboard]
+    entries = config.trainer.loggers
     named = [_build(entry) for place, entry in enumerate(entries) if entry not in entries[:place]]
     return [HistoryLogger(folder.history), ConsoleLogger(), *named] if ranks.is_main else []
 

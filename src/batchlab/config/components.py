@@ -8,8 +8,7 @@ from typing import Any
 import hydra
 from hydra.errors import InstantiationException
 
-from batchlab.config.compose import common_defaults
-from batchlab.config.schema import setting_names
+from batchlab.config.schema import section_fields
 from batchlab.errors import UserError
 from batchlab.options.checking import check_options, rejects_options
 from batchlab.options.signatures import parameters
@@ -48,16 +47,20 @@ class Component:
 
     @classmethod
     def of(cls, key: str, section: Mapping[str, Any], choice: str | None = None) -> "Component":
-        options = {name: value for name, value in section.items() if name not in setting_names(key)}
+        common = {field.name: field for field in section_fields(key)}
+        kept_back = [name for name, field in common.items() if not field.metadata["passed_on"]]
+        options = {name: value for name, value in section.items() if name not in kept_back}
         if "_target_" not in options:
             raise UserError(f"{key}._target_ is missing. Name a class, such as {key}._target_=my_module.MyClass.")
         target = locate(key, options.pop("_target_"))
         choice, (known, takes_others) = choice or target.__name__, parameters(target)
         in_use = without_implied({f"{key}.{name}": value for name, value in options.items()})
         options = {name: value for name, value in options.items() if name in known or f"{key}.{name}" in in_use}
-        for name, default in common_defaults().get(key, {}).items():
+        for name, field in common.items():
             if name in options and name not in known and not takes_others:
-                raise UserError(f"{key}={choice} has no use for {key}.{name}. Use {key}.{name}={as_typed(default)}.")
+                raise UserError(
+                    f"{key}={choice} has no use for {key}.{name}. Use {key}.{name}={as_typed(field.default)}."
+                )
         check_options(target, options, key, supplied=SUPPLIED[key])
         return cls(key, choice, target, options)
 
@@ -77,7 +80,7 @@ class Component:
     def build(self, **supplied: Any) -> Any:
         wanted = {name: value for name, value in supplied.items() if self.takes(name)}
         arguments = wanted | instantiate(self.key, self.filled(supplied))
-        names = {*self.options, *setting_names(self.key), *common_defaults().get(self.key, ())} - {"batch_size", "seed"}
+        names = {*self.options, *(field.name for field in section_fields(self.key))} - {"batch_size", "seed"}
         with qualify_errors(self.key, names, context=f"{self.key}={self.choice}"):
             try:
                 return self.target(**arguments)

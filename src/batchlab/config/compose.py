@@ -3,12 +3,10 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import hydra
-import yaml
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.singleton import Singleton
@@ -18,26 +16,16 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from batchlab.errors import UserError
+from batchlab.options.settings import common_defaults, conf_folder
 from batchlab.runs.environment import Environment
+from batchlab.runs.identity import flatten
 from batchlab.runs.request import Request
 
 
-def conf_folder() -> Path:
-    """The package's own conf/ in an installed wheel, and the checkout's otherwise."""
-    package = Path(__file__).resolve().parents[1]
-    return package / "conf" if (package / "conf").is_dir() else package.parents[1] / "conf"
-
-
-@cache
-def common_defaults() -> dict[str, Any]:
-    """The settings of conf/config.yaml, which go with every choice."""
-    values = yaml.safe_load((conf_folder() / "config.yaml").read_bytes())
-    return {key: value for key, value in values.items() if key not in ("defaults", "hydra")}
-
-
-def choice_values(group: str, name: str) -> dict[str, Any]:
-    """What a shipped file sets in its own group. A file that sets other sections too nests its own."""
-    values: Any = OmegaConf.to_container(OmegaConf.load(conf_folder() / group / f"{name}.yaml"))
+def choice_values(group: str, name: str | None) -> dict[str, Any]:
+    """Return the values that a shipped file sets in its own group, and none for a choice that is not shipped."""
+    path = conf_folder() / group / f"{name}.yaml"
+    values: Any = OmegaConf.to_container(OmegaConf.load(path)) if path.is_file() else {}
     return values.get(group, values)
 
 
@@ -90,7 +78,23 @@ def request_of(hydra_config: DictConfig, hydra_node: Any, data_from_python: bool
     config_dirs = [source["path"] for source in sources if source["provider"] == "command-line"]
     values, choices = plain_values(hydra_config), choices_of(hydra_node)
     environment = Environment.of(plain_values(hydra_config, resolve=False))
-    return Request(values, choices, overrides, config_dirs, str(Path.cwd()), data_from_python, environment)
+    explicit = _explicit_keys(values, choices, overrides) if section_keys(values).get("model.weights") else []
+    return Request(values, choices, overrides, config_dirs, str(Path.cwd()), data_from_python, environment, explicit)
+
+
+def _explicit_keys(values: dict[str, Any], choices: dict[str, str], overrides: Sequence[str]) -> list[str]:
+    """Return the keys that were typed, that a recipe sets, or that a file of the user's changes from our default."""
+    keys, defaults = {word.lstrip("+").partition("=")[0] for word in overrides}, flatten(common_defaults())
+    for group in ("dataset", "model"):
+        defaults |= flatten({group: choice_values(group, choices.get(group))})
+    keys |= flatten(choice_values("experiment", choices.get("experiment"))).keys()
+    return [key for key, value in section_keys(values).items() if key in keys or (key, value) not in defaults.items()]
+
+
+def section_keys(values: dict[str, Any]) -> dict[str, Any]:
+    """Return the value of each `section.key`. Deeper mappings stay whole."""
+    sections = {key: section for key, section in values.items() if isinstance(section, dict)}
+    return {f"{key}.{name}": value for key, section in sections.items() for name, value in section.items()}
 
 
 def config_groups() -> dict[str, list[str]]:

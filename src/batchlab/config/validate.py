@@ -6,25 +6,16 @@ from types import MappingProxyType
 from typing import Any, TypeVar
 
 from batchlab.config.components import SUPPLIED, Component
-from batchlab.config.compose import common_defaults
-from batchlab.config.schema import (
-    SECTIONS,
-    DataSettings,
-    LargeMarginSettings,
-    LoaderSettings,
-    ModelSettings,
-    RunSettings,
-    SamplerSettings,
-    TrainerSettings,
-    setting_names,
-)
+from batchlab.config.schema import SECTIONS, RunSettings, section_fields
+from batchlab.data.settings import DataSettings, LoaderSettings
 from batchlab.errors import UserError, number_in
 from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.options.checking import check_options
 from batchlab.options.wording import qualify_errors, unknown_key
 from batchlab.runs.request import with_one_budget
+from batchlab.training.settings import LargeMarginSettings, ModelSettings, SamplerSettings, TrainerSettings
 
-Settings = TypeVar("Settings")
+Section = TypeVar("Section")
 
 
 class Config:
@@ -75,18 +66,18 @@ class Config:
         """With these top-level settings and sections, and these choices, in place of its own."""
         return Config(self._values | dict(values), {**self.choices, **choices}, self.overrides)
 
-    def _settings(self, kind: type[Settings], key: str) -> Settings:
-        values, defaults = (self._values[key], common_defaults()[key]) if key else (self._values, common_defaults())
-        if not key or key in SUPPLIED:  # The others are a component's options.
-            values = {name: value for name, value in values.items() if name in setting_names(key)}
-        check_options(kind, values, key, examples=defaults)
-        with qualify_errors(key, setting_names(key) if key else ()):
-            return kind(**values)
+    def _settings(self, section: type[Section], key: str) -> Section:
+        values, names = self._values[key] if key else self._values, [field.name for field in section_fields(key)]
+        if not key or key in SUPPLIED:  # The other keys are sections, or a component's options.
+            values = {name: value for name, value in values.items() if name in names}
+        check_options(section, values, key)
+        with qualify_errors(key, names if key else ()):
+            return section(**values)
 
 
 def _check_sections(values: Mapping[str, Any]) -> None:
     sections = [key for key in dict.fromkeys([*SUPPLIED, *SECTIONS]) if key]
-    known = [*setting_names(""), *sections]
+    known = [*(field.name for field in section_fields("")), *sections]
     for key in values:
         if key not in known:
             raise UserError(unknown_key(key, known))

@@ -9,12 +9,13 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from batchlab.builders.corpus import choice_for
-from batchlab.config.compose import as_written, choices_of, common_defaults, compose, plain_values
+from batchlab.config.compose import as_written, choices_of, compose, plain_values
 from batchlab.config.overrides import explain_override_errors, parsed, with_values
 from batchlab.config.validate import Config
 from batchlab.data.modalities.image.framing import Framing
 from batchlab.errors import UserError
 from batchlab.inference.card import ModelCard
+from batchlab.options.settings import common_defaults
 from batchlab.runs.identity import TEST_SET_KEYS, flatten, is_location
 from batchlab.runs.request import Request
 from batchlab.runs.upgrade import has_former_defaults, with_present_defaults

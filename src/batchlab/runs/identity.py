@@ -18,7 +18,6 @@ MACHINE_KEYS = (
     "trainer.compile",
     "trainer.winograd",
     "trainer.checkpoint_every",
-    "trainer.tensorboard",
     "trainer.loggers",
     "evaluation.batch_size",
 )

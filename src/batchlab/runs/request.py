@@ -11,7 +11,7 @@ from batchlab.options.wording import as_typed
 from batchlab.runs.environment import Environment
 from batchlab.runs.folder import read_json, reading, write_json
 from batchlab.runs.identity import flatten, result_settings
-from batchlab.runs.upgrade import has_former_defaults, upgrade, with_former_defaults
+from batchlab.runs.upgrade import has_former_defaults, upgrade, upgrade_overrides, with_former_defaults
 
 BUDGETS = ("trainer.steps", "trainer.epochs")
 
@@ -24,6 +24,8 @@ class Request:
         working_folder: The folder in which relative paths start and a user's own modules are found.
         data_from_python: True if the data was passed in Python, so that the config does not say where it is.
         environment: The variables that the config takes. A request that was read has references in their place.
+        explicit: The keys that the user or the recipe set, which are not inherited from the run of the first weights.
+            None for a stored request that has no such list.
     """
 
     config: dict[str, Any]
@@ -33,6 +35,7 @@ class Request:
     working_folder: str
     data_from_python: bool = False
     environment: Environment = field(default_factory=Environment)
+    explicit: list[str] | None = None
 
     @classmethod
     def read(cls, path: Path) -> "Request":
@@ -42,9 +45,11 @@ class Request:
                 raise ValueError("its entries have the wrong types")
             return cls(
                 config=upgrade(stored["config"]),
+                overrides=upgrade_overrides(stored["overrides"], stored["config"]),
+                explicit=stored.get("explicit"),
                 data_from_python=stored["own_data"],
                 environment=Environment(**stored.get("environment", {})),
-                **{name: stored[name] for name in ("choices", "overrides", "config_dirs", "working_folder")},
+                **{name: stored[name] for name in ("choices", "config_dirs", "working_folder")},
             )
 
     def write(self, path: Path) -> None:

@@ -1,9 +1,11 @@
 """Reading the settings that an earlier release stored. No other module knows how the releases differ."""
 
 import copy
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from batchlab.options.settings import common_defaults
 from batchlab.options.wording import as_typed
 
 
@@ -20,45 +22,34 @@ CHANGED_DEFAULTS = {
     "evaluation.min_false_accepts": Change(0, 1),
 }
 """The settings with which batchlab 0.1 behaved otherwise than today's defaults do."""
-IMPLIED: dict[str, Any] = {key: change.before for key, change in CHANGED_DEFAULTS.items()} | {
-    "dataset.encoding": None,
-    "dataset.validation_seed": None,
-    "dataset.cv_folds": None,
-    "dataset.cv_fold": 0,
-    "dataset.keep_together": ["recordings", "near_copies"],
-    "dataset.ambiguous_labels": "ask",
-    "dataset.shared_names": "ask",
+FIRST_KEYS = {
+    "dataset": "split split_seed validation test on_error transform train_transform",
+    "model": "weights backbone_lr_factor freeze_batch_norm",
+    "trainer": "steps epochs device precision micro_batch_size compile eval_every checkpoint_every monitor",
+    "loader": "workers cache cache_gb",
+    "evaluation": "batch_size recall_at far target_prior eer max_pairs crops crop_frames subtract_mean as_norm "
+    "items_per_class_mean flip all_orientations folds ways shots episodes",
+}
+"""The common settings of the first release, which every stored config has. This list never changes."""
+ADDED_SETTINGS = {
+    f"{section}.{name}": default
+    for section, defaults in common_defaults().items()
+    if isinstance(defaults, dict)
+    for name, default in defaults.items()
+    if name not in FIRST_KEYS.get(section, "").split()
+}
+ADDED_OPTIONS = {
     "dataset.recordings": None,
-    "dataset.test_sets": None,
-    "dataset.align": False,
-    "dataset.detector": None,
-    "dataset.channel": None,
-    "dataset.vad": False,
     "dataset.span_unit": "auto",
-    "dataset.enrollment": None,
-    "dataset.metadata": None,
-    "sampler.across_recordings": False,
     "sampler.clusters": None,
     "sampler.cluster_every": 50,
-    "model.output_key": None,
     "loss.memory": 0,
     "loss.memory_warmup": 0,
     "loss.memory_align": True,
-    "trainer.clip_grad_norm": None,
-    "trainer.loggers": [],
-    "trainer.winograd": True,
-    "trainer.ema": None,
-    "trainer.average_last": None,
-    "large_margin.steps": 0,
-    "large_margin.crop_frames": None,
-    "large_margin.margin": None,
-    "large_margin.scale": None,
-    "large_margin.lr_factor": 0.1,
-    "evaluation.groups": [],
-    "evaluation.fpir": [],
-    "evaluation.gallery_size": None,
 }
-"""Each key that a stored config may lack, with the value that its absence stands for. Never change a value here."""
+"""The options that single choices have gained, with the values that behave as the choices did without them."""
+IMPLIED = ADDED_SETTINGS | ADDED_OPTIONS | {key: change.before for key, change in CHANGED_DEFAULTS.items()}
+"""Each key that a stored config may lack, with the value that its absence stands for."""
 PAIR_LOSSES = ("AngleProto", "Default", "GE2E", "PML", "Proto", "SoftmaxProto", "SupCon", "Triplet")
 OPTION_OF = {
     "dataset.recordings": ("batchlab.data.table", "batchlab.data.tensor_file"),
@@ -70,19 +61,50 @@ OPTION_OF = {
     ),
 }
 """The `_target_`s that take a key, for the keys that are not common to all."""
+FORMER_RECIPES = {
+    "lfw": "retired/lfw",
+    "lfw_aligned": "lfw",
+    "speechocean762": "retired/speechocean762",
+    "speechocean762_best": "speechocean762",
+    "voxceleb_ecapa": "retired/voxceleb_ecapa",
+}
+"""The recipes of batchlab 0.1 that have another name today."""
 
 
 def upgrade(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Return a stored config, or some sections of one, with today's keys and the behaviour that it had."""
     config = copy.deepcopy(dict(stored))
-    if "split_version" in config.get("dataset", ()):  # Every config since 0.2 has it.
-        return config
+    is_of_0_1 = "split_version" not in config.get("dataset", ())
     for key, value in IMPLIED.items():
         section, name = key.split(".")
         values = config.setdefault(section, {})
-        if key not in OPTION_OF or values.get("_target_") in OPTION_OF[key]:
+        if key not in OPTION_OF or (is_of_0_1 and values.get("_target_") in OPTION_OF[key]):
             values.setdefault(name, copy.copy(value))
+    if (trainer := config["trainer"]).pop("tensorboard", False) and "tensorboard" not in trainer["loggers"]:
+        trainer["loggers"].append("tensorboard")
     return config
+
+
+def upgrade_overrides(overrides: Sequence[str], stored: Mapping[str, Any]) -> list[str]:
+    """Return a run's overrides in today's words. Its `stored` config tells by a removed key whether they are older."""
+    return upgrade_words(overrides) if "tensorboard" in stored["trainer"] else list(overrides)
+
+
+def upgrade_words(words: Sequence[str]) -> list[str]:
+    """Return a command or the overrides of batchlab 0.1 in the words that mean the same today."""
+
+    def rename(recipes: re.Match[str]) -> str:
+        return ",".join(FORMER_RECIPES.get(name, name) for name in recipes[0].split(","))
+
+    today = [re.sub(r"(?<=\bexperiment=)[\w,]+", rename, word) for word in words]
+    flag = next((word for word in today if word.lstrip("+").startswith("trainer.tensorboard=")), None)
+    if flag is None:
+        return today
+    others = next((word for word in today if word.lstrip("+").startswith("trainer.loggers=[")), "")
+    if not flag.lower().endswith("=true") or "tensorboard" in others:
+        return [word for word in today if word != flag]
+    loggers = f"trainer.loggers=[tensorboard,{others.partition('[')[2] or ']'}".replace(",]", "]")
+    return [loggers if word == flag else word for word in today if word != others]
 
 
 def without_implied(settings: Mapping[str, Any]) -> dict[str, Any]:

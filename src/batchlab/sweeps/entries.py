@@ -10,9 +10,9 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig
 
 from batchlab.config.overrides import explain_override_errors
-from batchlab.config.schema import DataSettings
 from batchlab.config.validate import Config
 from batchlab.data.modalities.image.framing import Framing
+from batchlab.data.settings import DataSettings
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
 from batchlab.runs.identity import REPLICATE_KEYS

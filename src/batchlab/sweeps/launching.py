@@ -10,8 +10,9 @@ from pathlib import Path
 import hydra
 from omegaconf import DictConfig, OmegaConf
 
-from batchlab.config.compose import conf_folder, own_hydra
+from batchlab.config.compose import own_hydra
 from batchlab.config.overrides import explain_override_errors, overridden, quoted
+from batchlab.options.settings import conf_folder
 from batchlab.runs.identity import job_name
 from batchlab.sweeps.grid import job_values
 from batchlab.sweeps.local.workers import import_ahead, stopping_the_workers

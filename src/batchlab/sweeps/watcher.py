@@ -13,9 +13,10 @@ from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, read_write
 
-from batchlab.config.compose import as_written, conf_folder
+from batchlab.config.compose import as_written
 from batchlab.config.overrides import overridden
 from batchlab.errors import UserError
+from batchlab.options.settings import conf_folder
 from batchlab.report.document import printable
 from batchlab.sweeps.composing import QuickComposer
 from batchlab.sweeps.folder import Command, add_command, check_sweep_folder, race_folder

@@ -97,7 +97,7 @@ def test_the_recipe_for_aligned_faces_trains(yunet, orl, tmp_path):
     (tmp_path / "pairsDevTest.txt").write_text("1\nP4\t1\t2\nP4\t1\tP5\t1\n")
     data = f"dataset.root={tmp_path}", f"dataset.detector={yunet}"
     small = "batch_size=8", "model.pretrained=false", "trainer.steps=2"
-    result = batchlab.train("experiment=lfw_aligned", *data, *small, folder=tmp_path / "run")
+    result = batchlab.train("experiment=lfw", *data, *small, folder=tmp_path / "run")
     assert result["protocol"]["test"]["target_pairs"] == 1
     assert "landmarks" in json.loads((tmp_path / "run/model.json").read_text())["inputs"]["alignment"]
 
