@@ -48,9 +48,9 @@ def main() -> int:
         start = time.perf_counter()
         done = subprocess.run(command, capture_output=True, text=True, check=True)
         seconds = time.perf_counter() - start
-        rows = len((sweep / "summary.csv").read_text().splitlines()) - 1
+        candidates = len((sweep / "summary.csv").read_text().splitlines()) - 1
     torch = re.search(r"\| +torch$", done.stderr, re.MULTILINE) is not None
-    print(f"\n200 runs in {rows} rows: {seconds:.1f} s (target {TARGET_SECONDS} s); imports torch: {torch}")
+    print(f"\n200 runs of {candidates} candidates: {seconds:.1f} s (target {TARGET_SECONDS} s); imports torch: {torch}")
     return int(torch or seconds > TARGET_SECONDS)
 
 

@@ -1,6 +1,6 @@
-"""How often `select_best` and `race` are right, on made-up scores: python scripts/simulate_selection.py
+"""Measure the error rates of `select_best` and `race` on made-up scores: python scripts/simulate_selection.py
 
-Row 0 is always a best row, and every replicate moves all rows together. Exits with 1 if a case with a target misses it.
+Candidate 0 is always a best one, and every replicate moves all candidates together. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -26,7 +26,7 @@ NOISES: dict[str, Noise] = {  # Each has mean 0 and variance 1.
 
 
 class Case(NamedTuple):
-    """`target` is a test of the figures. `step` rounds the scores, as a metric over few items does."""
+    """A simulated sweep or race. `target` tests its figures. `step` rounds scores, as a metric over few items does."""
 
     name: str
     means: Sequence[float]
@@ -43,8 +43,8 @@ class Case(NamedTuple):
         return np.round(scores / self.step) * self.step if self.step else scores
 
 
-def ahead(rows: int, lead: float) -> list[float]:
-    return [lead] + [0] * (rows - 1)
+def ahead(candidates: int, lead: float) -> list[float]:
+    return [lead] + [0] * (candidates - 1)
 
 
 def seldom_out(figures: dict[str, float]) -> bool:
@@ -58,7 +58,7 @@ def seldom_wrong(figures: dict[str, float]) -> bool:
 SWEEPS = [
     Case("6 x 3, one 5 sd ahead", ahead(6, 0.05), target=lambda figures: figures["named alone"] >= 0.95),
     Case("8 x 5, one 3 sd ahead", ahead(8, 0.03), replicates=5, target=lambda figures: figures["named alone"] >= 0.8),
-    Case("6 x 3, 5 sd ahead, a bad row 50 x as noisy", [0.05, 0, 0, 0, 0, -5], [0.01] * 5 + [0.5]),
+    Case("6 x 3, 5 sd ahead, a bad one 50 x as noisy", [0.05, 0, 0, 0, 0, -5], [0.01] * 5 + [0.5]),
     Case("2 x 3, all equal", [0] * 2, target=seldom_out),
     Case("3 x 3, all equal", [0] * 3, target=seldom_out),
     Case("6 x 3, all equal", [0] * 6, target=seldom_out),
@@ -72,23 +72,23 @@ SWEEPS = [
 RACES = [
     Case("Omniglot's means, sd 0.005", OMNIGLOT, 0.005, target=lambda figures: figures["runs"] <= 35),
     Case("The same at margin 0.005", OMNIGLOT, 0.005, margin=0.005),
-    Case("8 equal rows", [0] * 8),
-    Case("2 rows, one just over the margin", ahead(2, 0.0101), target=seldom_wrong),
-    Case("8 rows, one just over the margin", ahead(8, 0.0101), target=seldom_wrong),
+    Case("8 equal candidates", [0] * 8),
+    Case("2 candidates, one just over the margin", ahead(2, 0.0101), target=seldom_wrong),
+    Case("8 candidates, one just over the margin", ahead(8, 0.0101), target=seldom_wrong),
     Case("The same, sd 0.005", ahead(8, 0.0101), 0.005, target=seldom_wrong),
-    Case("3 rows, sd 0.03", ahead(3, 0.0101), 0.03, target=seldom_wrong),
-    Case("8 rows, evenly spaced by 0.4 margins", np.arange(8) * -0.004, target=seldom_wrong),
-    Case("8 rows, the best 3 x as noisy", ahead(8, 0.0101), [0.015] + [0.005] * 7),
-    Case("8 rows, skewed", ahead(8, 0.0101), noise="skewed"),
-    Case("8 rows, 1 run in 10 collapses", ahead(8, 0.0101), noise="collapsing"),
-    Case("8 rows, in steps of 2 sd", ahead(8, 0.0101), step=0.02),
+    Case("3 candidates, sd 0.03", ahead(3, 0.0101), 0.03, target=seldom_wrong),
+    Case("8 candidates, evenly spaced by 0.4 margins", np.arange(8) * -0.004, target=seldom_wrong),
+    Case("8 candidates, the best 3 x as noisy", ahead(8, 0.0101), [0.015] + [0.005] * 7),
+    Case("8 candidates, skewed", ahead(8, 0.0101), noise="skewed"),
+    Case("8 candidates, 1 run in 10 collapses", ahead(8, 0.0101), noise="collapsing"),
+    Case("8 candidates, in steps of 2 sd", ahead(8, 0.0101), step=0.02),
 ]
 
 
 def one_sweep(case: Case, rng: np.random.Generator) -> dict[str, float]:
     table = case.table(rng, case.replicates)
-    result, pairs = select_best(table), Differences.of(table)
-    by_holm = (pairs.significant & (pairs.means.mean > 0))[0, 1:].all()
+    result, pairs = select_best(table), Differences(table)
+    by_holm = (pairs.significant & (pairs.mean > 0))[0, 1:].all()
     return {"named alone": result.candidates == [0], "by Holm": by_holm, "ruled out": 0 not in result.candidates}
 
 
@@ -111,7 +111,7 @@ def main() -> int:
             figures = {name: float(np.mean([trial[name] for trial in trials])) for name in trials[0]}
             shown = [f"{name} {value:{'6.1f' if name == 'runs' else '6.1%'}}" for name, value in figures.items()]
             misses = case.target is not None and not case.target(figures)
-            print(f"{case.name:44}", *shown, "MISSED" * misses, sep="   ", flush=True)
+            print(f"{case.name:46}", *shown, "MISSED" * misses, sep="   ", flush=True)
             missed |= misses
     return int(missed)
 

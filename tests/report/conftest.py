@@ -1,16 +1,14 @@
 import pytest
 
-import batchlab
-from tests.report.fakes import Sweep
+from tests.comparison.conftest import sweep, template
 
-
-@pytest.fixture(scope="session")
-def template(vectors, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("template")
-    batchlab.train(*vectors, "trainer.steps=6", "trainer.eval_every=2", "trainer.precision=fp32", folder=folder)
-    return folder
+__all__ = ["sweep", "template"]
 
 
 @pytest.fixture
-def sweep(template, tmp_path):
-    return Sweep(template, tmp_path / "sweep")
+def no_figures(monkeypatch):
+    """Leave out a report's figures, which take most of its time."""
+    for name in ("draw_standings", "draw_replicates"):
+        monkeypatch.setattr(f"batchlab.report.candidate_plots.{name}", lambda *arguments: None)
+    for name in ("draw_curves", "draw_det_curves"):
+        monkeypatch.setattr(f"batchlab.report.plots.{name}", lambda *arguments: None)

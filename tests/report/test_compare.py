@@ -1,4 +1,4 @@
-"""`batchlab compare`, and the files that it writes."""
+"""Tests of `batchlab compare` and the files that it writes."""
 
 import csv
 import itertools
@@ -18,6 +18,8 @@ from scipy import stats
 import batchlab
 from batchlab.cli import main
 from batchlab.comparison.runs import Run, read_run
+from batchlab.report.document import Table
+from batchlab.report.latex import as_latex
 from tests.support import python
 
 HIGH, LOW = [0.80, 0.82, 0.81], [0.50, 0.521, 0.512]
@@ -77,6 +79,7 @@ def test_the_report_in_every_form_without_torch(sweep):
     assert found == pytest.approx([0.81, 0.19, *test.confidence_interval(), test.pvalue])
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_sweep_over_two_things_shows_a_grid(sweep, capsys):
     for sampler, rate, score in [("meta", 0.1, 0.1), ("meta", 0.02, 0.2), ("random", 0.02, 0.4)]:
         sweep.add(sampler, [score], {"optimizer.lr": rate})
@@ -87,7 +90,7 @@ def test_a_sweep_over_two_things_shows_a_grid(sweep, capsys):
     assert "--baseline 'meta optimizer.lr=0.02'" in capsys.readouterr().err
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("no_figures")
 def test_three_things_get_a_grid_short_rates_and_names_of_the_users(sweep, capsys):
     for sampler, size, rate in itertools.product(["meta", "m_per_class"], [32, 64], [0.0012345678901234567, 0.01]):
         sweep.add(sampler, [size / 100], {"batch_size": size, "optimizer.lr": rate})
@@ -112,14 +115,19 @@ def test_the_files_for_a_paper_take_any_label(sweep, tmp_path):
         string.punctuation,
         "[x] *y* --z !`",
         "\\input{secret} \\end{document}",
-        "é ß τ 日本語 🙂 \x1b\n\n",
+        "é ß τ ą Привет ≤ 日本語 🙂 \x1b\n\n",
         "long_" * 40,
+        "$^$",
     ]
     for label in labels:
         sweep.add(label, HIGH)
     batchlab.compare(sweep.folder, formats=["pdf", "svg", "tex"], out=tmp_path)
+    # Latin, Greek, Cyrillic, punctuation and symbols: pylatexenc has commands for many that need more packages.
+    characters = "".join(map(chr, [*range(0x500), *range(0x2000, 0x2300)]))
+    alphabets = Table(["characters"], [[characters[start : start + 32]] for start in range(0, len(characters), 32)])
+    (tmp_path / "alphabets.tex").write_text(as_latex([(characters, alphabets)]), encoding="utf-8")
     (tmp_path / "paper.tex").write_text(
-        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\input{alphabets}\end{document}"
     )
     command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "-interaction=nonstopmode", "paper"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120)
@@ -128,6 +136,19 @@ def test_the_files_for_a_paper_take_any_label(sweep, tmp_path):
     for picture in tmp_path.glob("figures/*.png"):
         assert b"/Type3" not in picture.with_suffix(".pdf").read_bytes()
         assert ElementTree.parse(picture.with_suffix(".svg")).getroot().tag.endswith("svg")
+
+
+@pytest.mark.parametrize(
+    ("text", "latex"),
+    [
+        ("a--b !`", "a{-}{-}b !{`}"),
+        ('[a|"]', r"{[}a\textbar{}\texttt{\char34}{]}"),
+        ("e\u0301 ß τ", r"\'e \ss{} \ensuremath{\tau}"),
+        ("Я日", r"\unicodechar{Я}{042F}\unicodechar{日}{65E5}"),
+    ],
+)
+def test_latex_forms_no_ligature_and_keeps_every_character(text, latex):
+    assert f"\n{latex} \\tabularnewline\n" in as_latex([("", Table(["label"], [[text]]))])
 
 
 @pytest.mark.slow
@@ -143,7 +164,7 @@ def test_a_notebook_shows_the_report_and_short_runs_show_their_loss(sweep):
 
 
 @pytest.mark.parametrize("text", ["<script>x</script>", "a|b\\|c", "=1+1", "@SUM(A1)", "[b]*x*_y_ `z` $^$ &lt; [a](b)"])
-@pytest.mark.slow
+@pytest.mark.usefixtures("no_figures")
 def test_users_text_stays_text(sweep, capsys, text):
     scores = sweep.metrics["test"] | {"recall_per_class": {text: 0.5}}
     sweep.add(text, HIGH, test=scores), sweep.add("meta", LOW, test=scores)
@@ -164,6 +185,7 @@ def test_control_characters_never_reach_the_terminal(sweep, capsys):
     assert r"red\x1b[31m\udcff" in capsys.readouterr().out
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_failed_corrupt_and_repeated_runs_are_named_and_cost_the_others_nothing(sweep, tmp_path, capsys):
     sweep.add("random", LOW)
     first, *_ = sweep.add("meta", HIGH)
@@ -183,7 +205,7 @@ def test_failed_corrupt_and_repeated_runs_are_named_and_cost_the_others_nothing(
         assert all(line["reason"] in page.texts for page in pages(tmp_path / "out"))
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("no_figures")
 def test_a_run_with_any_entry_corrupt_is_used_or_named(sweep):
     sweep.add("random", LOW[:2])
     rng = np.random.default_rng(0)
@@ -216,6 +238,7 @@ def test_a_run_with_any_entry_corrupt_is_used_or_named(sweep):
         (["empty"], "There is no run in empty"),
     ],
 )
+@pytest.mark.usefixtures("no_figures")
 def test_a_mistake_is_named(sweep, tmp_path, monkeypatch, capsys, arguments, message):
     sweep.add("meta", [0.5]), (tmp_path / "empty").mkdir()
     monkeypatch.chdir(tmp_path)

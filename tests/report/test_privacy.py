@@ -2,7 +2,7 @@ import pytest
 
 import batchlab
 from batchlab.cli import main
-from batchlab.comparison.privacy import distinct_without_folders, without_folders
+from batchlab.comparison.privacy import hide_folders, hide_shared_folders
 from tests.support import write_images
 
 
@@ -17,11 +17,11 @@ from tests.support import write_images
     ],
 )
 def test_an_absolute_path_is_cut_down_to_its_last_name(text, expected):
-    assert without_folders(text) == expected
+    assert hide_folders(text) == expected
 
 
 def test_labels_keep_the_folders_that_tell_them_apart():
-    assert sorted(distinct_without_folders(["/home/x/a/w.pt", "/home/x/b/w.pt"]).values()) == [
+    assert sorted(hide_shared_folders(["/home/x/a/w.pt", "/home/x/b/w.pt"]).values()) == [
         ".../a/w.pt",
         ".../b/w.pt",
     ]

@@ -13,7 +13,7 @@ NAN = math.nan
 
 
 def sweeps(means, replicates, spreads=1, count=500):
-    """A replicate moves all rows together."""
+    """Select from simulated sweeps, in which a replicate moves all candidates together."""
     rng, shape = np.random.default_rng(0), (count, len(means), replicates)
     noise = np.reshape(spreads, (-1, 1)) * rng.normal(size=shape) + 3 * rng.normal(size=(count, 1, replicates))
     return [select_best(table) for table in np.reshape(means, (-1, 1)) + noise]
@@ -37,7 +37,7 @@ def test_the_quantile_by_brute_force(comparisons, freedom, risk):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_two_rows_get_the_one_sided_paired_t_test(seed):
+def test_two_candidates_get_the_one_sided_paired_t_test(seed):
     scores = np.random.default_rng(seed).normal(size=(2, 12)) + np.array([[0], [0.7]])
     first, second = np.argsort(-scores.mean(axis=1))
     bound = stats.ttest_rel(scores[second], scores[first], alternative="less").confidence_interval(0.9).high
@@ -45,15 +45,15 @@ def test_two_rows_get_the_one_sided_paired_t_test(seed):
     assert select_best(scores, 0.9) == Selection(first, candidates, pytest.approx(max(bound, 0)), bound < 0, 24)
 
 
-@pytest.mark.parametrize(("rows", "replicates", "lead", "least"), [(6, 3, 5, 0.95), (8, 5, 3, 0.8)])
-def test_a_row_that_is_far_ahead_is_named_alone(rows, replicates, lead, least):
-    found = sweeps([0] * (rows - 1) + [lead], replicates)
-    assert np.mean([result.candidates == [rows - 1] and result.decided for result in found]) >= least
+@pytest.mark.parametrize(("candidates", "replicates", "lead", "least"), [(6, 3, 5, 0.95), (8, 5, 3, 0.8)])
+def test_a_candidate_that_is_far_ahead_is_named_alone(candidates, replicates, lead, least):
+    found = sweeps([0] * (candidates - 1) + [lead], replicates)
+    assert np.mean([result.candidates == [candidates - 1] and result.decided for result in found]) >= least
 
 
-@pytest.mark.parametrize(("rows", "replicates"), [(3, 3), (6, 2), (6, 3), (8, 5)])
-def test_a_best_row_is_ruled_out_about_one_time_in_twenty(rows, replicates):
-    kept = np.mean([len(result.candidates) / rows for result in sweeps([0] * rows, replicates)])
+@pytest.mark.parametrize(("candidates", "replicates"), [(3, 3), (6, 2), (6, 3), (8, 5)])
+def test_a_best_candidate_is_ruled_out_about_one_time_in_twenty(candidates, replicates):
+    kept = np.mean([len(result.candidates) / candidates for result in sweeps([0] * candidates, replicates)])
     assert 0.025 < 1 - kept < 0.06
 
 
@@ -62,19 +62,19 @@ def test_the_shortfall_covers_what_is_lost():
     assert np.mean([means.max() - means[result.pick] > result.shortfall for result in sweeps(means, 3)]) <= 0.05
 
 
-def test_a_collapsed_run_does_not_widen_the_bounds_of_other_rows():
+def test_a_collapsed_run_does_not_widen_the_bounds_of_other_candidates():
     scores = np.array([[0.8], [0.77], [0.77], [0.76], [0.3]]) + np.random.default_rng(0).normal(0, 0.003, (5, 3))
     scores[4, 1] = 0.05
     assert not {1, 2, 3} & set(select_best(scores).candidates)
 
 
-def test_close_rows_are_a_decision_within_the_margin():
+def test_close_candidates_are_a_decision_within_the_margin():
     scores = 0.8 + np.random.default_rng(0).normal(0, 0.001, (3, 5))
     found = select_best(scores, margin=0.005)
     assert (found.decided, select_best(scores).decided, len(found.candidates) > 1) == (True, False, True)
 
 
-def test_a_row_gains_nothing_from_having_only_the_easy_replicates():
+def test_a_candidate_gains_nothing_from_having_only_the_easy_replicates():
     scores = np.array([[0.5, 0.6, 0.901, 0.93], [NAN, NAN, 0.8, 0.83], [0.3, 0.402, 0.7, NAN]])
     present = np.argwhere(np.isfinite(scores))
     design = np.hstack([np.eye(3)[present[:, 0]], np.eye(4)[present[:, 1]]])

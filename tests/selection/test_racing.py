@@ -15,19 +15,19 @@ class Scores:
         rng, self.calls = np.random.default_rng(seed), []
         self.table = rng.normal(means, spread, (500, len(means))).T + rng.normal(0, 0.03, 500)
 
-    def __call__(self, row, replicate):
-        self.calls.append((row, replicate))
-        return self.table[row, replicate]
+    def __call__(self, candidate, replicate):
+        self.calls.append((candidate, replicate))
+        return self.table[candidate, replicate]
 
     def counts(self):
-        return np.bincount([row for row, _ in self.calls]).tolist()
+        return np.bincount([candidate for candidate, _ in self.calls]).tolist()
 
 
-@pytest.mark.parametrize(("rows", "races"), [(2, 200), (8, 100)])
-def test_a_row_that_is_worse_by_more_than_the_margin_is_seldom_picked(rows, races):
-    found = [race(Scores([0] * (rows - 1) + [0.0101], 0.01, seed), rows, 0.01) for seed in range(races)]
+@pytest.mark.parametrize(("candidates", "races"), [(2, 200), (8, 100)])
+def test_a_candidate_that_is_worse_by_more_than_the_margin_is_seldom_picked(candidates, races):
+    found = [race(Scores([0] * (candidates - 1) + [0.0101], 0.01, seed), candidates, 0.01) for seed in range(races)]
     assert all(result.decided and result.shortfall <= 0.01 for result in found)
-    assert np.mean([result.pick != rows - 1 for result in found]) <= 0.05
+    assert np.mean([result.pick != candidates - 1 for result in found]) <= 0.05
 
 
 def test_the_omniglot_table_takes_few_runs():
@@ -36,7 +36,7 @@ def test_the_omniglot_table_takes_few_runs():
     assert {result.pick for result in found} <= {0, 1}
 
 
-def test_only_close_rows_get_more_replicates_and_none_is_scored_twice():
+def test_only_close_candidates_get_more_replicates_and_none_is_scored_twice():
     scores = Scores([0.5, 0.8, 0.8, 0.3], 0.01)
     result = race(scores, 4, 0.005)
     counts = scores.counts()
@@ -55,14 +55,14 @@ def test_out_of_runs_it_says_what_is_open(max_runs):
 
 
 @pytest.mark.parametrize("replicate", [0, 1, 2])
-def test_a_row_that_gives_nan_is_dropped(replicate):
+def test_a_candidate_that_gives_nan_is_dropped(replicate):
     scores = Scores([0.9, 0.8, 0.5], 0.005)
     scores.table[0, replicate] = math.nan
     result = race(scores, 3, 0.01)
     assert (result.candidates, result.decided, scores.counts()) == ([1], True, [replicate + 1, 3, 3])
 
 
-def test_a_row_comes_back_when_the_leader_fails():
+def test_a_candidate_comes_back_when_the_leader_fails():
     scores = Scores([0.9, 0.9, 0.5, 0.5], 0.02)
     scores.table[:2, 3] = math.nan
     result = race(scores, 4, 0.01)
@@ -70,7 +70,7 @@ def test_a_row_comes_back_when_the_leader_fails():
 
 
 def test_ties_end():
-    result = race(lambda row, replicate: [0.5, 0.9, 0.9][row], 3, 0.01)
+    result = race(lambda candidate, replicate: [0.5, 0.9, 0.9][candidate], 3, 0.01)
     assert (result.candidates, result.shortfall, result.decided, result.runs) == ([1, 2], 0, True, 9)
 
 
@@ -85,7 +85,7 @@ def test_ties_end():
 )
 def test_a_mistake_is_named(arguments, message):
     with pytest.raises(UserError, match=message):
-        race(lambda row, replicate: math.nan, **arguments)
+        race(lambda candidate, replicate: math.nan, **arguments)
 
 
 def test_it_needs_neither_torch_nor_hydra():

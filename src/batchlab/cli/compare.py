@@ -1,4 +1,4 @@
-"""`batchlab compare`"""
+"""The `batchlab compare` command."""
 
 import argparse
 import time
@@ -18,7 +18,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("words", nargs="+", metavar="DIR", help="folders of runs or sweeps, or folders above those")
     parser.add_argument("--metric", help="rank by this, such as eer (default: what the runs monitored)")
     add_goal(parser)
-    parser.add_argument("--baseline", metavar="ROW", help="set the others against this row (default: the best)")
+    parser.add_argument("--baseline", metavar="LABEL", help="the candidate to compare with (default: the best)")
     parser.add_argument("--format", default="", metavar="pdf,svg,tex", help="also write these, for a paper")
     parser.add_argument(
         "--rename", action="append", default=[], metavar="OLD=NEW", help="a label, a key or a value; may be repeated"
@@ -29,15 +29,16 @@ def add_parser(commands: Any) -> None:
 
 
 def add_goal(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `compare` and `race` share."""
     parser.add_argument(
         "--margin",
         type=float,
         metavar="M",
         help="a difference too small to matter (default: by the metric, mostly 0.01)",
     )
-    parser.add_argument("--confidence", type=float, metavar="C", help="of the verdict (default: 0.95)")
+    parser.add_argument("--confidence", type=float, metavar="C", help="the confidence of the verdict (default: 0.95)")
     parser.add_argument(
-        "--best-over", metavar="KEY", help="take each row at its own best value of this, such as optimizer.lr"
+        "--best-over", metavar="KEY", help="take each candidate at its own best value of this, such as optimizer.lr"
     )
 
 

@@ -1,49 +1,37 @@
-"""Which row to use, and where each of the others stands."""
+"""The pick of a comparison, and the standing of every other candidate."""
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
-
-import numpy as np
 
 from batchlab.selection.best import Bounds
 
 
-class Goal(NamedTuple):
-    """`sequential` is for runs that a race added until it could decide."""
-
-    margin: float
-    confidence: float
-    sequential: bool
-
-
 class Decision:
-    """Rows are given by their place in `scores`, in which higher is better.
+    """The outcome of `bounds` at a margin. Candidates are given by their index.
 
     Args:
-        methods: What each row is a setting of. The verdict is between these, and names each by its best row.
+        methods: The method that each candidate is a setting of. A method is represented by its best candidate.
 
     Attributes:
-        open: The candidates that could be better than the pick by more than the margin.
-        as_good: The candidates that lose no more than the margin, the pick among them.
-        ruled_out: The best row of each method that has no candidate.
+        open: The contenders that could be better than the pick by more than the margin.
+        as_good: The contenders whose shortfall is within the margin.
+        ruled_out: The best candidate of each method that has no contender.
     """
 
-    def __init__(self, scores: np.ndarray, goal: Goal, methods: Sequence[Hashable]) -> None:
-        self.goal = goal
-        self.bounds = bounds = Bounds(scores, goal.confidence, goal.sequential, methods)
-        self.selection = found = bounds.selection(goal.margin)
+    def __init__(self, bounds: Bounds, margin: float, methods: Sequence[Hashable]) -> None:
+        self.bounds = bounds
+        self.selection = found = bounds.selection(margin)
         self.pick = found.pick
-        unsettled = {methods[row] for row in bounds.candidates if bounds.lead[row, found.pick] > goal.margin}
-        self.open = [row for row in found.candidates if methods[row] in unsettled]
-        self.as_good = [row for row in found.candidates if bounds.shortfalls[row] <= goal.margin]
-        left = {methods[row] for row in found.candidates}
-        self.ruled_out = [row for row, name in enumerate(methods) if name not in left and methods.index(name) == row]
+        unsettled = {methods[index] for index in bounds.contenders if bounds.lead[index, found.pick] > margin}
+        self.open = [index for index in found.candidates if methods[index] in unsettled]
+        self.as_good = [index for index in found.candidates if bounds.shortfalls[index] <= margin]
+        left = {methods[index] for index in found.candidates}
+        self.ruled_out = [methods.index(method) for method in dict.fromkeys(methods) if method not in left]
 
-    def standing(self, row: int) -> str:
-        return "pick" if row == self.pick else "candidate" if row in self.bounds.candidates else "ruled out"
+    def standing(self, index: int) -> str:
+        return "pick" if index == self.pick else "candidate" if index in self.bounds.contenders else "ruled out"
 
 
-def rounded_up(bound: float) -> str:
-    """Rounding must not tighten a bound."""
+def format_bound(bound: float) -> str:
+    """Format an upper bound to four decimals, rounding up so that it stays a bound."""
     return f"{math.ceil(bound * 1e4 - 1e-9) / 1e4:.4f}"

@@ -1,8 +1,8 @@
-"""What the rows had in common, and what not, by the runs' own records."""
+"""The training conditions that a comparison's candidates shared, and those that differed."""
 
 from collections.abc import Callable
 
-from batchlab.comparison.naming import join_names, natural
+from batchlab.comparison.naming import join_names, numeric_order
 from batchlab.comparison.ranking import Comparison
 from batchlab.comparison.runs import Run
 
@@ -10,10 +10,11 @@ RATE = "optimizer.lr"
 SETTINGS = {"loss": "loss", "learning rate": RATE, "steps": "trainer.steps", "batch size": "batch_size"}
 
 
-def fairness(comparison: Comparison) -> str:
+def describe_conditions(comparison: Comparison) -> str:
+    """Say which conditions were the same for all candidates, and which could explain a difference in score."""
     runs = comparison.runs
     same, different = ["splits" if comparison.replicates.splits_vary else "split"], []
-    weights = {(run.repeat.seed, run.metrics.get("initial_weights")) for run in runs}
+    weights = {(run.repeat.seed, run.metrics.initial_weights) for run in runs}
     if len(weights) > len(comparison.replicates.seeds):
         different.append("initial weights")
     elif all(digest for _, digest in weights):
@@ -22,10 +23,10 @@ def fairness(comparison: Comparison) -> str:
     conditions: dict[str, Callable[[Run], object]] = {
         "loss": lambda run: run.settings.get("loss"),
         "learning rate": lambda run: comparison.names.value(RATE, run.settings.get(RATE, "")) or None,
-        "steps": lambda run: run.metrics["steps"],
+        "steps": lambda run: run.metrics.steps,
         "batch size": lambda run: run.settings.get("batch_size"),
         "group size": _group_size,
-        "precision": lambda run: run.metrics.get("precision"),
+        "precision": lambda run: run.metrics.precision,
     }
     for name, read in conditions.items():
         values = list(dict.fromkeys(str(read(run)) for run in runs if read(run) is not None))
@@ -42,19 +43,17 @@ def fairness(comparison: Comparison) -> str:
         elif values:
             same.append(f"{name} ({values[0]}{partly})")
 
-    text = f"Every row had the same {join_names(same)}."
+    text = f"Every candidate had the same {join_names(same)}."
     if different:
         text += f" They differ in {join_names(different)}, which may account for a difference in score."
     if key := comparison.best_over:
         name = next((name for name in SETTINGS if SETTINGS[name] == key), key)
-        tried = dict.fromkeys(
-            comparison.names.value(key, row.values[key]) for row in comparison.rows if key in row.values
-        )
-        text += f" Each is taken at its own best {name}, out of {join_names(sorted(tried, key=natural))}."
-    elif RATE not in comparison.factors and len(comparison.rows) > 1:
-        text += f" One learning rate may suit some rows better than others: sweep it, with --best-over {RATE}."
+        tried = {comparison.names.value(key, each.values[key]) for each in comparison.candidates if key in each.values}
+        text += f" Each is taken at its own best {name}, out of {join_names(sorted(tried, key=numeric_order))}."
+    elif RATE not in comparison.factors and len(comparison.candidates) > 1:
+        text += f" One learning rate may suit some candidates better than others: sweep it, with --best-over {RATE}."
     for kind in ("hardware", "versions"):
-        if any(run.metrics.get(kind) != runs[0].metrics.get(kind) for run in runs):
+        if any(getattr(run.metrics, kind) != getattr(runs[0].metrics, kind) for run in runs):
             text += f" Not all ran with the same {kind}."
     return text
 

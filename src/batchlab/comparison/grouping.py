@@ -1,96 +1,121 @@
-"""Which runs can be compared, and which repeat one setting."""
+"""Grouping of runs into comparisons, candidates and replicates."""
 
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
-from batchlab.comparison.runs import LeftOut, Repeat, Run, without_replicate
+import numpy as np
+
+from batchlab.comparison.runs import LeftOut, Repeat, Run, strip_replicate_keys
 
 GROUPS = ("sampler", "loss", "model", "optimizer", "schedule", "augment", "dataset")
 SIZES = ("batch_size", "group_size", "sampler.samples_per_class", "sampler.classes_per_batch")
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
-    """The runs of one setting. `values` has what sets it apart from the other rows."""
+class Candidate:
+    """The runs of one setting. `values` holds the settings in which it differs from the other candidates."""
 
     values: Mapping[str, str]
-    runs: Mapping[Repeat, Run]
+    runs: Sequence[Run]
     failures: Sequence[LeftOut]
 
-    @property
-    def first(self) -> Run:
-        return next(iter(self.runs.values()))
+    def average(self, entry: str) -> float:
+        """Return the mean over the runs of an entry of metrics.json, such as "steps"."""
+        return fmean(getattr(run.metrics, entry) for run in self.runs)
 
 
-def group_runs(runs: Sequence[Run], failed: Sequence[LeftOut] = ()) -> tuple[list[list[Row]], list[LeftOut]]:
-    """The rows of each set of runs that were scored on the same data in the same way, and runs that repeat others."""
-    comparable = defaultdict(list)
-    for run in runs:
-        data = run.metrics.get("data", {})
-        # That of validation has the split's own sizes, and otherwise follows from the same settings as the test's.
-        protocol = run.metrics.get("protocol", {}) | {"validation": None}
-        scored_on = [data.get("shared_fingerprint") or data.get("fingerprint"), protocol]
-        comparable[json.dumps(scored_on, sort_keys=True)].append(run)
+class Replicates:
+    """The columns of a table of scores: seeds, or validation splits if those vary.
 
-    sections, repeats = [], []
-    for section in (version for alike in comparable.values() for version in _by_version(alike)):
-        factors = _factors(section)
-        rows: dict[tuple[tuple[str, str], ...], dict[Repeat, Run]] = defaultdict(dict)
+    Seeds on one split are correlated, so they are averaged. Counting them one by one would narrow the intervals.
+    """
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        repeats = sorted({run.repeat for run in runs})
+        self.seeds = sorted({repeat.seed for repeat in repeats})
+        self.splits_vary = len({repeat.split for repeat in repeats}) > 1
+        self.noun = "split" if self.splits_vary else "seed"
+        self.names = list(dict.fromkeys(map(self._name, repeats)))
+        self.averaged = len(self.names) < len(repeats)
+
+    def scores(self, candidate: Candidate, part: str, metric: str) -> list[float]:
+        """Return the candidate's score on each replicate, or NaN where it has no run."""
+        scores = defaultdict(list)
+        for run in candidate.runs:
+            scores[self._name(run.repeat)].append(run.scores.get(part, {}).get(metric, np.nan))
+        return [fmean(scores.get(name, [np.nan])) for name in self.names]
+
+    def _name(self, repeat: Repeat) -> str:
+        return repeat.split if self.splits_vary else f"seed {repeat.seed}"
+
+
+def group_runs(runs: Sequence[Run], failed: Sequence[LeftOut]) -> tuple[list[list[Candidate]], list[LeftOut]]:
+    """Return the candidates of each set of comparable runs, and the runs that duplicate another."""
+    sections, duplicates = [], []
+    for section in _split_comparable(runs):
+        factors = _find_factors(section)
+        by_values: dict[tuple[tuple[str, str], ...], dict[Repeat, Run]] = defaultdict(dict)
         for run in sorted(section, key=lambda run: run.repeat):
             values = tuple((key, run.settings[key]) for key in factors if key in run.settings)
-            if (kept := rows[values].setdefault(run.repeat, run)) is not run:
-                repeats.append(LeftOut(run.path, "repeat", f"It has the settings and seed of {kept.path}."))
-        shared = _typed_for_all(section)
+            if (kept := by_values[values].setdefault(run.repeat, run)) is not run:
+                duplicates.append(LeftOut(run.path, "repeat", f"It has the settings and seed of {kept.path}."))
+        shared = _keys_typed_for_all(section)
         sections.append(
-            [
-                Row(_with_own_options(dict(values), [*own.values()], shared), own, _failures(own, failed))
-                for values, own in rows.items()
-            ]
+            [_make_candidate(dict(values), [*own.values()], shared, failed) for values, own in by_values.items()]
         )
-    return sections, repeats
+    return sections, duplicates
 
 
-def in_several_versions(runs: Sequence[Run]) -> dict[str, str]:
-    """The path of each source, such as a module of the user's, that was not the same for all of these runs."""
+def find_changed_sources(runs: Sequence[Run]) -> dict[str, str]:
+    """Return the path, by name, of each input file or user's module whose contents differ between the runs."""
     digests, paths = defaultdict(set), {}
     for run in runs:
-        for name, source in run.sources.items():
-            digests[name].add(source["digest"])
-            paths[name] = source["path"]
+        for name, file in run.metrics.sources.items():
+            digests[name].add(file.digest)
+            paths[name] = file.path
     return {name: path for name, path in paths.items() if len(digests[name]) > 1}
 
 
-def _by_version(runs: Sequence[Run]) -> list[list[Run]]:
-    changed, versions = in_several_versions(runs), defaultdict(list)
+def _split_comparable(runs: Sequence[Run]) -> list[list[Run]]:
+    """Group runs that were scored on the same data, by the same protocol, with the same code and input files."""
+    by_data = defaultdict(list)
     for run in runs:
-        versions[tuple(run.sources[name]["digest"] if name in run.sources else None for name in changed)].append(run)
-    return list(versions.values())
+        # The validation protocol holds the split's own sizes, and otherwise follows from the test protocol's settings.
+        protocol = run.metrics.protocol | {"validation": None}
+        scored_on = [run.metrics.data.shared_fingerprint or run.metrics.data.fingerprint, protocol]
+        by_data[json.dumps(scored_on, sort_keys=True)].append(run)
+
+    by_version = defaultdict(list)
+    for key, alike in by_data.items():
+        changed = find_changed_sources(alike)
+        for run in alike:
+            digests = frozenset((name, file.digest) for name, file in run.metrics.sources.items() if name in changed)
+            by_version[key, digests].append(run)
+    return list(by_version.values())
 
 
-def _failures(runs: Mapping[Repeat, Run], failed: Sequence[LeftOut]) -> list[LeftOut]:
-    """A run can fail before its settings are resolved, so it is matched by what was typed for it in its sweep."""
+def _make_candidate(values: dict[str, str], runs: list[Run], shared: set[str], failed: Sequence[LeftOut]) -> Candidate:
+    # Options typed for this candidate's choices join its values, as a choice's bare name implies its defaults.
+    settings, typed = runs[0].settings, _keys_typed_for_all(runs) - shared
+    options = {key: settings[key] for key in settings if key in typed and key.partition(".")[0] in values}
 
-    def row_of(run: Run | LeftOut) -> tuple[object, ...]:
-        return run.path.parent, frozenset(without_replicate(run.overrides))
+    # A run can fail before its settings are resolved, so failures are matched by their sweep and their overrides.
+    def job(run: Run | LeftOut) -> tuple[object, ...]:
+        return run.path.parent, frozenset(strip_replicate_keys(run.overrides))
 
-    own = set(map(row_of, runs.values()))
-    return [run for run in failed if row_of(run) in own]
+    jobs = set(map(job, runs))
+    return Candidate(values | options, runs, [run for run in failed if job(run) in jobs])
 
 
-def _typed_for_all(runs: Sequence[Run]) -> set[str]:
+def _keys_typed_for_all(runs: Sequence[Run]) -> set[str]:
     return set.intersection(*({word.lstrip("+").partition("=")[0] for word in run.overrides} for run in runs))
 
 
-def _with_own_options(values: dict[str, str], runs: Sequence[Run], shared: set[str]) -> dict[str, str]:
-    """With the options that were typed for this row's choices. Its name alone would stand for their defaults."""
-    settings, typed = runs[0].settings, _typed_for_all(runs) - shared
-    return values | {key: settings[key] for key in settings if key in typed and key.partition(".")[0] in values}
-
-
-def _factors(runs: Sequence[Run]) -> list[str]:
-    """The keys that varied. An option that only follows from its group's choice, or from the sizes, is not one."""
+def _find_factors(runs: Sequence[Run]) -> list[str]:
+    """Return the keys that varied, except options that only follow from their group's choice or from the sizes."""
     factors = []
     for key in dict.fromkeys([*GROUPS, *(key for run in runs for key in run.settings)]):
         group = key.partition(".")[0]

@@ -1,34 +1,34 @@
-"""What rows are called."""
+"""Labels for candidates, with the user's renames applied."""
 
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from batchlab.comparison.grouping import GROUPS, Row
-from batchlab.comparison.privacy import distinct_without_folders
+from batchlab.comparison.grouping import GROUPS, Candidate
+from batchlab.comparison.privacy import hide_shared_folders
 from batchlab.errors import UserError, closest, first_few
 
 LONG_FRACTION = re.compile(r"-?\d+\.\d{6,}(e[-+]\d+)?")
 
 
 class Names:
-    """Labels for these rows.
+    """The displayed names of candidates, config keys and values.
 
     Args:
-        renames: Each as OLD=NEW, where OLD is a whole label, a KEY=VALUE, a key or a value.
+        renames: Strings of the form OLD=NEW, where OLD is a whole label, a KEY=VALUE, a key or a value.
     """
 
-    def __init__(self, rows: Sequence[Row], renames: Sequence[str] = ()) -> None:
+    def __init__(self, candidates: Sequence[Candidate], renames: Sequence[str] = ()) -> None:
         self._new: dict[str, str] = {}
-        settings = {(key, value) for row in rows for key, value in row.values.items()}
-        self._short = {key: _shortened(v for k, v in settings if k == key) for key, _ in settings}
+        settings = {setting for candidate in candidates for setting in candidate.values.items()}
+        self._short = {key: _shorten_values(v for k, v in settings if k == key) for key, _ in settings}
         words = [(key, self.value(key, value)) for key, value in sorted(settings)]
-        known = [*(name for word in words for name in word), *map("=".join, words), *map(self.label, rows)]
-        self._new = dict(_split(rename, known) for rename in renames)
+        known = [*(name for word in words for name in word), *map("=".join, words), *map(self.label, candidates)]
+        self._new = dict(_parse_rename(rename, known) for rename in renames)
 
-    def label(self, row: Row) -> str:
-        plain = self._join(row.values, {}) or row.first.settings["sampler"]
-        return self._new.get(plain) or self.words(row.values) or plain
+    def label(self, candidate: Candidate) -> str:
+        plain = self._join(candidate.values, {}) or candidate.runs[0].settings["sampler"]
+        return self._new.get(plain) or self.words(candidate.values) or plain
 
     def words(self, values: Mapping[str, str]) -> str:
         return self._join(values, self._new)
@@ -50,24 +50,24 @@ class Names:
 
 
 def join_names(words: Iterable[str], most: int = 8) -> str:
-    """`a, b and c`."""
+    """Join words as `a, b and c`, and end with `and 3 more` if there are over `most`."""
     words = list(words)
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def natural(value: str) -> tuple[float, str]:
-    """A key that sorts numbers by size."""
+def numeric_order(value: str) -> tuple[float, str]:
+    """Return a sort key that puts numbers first, by size, and then other text."""
     try:
         return float(value), ""
     except ValueError:
         return math.inf, value
 
 
-def _shortened(values: Iterable[str]) -> dict[str, str]:
-    """Long numbers, as a search draws them, in as few digits as tell them apart, and paths in as few folders."""
-    values = distinct_without_folders(values)
+def _shorten_values(values: Iterable[str]) -> dict[str, str]:
+    """Map long numbers, such as a search draws, and paths to the fewest digits and folders that tell them apart."""
+    values = hide_shared_folders(values)
     for digits in range(3, 17):
         short = {
             key: f"{float(value):.{digits}g}" if LONG_FRACTION.fullmatch(value) else value
@@ -78,13 +78,13 @@ def _shortened(values: Iterable[str]) -> dict[str, str]:
     return values
 
 
-def _split(rename: str, known: Sequence[str]) -> tuple[str, str]:
-    """Either side may have an equals sign of its own, so OLD is the longest start that names something."""
+def _parse_rename(rename: str, known: Sequence[str]) -> tuple[str, str]:
+    """Split OLD=NEW. Either side may contain an equals sign, so OLD is the longest prefix that is a known name."""
     olds = [name for name in known if rename.startswith(f"{name}=") and rename != f"{name}="]
     if not olds:
         example = closest(rename.rpartition("=")[0] or rename, known) or known[0]
         raise UserError(
-            f"--rename {rename} must be OLD=NEW, with one of these rows' {first_few(dict.fromkeys(known), 12)} as OLD. "
+            f"--rename {rename} must be OLD=NEW, where OLD is one of {first_few(dict.fromkeys(known), 12)}. "
             f"Try --rename '{example}=NEW'."
         )
     old = max(olds, key=len)

@@ -1,4 +1,4 @@
-"""What a report is asked for."""
+"""The options of a comparison, and the default margin."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,10 +15,10 @@ ENOUGH_CLASSES, MOST_WIDENING = 100, 3
 
 @dataclass(frozen=True)
 class Options:
-    """Those of `batchlab compare`. What is None comes from the race that made the runs, or else has its default.
+    """The options of `batchlab compare`. None takes the value of the race that made the runs, or else the default.
 
     Args:
-        renames: Each as OLD=NEW.
+        renames: Strings of the form OLD=NEW.
     """
 
     metric: str | None = None
@@ -36,12 +36,13 @@ class Options:
 
 
 def default_margin(metric: str, data: Mapping[str, Any]) -> float:
-    """A difference that few would act on. EERs are small, and figures from the far end of the DET curve are noisy.
+    """Return a difference in the metric that is too small to matter.
 
-    A score over few classes is noisy too, so the margin grows as its standard error does, in steps of a half.
+    EERs are small, and figures from the far end of the DET curve are noisy. A score over few classes is noisy too, so
+    the margin grows with its standard error, in steps of a half.
 
     Args:
-        data: As `Splits.describe` gives it.
+        data: The description of the splits, from `Splits.describe`.
     """
     margin = 0.005 if metric == "eer" else 0.02 if metric.startswith(("min_dcf", "tar_at")) else 0.01
     classes = data.get("sizes", {}).get("validation", {}).get("classes") if data.get("split") == "classes" else None

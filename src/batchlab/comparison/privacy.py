@@ -1,4 +1,4 @@
-"""Keeping absolute paths and people's names out of a report, which gets passed around."""
+"""Removal of absolute paths, which often name people, from text that will be shared."""
 
 import re
 from collections.abc import Iterable
@@ -9,8 +9,8 @@ FOLDERS = re.compile(
 """The start of an absolute path, up to its last name."""
 
 
-def without_folders(text: str, kept: int = 0) -> str:
-    """Return the text with each absolute path cut down to `.../name`, and so many of the folders above that name."""
+def hide_folders(text: str, kept: int = 0) -> str:
+    """Cut each absolute path in the text down to `.../name`, keeping the last `kept` folders above that name."""
 
     def cut(found: re.Match[str]) -> str:
         folders = re.findall(r"[^/\\]+[/\\]", found[0])
@@ -19,10 +19,11 @@ def without_folders(text: str, kept: int = 0) -> str:
     return FOLDERS.sub(cut, text)
 
 
-def distinct_without_folders(values: Iterable[str]) -> dict[str, str]:
-    """Return each value with as few of its paths' folders as tell it from the others."""
+def hide_shared_folders(values: Iterable[str]) -> dict[str, str]:
+    """Map each value to a form with only as many folders as are needed to tell the values apart."""
     values, short = set(values), dict[str, str]()
     for kept in range(1 + max((len(re.findall(r"[/\\]", value)) for value in values), default=0)):
-        if len(set((short := {value: without_folders(value, kept) for value in values}).values())) == len(values):
+        short = {value: hide_folders(value, kept) for value in values}
+        if len(set(short.values())) == len(values):
             break
     return short

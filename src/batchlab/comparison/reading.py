@@ -1,81 +1,80 @@
-"""From run folders to comparisons."""
+"""Building comparisons from run folders."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from batchlab.comparison.grouping import GROUPS, Row, group_runs
+from batchlab.comparison.grouping import GROUPS, Candidate, group_runs
 from batchlab.comparison.naming import Names
 from batchlab.comparison.options import Options
-from batchlab.comparison.privacy import without_folders
+from batchlab.comparison.privacy import hide_folders
 from batchlab.comparison.ranking import Comparison
-from batchlab.comparison.runs import LeftOut, read_runs, without_replicate
+from batchlab.comparison.runs import LeftOut, read_runs, strip_replicate_keys
 from batchlab.errors import UserError, closest, first_few
 from batchlab.runs.race import RaceRecord, row_overrides
 
 
 def read_comparisons(folders: Sequence[Path], options: Options) -> tuple[list[Comparison], list[LeftOut]]:
+    """Return a comparison for each set of comparable runs in or below the folders, and the runs not counted."""
     runs, left_out = read_runs(folders)
     if not runs and not left_out:
         raise UserError(
             f"There is no run in {first_few(folders)}. Name a folder that has a metrics.json in or below it."
         )
     failed = [run for run in left_out if run.failed_by_itself]
-    sections, repeats = group_runs(runs, failed)
-    left_out += repeats
-    if not sections:
-        return [], left_out
+    sections, duplicates = group_runs(runs, failed)
+    left_out += duplicates
 
-    races = [_race_of(rows) for rows in sections]
-    sections = [[_as_entered(row, race) for row in rows] for rows, race in zip(sections, races, strict=True)]
-    names = Names([row for rows in sections for row in rows], options.renames)
+    races = list(map(_read_race, sections))
+    sections = [[_keep_own_keys(each, race) for each in section] for section, race in zip(sections, races, strict=True)]
+    names = Names([each for section in sections for each in section], options.renames if sections else ())
     comparisons = []
-    for rows, race in zip(sections, races, strict=True):
-        dropped = _never_finished(rows, failed) if len(sections) == 1 else {}
-        if race is not None:  # It stopped running such a row, whose other runs were the lucky ones.
-            for row in (row for row in rows if row.failures):
-                dropped[names.label(row)] = row.failures[0].shareable_reason
-                reason = f"Another run of {names.label(row)} failed."
-                left_out += [LeftOut(run.path, "dropped", reason, run.overrides) for run in row.runs.values()]
-            rows = [row for row in rows if not row.failures]
-        if rows:
-            comparisons.append(Comparison(rows, names, options, race, dropped))
+    for candidates, race in zip(sections, races, strict=True):
+        dropped = _find_never_finished(candidates, failed) if len(sections) == 1 else {}
+        if race is not None:  # A race stops a candidate at its first failure, so the surviving runs are biased.
+            for candidate in (each for each in candidates if each.failures):
+                dropped[names.label(candidate)] = candidate.failures[0].shareable_reason
+                reason = f"Another run of {names.label(candidate)} failed."
+                left_out += [LeftOut(run.path, "dropped", reason, run.overrides) for run in candidate.runs]
+            candidates = [each for each in candidates if not each.failures]
+        if candidates:
+            comparisons.append(Comparison(candidates, names, options, race, dropped))
     if comparisons:
-        _check_found(options, comparisons)
+        _check_options_apply(options, comparisons)
     return comparisons, left_out
 
 
-def _race_of(rows: Sequence[Row]) -> RaceRecord | None:
-    folders = dict.fromkeys(run.path.parent for row in rows for run in row.runs.values())
+def _read_race(candidates: Sequence[Candidate]) -> RaceRecord | None:
+    folders = dict.fromkeys(run.path.parent for candidate in candidates for run in candidate.runs)
     return next(filter(None, map(RaceRecord.read, folders)), None)
 
 
-def _as_entered(row: Row, race: RaceRecord | None) -> Row:
-    """What a `--row` sets goes into its own label alone."""
+def _keep_own_keys(candidate: Candidate, race: RaceRecord | None) -> Candidate:
+    """Remove from a candidate's values, and so from its label, the keys that only another `--row` sets."""
     if race is None:
-        return row
+        return candidate
 
     def keys(overrides: Iterable[str]) -> set[str]:
         return {word.lstrip("+~").partition("=")[0] for word in overrides}
 
-    of_others = keys(word for own in race.rows for word in row_overrides(own)) - keys(row.first.overrides)
-    return replace(row, values={key: value for key, value in row.values.items() if key not in of_others})
+    of_others = keys(word for own in race.rows for word in row_overrides(own)) - keys(candidate.runs[0].overrides)
+    return replace(candidate, values={key: value for key, value in candidate.values.items() if key not in of_others})
 
 
-def _never_finished(rows: Sequence[Row], failed: Sequence[LeftOut]) -> dict[str, str]:
-    """The reason for each such row. It has no settings on record, so it is called by what was typed for it."""
-    lost = [run for run in failed if not any(run in row.failures for row in rows)]
-    typed = [*(without_replicate(run.overrides) for run in lost), *(row.first.overrides for row in rows)]
+def _find_never_finished(candidates: Sequence[Candidate], failed: Sequence[LeftOut]) -> dict[str, str]:
+    """Return the reason for each candidate whose runs all failed. Having no settings, it is labelled by overrides."""
+    lost = [run for run in failed if not any(run in each.failures for each in candidates)]
+    typed = [*(strip_replicate_keys(run.overrides) for run in lost), *(each.runs[0].overrides for each in candidates)]
     reasons: dict[str, str] = {}
     for run, words in zip(lost, typed, strict=False):
         own = [word.lstrip("+") for word in words if not all(word in others for others in typed)]
         groups = [word for word in own if word.partition("=")[0] in GROUPS]
         label = " ".join(word.partition("=")[2] if groups == [word] else word for word in own)
-        reasons.setdefault(without_folders(label) or run.path.name, run.shareable_reason)
+        reasons.setdefault(hide_folders(label) or run.path.name, run.shareable_reason)
     return reasons
 
 
-def _check_found(options: Options, comparisons: Sequence[Comparison]) -> None:
+def _check_options_apply(options: Options, comparisons: Sequence[Comparison]) -> None:
     first = comparisons[0]
     for flag, asked, found, known in (
         ("--metric", options.metric, any(each.metric == options.metric for each in comparisons), first.metrics),

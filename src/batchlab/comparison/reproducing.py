@@ -1,4 +1,4 @@
-"""The commands that make a comparison's runs."""
+"""The commands that reproduce a comparison's runs."""
 
 import json
 import math
@@ -13,12 +13,12 @@ from batchlab.runs.race import RaceRecord
 def race_command(race: RaceRecord, run: Run) -> str:
     flags = ["--margin", f"{race.margin:g}", "--confidence", f"{race.confidence:g}", "--max-runs", str(race.max_runs)]
     flags += ["--best-over", race.best_over] if race.best_over else []
-    flags += [word for row in race.rows for word in ("--row", row)]
+    flags += [word for typed in race.rows for word in ("--row", typed)]
     return shlex.join(["batchlab", "race", *_config_flags(run), *race.overrides, *run.former_overrides, *flags])
 
 
 def sweep_commands(runs: Iterable[Run]) -> list[str]:
-    """One sweep if the runs are every combination of their overrides, and otherwise one for each setting."""
+    """Return one command if the runs are a full grid of their overrides, and otherwise one for each setting."""
     jobs = defaultdict(list)
     for run in runs:
         typed = dict(word.partition("=")[::2] for word in (*run.overrides, *run.former_overrides))
@@ -43,7 +43,7 @@ def sweep_commands(runs: Iterable[Run]) -> list[str]:
 
 
 def _config_flags(run: Run) -> tuple[str, ...]:
-    folders = [path.removeprefix("file://") for path in run.metrics.get("config_dirs", [])]
+    folders = [path.removeprefix("file://") for path in run.metrics.config_dirs]
     return tuple(word for folder in folders for word in ("--config-dir", folder))
 
 

@@ -1,4 +1,4 @@
-"""What a comparison shows: in plain words, and as verdict.json holds it."""
+"""The verdict of a comparison, as sentences and as the entry of verdict.json."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -6,142 +6,114 @@ from typing import Any
 
 import numpy as np
 
-from batchlab.comparison.decision import Decision, rounded_up
-from batchlab.comparison.findings import left_out_items, run_warnings
+from batchlab.comparison.caveats import collect_warnings, count_left_out_items
+from batchlab.comparison.decision import Decision, format_bound
 from batchlab.comparison.naming import join_names
 from batchlab.comparison.ranking import Comparison
-from batchlab.comparison.starting_point import worse_than_the_start
-from batchlab.comparison.tuning import edge_warnings
-from batchlab.selection.best import Bounds
 
 VERDICT_FORMAT = 1
 
 
-def verdict(comparison: Comparison) -> str:
+def state_verdict(comparison: Comparison) -> str:
+    """Say which candidate to use and how much could be lost by it, or why there is no verdict."""
     labels, decision = comparison.labels, comparison.decision
     if decision is None:
-        return "No verdict: these runs have no validation scores, and test scores must not pick a winner."
+        return "No verdict: these runs have no validation scores, and test scores are never used to pick a winner."
     if len(labels) == 1 and comparison.dropped:
-        return " ".join([f"Use {labels[0]}: it is the only row that did not fail.", *_failures(comparison)])
+        return " ".join([f"Use {labels[0]}: it is the only candidate that did not fail.", *_state_failures(comparison)])
     if len(labels) == 1:
         return f"No verdict: every run is {labels[0]}, so there is nothing to compare it with."
     if np.isinf(np.delete(decision.bounds.upper[:, decision.pick], decision.pick)).all():
         return (
-            f"No verdict: {labels[decision.pick]} has {_its_score(comparison, decision)}, but one "
-            f"{comparison.replicates.noun} can't tell a difference from noise. {_way_on(decision)}"
+            f"No verdict: {labels[decision.pick]} has {_state_score(comparison, decision.pick)}, but one "
+            f"{comparison.replicates.noun} is too few to tell a difference from noise. {_suggest_race(comparison)}"
         )
-    sentences = [*_advice(comparison, decision), *_failures(comparison), *_against_baseline(comparison)]
-    return " ".join([*sentences, _scope(comparison)])
+    sentences = [*_state_decision(comparison, decision), *_state_failures(comparison), *_state_baseline(comparison)]
+    return " ".join([*sentences, _state_scope(comparison)])
 
 
-def disagreement_on_test(comparison: Comparison) -> Iterator[str]:
-    """Where the test data shows another row ahead of the pick by more than the margin."""
-    if (decision := comparison.decision) is None:
-        return
-    bounds = Bounds(comparison.sign * comparison.scores["test"], comparison.goal.confidence)
-    if bounds.upper[decision.pick, rival := bounds.upper[decision.pick].argmin()] < -comparison.goal.margin:
-        lead = abs(comparison.differences["test"].means.mean[rival, decision.pick])
-        yield (
-            f"The ranking does not carry over to the test data, where {comparison.labels[rival]} leads "
-            f"{comparison.labels[decision.pick]} by {lead:.4f}. Test scores decide nothing, and to choose by them "
-            "would make them optimistic. If the test data is more like your real use, validate on data of that kind."
-        )
-
-
-def warnings_of(comparison: Comparison) -> list[str]:
-    """Return those of its runs, and its own."""
-    own = *edge_warnings(comparison), *disagreement_on_test(comparison), *worse_than_the_start(comparison)
-    return [*run_warnings(comparison), *own]
-
-
-def stored_verdict(comparison: Comparison) -> dict[str, Any]:
-    """A shortfall that has no bound is null, as JSON has no infinity."""
-    labels, decision, goal = comparison.labels, comparison.decision, comparison.goal
-    stored: dict[str, Any] = {
+def serialize_verdict(comparison: Comparison) -> dict[str, Any]:
+    """Return the comparison's entry in verdict.json. An unbounded shortfall is null, as JSON has no infinity."""
+    labels, decision = comparison.labels, comparison.decision
+    found = decision.selection if decision else None
+    return {
         "metric": comparison.metric,
-        "pick": None,
-        "candidates": labels,
-        "shortfall": None,
-        "decided": False,
-    }
-    if decision is not None:
-        found = decision.selection
-        stored["pick"], stored["candidates"] = labels[found.pick], [labels[row] for row in found.candidates]
-        stored["shortfall"] = found.shortfall if math.isfinite(found.shortfall) else None
-        stored["decided"] = found.decided and (len(labels) > 1 or bool(comparison.dropped))
-    return stored | {
+        "pick": labels[found.pick] if found else None,
+        "candidates": [labels[index] for index in found.candidates] if found else labels,
+        "shortfall": found.shortfall if found and math.isfinite(found.shortfall) else None,
+        "decided": found is not None and found.decided and (len(labels) > 1 or bool(comparison.dropped)),
         "runs": len(comparison.runs),
-        "margin": goal.margin,
-        "confidence": goal.confidence,
+        "margin": comparison.margin,
+        "confidence": comparison.confidence,
         "best_over": comparison.best_over,
-        "ruled_out": [labels[row] for row in decision.ruled_out] if decision else [],
+        "ruled_out": [labels[index] for index in decision.ruled_out] if decision else [],
         "dropped": comparison.dropped,
         "splits_vary": comparison.replicates.splits_vary,
-        "text": verdict(comparison),
-        "warnings": warnings_of(comparison),
-        "left_out": left_out_items(comparison),
+        "text": state_verdict(comparison),
+        "warnings": collect_warnings(comparison),
+        "left_out": count_left_out_items(comparison),
     }
 
 
-def _advice(comparison: Comparison, decision: Decision) -> Iterator[str]:
-    def names(rows: Iterable[int]) -> str:
-        return join_names(comparison.methods[row] for row in rows)
+def _state_decision(comparison: Comparison, decision: Decision) -> Iterator[str]:
+    def names(indices: Iterable[int]) -> str:
+        return join_names(comparison.methods[index] for index in indices)
 
-    found, goal, label = decision.selection, decision.goal, comparison.labels[decision.pick]
-    yield f"Use {label}{'' if found.decided else ' for now'}: it has {_its_score(comparison, decision)}."
-    sure, margin = f"At {100 * goal.confidence:g}% confidence", f"the margin of {goal.margin:g}"
-    rival = "no row" if comparison.best_over is None else f"with each at its best {comparison.best_over}, no other"
+    found, label, key = decision.selection, comparison.labels[decision.pick], comparison.best_over
+    yield f"Use {label}{'' if found.decided else ' for now'}: it has {_state_score(comparison, decision.pick)}."
+    sure, margin = f"At {100 * comparison.confidence:g}% confidence", f"the margin of {comparison.margin:g}"
+    rival = "no candidate" if key is None else f"with each at its best {key}, no other"
     if found.shortfall == 0:
         yield f"{sure}, {rival} is better at all, let alone by {margin}."
     elif math.isinf(found.shortfall):
-        unbounded = [row for row in decision.open if np.isinf(decision.bounds.upper[row, decision.pick])]
-        yield f"It shares too few runs with {names(unbounded or decision.open)} to say what could be lost by it."
+        unbounded = [index for index in decision.open if np.isinf(decision.bounds.upper[index, decision.pick])]
+        yield f"It shares too few runs with {names(unbounded or decision.open)} to put a bound on the difference."
     else:
         within = "within" if found.decided else "more than"
-        yield f"{sure}, {rival} is better by more than {rounded_up(found.shortfall)}, which is {within} {margin}."
+        yield f"{sure}, {rival} is better by more than {format_bound(found.shortfall)}, which is {within} {margin}."
     if len(decision.as_good) > 1:
-        loss = rounded_up(decision.bounds.shortfalls[decision.as_good].max())
+        loss = format_bound(decision.bounds.shortfalls[decision.as_good].max())
         either = "either" if len(decision.as_good) == 2 else "any"
         yield f"{names(decision.as_good)} are each within {loss} of the best: take {either}."
-    if others := [row for row in found.candidates[1:] if row not in (*decision.as_good, *decision.open)]:
-        yield f"Not ruled out, but with no more than the margin to gain: {names(others)}."
+    if others := [index for index in found.candidates[1:] if index not in (*decision.as_good, *decision.open)]:
+        yield f"Not ruled out, but any gain over the pick is within the margin: {names(others)}."
     if decision.ruled_out:
         yield f"Ruled out: {names(decision.ruled_out)}."
     if decision.open:
-        yield f"Still open: {names(decision.open)}. {_way_on(decision)}"
+        yield f"Still open: {names(decision.open)}. {_suggest_race(comparison)}"
 
 
-def _way_on(decision: Decision) -> str:
-    more = "The same race with a higher --max-runs" if decision.goal.sequential else "batchlab race"
+def _suggest_race(comparison: Comparison) -> str:
+    more = "The same race with a higher --max-runs" if comparison.race else "batchlab race"
     return f"{more} adds runs until that is settled."
 
 
-def _its_score(comparison: Comparison, decision: Decision) -> str:
-    best = "the best" if decision.pick == 0 else "the candidates' best"
-    return f"{best} validation {comparison.metric} ({comparison.adjusted[decision.pick]:.4f})"
+def _state_score(comparison: Comparison, pick: int) -> str:
+    among = "" if pick == 0 else " of the candidates that are not ruled out"
+    return f"the best validation {comparison.metric} ({comparison.adjusted[pick]:.4f}){among}"
 
 
-def _failures(comparison: Comparison) -> Iterator[str]:
+def _state_failures(comparison: Comparison) -> Iterator[str]:
     if comparison.dropped:
-        yield f"Dropped, as a run failed: {join_names(comparison.dropped)}."
-    if failing := [label for label, row in zip(comparison.labels, comparison.rows, strict=True) if row.failures]:
-        yield f"Some runs of {join_names(failing)} failed, and only the others are counted, which may favour them."
+        yield f"Dropped because a run failed: {join_names(comparison.dropped)}."
+    if failing := [comparison.names.label(candidate) for candidate in comparison.candidates if candidate.failures]:
+        yield f"Some runs of {join_names(failing)} failed. Only finished runs are counted, which may inflate the score."
 
 
-def _against_baseline(comparison: Comparison) -> Iterator[str]:
-    if (baseline := comparison.baseline) is not None and not comparison.goal.sequential:
+def _state_baseline(comparison: Comparison) -> Iterator[str]:
+    if (baseline := comparison.baseline) is not None and comparison.race is None:
         differences = comparison.differences["validation"]
-        wins = differences.significant[:, baseline] & (comparison.sign * differences.means.mean[:, baseline] > 0)
-        better = join_names(comparison.labels[row] for row in np.flatnonzero(wins))
+        wins = differences.significant[:, baseline] & (comparison.sign * differences.mean[:, baseline] > 0)
+        better = join_names(comparison.labels[index] for index in np.flatnonzero(wins))
         yield f"Shown to beat the baseline, {comparison.labels[baseline]}, by Holm's test: {better or 'none'}."
 
 
-def _scope(comparison: Comparison) -> str:
+def _state_scope(comparison: Comparison) -> str:
     if comparison.replicates.splits_vary:
         return f"This holds for these data, over {len(comparison.replicates.names)} validation splits."
-    if all(run.metrics.get("data", {}).get("shared_fingerprint", "unknown") is None for run in comparison.runs):
+    if all(run.metrics.data.has_fixed_validation for run in comparison.runs):
         return "This is conditional on the one validation set that was given, which is fixed: only the seed varied."
     return (
-        "This is conditional on one validation split, whose luck can reverse a ranking: only the seed varied. "
-        "batchlab race varies both."
+        "This is conditional on one validation split: only the seed varied, and another split could reverse the "
+        "ranking. batchlab race varies both."
     )

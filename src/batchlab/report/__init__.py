@@ -1,3 +1,3 @@
-"""Tables and pictures. Nothing here imports torch."""
+"""Tables, pictures and pages for comparisons, runs, audits and samplers. Nothing here imports torch."""
 
 __all__: list[str] = []

@@ -8,12 +8,12 @@ from batchlab.report.document import Block, Exhibit, Preview, Text, as_page
 from batchlab.system.files import as_text, write_atomically, write_table
 
 FEWEST_ROWS, SHOWN_ROWS = 100, 30
-"""A table goes on to so many rows where fewer are likely faults. The page shows so many."""
+"""The number of rows in a table even if fewer are likely faults, and the number that the page shows."""
 SECTIONS = {
     "wrong_labels": (
         "Wrong labels",
-        "An item is likely to have one if it is nearer to the mean of another class than to the rest of its own. "
-        "A model learns some wrong labels that it is trained on, so read on past the likely ones.",
+        "A label is likely wrong if the item is nearer to the mean of another class than to the rest of its own. "
+        "A model memorises some wrong labels in training, so check the less likely rows too.",
     ),
     "duplicates": ("Near duplicates", "Items that are far more alike than those of one class usually are."),
     "same_identity": (
@@ -29,7 +29,7 @@ SECTIONS = {
 
 
 class Finding(NamedTuple):
-    """A row of a table, and for the page, a caption and some groups of items with their titles."""
+    """A suspected fault: its cells in the table, and its caption and titled groups of item indices on the page."""
 
     cells: Sequence[str | float]
     caption: str
@@ -37,7 +37,7 @@ class Finding(NamedTuple):
 
 
 class Findings(NamedTuple):
-    """The first so many `rows` are `likely` faults."""
+    """A ranked table of one kind of fault. Its first `likely` rows are likely faults."""
 
     columns: Sequence[str]
     rows: Sequence[Finding]
@@ -54,26 +54,30 @@ def write_audit(
     counts: Mapping[str, int],
     previews: Callable[[list[int]], Sequence[Preview]],
 ) -> None:
+    """Write the tables and the page. `previews` returns a preview of each item, or none if the data has none."""
     for name, found in findings.items():
-        rows = ([*map(_cell, row.cells), str(place < found.likely).lower()] for place, row in enumerate(found.rows))
+        rows = ([*map(_cell, row.cells), str(rank < found.likely).lower()] for rank, row in enumerate(found.rows))
         write_table(out / f"{name}.csv", [*found.columns, "likely"], rows)
 
     shown = [row for found in findings.values() for row in found.rows[:SHOWN_ROWS]]
     items = sorted({item for row in shown for _, group in row.groups for item in group})
     media = dict(zip(items, previews(items), strict=False))
     blocks: list[Block] = [Text(f"An audit of {counts['items']:,} items in {counts['classes']:,} classes", "title")]
-    blocks.append(Text("These are the model's suspicions, with its cosines. Look before you change anything.", "note"))
+    blocks.append(Text("These are suspected from the model's cosines. Check them before changing the data.", "note"))
     for name, found in findings.items():
         heading, note = SECTIONS[name]
         if name == "leaks" and counts["splits"] == 1:
-            blocks += [Text(heading, "heading"), Text("This data is not split, so none were looked for.", "note")]
+            blocks += [
+                Text(heading, "heading"),
+                Text("This data is not split, so it was not checked for leaks.", "note"),
+            ]
             continue
         blocks += [Text(f"{heading}: {found.likely:,} likely", "heading"), Text(f"{note} See {name}.csv.", "note")]
-        for place, row in enumerate(found.rows[:SHOWN_ROWS]):
+        for rank, row in enumerate(found.rows[:SHOWN_ROWS]):
             groups = [(title, [media[item] for item in group]) for title, group in row.groups] if media else []
-            blocks += [Text("The rest are less likely.", "note")] * (0 < place == found.likely)
-            blocks.append(Exhibit(f"{place + 1}. {row.caption}", groups))
-    write_atomically(out / "audit.html", as_page(blocks), private=True)  # It has faces or voices in it.
+            blocks += [Text("The rest are less likely.", "note")] * (0 < rank == found.likely)
+            blocks.append(Exhibit(f"{rank + 1}. {row.caption}", groups))
+    write_atomically(out / "audit.html", as_page(blocks), private=True)  # The page holds faces or voices.
 
 
 def _cell(value: str | float) -> str:

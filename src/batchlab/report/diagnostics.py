@@ -1,4 +1,4 @@
-"""How a sampler's diagnostics are shown."""
+"""The columns and cells of a table of sampler diagnostics."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -15,16 +15,16 @@ DIAGNOSTICS = {
     "pairs": ("class_pairs_met", "pairs of classes that meet in a batch (~ marks an estimate)"),
     "dropped": ("classes_dropped", "classes that are never used"),
 }
-"""For each column's title, its key among the figures and its meaning."""
+"""The key and the meaning of each column, by its title."""
 
 
 def diagnostic_columns(shown: Iterable[Mapping[str, Any]]) -> dict[str, tuple[str, str]]:
-    """Those of `DIAGNOSTICS` for a table of these figures. Data without recordings has no column for them."""
+    """Return the entries of `DIAGNOSTICS` that apply: "across" needs data with recordings."""
     recorded = any("across_recordings" in figures for figures in shown)
     return {title: column for title, column in DIAGNOSTICS.items() if recorded or title != "across"}
 
 
-def diagnostic_cell(figures: Mapping[str, Any], key: str) -> str:
+def format_diagnostic(figures: Mapping[str, Any], key: str) -> str:
     value = figures.get(key)
     if not isinstance(value, int | float):
         return "-"

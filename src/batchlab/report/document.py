@@ -1,9 +1,9 @@
-"""A report as blocks of plain text, and its forms. Each form escapes all text, so users' words stay words."""
+"""A document as blocks of plain text, rendered as HTML, as Markdown or on a terminal with all text escaped."""
 
 import base64
 import html
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -38,9 +38,9 @@ CSS = """
   .batchlab table { font-size: 7.5pt } .batchlab :is(th, td) { padding: .15rem .3rem }
 }
 """
-"""It applies only within the report, which may be part of a notebook."""
+"""The style sheet. Its rules apply only within the report, which may be part of a notebook."""
 Render = Callable[[str], bytes]
-"""Gives a picture in a format such as "png"."""
+"""A function that returns a picture as the bytes of a file, in a format such as "png"."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Text:
 
 @dataclass(frozen=True)
 class Table:
-    """The first `word_columns` hold words, and the rest figures."""
+    """A table whose first `word_columns` columns hold words, and the rest figures."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -60,7 +60,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Picture:
-    """`stem` is the path of its files, without their suffix."""
+    """A picture that is rendered on demand. `stem` is the path of its files, without their suffix."""
 
     stem: str
     description: str
@@ -72,7 +72,7 @@ class Picture:
 
 
 class Preview(NamedTuple):
-    """A picture or a clip, as a file of some MIME type."""
+    """A picture or a clip of one item, as the bytes of a file."""
 
     mime: str
     content: bytes
@@ -80,7 +80,7 @@ class Preview(NamedTuple):
 
 @dataclass(frozen=True)
 class Exhibit:
-    """Groups of items side by side, each with a title. Only a page shows more than the caption."""
+    """Groups of items side by side, each with a title. Markdown shows only the caption."""
 
     caption: str
     groups: Sequence[tuple[str, Sequence[Preview]]]
@@ -90,7 +90,7 @@ Block = Text | Table | Picture | Exhibit
 
 
 def printable(text: str) -> str:
-    """Without control characters, which a terminal would obey, or stray surrogates, which UTF-8 can't hold."""
+    """Escape control characters, which a terminal would obey, and stray surrogates, which UTF-8 can't hold."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -111,14 +111,14 @@ def as_markdown(blocks: Sequence[Block]) -> str:
 
 
 def plain_console() -> Console:
-    """Prints text as it is, with no markup read in it, and does not wrap it in a pipe."""
+    """Return a console that reads no markup in text, and does not wrap lines when its output is a pipe."""
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 1000
     return console
 
 
-def print_blocks(blocks: Sequence[Block]) -> None:
+def print_blocks(blocks: Iterable[Block]) -> None:
     console = plain_console()
     for block in blocks:
         console.print()
@@ -138,13 +138,12 @@ def print_blocks(blocks: Sequence[Block]) -> None:
 def _html(block: Block) -> str:
     if isinstance(block, Exhibit):
         figures = (
-            f'<figure>{"".join(map(_media, media))}<figcaption class="note">{html.escape(title)}</figcaption></figure>'
-            for title, media in block.groups
+            f'<figure>{"".join(map(_embed, group))}<figcaption class="note">{html.escape(title)}</figcaption></figure>'
+            for title, group in block.groups
         )
         return f'<div class="exhibit"><p>{html.escape(block.caption)}</p>{"".join(figures)}</div>'
     if isinstance(block, Picture):
-        data = base64.b64encode(block.png).decode()
-        return f'<img alt="{html.escape(block.description)}" src="data:image/png;base64,{data}">'
+        return _embed(Preview("image/png", block.png), block.description)
     if isinstance(block, Text):
         tag = {"title": "h1", "heading": "h2", "code": "pre"}.get(block.kind, "p")
         return f'<{tag} class="{block.kind}">{html.escape(block.text)}</{tag}>'
@@ -157,28 +156,30 @@ def _html(block: Block) -> str:
     return '<div class="table"><table>\n' + "".join(f"<tr>{cells}</tr>\n" for cells in rows) + "</table></div>"
 
 
-def _media(media: Preview) -> str:
-    source = f'src="data:{media.mime};base64,{base64.b64encode(media.content).decode()}"'
-    return f"<audio controls {source}></audio>" if media.mime.startswith("audio") else f'<img alt="" {source}>'
+def _embed(preview: Preview, alt: str = "") -> str:
+    src = f'src="data:{preview.mime};base64,{base64.b64encode(preview.content).decode()}"'
+    if preview.mime.startswith("audio"):
+        return f"<audio controls {src}></audio>"
+    return f'<img alt="{html.escape(alt)}" {src}>'
 
 
 def _markdown(block: Block) -> str:
     if isinstance(block, Exhibit):
-        return _escaped(block.caption)
+        return _escape_markdown(block.caption)
     if isinstance(block, Picture):
-        return f"![{_escaped(block.description)}]({block.stem}.png)"
+        return f"![{_escape_markdown(block.description)}]({block.stem}.png)"
     if isinstance(block, Table):
         rule = ["---" if column < block.word_columns else "--:" for column in range(len(block.header))]
-        rows = [map(_escaped, block.header), rule, *(map(_escaped, row) for row in block.rows)]
+        rows = [map(_escape_markdown, block.header), rule, *(map(_escape_markdown, row) for row in block.rows)]
         return "\n".join(f"| {' | '.join(row)} |" for row in rows)
     if block.kind == "code":
         fence = "`" * (1 + max(map(len, ["``", *re.findall("`+", block.text)])))
         return f"{fence}\n{block.text}\n{fence}"
     form = {"title": "# {}", "heading": "## {}", "verdict": "**{}**", "warning": "> {}"}.get(block.kind, "{}")
-    return form.format(_escaped(block.text))
+    return form.format(_escape_markdown(block.text))
 
 
-def _escaped(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     # An underscore between two letters is never emphasis, and names are full of them.
     marked = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
     return html.escape(marked, quote=False)

@@ -1,4 +1,4 @@
-"""What all pictures share."""
+"""The style, the colours and the labels that all pictures share."""
 
 import io
 import textwrap
@@ -30,45 +30,45 @@ COLOURS = [
     for colour in matplotlib.colormaps[name](range(matplotlib.colormaps[name].N)).tolist()
     if len(set(colour[:3])) > 1
 ]
-"""36, and no grey."""
+"""A palette of 36 colours, without greys."""
 MARKERS, DASHES = "osD^vPX<>*", ("-", "--", "-.", ":")
 
 
 @contextmanager
-def drawing(
+def new_figure(
     width: float, height: float, layout: Literal["constrained"] | None = "constrained"
 ) -> Iterator[tuple[Figure, Render]]:
-    """A figure of so many inches, and a function that gives it as a file of some format, now or later."""
+    """Yield a styled figure, sized in inches, and a function that renders it, also after the block has ended."""
 
     def render(kind: str) -> bytes:
         file = io.BytesIO()
-        with _styled():
+        with _use_style():
             figure.savefig(file, format=kind, dpi=DPI)
         return file.getvalue()
 
-    with _styled():
+    with _use_style():
         figure = Figure(figsize=(width, height), layout=layout)
         yield figure, render
 
 
-def line_style(place: int) -> dict[str, Any]:
-    """Rows can be told apart without colour too."""
-    marker, dashes = MARKERS[place % len(MARKERS)], DASHES[place % len(DASHES)]
-    return {"color": COLOURS[place], "marker": marker, "markersize": 4, "linestyle": dashes}
+def line_style(index: int) -> dict[str, Any]:
+    """Return the colour, marker and dashes of a line, so that lines can also be told apart in greyscale."""
+    marker, dashes = MARKERS[index % len(MARKERS)], DASHES[index % len(DASHES)]
+    return {"color": COLOURS[index], "marker": marker, "markersize": 4, "linestyle": dashes}
 
 
-def wrapped(label: str, width: int = 48) -> str:
-    """Whole, on as many lines as it takes, unless it is longer than any setting should be."""
-    return textwrap.fill(shortened(label, 6 * width), width)
+def wrap_label(label: str, width: int = 48) -> str:
+    """Wrap a label onto several lines, and cut out its middle if it would take more than about six."""
+    return textwrap.fill(shorten_label(label, 6 * width), width)
 
 
-def shortened(label: str, longest: int = 48) -> str:
+def shorten_label(label: str, longest: int = 48) -> str:
     label = printable(label)
     return label if len(label) <= longest else f"{label[: longest // 2]}…{label[-(longest // 2) :]}"
 
 
 @contextmanager
-def _styled() -> Iterator[None]:
+def _use_style() -> Iterator[None]:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables have the label in any script.
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables show the label in any script.
         yield

@@ -15,14 +15,14 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from batchlab.report.diagnostics import diagnostic_cell, diagnostic_columns
+from batchlab.report.diagnostics import diagnostic_columns, format_diagnostic
 from batchlab.report.document import plain_console
 from batchlab.system.files import atomic_path
 
 
 @dataclass(frozen=True)
 class Inspection:
-    """One sampler's figures, the classes in its first batches, and its draws of each class."""
+    """A sampler's figures, the classes in its first batches, and its draws of each class."""
 
     figures: Mapping[str, Any]
     batches: list[np.ndarray]
@@ -30,16 +30,16 @@ class Inspection:
 
 
 def print_table(samplers: Mapping[str, Inspection | None], notes: Mapping[str, list[str]]) -> None:
-    """A sampler that can't serve is None, and has its reason among its notes."""
+    """Print each sampler's diagnostics and notes. None stands for a sampler that does not suit the data."""
     console = plain_console()
     padding = (0, 0, 0, int(console.width > 90))
     table = Table("sampler", box=box.SIMPLE_HEAD, show_edge=False, padding=padding, pad_edge=False)
-    columns = diagnostic_columns(inspected.figures for inspected in samplers.values() if inspected)
+    columns = diagnostic_columns(inspection.figures for inspection in samplers.values() if inspection)
     for title in columns:
         table.add_column(title, justify="right", overflow="fold")
-    for name, inspected in samplers.items():
-        cells = [diagnostic_cell(inspected.figures, key) if inspected else "-" for key, _ in columns.values()]
-        table.add_row(Text(name), *cells, style=None if inspected else "dim")
+    for name, inspection in samplers.items():
+        cells = [format_diagnostic(inspection.figures if inspection else {}, key) for key, _ in columns.values()]
+        table.add_row(Text(name), *cells, style=None if inspection else "dim")
     console.print("", table, "")
     for title, (_, meaning) in columns.items():
         console.print(f"{title:>9}  {meaning}", style="dim")
@@ -52,24 +52,24 @@ def print_table(samplers: Mapping[str, Inspection | None], notes: Mapping[str, l
 def draw_batches(
     samplers: Mapping[str, Inspection], class_sizes: np.ndarray, superclasses: np.ndarray | None, path: Path
 ) -> None:
-    """A row for each sampler: its first batches, and its draws of each class.
+    """Write a PNG file that shows each sampler's first batches and its draws of each class.
 
     Args:
-        superclasses: A number for each class.
+        superclasses: The superclass number of each class.
     """
     figure = Figure(figsize=(11, 0.7 + 1.25 * len(samplers)), dpi=110, layout="constrained")
     axes = figure.subplots(len(samplers), 2, width_ratios=[3, 1], sharex="col", squeeze=False)
     colours, by_size = _class_colours(len(class_sizes), superclasses), np.argsort(-class_sizes, kind="stable")
-    widest = max(len(batch) for inspected in samplers.values() for batch in inspected.batches)
-    most = max(inspected.class_draws.max() for inspected in samplers.values())
-    for (left, right), (name, inspected) in zip(axes, samplers.items(), strict=True):
-        cells = np.ones((len(inspected.batches), widest, 3))
-        for row, batch in zip(cells, inspected.batches, strict=True):
+    widest = max(len(batch) for inspection in samplers.values() for batch in inspection.batches)
+    most = max(inspection.class_draws.max() for inspection in samplers.values())
+    for (left, right), (name, inspection) in zip(axes, samplers.items(), strict=True):
+        cells = np.ones((len(inspection.batches), widest, 3))
+        for row, batch in zip(cells, inspection.batches, strict=True):
             row[: len(batch)] = colours[batch]
         left.imshow(cells, aspect="auto", interpolation="nearest")
         left.set_yticks([])
         left.set_ylabel(name, rotation=0, ha="right", va="center", fontsize=11, parse_math=False)
-        _draw_class_draws(right, inspected.class_draws[by_size], most)
+        _draw_class_draws(right, inspection.class_draws[by_size], most)
     hue = "" if superclasses is None else ", a hue is a superclass"
     axes[0, 0].set_title(f"The first batches, one a row. A colour is a class{hue}.", fontsize=10)
     axes[0, 1].set_title("Draws of each class", fontsize=10)
@@ -89,7 +89,7 @@ def _class_colours(classes: int, superclasses: np.ndarray | None) -> np.ndarray:
 
 
 def _draw_class_draws(axes: Axes, draws: np.ndarray, most: float) -> None:
-    # More classes than pixels are averaged in runs.
+    # With more classes than pixels, neighbouring classes are averaged.
     edges = np.unique(np.linspace(0, len(draws), 301).astype(int))
     axes.stairs(np.add.reduceat(draws, edges[:-1]) / np.diff(edges), edges, fill=True, color="#4c72b0")
     axes.set(xlim=(0, len(draws)), ylim=(0, 1.05 * most))

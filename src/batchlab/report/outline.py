@@ -1,106 +1,108 @@
-"""What a report says, and in which order."""
+"""The contents of a report, in order, for the terminal, for a page and for a paper."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from batchlab.comparison.fairness import fairness
-from batchlab.comparison.findings import left_out_items
-from batchlab.comparison.grouping import in_several_versions
+from batchlab.comparison.caveats import collect_warnings, count_left_out_items
+from batchlab.comparison.fairness import describe_conditions
+from batchlab.comparison.grouping import find_changed_sources
 from batchlab.comparison.naming import join_names
-from batchlab.comparison.privacy import without_folders
+from batchlab.comparison.privacy import hide_folders
 from batchlab.comparison.ranking import Comparison
 from batchlab.comparison.reproducing import race_command, sweep_commands
 from batchlab.comparison.runs import LeftOut
-from batchlab.comparison.starting_point import starting_points
-from batchlab.comparison.verdict import verdict, warnings_of
+from batchlab.comparison.verdict import state_verdict
 from batchlab.findings import left_out_in_words
 from batchlab.report import candidate_plots, plots, tables
 from batchlab.report.diagnostics import diagnostic_columns
 from batchlab.report.document import Block, Picture, Render, Table, Text
 
 PICTURE_FOLDER = "figures"
+STARTS = {"initial_validation": "before the first step", "raw_validation": "for the vectors as they are"}
 
 
-def brief(comparisons: Sequence[Comparison], left_out: Sequence[LeftOut]) -> list[Block]:
-    """For the terminal, where the last lines are read first."""
-    blocks = [*_left_out(left_out, as_table=False), *_apart(comparisons)]
+def terminal_blocks(comparisons: Sequence[Comparison], left_out: Sequence[LeftOut]) -> Iterator[Block]:
+    """Yield the short report. The verdict comes last, since a terminal's last lines are read first."""
+    for run in left_out:
+        yield Text(f"Not counted ({run.status}): {run.path}\n  {run.reason}", "warning")
+    yield from _preamble(comparisons)
     for comparison in comparisons:
-        blocks += [Text(_title(comparison, comparisons), "title"), *_scores(comparison), Text(fairness(comparison))]
-        blocks += [*_warnings(comparison), Text(verdict(comparison), "verdict")]
-    return blocks
+        yield Text(_title(comparison, comparisons), "title")
+        yield from _scores(comparison)
+        yield Text(describe_conditions(comparison))
+        yield from (Text(text, "warning") for text in collect_warnings(comparison))
+        yield Text(state_verdict(comparison), "verdict")
 
 
-def full(comparisons: Sequence[Comparison], left_out: Sequence[LeftOut]) -> list[Block]:
-    blocks = _apart(comparisons)
+def page_blocks(comparisons: Sequence[Comparison], left_out: Sequence[LeftOut]) -> list[Block]:
+    """Return the full report, with the verdict first and without absolute paths."""
+    blocks = _preamble(comparisons)
     for number, comparison in enumerate(comparisons, 1):
-        blocks += [Text(_title(comparison, comparisons), "title"), Text(verdict(comparison), "verdict")]
-        blocks += _warnings(comparison)
+        blocks += [Text(_title(comparison, comparisons), "title"), Text(state_verdict(comparison), "verdict")]
+        blocks += [Text(text, "warning") for text in collect_warnings(comparison)]
         if left_out and number == 1:
             blocks.append(Text(f"Not counted: {len(left_out)} of the runs. The reasons are at the end.", "warning"))
-        blocks += [Text(fairness(comparison)), *_scores(comparison)]
-        for heading, note, *contents in _details(comparison, f"{PICTURE_FOLDER}/{number}"):
-            if present := [content for content in contents if content is not None]:
-                blocks += [Text(heading, "heading"), Text(note, "note"), *present]
-    return list(map(_hide_folders, [*blocks, *_left_out(left_out, as_table=True)]))
+        blocks += [Text(describe_conditions(comparison)), *_scores(comparison)]
+        for heading, note, contents in _sections(comparison, f"{PICTURE_FOLDER}/{number}"):
+            if any(contents):
+                blocks += [Text(heading, "heading"), Text(note, "note"), *filter(None, contents)]
+    if rows := [[f"{run.path.name}\n{run.job}".strip(), run.status, run.shareable_reason] for run in left_out]:
+        blocks += [Text("Not counted", "heading"), Table(["run", "status", "reason"], rows, word_columns=3)]
+    return list(map(_hide_folders_in, blocks))
 
 
-def for_a_paper(comparisons: Sequence[Comparison]) -> Iterator[tuple[str, Table]]:
-    """Each table with its caption."""
+def paper_tables(comparisons: Sequence[Comparison]) -> Iterator[tuple[str, Table]]:
+    """Yield the caption and the table of each LaTeX float."""
     for comparison in comparisons:
-        title, confidence = _title(comparison, comparisons), f"{100 * comparison.goal.confidence:g}%"
-        standing = f" Rows are ruled out by comparison with the best, at {confidence}." * comparison.ranked
-        yield f"{title}. {_ranking_note(comparison)}{standing}", tables.for_a_paper(comparison)
-        if table := tables.at_their_best(comparison):
+        title, confidence = _title(comparison, comparisons), f"{100 * comparison.confidence:g}%"
+        standing = f" Candidates are ruled out by comparison with the best, at {confidence}." * comparison.ranked
+        yield f"{title}. {_ranking_note(comparison)}{standing}", tables.paper_ranking(comparison)
+        if table := tables.tuned_methods(comparison):
             yield f"{title}. {_tuning_note(comparison)}", table
 
 
-def _apart(comparisons: Sequence[Comparison]) -> list[Block]:
+def _preamble(comparisons: Sequence[Comparison]) -> list[Block]:
+    """Explain why there is no comparison, or why there are several."""
     if not comparisons:
         return [Text("No verdict: no run finished.", "verdict")]
     warning = (
         f"These runs differ in their data, splits, protocols or code, so they make {len(comparisons)} separate "
-        "comparisons. Scores from one can't be set against scores from another."
+        "comparisons. Scores from different comparisons are not comparable."
     )
-    if changed := in_several_versions([run for comparison in comparisons for run in comparison.runs]):
+    if changed := find_changed_sources([run for comparison in comparisons for run in comparison.runs]):
         warning += f" They were made from different contents of {join_names(dict.fromkeys(changed.values()))}."
     return [Text(warning, "warning")] if len(comparisons) > 1 else []
 
 
 def _title(comparison: Comparison, among: Sequence[Comparison]) -> str:
     run = comparison.runs[0]
-    data, facts = run.metrics.get("data", {}), []
-    if sizes := list(data.get("sizes", {}).values()):
-        classes = [size["classes"] for size in sizes]
-        facts.append(f"{sum(size['items'] for size in sizes):,} items")
-        facts.append(f"{max(classes) if data.get('split') == 'items' else sum(classes):,} classes")
-    if len(among) > 1 and (fingerprint := data.get("shared_fingerprint") or data.get("fingerprint")):
-        facts.append(f"split {str(fingerprint)[:8]}")
-    changed = in_several_versions([each for other in among for each in other.runs])
-    facts += [
-        f"{without_folders(name)} at {run.sources[name]['digest'][:8]}" for name in changed if name in run.sources
-    ]
+    data, sources, facts = run.metrics.data, run.metrics.sources, []
+    if classes := [size.classes for size in data.sizes.values()]:
+        facts.append(f"{sum(size.items for size in data.sizes.values()):,} items")
+        facts.append(f"{max(classes) if data.split == 'items' else sum(classes):,} classes")
+    if len(among) > 1 and (fingerprint := data.shared_fingerprint or data.fingerprint):
+        facts.append(f"split {fingerprint[:8]}")
+    changed = find_changed_sources([each for other in among for each in other.runs])
+    facts += [f"{hide_folders(name)} at {sources[name].digest[:8]}" for name in changed if name in sources]
     described = f"{run.data_name} ({', '.join(facts)})" if facts else run.data_name
     return f"{comparison.metric} on {described}: {'higher' if comparison.sign > 0 else 'lower'} is better"
 
 
-def _warnings(comparison: Comparison) -> list[Block]:
-    return [Text(text, "warning") for text in warnings_of(comparison)]
-
-
-def _scores(comparison: Comparison) -> list[Block]:
-    blocks: list[Block] = [tables.ranking(comparison), Text(_ranking_note(comparison), "note")]
-    if start := starting_points(comparison):
-        blocks.append(Text(start, "note"))
-    if left_out := left_out_in_words(left_out_items(comparison)):
-        blocks.append(Text(left_out, "note"))
+def _scores(comparison: Comparison) -> Iterator[Block]:
+    yield from (tables.ranking(comparison), Text(_ranking_note(comparison), "note"))
+    # Only the best candidate's starting points are shown, since the others may have had only some of its splits.
+    starts = {words: comparison.table(part, comparison.metric)[0] for part, words in STARTS.items()}
+    if found := [f"{np.nanmean(scores):.4f} {words}" for words, scores in starts.items() if np.isfinite(scores).any()]:
+        yield Text(f"For {comparison.labels[0]}, validation {comparison.metric} was {join_names(found)}.", "note")
+    if left_out := left_out_in_words(count_left_out_items(comparison)):
+        yield Text(left_out, "note")
     if grid := tables.grid(comparison):
-        blocks += [Text(f"Validation {comparison.metric} by setting", "heading"), grid]
-    if table := tables.at_their_best(comparison):
-        blocks += [Text(f"Each at its best {comparison.best_over}", "heading"), table]
-        blocks.append(Text(_tuning_note(comparison), "note"))
-    return blocks
+        yield from (Text(f"Validation {comparison.metric} by setting", "heading"), grid)
+    if table := tables.tuned_methods(comparison):
+        yield Text(f"Each at its best {comparison.best_over}", "heading")
+        yield from (table, Text(_tuning_note(comparison), "note"))
 
 
 def _ranking_note(comparison: Comparison) -> str:
@@ -109,112 +111,88 @@ def _ranking_note(comparison: Comparison) -> str:
     if comparison.replicates.averaged:
         note += " The seeds on one split are averaged."
     if comparison.ranked and np.isnan(comparison.scores["validation"]).any():
-        note += f" Validation means are adjusted for the {noun}s that a row lacks."
+        note += f" Validation means are adjusted for the {noun}s that a candidate lacks."
     return note
 
 
 def _tuning_note(comparison: Comparison) -> str:
     return (
-        f"The best of several noisy means is too high. The cross-validated score is free of that: each "
+        "The best of several noisy means is biased upward. The cross-validated score avoids that bias: each "
         f"{comparison.replicates.noun} scores the {comparison.best_over} that the others would have chosen."
     )
 
 
-def _details(comparison: Comparison, prefix: str) -> Iterator[tuple[str, str, Block | None, Block | None]]:
-    """A heading, a note, and what goes under them. One with nothing to show is passed over."""
+def _sections(comparison: Comparison, prefix: str) -> Iterator[tuple[str, str, list[Block | None]]]:
+    """Yield the heading, the note and the contents of each section. None stands for content that does not apply."""
 
     def picture(name: str, description: str, render: Render | None) -> Picture | None:
         return None if render is None else Picture(f"{prefix}-{name}", description, render)
 
-    def first(limit: int) -> str:
-        return f" Only the first {limit} rows are drawn." if len(comparison.rows) > limit else ""
+    def limit(most: int) -> str:
+        return f" Only the first {most} candidates are drawn." if len(comparison.candidates) > most else ""
 
-    several, part = len(comparison.rows) > 1, "validation" if comparison.ranked else "test"
-    noun, race = comparison.replicates.noun, comparison.race
+    noun, race, part = comparison.replicates.noun, comparison.race, "validation" if comparison.ranked else "test"
+    bounds = candidate_plots.draw_standings(comparison)
+    unsuitable = Table(["left out", "reason"], list(race.unsuitable.items()), 2) if race and race.unsuitable else None
     yield (
         "The race" if race else "Against the pick",
-        f"A dot is a row's difference from the pick, on the {noun}s that both have. Its line goes as far as the row "
-        f"could be better. The dashed line is the margin. A hollow dot is ruled out, by the pick or another row."
-        f"{first(candidate_plots.MOST_ROWS)}",
-        picture("race" if race else "bounds", "Each row against the pick", candidate_plots.standings(comparison)),
-        Table(["left out", "reason"], list(race.unsuitable.items()), 2) if race and race.unsuitable else None,
+        f"A dot is a candidate's difference from the pick, on the {noun}s that both have. Its line ends at the most "
+        "by which the candidate could be better. The dashed line is the margin. A hollow dot marks a candidate that "
+        f"is ruled out.{limit(candidate_plots.MOST_CANDIDATES)}",
+        [picture("race" if race else "bounds", "Each candidate against the pick", bounds), unsuitable],
     )
+    heading = f"The score of each {noun}"
     yield (
-        f"The score of each {noun}",
-        f"A dot is a {noun}, the mark their mean, and the band its 95% interval.{first(candidate_plots.MOST_ROWS)} "
-        f"The table has the {part} scores.",
-        picture("seeds", f"The score of each {noun}", candidate_plots.replicate_scores(comparison)),
-        tables.replicates(comparison),
+        heading,
+        f"A dot is a {noun}, the mark their mean, and the band its 95% interval."
+        f"{limit(candidate_plots.MOST_CANDIDATES)} The table has the {part} scores.",
+        [picture("seeds", heading, candidate_plots.draw_replicates(comparison)), tables.replicates(comparison)],
     )
-    curves = plots.validation_curves(comparison)
-    instead = " This is the training loss: a lower trainer.eval_every gives validation scores more than once."
-    yield (
-        "Learning curves",
-        f"The mean over runs, and their range.{first(plots.MOST_LINES)}{'' if curves else instead}",
-        picture("curves", "Progress against steps and against seconds", curves or plots.loss_curves(comparison)),
-        None,
-    )
-    det = plots.det_curves([list(row.runs.values()) for row in comparison.rows], comparison.labels)
+    note = f"The mean over runs, and their range.{limit(plots.MOST_LINES)}"
+    curves = plots.draw_curves(comparison, f"val_{comparison.metric}", f"validation {comparison.metric}")
+    if curves is None:
+        curves = plots.draw_curves(comparison, "loss", "training loss")
+        note += " This is the training loss. For validation curves, lower trainer.eval_every."
+    yield "Learning curves", note, [picture("curves", "Progress against steps and against seconds", curves)]
     yield (
         "DET curves",
-        f"Lower is better. A curve crosses the dotted line at its EER.{first(plots.MOST_LINES)}",
-        picture("det", "Misses against false accepts on the test data", det),
-        None,
+        f"Lower is better. A curve crosses the dotted line at its EER.{limit(plots.MOST_LINES)}",
+        [picture("det", "Misses against false accepts on the test data", plots.draw_det_curves(comparison))],
     )
-    columns = diagnostic_columns(run.metrics.get("diagnostics", {}) for run in comparison.runs)
+    columns = diagnostic_columns(run.metrics.diagnostics for run in comparison.runs)
     meanings = "; ".join(f"{title}: {meaning}" for title, (_, meaning) in columns.items())
-    yield (
-        "What the samplers drew",
-        f"{meanings}. An adaptive sampler, such as hard, is shown as it starts.",
-        tables.diagnostics(comparison),
-        None,
+    note = f"{meanings}. An adaptive sampler, such as hard, is shown as it starts."
+    yield "What the samplers drew", note, [tables.diagnostics(comparison)]
+    note = (
+        f"Paired by {noun}, with Student's t-test. Holm's correction is over all "
+        f"{comparison.differences['validation'].tests} pairs, so it is stricter than the verdict. A Holm interval "
+        "excludes 0 when Holm p is below 0.05."
     )
-    tests = comparison.differences["validation"].tests
-    yield (
-        "Differences in validation score",
-        f"Paired by {noun}, with Student's t-test. Holm's correction is over all {tests} pairs, which asks more than "
-        "the verdict needs. A Holm interval leaves out 0 when Holm p is below 0.05."
-        + " The race chose when to stop, which these figures do not allow for."
-        * bool(race),
-        tables.pairs(comparison) if tests else None,
-        None,
-    )
+    if race:
+        note += " These figures are not corrected for the race's choice of when to stop."
+    yield "Differences in validation score", note, [tables.pairs(comparison)]
     yield (
         "Differences on the test data",
-        "Two sources of doubt, side by side and not corrected for the number of rows: other runs on these test "
-        "classes, and these runs on other test classes, by a paired bootstrap (which needs at least 10 classes).",
-        tables.test_differences(comparison) if several else None,
-        None,
+        "The first interval covers other runs on these test classes. The second covers these runs on other test "
+        "classes, by a paired bootstrap that needs 10 classes. Neither is corrected for the number of candidates.",
+        [tables.test_differences(comparison)],
     )
-    yield "All test metrics", "The mean over runs.", tables.test_metrics(comparison), tables.test_sets(comparison)
+    means = tables.mean_scores(comparison, "test", comparison.metrics)
+    yield "All test metrics", "The mean over runs.", [means, tables.test_sets(comparison)]
     yield (
         "Test recall by class",
-        f"The mean over runs, for up to {tables.MOST_CLASSES} classes, worst first. They may be people, so "
-        "#1 stands for the first of recall_per_class in a run's metrics.json.",
-        tables.recall_per_class(comparison),
-        None,
+        f"The mean over runs, for up to {tables.MOST_CLASSES} classes, worst first. Classes may be people, so their "
+        "names are hidden: #1 is the first entry of recall_per_class in a run's metrics.json.",
+        [tables.recall_per_class(comparison)],
     )
-    yield "Throughput", "Loading and training, without validation.", tables.throughput(comparison), None
+    yield "Throughput", "Loading and training, without validation.", [tables.throughput(comparison)]
     commands = [race_command(race, comparison.runs[0])] if race else sweep_commands(comparison.runs)
-    yield (
-        "To reproduce",
-        "Relative paths are as they were typed. Absolute ones are cut down to their last name.",
-        Text("\n".join(commands), "code"),
-        None,
-    )
+    note = "Relative paths are as they were typed. Absolute ones are cut down to their last name."
+    yield "To reproduce", note, [Text("\n".join(commands), "code")]
 
 
-def _left_out(left_out: Sequence[LeftOut], as_table: bool) -> list[Block]:
-    if not left_out:
-        return []
-    if not as_table:
-        return [Text(f"Not counted ({run.status}): {run.path}\n  {run.reason}", "warning") for run in left_out]
-    rows = [[f"{run.path.name}\n{run.job}".strip(), run.status, run.shareable_reason] for run in left_out]
-    return [Text("Not counted", "heading"), Table(["run", "status", "reason"], rows, word_columns=3)]
-
-
-def _hide_folders(block: Block) -> Block:
+def _hide_folders_in(block: Block) -> Block:
     if isinstance(block, Table):
-        header, *rows = (list(map(without_folders, cells)) for cells in (block.header, *block.rows))
+        header, *rows = (list(map(hide_folders, cells)) for cells in (block.header, *block.rows))
         return replace(block, header=header, rows=rows)
-    return replace(block, text=without_folders(block.text)) if isinstance(block, Text) else block
+    return replace(block, text=hide_folders(block.text)) if isinstance(block, Text) else block

@@ -1,6 +1,6 @@
-"""The curves of a comparison's first rows."""
+"""The learning curves and DET curves of a comparison's first candidates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,88 +10,80 @@ from matplotlib.lines import Line2D
 from scipy.special import ndtri
 
 from batchlab.comparison.ranking import Comparison
-from batchlab.comparison.runs import Run
 from batchlab.report.document import Render
-from batchlab.report.drawing import COLOURS, drawing, line_style, wrapped
+from batchlab.report.drawing import COLOURS, line_style, new_figure, wrap_label
 
 MOST_LINES = 9
 MOST_POINTS = 60
 DET_TICKS = np.array([0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80, 95]) / 100
 DET_RATES = np.geomspace(DET_TICKS[0], DET_TICKS[-1], 400)
 Curve = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Steps, the mean seconds at those, and the [runs, steps] values."""
+"""The steps, the mean seconds at each, and the [runs, steps] values."""
 
 
-def validation_curves(comparison: Comparison) -> Render | None:
-    return _curves(comparison, f"val_{comparison.metric}", f"validation {comparison.metric}")
-
-
-def loss_curves(comparison: Comparison) -> Render | None:
-    return _curves(comparison, "loss", "training loss")
-
-
-def _curves(comparison: Comparison, column: str, title: str) -> Render | None:
-    """None unless some row has two points."""
-    curves = [mean_curve(list(row.runs.values()), column) for row in comparison.rows[:MOST_LINES]]
+def draw_curves(comparison: Comparison, column: str, title: str) -> Render | None:
+    """Draw a column of history.csv against steps and seconds. Return None if no candidate has two points."""
+    curves = [align_curves([run.history for run in each.runs], column) for each in comparison.candidates[:MOST_LINES]]
     if all(curve is None or len(curve[0]) < 2 for curve in curves):
         return None
-    with drawing(9, 3.3 + _legend_height(comparison.labels)) as (figure, render):
+    with new_figure(9, 3.3 + _legend_height(comparison.labels)) as (figure, render):
         by_step, by_second = figure.subplots(1, 2, sharey=True)
-        for place, curve in enumerate(curves):
+        for index, curve in enumerate(curves):
             if curve is not None:
-                steps, seconds, scores = map(binned, curve)
-                style = line_style(place) | {"markevery": max(1, len(steps) // 8)}
+                steps, seconds, scores = map(bin_means, curve)
+                style = line_style(index) | {"markevery": max(1, len(steps) // 8)}
                 for axes, x in ((by_step, steps), (by_second, seconds)):
-                    axes.fill_between(x, scores.min(axis=0), scores.max(axis=0), color=COLOURS[place], alpha=0.1, lw=0)
+                    axes.fill_between(x, scores.min(axis=0), scores.max(axis=0), color=COLOURS[index], alpha=0.1, lw=0)
                     axes.plot(x, scores.mean(axis=0), **style)
         by_step.set(xlabel="steps", ylabel=title)
         by_second.set(xlabel="seconds of training")
-        _legend(figure, comparison.labels)
+        _add_legend(figure, comparison.labels)
         return render
 
 
-def det_curves(rows: Sequence[Sequence[Run]], labels: Sequence[str]) -> Render | None:
-    """For each row, the test miss rate at each false accept rate, averaged over its runs."""
-    curves = [[run.det for run in runs if run.det is not None] for runs in rows[:MOST_LINES]]
+def draw_det_curves(comparison: Comparison) -> Render | None:
+    """Draw each candidate's test miss rate at each false accept rate, averaged over its runs."""
+    labels, shown = comparison.labels, comparison.candidates[:MOST_LINES]
+    curves = [[run.test_detail.det for run in each.runs if run.test_detail.det is not None] for each in shown]
     if not any(curves):
         return None
-    with drawing(9, 4.6 + _legend_height(labels)) as (figure, render):
+    with new_figure(9, 4.6 + _legend_height(labels)) as (figure, render):
         axes, highest = figure.subplots(), 0.05
-        for place, dets in enumerate(curves):
+        for index, dets in enumerate(curves):
             if dets:
                 misses = det_misses(dets)
-                axes.plot(ndtri(DET_RATES), ndtri(misses), **line_style(place), markevery=(5 * place, 50))
+                axes.plot(ndtri(DET_RATES), ndtri(misses), **line_style(index), markevery=(5 * index, 50))
                 highest = max(highest, misses.max())
-        det_axes(axes, highest)
-        _legend(figure, labels)
+        set_det_axes(axes, highest)
+        _add_legend(figure, labels)
         return render
 
 
 def det_misses(curves: Sequence[Any]) -> np.ndarray:
-    """Their mean at `DET_RATES`."""
+    """Return the curves' mean miss rate at `DET_RATES`."""
     return np.mean([np.interp(DET_RATES, *curve) for curve in curves], axis=0).clip(1e-6, 1 - 1e-6)
 
 
-def mean_curve(runs: Sequence[Run], column: str) -> Curve | None:
-    """At the steps where all runs have a value."""
-    if any(column not in run.history for run in runs):
+def align_curves(histories: Sequence[Mapping[str, np.ndarray]], column: str) -> Curve | None:
+    """Return a column of the runs' histories at the steps where all have a value, or None if there is no such step."""
+    if any(column not in history for history in histories):
         return None
-    scored = [run.history["step"][np.isfinite(run.history[column])] for run in runs]
+    scored = [history["step"][np.isfinite(history[column])] for history in histories]
     steps = np.array(sorted(set.intersection(*(set(own.tolist()) for own in scored))))
     if len(steps) == 0:
         return None
-    rows = [(run.history, run.history["step"].searchsorted(steps)) for run in runs]
+    rows = [(history, history["step"].searchsorted(steps)) for history in histories]
     seconds = [history["seconds"][at] if "seconds" in history else steps * np.nan for history, at in rows]
     return steps, np.mean(seconds, axis=0), np.array([history[column][at] for history, at in rows])
 
 
-def binned(values: np.ndarray) -> np.ndarray:
-    """Means over stretches of the last axis, where it has too many points to read."""
+def bin_means(values: np.ndarray) -> np.ndarray:
+    """Average neighbouring values along the last axis, if it has too many points to read."""
     starts = np.arange(0, values.shape[-1], max(1, values.shape[-1] // MOST_POINTS))
     return np.add.reduceat(values, starts, axis=-1) / np.diff(starts, append=values.shape[-1])
 
 
-def det_axes(axes: Axes, highest: float) -> None:
+def set_det_axes(axes: Axes, highest: float) -> None:
     names = [f"{100 * tick:g}" for tick in DET_TICKS]
     axes.set_xticks(ndtri(DET_TICKS), names)
     axes.set_yticks(ndtri(DET_TICKS), names)
@@ -100,9 +92,9 @@ def det_axes(axes: Axes, highest: float) -> None:
     axes.set(xlim=ndtri([1e-4, 0.6]), ylim=ndtri([1e-3, min(1.1 * highest, 0.97)]))
 
 
-def _legend(figure: Figure, labels: Sequence[str]) -> None:
-    shown = [wrapped(label) for label in labels[:MOST_LINES]]
-    lines = [Line2D([], [], **line_style(place)) for place in range(len(shown))]
+def _add_legend(figure: Figure, labels: Sequence[str]) -> None:
+    shown = [wrap_label(label) for label in labels[:MOST_LINES]]
+    lines = [Line2D([], [], **line_style(index)) for index in range(len(shown))]
     figure.legend(lines, shown, loc="outside lower center", ncols=_legend_columns(labels), handlelength=3)
 
 
@@ -111,6 +103,6 @@ def _legend_columns(labels: Sequence[str]) -> int:
 
 
 def _legend_height(labels: Sequence[str]) -> float:
-    """In inches."""
-    lines = sum(wrapped(label).count("\n") + 1 for label in labels[:MOST_LINES])
+    """Return the height of the legend in inches."""
+    lines = sum(wrap_label(label).count("\n") + 1 for label in labels[:MOST_LINES])
     return 0.22 * -(-lines // _legend_columns(labels))

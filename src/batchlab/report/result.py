@@ -1,4 +1,4 @@
-"""What `batchlab.train` returns."""
+"""The result of `batchlab.train`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
-from batchlab.comparison.runs import Run, read_run
 from batchlab.report.document import Block, Picture, Table, Text, as_html
-from batchlab.report.run_plots import curves_picture, det_picture
-from batchlab.runs.folder import shortfalls
+from batchlab.report.run_plots import draw_run
+from batchlab.runs.metrics import RunMetrics
+from batchlab.runs.record import RunRecord
 
 COLUMNS = {
     "raw_validation": "validation, the vectors as they are",
@@ -17,12 +17,13 @@ COLUMNS = {
     "validation": "validation",
     "test": "test",
 }
+PICTURES = {"curves": "Loss and validation", "det": "DET curve"}
 
 
 class RunResult(dict[str, Any]):
-    """What metrics.json holds. A notebook shows its scores and curves."""
+    """The contents of a run's metrics.json. A notebook shows its scores and curves."""
 
-    def __init__(self, metrics: Mapping[str, Any], folder: Path | None = None) -> None:
+    def __init__(self, metrics: Mapping[str, Any], folder: Path) -> None:
         super().__init__(metrics)
         self.folder = folder
 
@@ -30,16 +31,14 @@ class RunResult(dict[str, Any]):
         return dict, (dict(self),)
 
     def _repr_html_(self) -> str:
-        choices = " ".join(f"{group}={self['choices'].get(group)}" for group in ("dataset", "sampler", "model", "loss"))
-        blocks: list[Block] = [
-            Text(choices, "heading"),
-            *(Text(text, "warning") for text in self.get("warnings") or shortfalls(self)),
-        ]
-        note = f"With the weights of step {self['best_step']:,} of {self['steps']:,}, in {self.folder}."
+        run = RunRecord(self.folder)
+        run.metrics = metrics = RunMetrics.model_validate(self)  # The folder may have been deleted since.
+        choices = " ".join(f"{group}={metrics.choices.get(group)}" for group in ("dataset", "sampler", "model", "loss"))
+        blocks: list[Block] = [Text(choices, "heading")]
+        blocks += [Text(text, "warning") for text in metrics.warnings or run.shortfalls]
+        note = f"With the weights of step {metrics.best_step:,} of {metrics.steps:,}, in {self.folder}."
         blocks += [self._scores(), Text(note, "note")]
-        if self.folder is not None and isinstance(run := read_run(self.folder), Run):
-            pictures = {"Loss and validation": curves_picture(run), "DET curve": det_picture(run)}
-            blocks += [Picture(name, name, {"png": png}.__getitem__) for name, png in pictures.items() if png]
+        blocks += [Picture(name, PICTURES[name], {"png": png}.__getitem__) for name, png in draw_run(run).items()]
         return as_html(blocks)
 
     def _scores(self) -> Table:
@@ -52,5 +51,5 @@ class RunResult(dict[str, Any]):
         return Table(["metric", *parts], rows)
 
 
-for _dumper in (yaml.Dumper, yaml.SafeDumper):  # They go by the exact type.
+for _dumper in (yaml.Dumper, yaml.SafeDumper):  # Dumpers match the exact type, not subclasses.
     yaml.add_representer(RunResult, yaml.SafeDumper.represent_dict, _dumper)

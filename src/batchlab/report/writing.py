@@ -1,4 +1,4 @@
-"""A report, and its files."""
+"""A report, and the writing of its files."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from typing import Any
 
 from batchlab.comparison.options import Options
 from batchlab.comparison.reading import read_comparisons
-from batchlab.comparison.verdict import VERDICT_FORMAT, stored_verdict
+from batchlab.comparison.verdict import VERDICT_FORMAT, serialize_verdict
 from batchlab.errors import UserError, first_few
 from batchlab.report import outline
 from batchlab.report.document import Block, Picture, as_html, as_markdown, as_page, print_blocks
@@ -30,12 +30,12 @@ OUR_WORDS = {
 
 
 class Report(dict[str, Any]):
-    """What verdict.json holds. A notebook shows the whole report."""
+    """The contents of verdict.json. A notebook shows the whole report."""
 
     def __init__(self, folders: Sequence[Path], options: Options) -> None:
         self._formats = options.formats
         self._comparisons, self._left_out = read_comparisons(folders, options)
-        super().__init__(format=VERDICT_FORMAT, comparisons=list(map(stored_verdict, self._comparisons)))
+        super().__init__(format=VERDICT_FORMAT, comparisons=list(map(serialize_verdict, self._comparisons)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
@@ -45,7 +45,7 @@ class Report(dict[str, Any]):
 
     @cached_property
     def _blocks(self) -> list[Block]:
-        return outline.full(self._comparisons, self._left_out)
+        return outline.page_blocks(self._comparisons, self._left_out)
 
     def _files(self) -> dict[str, str | bytes]:
         files: dict[str, str | bytes] = {
@@ -55,7 +55,7 @@ class Report(dict[str, Any]):
             "report.md": as_markdown(self._blocks).encode(),
         }
         if "tex" in self._formats:
-            files["table.tex"] = as_latex(outline.for_a_paper(self._comparisons)).encode()
+            files["table.tex"] = as_latex(outline.paper_tables(self._comparisons)).encode()
         for picture in (block for block in self._blocks if isinstance(block, Picture)):
             files[f"{picture.stem}.png"] = picture.png
             files |= {f"{picture.stem}.{kind}": picture.render(kind) for kind in self._formats if kind != "tex"}
@@ -69,10 +69,10 @@ def write_report(folders: Sequence[Path], out: Path, options: Options, force: bo
 
 
 def write_report_of_sweep(folders: Sequence[Path], out: Path, force: bool) -> Report:
-    """The same at the end of a sweep, where a file of the user's is passed over, so that it costs no verdict."""
+    """Write the report at the end of a sweep, skipping any file of the user's rather than failing."""
     report = Report(folders, Options())
     files = report._files()
-    if foreign := [] if force else _foreign([out / name for name in files], out):
+    if foreign := [] if force else _find_foreign([out / name for name in files], out):
         warnings.warn(
             f"The report did not replace {first_few(foreign)}, which batchlab did not write, or which was changed "
             "since. Use batchlab compare, with --out FOLDER or --force.",
@@ -84,8 +84,8 @@ def write_report_of_sweep(folders: Sequence[Path], out: Path, force: bool) -> Re
 def _deliver(report: Report, files: Mapping[str, str | bytes], out: Path, force: bool) -> Report:
     paths = [out / name for name in files]
     try:
-        with writing(COMMAND, paths, force=force or not _foreign(paths, out)):
-            print_blocks(outline.brief(report._comparisons, report._left_out))
+        with writing(COMMAND, paths, force=force or not _find_foreign(paths, out)):
+            print_blocks(outline.terminal_blocks(report._comparisons, report._left_out))
             for path, content in zip(paths, files.values(), strict=True):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(path, content)
@@ -98,8 +98,11 @@ def _deliver(report: Report, files: Mapping[str, str | bytes], out: Path, force:
     return report
 
 
-def _foreign(paths: Sequence[Path], out: Path) -> list[Path]:
-    """batchlab 0.1 left no receipts, so its report is known by its summary, and each text file by its words."""
+def _find_foreign(paths: Sequence[Path], out: Path) -> list[Path]:
+    """Return the paths that hold a file which no earlier report wrote.
+
+    A report without receipts, as batchlab 0.1 wrote it, is recognised by its summary.csv and each file's wording.
+    """
     foreign, summary = foreign_files(COMMAND, paths), out / "summary.csv"
     if (out / RECEIPTS).exists() or not summary.is_file() or not re.match(OUR_SUMMARY, summary.read_bytes()):
         return foreign

@@ -1,4 +1,4 @@
-"""Which row is best, and what could be lost by taking it. Nothing here imports torch."""
+"""Selection of the best candidate, with a bound on what the pick could lose. Nothing here imports torch."""
 
 from batchlab.selection.best import Selection, select_best
 from batchlab.selection.racing import race

@@ -11,7 +11,7 @@ STEPS = 1 << 16
 
 @lru_cache(maxsize=4096)
 def dunnett_quantile(comparisons: int, freedom: int, risk: float) -> float:
-    """The largest of so many t statistics that share a control (correlation 1/2) exceeds it with this probability."""
+    """Return the value that the largest of several t statistics with one control exceeds with probability `risk`."""
     single, bonferroni = -special.stdtrit(freedom, [risk, risk / comparisons])
     if comparisons == 1:
         return float(single)
@@ -25,6 +25,6 @@ def dunnett_quantile(comparisons: int, freedom: int, risk: float) -> float:
         all_below = comparisons * special.log_ndtr(quantile * np.sqrt(2 * variance)[:, None] + control)
         return float(variance_weights @ -np.expm1(all_below) @ control_weights / control_weights.sum() - risk)
 
-    # It lies between these two. Importing SciPy's root finders would take longer than all of a report's statistics.
+    # The quantile lies between these. Importing SciPy's root finders would take longer than a report's statistics.
     step = (bonferroni - single) / STEPS
-    return float(single + step * bisect(range(STEPS), 0.0, key=lambda place: -excess(single + step * place)))
+    return float(single + step * bisect(range(STEPS), 0.0, key=lambda index: -excess(single + step * index)))

@@ -1,4 +1,4 @@
-"""Adding replicates to the rows that could still be better than the leader by more than the margin."""
+"""A race, which adds replicates to the candidates that could still beat the leader by more than the margin."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -10,7 +10,7 @@ from batchlab.errors import UserError, whole_number
 from batchlab.selection.best import FIRST_REPLICATES, Bounds, Selection, check_goal
 
 USUAL_QUANTILE = 3
-"""About where the bounds of a long race end up, in standard errors."""
+"""The typical width of a bound at the end of a long race, in standard errors."""
 
 
 def race(
@@ -20,25 +20,26 @@ def race(
     confidence: float = 0.95,
     max_runs: int | None = None,
 ) -> Selection:
-    """Score rows until no other can be better than the pick by more than `margin`, or `max_runs` are spent.
+    """Score candidates until none can beat the pick by more than `margin`, or `max_runs` are spent.
 
     Args:
-        score: Called once at most for each (row, replicate), with a row's replicates in order from 0. Higher is
-            better. NaN drops the row.
+        score: A function of (candidate, replicate), called at most once for each, with a candidate's replicates in
+            order from 0. Higher is better. NaN drops the candidate.
+        rows: The number of candidates.
     """
     state = Race(rows, margin, confidence, max_runs)
     while wanted := state.next_round():
-        for row, replicate in wanted:
-            if row in state.alive:
-                state.record(row, score(row, replicate))
+        for candidate, replicate in wanted:
+            if candidate in state.alive:
+                state.record(candidate, score(candidate, replicate))
     return state.selection()
 
 
 class Race:
-    """What is run next follows from the scores alone, so a race is resumed by giving it the same scores again.
+    """The state of a race. The next round depends only on the scores, so recording them again resumes the race.
 
     Attributes:
-        alive: The rows that have not failed.
+        alive: The candidates that have not failed.
     """
 
     def __init__(
@@ -54,40 +55,42 @@ class Race:
         if max_runs is not None:
             whole_number("max_runs", max_runs, minimum=rows)
         elif margin == 0:
-            raise UserError("With margin=0, equal rows would race for ever. Use margin=0.01, or set max_runs=100.")
+            raise UserError(
+                "With margin=0, equal candidates would race for ever. Use margin=0.01, or set max_runs=100."
+            )
         self.margin, self.confidence, self.max_runs = margin, confidence, max_runs
         self.scores: list[list[float]] = [[] for _ in range(rows)]
         self.alive, self.runs = list(range(rows)), 0
         self._groups = range(rows) if groups is None else groups
 
-    def record(self, row: int, score: float) -> None:
-        """The row's next replicate."""
+    def record(self, candidate: int, score: float) -> None:
+        """Record the candidate's score on its next replicate. A score that is not finite drops the candidate."""
         self.runs += 1
         if math.isfinite(score):
-            self.scores[row].append(float(score))
-        elif row in self.alive:
-            self.alive.remove(row)
+            self.scores[candidate].append(float(score))
+        elif candidate in self.alive:
+            self.alive.remove(candidate)
 
     def next_round(self) -> list[tuple[int, int]]:
-        """Each (row, replicate) to score now. They can run side by side. None is left when the race is over."""
-        counts = {row: len(self.scores[row]) for row in self.alive}
+        """Return the (candidate, replicate) pairs to score next, in any order. The list is empty when the race ends."""
+        counts = {each: len(self.scores[each]) for each in self.alive}
         room = None if self.max_runs is None else self.max_runs - self.runs
-        if not all(counts.values()):  # Alone, so that a row that fails costs one run.
-            return [(row, 0) for row in self.alive if not counts[row]]
+        if not all(counts.values()):  # One replicate first, so that a candidate that fails costs only one run.
+            return [(each, 0) for each in self.alive if not counts[each]]
         if len(self.alive) < 2:
             return []
-        first = [(row, count) for count in range(FIRST_REPLICATES) for row in self.alive if count >= counts[row]]
+        first = [(each, count) for count in range(FIRST_REPLICATES) for each in self.alive if count >= counts[each]]
         if first:
             return first[:room]
         leader, *rivals = self.still_in()
-        wanted = [(row, counts[row]) for row in rivals if counts[row] <= counts[leader]]
-        if any(counts[row] >= counts[leader] for row in rivals):
+        wanted = [(each, counts[each]) for each in rivals if counts[each] <= counts[leader]]
+        if any(counts[each] >= counts[leader] for each in rivals):
             wanted.insert(0, (leader, counts[leader]))
         return wanted[:room]
 
     def runs_to_come(self) -> int:
-        """A guess: what it would take if every mean and variance stayed as it is."""
-        counts = np.array([len(self.scores[row]) for row in self.alive])
+        """Estimate the number of runs still needed, assuming that every mean and variance stays as it is."""
+        counts = np.array([len(self.scores[each]) for each in self.alive])
         needed = np.maximum(counts, FIRST_REPLICATES)
         if counts.min() >= FIRST_REPLICATES:
             bounds = self._bounds()
@@ -100,21 +103,21 @@ class Race:
         return runs if self.max_runs is None else min(runs, self.max_runs - self.runs)
 
     def still_in(self) -> list[int]:
-        """The leader, and then whoever could be better by more than the margin, the likeliest first."""
+        """Return the leader, and then the candidates that could beat it by more than the margin, best first."""
         bounds = self._bounds()
-        leader = bounds.candidates[0]
-        places = [leader, *(place for place in bounds.candidates if bounds.lead[place, leader] > self.margin)]
-        return [self.alive[place] for place in places]
+        leader = bounds.contenders[0]
+        rivals = [index for index in bounds.contenders if bounds.lead[index, leader] > self.margin]
+        return [self.alive[index] for index in (leader, *rivals)]
 
     def selection(self) -> Selection:
         found = self._bounds().selection(self.margin)
-        candidates = [self.alive[place] for place in found.candidates]
+        candidates = [self.alive[index] for index in found.candidates]
         return replace(found, pick=candidates[0], candidates=candidates, runs=self.runs)
 
     def _bounds(self) -> Bounds:
         if not self.alive:
-            raise UserError("Every row of the race gave NaN, so there is none to pick.")
-        table = np.full((len(self.alive), max(len(self.scores[row]) for row in self.alive)), np.nan)
-        for line, row in zip(table, self.alive, strict=True):
-            line[: len(self.scores[row])] = self.scores[row]
-        return Bounds(table, self.confidence, sequential=True, groups=[self._groups[row] for row in self.alive])
+            raise UserError("Every candidate of the race gave NaN, so there is none to pick.")
+        table = np.full((len(self.alive), max(len(self.scores[each]) for each in self.alive)), np.nan)
+        for row, each in zip(table, self.alive, strict=True):
+            row[: len(self.scores[each])] = self.scores[each]
+        return Bounds(table, self.confidence, sequential=True, groups=[self._groups[each] for each in self.alive])

@@ -172,7 +172,7 @@ def test_few_shot_scores_come_with_intervals_and_reach_the_report(pictures, tmp_
     assert set(result["test"]["intervals"]) == small | {"few_shot_10way_1shot", "few_shot_10way_3shot"}
     for key, (low, high) in result["test"]["intervals"].items():
         assert low <= read_run(tmp_path).scores["test"][key] <= high
-        assert key in read_run(tmp_path).changes
+        assert key in read_run(tmp_path).test_detail.changes
     assert "no superclass has so many" in (tmp_path / "train.log").read_text()
 
 

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 import batchlab
-from batchlab.comparison.fairness import fairness
+from batchlab.comparison.caveats import check_grid_edges, check_test_ranking
+from batchlab.comparison.fairness import describe_conditions
 from batchlab.comparison.options import Options, default_margin
 from batchlab.comparison.reading import read_comparisons
 from batchlab.comparison.reproducing import sweep_commands
 from batchlab.comparison.runs import read_runs
-from batchlab.comparison.tuning import edge_warnings, tuned
-from batchlab.comparison.verdict import disagreement_on_test, verdict
+from batchlab.comparison.tuning import tune_methods
+from batchlab.comparison.verdict import state_verdict
 from batchlab.runs.race import RaceRecord
 from batchlab.selection import select_best
 
@@ -31,13 +32,13 @@ def stored(sweep, **options):
 def test_a_lone_winner_is_chosen_on_validation(sweep):
     sweep.add("random", LOW), sweep.add("meta", HIGH)
     (comparison,) = comparisons(sweep, margin=0.01)
-    assert verdict(comparison) == (
-        "Use meta: it has the best validation map_at_r (0.8100). At 95% confidence, no row is better at all, let alone "
-        "by the margin of 0.01. Ruled out: random. This is conditional on one validation split, whose luck can reverse "
-        "a ranking: only the seed varied. batchlab race varies both."
+    assert state_verdict(comparison) == (
+        "Use meta: it has the best validation map_at_r (0.8100). At 95% confidence, no candidate is better at all, let "
+        "alone by the margin of 0.01. Ruled out: random. This is conditional on one validation split: only the seed "
+        "varied, and another split could reverse the ranking. batchlab race varies both."
     )
-    assert fairness(comparison).startswith(
-        "Every row had the same split, initial weights for each seed, loss (default), learning rate (0.003), "
+    assert describe_conditions(comparison).startswith(
+        "Every candidate had the same split, initial weights for each seed, loss (default), learning rate (0.003), "
         "steps (6), batch size (128), group size (4) and precision (fp32). One learning rate may"
     )
     expected = {
@@ -51,7 +52,7 @@ def test_a_lone_winner_is_chosen_on_validation(sweep):
     assert stored(sweep).items() >= expected.items()
 
 
-def test_close_rows_are_a_decision_or_still_open_by_the_margin(sweep):
+def test_close_candidates_are_a_decision_or_still_open_by_the_margin(sweep):
     sweep.add("random", LOW), sweep.add("meta", HIGH), sweep.add("hard", CLOSE)
     found, expected = stored(sweep, margin=0.001, baseline="sampler=random"), select_best([HIGH, CLOSE, LOW])
     assert (found["candidates"], found["decided"]) == (["meta", "hard"], False)
@@ -67,12 +68,12 @@ def test_close_rows_are_a_decision_or_still_open_by_the_margin(sweep):
 
 def test_test_scores_that_contradict_the_pick_draw_a_warning_and_decide_nothing(sweep):
     sweep.add("random", LOW), sweep.add("meta", HIGH)
-    (warning,) = disagreement_on_test(comparisons(sweep)[0])
+    (warning,) = check_test_ranking(comparisons(sweep)[0])
     assert ("random leads meta by 0.2990" in warning, stored(sweep)["pick"]) == (True, "meta")
-    assert not list(disagreement_on_test(comparisons(sweep, margin=0.3)[0]))
+    assert not list(check_test_ranking(comparisons(sweep, margin=0.3)[0]))
 
 
-def test_a_row_with_one_run_cannot_be_ruled_out(sweep):
+def test_a_candidate_with_one_run_cannot_be_ruled_out(sweep):
     sweep.add("random", LOW), sweep.add("meta", HIGH), sweep.add("lone", [0.1])
     found = stored(sweep)
     assert (found["candidates"], found["shortfall"], found["decided"]) == (["meta", "lone"], None, False)
@@ -107,12 +108,15 @@ def test_splits_are_replicates_and_the_seeds_on_one_are_averaged(sweep):
     assert found["text"].endswith("over 3 validation splits.")
 
 
-def test_a_batch_size_that_follows_from_the_split_makes_no_row(sweep):
+def test_a_batch_size_that_follows_from_the_split_makes_no_candidate(sweep):
     sweep.add_splits("meta", HIGH), sweep.add_splits("random", LOW)
     for path in sweep.folder.glob("run00[03]/config.yaml"):
         path.write_text(path.read_text().replace("batch_size: 128", "batch_size: 64"))
     (comparison,) = comparisons(sweep)
-    assert (comparison.labels, "batch size on each split" in fairness(comparison)) == (["meta", "random"], True)
+    assert (comparison.labels, "batch size on each split" in describe_conditions(comparison)) == (
+        ["meta", "random"],
+        True,
+    )
 
 
 def test_a_validation_seed_that_drew_nothing_is_no_replicate(sweep):
@@ -125,7 +129,7 @@ def test_a_validation_seed_that_drew_nothing_is_no_replicate(sweep):
     assert "conditional on the one validation set that was given" in found["text"]
 
 
-def test_a_row_with_a_failed_run_is_named_in_a_sweep_and_dropped_from_a_race(sweep):
+def test_a_candidate_with_a_failed_run_is_named_in_a_sweep_and_dropped_from_a_race(sweep):
     sweep.add("meta", HIGH), sweep.add("random", LOW)
     sweep.add("meta", [0], seeds=[3], status="failed", error="The loss is nan.")
     sweep.add("random", [0], seeds=[3], status="failed", error="No room.", machine_fault=True)
@@ -148,10 +152,10 @@ def test_each_sampler_is_taken_at_its_own_best_rate(sweep):
     found = stored(sweep, margin=0, best_over="optimizer.lr")
     assert (found["decided"], found["ruled_out"], len(found["candidates"])) == (True, ["random optimizer.lr=0.001"], 1)
     (comparison,) = comparisons(sweep, best_over="optimizer.lr")
-    (warning,) = edge_warnings(comparison)
+    (warning,) = check_grid_edges(comparison)
     assert warning.startswith("The best optimizer.lr of random is at the edge of the grid: 0.001 is the lowest")
-    assert "differ in" not in fairness(comparison)
-    assert "Each is taken at its own best learning rate" in fairness(comparison)
+    assert "differ in" not in describe_conditions(comparison)
+    assert "Each is taken at its own best learning rate" in describe_conditions(comparison)
 
 
 def test_the_cross_validated_score_does_not_reward_a_lucky_run(sweep):
@@ -159,14 +163,14 @@ def test_the_cross_validated_score_does_not_reward_a_lucky_run(sweep):
         sweep.add("lucky", scores, {"optimizer.lr": rate}), sweep.add("steady", [0.55] * 3, {"optimizer.lr": rate})
     (comparison,) = comparisons(sweep, best_over="optimizer.lr")
     assert comparison.methods[0] == "lucky"
-    assert {each.method: each.cross_validated for each in tuned(comparison)} == pytest.approx(
+    assert {each.method: each.cross_validated for each in tune_methods(comparison)} == pytest.approx(
         {"steady": 0.55, "lucky": 0.5}
     )
     assert not comparison.decision.ruled_out
 
 
 @pytest.mark.parametrize(
-    ("rows", "reason"),
+    ("candidates", "reason"),
     [
         ([{"scores": [0.9]}, {"scores": [0.1]}], "one seed"),
         ([{"scores": HIGH}, {"scores": LOW, "seeds": [2, 3, 4]}], "one seed"),
@@ -174,9 +178,9 @@ def test_the_cross_validated_score_does_not_reward_a_lucky_run(sweep):
         ([{"scores": HIGH, "validation": {}}, {"scores": LOW, "validation": {}}], "no validation scores"),
     ],
 )
-def test_without_grounds_there_is_no_verdict(sweep, rows, reason):
-    for number, row in enumerate(rows):
-        sweep.add(f"sampler{number}", **row)
+def test_without_grounds_there_is_no_verdict(sweep, candidates, reason):
+    for number, candidate in enumerate(candidates):
+        sweep.add(f"sampler{number}", **candidate)
     assert re.match(f"No verdict: .*{reason}", stored(sweep)["text"])
     assert not stored(sweep)["decided"]
 
@@ -196,20 +200,20 @@ def test_other_data_or_protocols_are_compared_apart(sweep, other):
         ({"settings": {"loss.margin": 0.5}}, "loss.margin=0.5", "the loss's options"),
     ],
 )
-def test_other_conditions_are_rows_of_their_own_and_are_named(sweep, other, label, named):
+def test_other_conditions_are_candidates_of_their_own_and_are_named(sweep, other, label, named):
     sweep.add("meta", HIGH, seeds=[3, 4, 5], **other), sweep.add("meta", LOW, seeds=[6, 7, 8])
     (comparison,) = comparisons(sweep)
-    assert (len(comparison.rows), comparison.labels[0]) == (2, label)
-    assert f"They differ in {named}" in fairness(comparison)
+    assert (len(comparison.candidates), comparison.labels[0]) == (2, label)
+    assert f"They differ in {named}" in describe_conditions(comparison)
 
 
-def test_only_what_affects_results_makes_a_row(sweep):
+def test_only_what_affects_results_makes_a_candidate(sweep):
     sweep.add("meta", [0.5], {"sampler.max_per_class": None}, overrides=["sampler=meta"])
     sweep.add("meta", [0.6], {"sampler.max_per_class": None, "loader.workers": 7, "loss.scale": 16.0}, seeds=[1])
     sweep.add("random", [0.4], {"dataset.path": "moved.npz"}, initial_weights="other")
     (comparison,) = comparisons(sweep)
-    assert (comparison.factors, [len(row.runs) for row in comparison.rows]) == (["sampler"], [2, 1])
-    assert "differ in initial weights" in fairness(comparison)
+    assert (comparison.factors, [len(candidate.runs) for candidate in comparison.candidates]) == (["sampler"], [2, 1])
+    assert "differ in initial weights" in describe_conditions(comparison)
 
 
 def test_the_class_bootstrap_is_paired(sweep):
