@@ -41,7 +41,6 @@ from batchlab.data.loader import Loader
 from batchlab.losses import ArcFaceLoss
 from batchlab.samplers import RandomSampler
 from batchlab.system.machine import usable_cores
-from batchlab.training.centres import only_sampled_centres
 
 CLASSES, DIMENSIONS, BATCH = 1_000_000, 512, 128
 SIDE, RECORDS_A_CLASS, BATCHES, ROUNDS = 16, 20, 100, 3
@@ -56,7 +55,7 @@ def centres_step(sample_rate: float) -> float:
     def step() -> None:
         optimizer.zero_grad()
         loss(torch.randn(BATCH, DIMENSIONS, requires_grad=True), torch.randint(CLASSES, (BATCH,))).backward()
-        with only_sampled_centres(loss, optimizer):
+        with loss.around_optimizer_step(optimizer):
             optimizer.step()
 
     with Compute.choose("cpu").tuned():

@@ -50,12 +50,11 @@ def run(
             config = resolve_auto(config, data.splits)
             model = build_model(config, data, compute, resumed)
             evaluation = build_evaluation(config, data, model, compute)
-            validation, trains = evaluation.validation, config.trainer.trains
-            trainer = build_trainer(config, data, model, compute, validation, resumed) if trains else None
+            trainer = build_trainer(config, data, model, compute, resumed) if config.trainer.trains else None
 
             start(job, config, data, evaluation, trainer)
             with open_loggers(loggers, job, config):
-                score_starting_point(job, config, trainer, validation, loggers, cache)
-                training = train(job, trainer, loggers)
+                score_starting_point(job, config, trainer, evaluation.validation, loggers, cache)
+                training = train(job, trainer, evaluation.validation, loggers)
                 score_and_save(job, config, data, evaluation, training, loggers)
         return job.result()

@@ -8,7 +8,6 @@ from pytorch_metric_learning import losses as pml
 from torch.nn import functional as F
 
 from batchlab.losses import AdaFaceLoss, ArcFaceLoss, CosFaceLoss
-from batchlab.training.centres import only_sampled_centres
 
 LABELS = torch.tensor([3, 3, 17, 0, 39, 8])
 
@@ -74,7 +73,8 @@ def test_a_sample_has_the_batchs_classes_and_a_uniform_draw_of_the_others(embedd
 )
 def test_a_step_moves_the_sampled_centres_as_a_whole_one_would_and_leaves_the_others(embeddings, kind, options):
     loss = ArcFaceLoss(8, 40, sample_rate=0.25)
-    loss.sparse, optimizer = True, kind(loss.parameters(), lr=0.1, weight_decay=0.1, **options)
+    loss.set_optimizer_class(kind)
+    optimizer = kind(loss.parameters(), lr=0.1, weight_decay=0.1, **options)
     for _ in range(4):
         before = loss.weight.detach().clone(), *copy.deepcopy(optimizer.state[loss.weight]).values()
         dense, theirs = copy.deepcopy((loss, optimizer))
@@ -82,7 +82,7 @@ def test_a_step_moves_the_sampled_centres_as_a_whole_one_would_and_leaves_the_ot
         dense.weight.grad = loss.weight.grad.to_dense()
         sampled = torch.zeros(40, 1, dtype=torch.bool).index_fill_(0, loss.weight.grad._indices()[0], True)
         theirs.step()
-        with only_sampled_centres(loss, optimizer):
+        with loss.around_optimizer_step(optimizer):
             optimizer.step()
         found = loss.weight, *optimizer.state[loss.weight].values()
         for place, whole in enumerate((dense.weight, *theirs.state[dense.weight].values())):

@@ -15,7 +15,7 @@ from batchlab.cli import main
 from batchlab.config.compose import config_groups
 from batchlab.evaluation.embedding import Embedder
 from batchlab.system.signals import handling
-from batchlab.training.loop import Trainer
+from batchlab.training.trainer import Trainer
 from tests.samplers.cases import ADAPTIVE
 from tests.support import contents, history, metrics, outcome
 

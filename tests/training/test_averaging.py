@@ -9,7 +9,7 @@ import batchlab
 from batchlab.data import image_folder
 from batchlab.data.splits import split_corpus
 from batchlab.errors import UserError
-from batchlab.training.loop import Trainer
+from batchlab.training.trainer import Trainer
 from tests.support import history, losses, outcome, write_voices
 
 pytestmark = pytest.mark.slow
@@ -27,7 +27,7 @@ def voices(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def few_batches(monkeypatch):
-    monkeypatch.setattr("batchlab.training.loop.BATCHES_FOR_BATCH_NORM", 6)
+    monkeypatch.setattr("batchlab.training.trainer.BATCHES_FOR_BATCH_NORM", 6)
 
 
 def watching(monkeypatch, see):

@@ -11,7 +11,7 @@ from torch import nn
 
 from batchlab import UserError
 from batchlab.compute.devices import Compute
-from batchlab.data import ImageAugment, NoAugment, in_memory
+from batchlab.data import ImageAugment
 from batchlab.data.loader import Batch, Loader
 from batchlab.evaluation.embedding import Embedder
 from batchlab.losses import AAMSoftmaxLoss, DefaultLoss, GE2ELoss, PMLLoss, ProtoLoss, SoftmaxProtoLoss, TripletLoss
@@ -22,12 +22,11 @@ from batchlab.samplers.steps import batches_between
 from batchlab.training import CosineSchedule
 from batchlab.training.checkpoints import read_checkpoint
 from batchlab.training.loggers import HistoryLogger, Logger
-from batchlab.training.loop import Trainer
+from batchlab.training.loop import TrainingLoop
 from batchlab.training.state import TrainState
 from batchlab.training.validation import Validation
 from tests.support import GPUS, history, losses
-
-ITEMS = in_memory(np.random.default_rng(0).normal(size=(48, 5)), np.arange(48) % 6).items
+from tests.training.parts import ITEMS, trainer_of
 
 
 def trainer(steps, device="cpu", precision="fp32", sampler=MetaSampler, **changes):
@@ -36,14 +35,12 @@ def trainer(steps, device="cpu", precision="fp32", sampler=MetaSampler, **change
     model, loss = compute.place(MLP((5,), 8, [16], dropout=0.3)), compute.place(DefaultLoss(8, 6))
     optimizer = torch.optim.Adam([*model.parameters(), *loss.parameters()], lr=0.02)
     state = TrainState(model, loss, optimizer, compute.scaler(), sampler(ITEMS.labels, 8))
-    parts = {"loader": Loader(), "augment": NoAugment(), "validation": None}
-    settings = {"seed": 0, "steps": steps, "eval_every": 2, "checkpoint_every": None}
-    return Trainer(state, ITEMS, schedule=CosineSchedule(20), compute=compute, **parts | settings | changes)
+    return trainer_of(state, steps, compute, **changes)
 
 
-def fit(trainer, path):
+def fit(trainer, path, validation=None):
     path.mkdir(exist_ok=True)
-    replace(trainer, folder=RunFolder(path), loggers=[HistoryLogger(RunFolder(path).history)]).fit()
+    TrainingLoop(trainer, validation, [HistoryLogger(RunFolder(path).history)], folder=RunFolder(path)).fit()
     return trainer.state.model.state_dict()
 
 
@@ -68,8 +65,8 @@ def test_the_model_ends_with_the_best_weights_and_a_tie_goes_to_the_later(monito
         def score(self, embed):
             return {monitor: next(self.scores)}
 
-    watched = trainer(9, validation=Validation(Scripted(), Embedder(None, None, None, None), monitor))
-    torch.testing.assert_close(fit(watched, tmp_path / "watched"), fit(trainer(best), tmp_path / "stopped"))
+    watched = fit(trainer(9), tmp_path / "watched", Validation(Scripted(), Embedder(None, None, None, None), monitor))
+    torch.testing.assert_close(watched, fit(trainer(best), tmp_path / "stopped"))
     assert [row["step"] for row in history(tmp_path / "watched") if row[f"val_{monitor}"]] == list("24689")
 
 
@@ -96,7 +93,7 @@ def test_every_logger_gets_each_step_and_needs_no_run_folder():
             self.append((row["step"], validation))
 
     loggers = [Recorder(), Recorder()]
-    trainer(3, loggers=loggers).fit()
+    TrainingLoop(trainer(3), loggers=loggers).fit()
     assert loggers == [[(1, None), (2, {}), (3, {})]] * 2
 
 
@@ -152,8 +149,7 @@ def test_compiling_serves_training_and_leaves_the_weights_their_names(tmp_path, 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 @pytest.mark.parametrize("device", ["cpu", *GPUS])
 def test_it_learns_on_each_device_in_each_precision(device, precision, tmp_path):
-    running, seen = trainer(60, device, precision), set()
-    running.schedule = CosineSchedule(60)
+    running, seen = trainer(60, device, precision, schedule=CosineSchedule(60)), set()
     running.state.model.register_forward_hook(lambda _, __, output: seen.add(output.dtype))
     fit(running, tmp_path)
     values = np.array(losses(tmp_path), dtype=float)
@@ -252,7 +248,7 @@ def test_clipping_limits_the_models_step_and_not_the_losss(precision):
         run.state.optimizer = torch.optim.SGD([*parts[0], *parts[1]], lr=1)
         run.state.scaler = torch.amp.GradScaler("cpu", init_scale=64, enabled=precision == "fp16")
         before = [nn.utils.parameters_to_vector(part) for part in parts]
-        run.fit()
+        TrainingLoop(run).fit()
         return [
             (nn.utils.parameters_to_vector(part) - old).norm().item() for part, old in zip(parts, before, strict=True)
         ]

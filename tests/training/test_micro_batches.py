@@ -3,14 +3,12 @@ import torch
 from torch import nn
 
 from batchlab.compute.devices import Compute
-from batchlab.data import NoAugment, in_memory
-from batchlab.data.loader import Batch, Loader
+from batchlab.data.loader import Batch
 from batchlab.losses import DefaultLoss, GE2ELoss, TripletLoss
 from batchlab.models import MLP
-from batchlab.training import ConstantSchedule
-from batchlab.training.loop import Trainer
 from batchlab.training.micro_batches import in_micro_batches
 from batchlab.training.state import TrainState
+from tests.training.parts import trainer_of
 
 X, LABELS = torch.randn(23, 5, generator=torch.Generator().manual_seed(0)), torch.arange(23) % 6
 
@@ -21,8 +19,7 @@ def gradients(make_loss, size):
     model.register_forward_hook(lambda _, inputs, __: seen.append(len(inputs[0])))
     parameters = [*model.parameters(), *loss.parameters()]
     state = TrainState(model, loss, torch.optim.SGD(parameters), compute.scaler(), [[0]])
-    parts = in_memory(X, LABELS).items, Loader(), NoAugment(), ConstantSchedule(), compute, None
-    value = Trainer(state, *parts, 0, 1, None, None, size).step(Batch(torch.arange(23), X, LABELS)).loss
+    value = trainer_of(state, 1, compute, micro_batch_size=size).step(Batch(torch.arange(23), X, LABELS)).loss
     assert max(seen) <= (size or 23)
     return value, [parameter.grad for parameter in parameters]
 

@@ -23,7 +23,7 @@ from batchlab.models.speaker import SpeakerModel
 from batchlab.models.weights import load_weights, tensor_names
 from batchlab.options.wording import qualify_errors
 from batchlab.seeding import Purpose, derived_seed, stream
-from batchlab.training.loop import seed_everything
+from batchlab.training.trainer import seed_everything
 
 CALIBRATION_ITEMS = 2048
 

@@ -46,15 +46,25 @@ class Cosines(torch.autograd.Function):
         return scaled @ weight, (scaled.T @ unit.to(weight.dtype)).addcmul_(weight, along[:, None], value=-1)
 
 
-class AMSoftmaxLoss(nn.Module):
+class MarginClassifier(nn.Module):
+    """A cosine classifier whose `margin` and `scale` large-margin fine-tuning may change."""
+
+    needs = Needs()
+    margin: float
+    scale: float
+
+    def set_margin(self, margin: float | None, scale: float | None) -> None:
+        self.margin = self.margin if margin is None else margin
+        self.scale = self.scale if scale is None else scale
+
+
+class AMSoftmaxLoss(MarginClassifier):
     """Additive margin (CosFace): logits are `scale * cos`, and `scale * (cos - margin)` for the item's class.
 
     Args:
         margin_ramp: Two epochs. The margin is 0 until the first, and closes in on `margin` until the second: at a share
             t of the way it lacks 0.001 ** t of it.
     """
-
-    needs = Needs()
 
     def __init__(
         self,
@@ -73,7 +83,7 @@ class AMSoftmaxLoss(nn.Module):
         self.weight = nn.Parameter(nn.init.xavier_normal_(torch.empty(num_classes, embedding_dim)))
 
     def set_progress(self, epochs: float) -> None:
-        """Training calls this before each step, with the epochs done so far."""
+        """Move the margin along its ramp, given the epochs done so far."""
         if self._ramp is not None:
             share = max(0, epochs - self._ramp[0]) / (self._ramp[1] - self._ramp[0])
             self.margin = self._full_margin * (1 - 0.001**share if share < 1 else 1)

@@ -2,6 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -9,11 +11,13 @@ from torch import distributed, nn
 from torch.nn import functional as F
 
 from batchlab.errors import number_in, positive
-from batchlab.losses.classification import Cosines
-from batchlab.losses.needs import Needs
+from batchlab.losses.classification import Cosines, MarginClassifier
+
+ROW_WISE_OPTIMIZERS = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW)
+"""The optimisers whose state has the parameter's shape and starts at 0, so that some rows can take a step alone."""
 
 
-class PartialFC(nn.Module, ABC):
+class PartialFC(MarginClassifier, ABC):
     """A cosine classifier with a margin on each item's own class (An et al., 2022).
 
     Args:
@@ -21,10 +25,9 @@ class PartialFC(nn.Module, ABC):
             It uses no fewer than the batch has items.
 
     Attributes:
-        sparse: The sampled centres' gradient is a sparse tensor, as with `nn.Embedding`.
+        sparse: True if the sampled centres' gradient is a sparse tensor, as with `nn.Embedding`.
     """
 
-    needs = Needs()
     sparse = False
 
     def __init__(self, embedding_dim: int, num_classes: int, margin: float, scale: float, sample_rate: float) -> None:
@@ -34,10 +37,35 @@ class PartialFC(nn.Module, ABC):
         self.num_classes, self.own_classes, self._divided = num_classes, range(num_classes), False
         self.weight = nn.Parameter(torch.empty(num_classes, embedding_dim).normal_(std=0.01))
 
+    def set_optimizer_class(self, kind: Any) -> None:
+        self.sparse = kind in ROW_WISE_OPTIMIZERS
+
     def keep_only(self, classes: range) -> None:
-        """The other ranks have the other centres. All must then be called with one batch, and one random seed."""
+        """Drop the other ranks' centres. Every rank must then call the loss with the same batch and random seed."""
         self.own_classes, self._divided = classes, True
         self.weight = nn.Parameter(self.weight.detach()[classes.start : classes.stop].clone())
+
+    @contextmanager
+    def around_optimizer_step(self, optimizer: torch.optim.Optimizer) -> Iterator[None]:
+        """Show the optimiser only the sampled centres, so that a step's cost does not grow with the rest."""
+        weight, gradient = self.weight, self.weight.grad
+        if gradient is None or not gradient.is_sparse:
+            yield
+            return
+        rows = gradient._indices()[0]  # No row is there twice, and coalescing would copy them all.
+        whole, state = weight.data, optimizer.state[weight]
+        moments = {name: value for name, value in state.items() if _is_matrix(value)}
+        state.update({name: value.index_select(0, rows) for name, value in moments.items()})
+        weight.grad, weight.data = None, whole.index_select(0, rows)
+        weight.grad = gradient._values()
+        try:
+            yield
+        finally:
+            weight.grad, weight.data = None, whole.index_copy_(0, rows, weight.data)
+            for name, value in state.items():
+                if _is_matrix(value):
+                    moment = moments[name] if name in moments else torch.zeros_like(whole)
+                    state[name] = moment.index_copy_(0, rows, value)
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         if self._divided:
@@ -53,15 +81,15 @@ class PartialFC(nn.Module, ABC):
         logits = logits.index_put(cells, own)
         if not self._divided:
             return F.cross_entropy(logits, columns)
-        by_rank = _from_all(torch.stack([logits.logsumexp(dim=1), own.new_zeros(len(labels)).index_put((rows,), own)]))
+        by_rank = _gather(torch.stack([logits.logsumexp(dim=1), own.new_zeros(len(labels)).index_put((rows,), own)]))
         return (by_rank[:, 0].logsumexp(dim=0) - by_rank[:, 1].sum(dim=0)).mean()
 
     @abstractmethod
     def _with_margin(self, cos: torch.Tensor, embeddings: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-        """`cos` is that of these `rows` of the batch, each with its own centre."""
+        """Apply the margin to `cos`, the cosines of these `rows` of `embeddings` with their own centres."""
 
     def _centres(self, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """This rank's for this step, and where each label is among them."""
+        """Return this rank's centres for this step, and each label's position among them."""
         first, count = self.own_classes.start, max(int(self.sample_rate * self.num_classes), len(labels))
         if count >= self.num_classes:
             return self.weight, labels - first
@@ -137,7 +165,7 @@ class AdaFaceLoss(PartialFC):
 
 
 class _SummedGradient(torch.autograd.Function):
-    """Each rank finds the part of the embeddings' gradient that comes from its own centres."""
+    """An identity whose gradient is summed over the ranks, each of which has the part from its own centres."""
 
     @staticmethod
     def forward(ctx: Any, embeddings: torch.Tensor) -> torch.Tensor:
@@ -149,9 +177,13 @@ class _SummedGradient(torch.autograd.Function):
         return summed
 
 
-def _from_all(own: torch.Tensor) -> torch.Tensor:
-    """[ranks, ...], with a gradient for this rank's own."""
+def _gather(own: torch.Tensor) -> torch.Tensor:
+    """Stack every rank's tensor as [ranks, ...], with a gradient for this rank's own."""
     shares = [torch.empty_like(own) for _ in range(distributed.get_world_size())]
     distributed.all_gather(shares, own.detach())
     shares[distributed.get_rank()] = own
     return torch.stack(shares)
+
+
+def _is_matrix(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.ndim == 2

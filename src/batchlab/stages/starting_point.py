@@ -14,8 +14,8 @@ from batchlab.runs.scores import headline
 from batchlab.stages.job import Job
 from batchlab.system.cache import SweepCache
 from batchlab.training.loggers import Logger
-from batchlab.training.loop import Trainer
 from batchlab.training.state import Best
+from batchlab.training.trainer import Trainer
 from batchlab.training.validation import Validation
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,6 @@ import logging
 import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -21,8 +20,10 @@ from batchlab.stages.job import Job
 from batchlab.system.version import __version__
 from batchlab.training.checkpoints import set_aside
 from batchlab.training.loggers import Logger, start_history
-from batchlab.training.loop import Trainer
+from batchlab.training.loop import TrainingLoop
 from batchlab.training.trackers.guard import Guarded
+from batchlab.training.trainer import Trainer
+from batchlab.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +52,8 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
         setup["initial_weights"] = weights_digest(evaluation.embed.model)
     if trainer is not None:
         setup["variants"] = list(data.modality.variants)
-        steps = min(trainer.steps, DIAGNOSED_STEPS)
-        setup["diagnostics"] = diagnose(trainer.state.sampler, trainer.items.labels, steps, trainer.items.recordings)
+        steps, items = min(trainer.steps, DIAGNOSED_STEPS), trainer.phases[0].items
+        setup["diagnostics"] = diagnose(trainer.state.sampler, items.labels, steps, items.recordings)
         _note_self_pairs(config, setup["diagnostics"]["self_pairs"])
         if job.checkpoint is not None:
             trainer.state.load_state_dict(job.checkpoint)
@@ -75,7 +76,7 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
 def _lineage(job: Job, data: Data, trainer: Trainer | None) -> Lineage:
     if trainer is None:
         return Lineage(TrainingRecord(), job.trained_before, text_digests([]))
-    return Lineage(data.splits.training, job.trained_before, text_digests(trainer.items.classes.tolist()))
+    return Lineage(data.splits.training, job.trained_before, text_digests(trainer.phases[0].items.classes.tolist()))
 
 
 @contextmanager
@@ -99,14 +100,16 @@ def open_loggers(loggers: Sequence[Logger], job: Job, config: Config) -> Iterato
             logger.finish(status)
 
 
-def train(job: Job, trainer: Trainer | None, loggers: Sequence[Logger]) -> dict[str, Any]:
+def train(
+    job: Job, trainer: Trainer | None, validation: Validation | None, loggers: Sequence[Logger]
+) -> dict[str, Any]:
     """Train, if there is a trainer, and return the training's entries of metrics.json."""
     if trainer is None:
         scores = job.record.metrics.initial_validation
         if job.ranks.is_main:
             start_history(job.folder.history, ["step", "loss"])
         return {"steps": 0, "best_step": 0, "train_seconds": 0.0, "items_per_second": 0.0, "validation": scores}
-    replace(trainer, loggers=loggers, signals=job.signals, folder=job.folder if job.ranks.is_main else None).fit()
+    TrainingLoop(trainer, validation, loggers, job.signals, job.folder if job.ranks.is_main else None).fit()
     state = trainer.state
     return {
         "steps": state.step,

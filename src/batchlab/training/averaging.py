@@ -9,9 +9,12 @@ import torch
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from batchlab.config.schema import TrainerSettings
+from batchlab.errors import UserError
+
 
 class Average(ABC):
-    """`model` is a copy of the live one, whose parameters are the average of those after `count` steps."""
+    """A copy of the live `model`, whose parameters are the average of the live ones at `count` steps."""
 
     def __init__(self, live: nn.Module) -> None:
         self._live, self.model, self.count = live, copy.deepcopy(live), 0
@@ -21,7 +24,7 @@ class Average(ABC):
 
     @abstractmethod
     def _share(self, step: int) -> float:
-        """That of this step's weights in the new average."""
+        """Return the share that this step's weights have in the new average."""
 
     @torch.no_grad()
     def update(self, step: int) -> None:
@@ -31,10 +34,10 @@ class Average(ABC):
 
     @torch.no_grad()
     def to_score(self, feed: Callable[[nn.Module], None]) -> nn.Module:
-        """The model, ready to be scored. `feed` passes training batches through it.
+        """Return the averaged model, ready to be scored. `feed` passes training batches through it.
 
         Averaged weights give other activations than any of their terms did, so batch norm's statistics are measured
-        anew. Those of a layer that the live model has in eval mode are kept.
+        anew. A layer that the live model has in eval mode keeps its statistics.
         """
         for own, live in zip(self.model.buffers(), self._live.buffers(), strict=True):
             own.copy_(live)
@@ -59,7 +62,7 @@ class Average(ABC):
 
 
 class ExponentialAverage(Average):
-    """Each step counts `decay` times as much as the next. The weights before the first count for nothing."""
+    """An average in which each step counts `decay` times as much as the next, and the initial weights not at all."""
 
     def __init__(self, live: nn.Module, decay: float) -> None:
         super().__init__(live)
@@ -83,6 +86,19 @@ class LastAverage(Average):
         return super().state_dict() | {"steps": self._steps}
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
-        """A run that is extended has other last validations, and starts the mean again."""
+        """Restore the mean, unless the run was extended and so has other last validations."""
         if stored["steps"] == self._steps:
             super().load_state_dict(stored)
+
+
+def choose_average(settings: TrainerSettings, model: nn.Module, steps: int) -> Average | None:
+    """Return the average that `ema` or `average_last` asks for, in a run of so many steps."""
+    last, every = settings.average_last, settings.eval_every or steps
+    if last is None:
+        return None if settings.ema is None else ExponentialAverage(model, settings.ema)
+    if (validations := -(-steps // every)) < last:
+        raise UserError(
+            f"trainer.average_last={last} averages the weights at so many validations, and {steps:,} steps have "
+            f"{validations}. Use trainer.eval_every={max(1, steps // (5 * last))}, or trainer.average_last=null."
+        )
+    return LastAverage(model, last, every, steps)

@@ -1,19 +1,16 @@
-"""All that the next step depends on."""
+"""The state of training, which a checkpoint holds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import torch
 from torch import nn
 
-from batchlab.compute.ranks import ALONE, Ranks
-from batchlab.losses.partial_fc import PartialFC
 from batchlab.losses.pml import load_unregistered_state, unregistered_state
 from batchlab.samplers.steps import Sampler, adapts, counts_consumed, is_ours
 from batchlab.training.averaging import Average
-from batchlab.training.centres import are_divided, with_centres
+from batchlab.training.shards import ClassShards
 
 
 @dataclass
@@ -25,9 +22,10 @@ class Best:
 
 @dataclass
 class TrainState:
-    """Augmentation, dropout and the learning rate are functions of `step`, so they need no state.
+    """Everything that the next step depends on.
 
-    So are the batches, unless the sampler is adaptive.
+    Augmentation, dropout and the learning rate are functions of `step`, so they need no state. Neither do the batches,
+    unless the sampler is adaptive.
 
     Args:
         unscored: The last step's row of the history, while its validation is still to be done.
@@ -39,7 +37,7 @@ class TrainState:
     optimizer: torch.optim.Optimizer
     scaler: torch.amp.GradScaler
     sampler: Sampler
-    ranks: Ranks = ALONE
+    shards: ClassShards = field(default_factory=ClassShards)
     average: Average | None = None
     step: int = 0
     items_seen: int = 0
@@ -54,7 +52,7 @@ class TrainState:
         return adapts(self.sampler) and hasattr(self.sampler, "state_dict")
 
     def state_dict(self) -> dict[str, Any]:
-        """Every rank calls it. The main rank's is whole, and does not depend on their number."""
+        """Return a checkpoint's contents. Every rank must call it, and the main rank's suit any number of ranks."""
         stored = {
             "unscored": self.unscored,
             "step": self.step,
@@ -73,18 +71,13 @@ class TrainState:
             # The loader never prefetches past such a sampler's epoch, so its pass is the last step's.
             began = max(self.restored_at, (self.step - 1) // len(self.sampler) * len(self.sampler))
             stored["sampler"] = cast(Any, self.sampler).state_dict(consumed=self.step - began)
-        if are_divided(self.loss, self.ranks):
-            joined = partial(self.ranks.joined_on_main, count=cast(PartialFC, self.loss).num_classes)
-            return with_centres(stored, joined, self.loss, self.optimizer)
-        return stored
+        return self.shards.join(stored, self.loss, self.optimizer)
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
-        if are_divided(self.loss, self.ranks):
-            kept = cast(PartialFC, self.loss).own_classes
-            stored = with_centres(stored, lambda rows: rows[kept.start : kept.stop].clone(), self.loss, self.optimizer)
+        stored = self.shards.split(stored, self.loss, self.optimizer)
         fused = [{"fused": group["fused"]} if "fused" in group else {} for group in self.optimizer.param_groups]
         for group, own in zip(stored["optimizer"]["param_groups"], fused, strict=True):
-            group.update(own)  # That goes with the device, which may be another now.
+            group.update(own)  # Fusing depends on the device, which may be another now.
         for name, component in self._components().items():
             component.load_state_dict(stored[name])
         load_unregistered_state(self.loss, stored.get("loss_attributes", {}))
@@ -97,7 +90,7 @@ class TrainState:
         self.best = None if stored["best"] is None else Best(**stored["best"])
 
     def _match_strides(self) -> None:
-        """Fused Adam walks a parameter and its moments in memory order. Another kind of device has another layout."""
+        """Give the moments their parameter's layout, which varies by device. Fused Adam walks both in memory order."""
         for parameter, state in self.optimizer.state.items():
             for name, value in state.items():
                 if isinstance(value, torch.Tensor) and value.ndim > 1 and value.shape == parameter.shape:

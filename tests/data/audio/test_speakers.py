@@ -198,7 +198,7 @@ def test_the_real_speechocean762_has_its_counts(real_data):
 
 @pytest.mark.parametrize("recipe", ["ecapa", "resnet34"])
 def test_wespeakers_recipes_train_with_its_rate_and_its_margin(data, tmp_path, monkeypatch, recipe):
-    monkeypatch.setattr("batchlab.training.loop.BATCHES_FOR_BATCH_NORM", 1)
+    monkeypatch.setattr("batchlab.training.trainer.BATCHES_FOR_BATCH_NORM", 1)
     name = f"experiment=voxceleb_wespeaker_{recipe}"
     small = ["batch_size=4", "model.width=8", "trainer.steps=10", "trainer.eval_every=1", "evaluation.as_norm=5"]
     result = batchlab.train(name, f"dataset.root={data}", *SHORT, *small, *sounds(data), folder=tmp_path)
