@@ -9,7 +9,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 import batchlab
 from batchlab.evaluation import calibration_metrics, verification_metrics
 from batchlab.evaluation.calibration import LinearCalibration
-from batchlab.system.memo import remembering
+from batchlab.evaluation.verification import sorted_by_kind
 
 RNG = np.random.default_rng(0)
 TARGETS = RNG.random(3000) < 0.2
@@ -79,8 +79,10 @@ def test_a_line_gives_the_metrics_of_its_ratios(scale):
         )
 
 
-def test_a_sweep_does_not_take_one_set_of_scores_for_another():
+def test_the_cache_does_not_take_one_set_of_scores_for_another():
     cases = [(SCORES, TARGETS), (SCORES, TARGETS), (SCORES, ~TARGETS), (SCORES[::-1], ~TARGETS), (SCORES, TARGETS)]
-    alone = [verification_metrics(*case) for case in cases]
-    with remembering():
-        assert [verification_metrics(*case) for case in cases] == alone
+    uncached = []
+    for case in cases:
+        sorted_by_kind.cache_clear()
+        uncached.append(verification_metrics(*case))
+    assert [verification_metrics(*case) for case in cases] == uncached

@@ -191,7 +191,7 @@ def test_hierarchical_serves_every_combination_with_equal_shares():
 @pytest.mark.parametrize(("n", "k", "repeats"), [(1, 1, 1), (9, 1, 3), (12, 3, 2), (30, 28, 1), (7, 7, 5), (70, 69, 2)])
 def test_lazy_combinations_are_complete(n, k, repeats, listed, monkeypatch):
     monkeypatch.setattr(lazy, "LISTED_UP_TO", listed)
-    rows = np.concatenate(list(lazy.shuffled_combinations(n, k, repeats, 50, np.random.default_rng(0))))
+    rows = np.concatenate(list(lazy.shuffle_combinations(n, k, repeats, 50, np.random.default_rng(0))))
     assert Counter(tuple(sorted(row)) for row in rows.tolist()) == dict.fromkeys(combinations(range(n), k), repeats)
 
 

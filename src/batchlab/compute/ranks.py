@@ -25,7 +25,7 @@ TIMEOUT = timedelta(hours=24)
 
 @dataclass(frozen=True)
 class Ranks:
-    """This process's rank among `size` processes, and the collective operations between them.
+    """A process's rank among `size` processes, and the collective operations between them.
 
     `control_group` is a Gloo group for everything but gradients and embeddings, so that no message waits for a GPU.
     """

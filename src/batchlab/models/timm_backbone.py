@@ -1,4 +1,4 @@
-"""Any image model of timm, which is imported only here."""
+"""A wrapper for the image models of timm, which is imported only here."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
