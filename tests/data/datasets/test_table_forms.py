@@ -14,8 +14,8 @@ from batchlab import UserError
 from batchlab.data import image_folder, table
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION
 from batchlab.data.formats.entry import ListOptions
+from batchlab.data.formats.item_tables import read_entries
 from batchlab.data.formats.kaldi import read_kaldi
-from batchlab.data.formats.table_rows import read_table
 from batchlab.data.formats.trials import read_trials
 from tests.support import write_images
 
@@ -30,7 +30,7 @@ RECORDS = [
 def entries(tmp_path):
     def read(text, name="list.csv"):
         (tmp_path / name).write_text(text)
-        return read_table(tmp_path / name)
+        return read_entries(tmp_path / name)
 
     return read
 
@@ -67,15 +67,15 @@ def test_the_same_holds_for_kaldi_and_for_trials(tmp_path):
 def test_the_real_cases(real_data):
     cases = real_data / "cases"
     rows = (cases / "hash_labels.csv").read_text().splitlines()[1:]
-    assert [entry.label for entry in read_table(cases / "hash_labels.csv")] == [
+    assert [entry.label for entry in read_entries(cases / "hash_labels.csv")] == [
         r.split(",")[0].strip('"') for r in rows
     ]
-    assert len({entry.label for entry in read_table(cases / "shift_jis.csv", options=ListOptions("shift_jis"))}) == 2
+    assert len({entry.label for entry in read_entries(cases / "shift_jis.csv", options=ListOptions("shift_jis"))}) == 2
     with pytest.raises(UserError, match=r"dataset\.encoding=shift_jis"):
-        read_table(cases / "shift_jis.csv")
-    spans = [(entry.id, *entry.span[:3]) for entry in read_table(cases / "segments.csv")]
+        read_entries(cases / "shift_jis.csv")
+    spans = [(entry.id, *entry.span[:3]) for entry in read_entries(cases / "segments.csv")]
     assert spans == [("a1", 0, 48000, "samples"), ("b1", 48000, 96000, "samples"), ("a2", 96000, 160000, "samples")]
-    first = read_table(cases / "identification_split.txt")[:4]
+    first = read_entries(cases / "identification_split.txt")[:4]
     assert [(entry.label, entry.part) for entry in first] == [("id00000", p) for p in (TRAIN, TRAIN, VALIDATION, TEST)]
 
 
@@ -140,20 +140,20 @@ def test_tables_of_other_formats(tmp_path, name):
     else:
         whole = json.dumps(dict(enumerate(records)) if "keyed" in name else records, indent=1)
         path.write_text("\n\n".join(map(json.dumps, records)) if name == "a.jsonl" else whole)
-    assert pairs(read_table(path)) == [tuple(record.values()) for record in RECORDS]
+    assert pairs(read_entries(path)) == [tuple(record.values()) for record in RECORDS]
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(UserError, match="as CSV"):
-        read_table(path)
+        read_entries(path)
 
 
 def test_numbers_as_labels_lines_of_json_and_several_sheets(entries, tmp_path):
     parquet.write_table(pyarrow.table({"path": ["1.png", "2.png"], "label": [3.0, 2.0**40]}), tmp_path / "a.parquet")
-    assert [entry.label for entry in read_table(tmp_path / "a.parquet")] == ["3", str(2**40)]
+    assert [entry.label for entry in read_entries(tmp_path / "a.parquet")] == ["3", str(2**40)]
     with pytest.raises(UserError, match=r"Line 2 of .* has no label"):
         entries('{"audio_filepath": "1.wav", "label": 1}\n{"audio_filepath": "2.wav"}', "a.jsonl")
     write_workbook(tmp_path / "a.xlsx", [["1.png", 1]], [["2.png", 2]])
     with pytest.raises(UserError, match="has the sheets"):
-        read_table(tmp_path / "a.xlsx")
+        read_entries(tmp_path / "a.xlsx")
 
 
 @pytest.mark.slow

@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from batchlab.data import image_folder
-from batchlab.data.formats.trials import match_files, read_trials
+from batchlab.data.formats.paths import match_files
+from batchlab.data.formats.trials import read_trials
 from batchlab.data.splits import split_corpus
 from tests.support import write_images
 

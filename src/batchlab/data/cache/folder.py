@@ -1,4 +1,4 @@
-"""The folder where batchlab keeps what it can make again. It never writes beside the data."""
+"""The cache folder, which holds what batchlab can make again. Nothing is ever written beside the data."""
 
 import hashlib
 import json
@@ -40,17 +40,14 @@ def make_cache_private() -> None:
                 folder.chmod(0o700)
 
 
-def cached(name: str, build: Callable[[Path], None], is_intact: Callable[[Path], bool] | None = None) -> Path:
-    """The cache's folder `name`, which `build` fills on first use, and again if its files have changed.
+def cached(name: str, build: Callable[[Path], None]) -> Path:
+    """Return the cache's folder `name`, which `build` fills on first use, and again if its files have changed.
 
-    It appears by one rename, so neither a kill nor a second builder can leave it half made. It is safe from eviction
-    until `release_folders`.
-
-    Args:
-        is_intact: Judges the folder, in place of its files' sizes and times.
+    The folder appears by one rename, so neither a kill nor a second builder can leave it half made. It is safe from
+    eviction until `release_folders`.
     """
     entry = CachedFolder(cache_folder() / name)
-    if entry.folder.is_dir() and not (is_intact(entry.folder) if is_intact else entry.is_intact()):
+    if entry.folder.is_dir() and not entry.is_intact():
         log.info(f"{entry.folder} has been changed in the cache, and is made again.")
         shutil.rmtree(entry.folder, ignore_errors=True)
     if not entry.folder.is_dir():
@@ -75,24 +72,24 @@ def release_folders() -> None:
 
 
 class CachedFolder:
-    """Its `manifest` has its size and a digest of its listing, and was last touched when it was last used."""
+    """A folder in the cache. Its `manifest` has its size and a digest of its listing, and is touched on each use."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.manifest = folder, folder.with_name(f"{folder.name}.manifest")
 
     @property
     def size(self) -> int:
-        return int((self._recorded() or self._survey())["bytes"]) if self.folder.is_dir() else 0
+        return int((self._read_manifest() or self._survey())["bytes"]) if self.folder.is_dir() else 0
 
     @property
     def last_used(self) -> float:
         return self.manifest.stat().st_mtime if self.manifest.exists() else 0.0
 
     def is_intact(self) -> bool:
-        return not self.manifest.exists() or self._recorded() == self._survey()
+        return not self.manifest.exists() or self._read_manifest() == self._survey()
 
     def hold(self) -> None:
-        if self._recorded() is None:
+        if self._read_manifest() is None:
             write_atomically(self.manifest, json.dumps(self._survey()))
         if (earlier := _in_use.pop(self.folder, None)) is not None:
             earlier.close()
@@ -101,26 +98,26 @@ class CachedFolder:
         self.manifest.touch()
 
     def remove(self) -> bool:
-        """Delete it, unless a process is using it."""
+        """Delete the folder unless a process is using it, and return True if it is gone."""
         try:
             with self.manifest.open("ab") as file:
                 lock_open_file(file, shared=False)
             self.manifest.unlink()
             doomed = Path(tempfile.mkdtemp(prefix=".removed.", dir=self.folder.parent))
-            self.folder.rename(doomed / "old")  # Or a kill would leave a part of it under its name.
+            self.folder.rename(doomed / "old")  # A kill must not leave half a folder under its name.
         except OSError:
             return False
         shutil.rmtree(doomed, ignore_errors=True)
         return True
 
-    def _recorded(self) -> dict[str, int | str] | None:
+    def _read_manifest(self) -> dict[str, int | str] | None:
         with suppress(OSError, ValueError, KeyError, TypeError):
             recorded = json.loads(self.manifest.read_bytes())
             return {"bytes": int(recorded["bytes"]), "listing": recorded["listing"]}
         return None
 
     def _survey(self) -> dict[str, int | str]:
-        """Hidden files are left out, as a file manager adds some to any folder that it shows."""
+        """Measure the folder and digest its listing, without the hidden files that a file manager may add."""
         digest, size, top = hashlib.sha256(), 0, os.fsencode(self.folder)
         for place, folders, files in os.walk(top):
             folders.sort()

@@ -1,4 +1,4 @@
-"""Where each store is, who may use it, and what is deleted to keep the cache under its cap."""
+"""Locating and locking the stores, and deleting old entries to keep the cache under its cap."""
 
 import hashlib
 import logging
@@ -18,21 +18,21 @@ log = logging.getLogger(__name__)
 CACHE_FORMAT = 2
 NAME_LENGTH = 24
 SPARE_DISK_BYTES = 10**9
-"""Left free for the run's own checkpoints."""
+"""The space that is left free for the run's own checkpoints."""
 
 
-def store_of(source: EncodedSource, purpose: str, recipe: str | None = None) -> Store:
-    """`recipe` is all that its arrays depend on but the files. By default it is that of their decoding."""
+def locate_store(source: EncodedSource, purpose: str, recipe: str | None = None) -> Store:
+    """Return a source's store. `recipe` names all that the arrays depend on but the files: by default, decoding."""
     name = ascii((CACHE_FORMAT, recipe or source.modality.recipe, list(map(str, source.roots))))
     return Store(cache_folder() / purpose / hashlib.sha256(name.encode()).hexdigest()[:NAME_LENGTH])
 
 
 @contextmanager
-def waited_for(store: Store) -> Iterator[None]:
-    """The store is locked and verified for the length of the block."""
+def lock_store(store: Store) -> Iterator[None]:
+    """Lock and verify a store for the length of the block."""
     make_cache_private()
     store.folder.parent.mkdir(0o700, exist_ok=True)
-    lock = _lock_of(store.folder)
+    lock = _make_lock(store.folder)
     try:
         lock.acquire(timeout=1)
     except Timeout:
@@ -51,7 +51,7 @@ def make_room(source: EncodedSource, needed: int, cap_gb: float) -> bool:
 
     An archive that `source` reads has to stay, so it is not counted.
     """
-    own, home = store_of(source, "decoded"), cache_folder()
+    own, home = locate_store(source, "decoded"), cache_folder()
     # The patterns never match a folder of the user's.
     entries: list[Store | CachedFolder] = [Store(path) for path in home.glob("decoded/" + "[0-9a-f]" * NAME_LENGTH)]
     for path in home.glob("unpacked/*-" + "[0-9a-f]" * 12):
@@ -60,19 +60,19 @@ def make_room(source: EncodedSource, needed: int, cap_gb: float) -> bool:
     sizes = {entry.folder: entry.size for entry in entries}
     others = sorted((entry for entry in entries if entry.folder != own.folder), key=lambda entry: entry.last_used)
 
-    def lacking() -> float:
+    def measure_shortfall() -> float:
         on_disk = needed - (shutil.disk_usage(home).free - SPARE_DISK_BYTES) if needed else 0
         return max(needed + sum(sizes.values()) - cap_gb * 1e9, on_disk)
 
-    if not needed or lacking() <= sum(sizes[entry.folder] for entry in others):
+    if not needed or measure_shortfall() <= sum(sizes[entry.folder] for entry in others):
         for entry in others:
-            if lacking() > 0:
-                with suppress(Timeout), _lock_of(entry.folder).acquire(timeout=0):
+            if measure_shortfall() > 0:
+                with suppress(Timeout), _make_lock(entry.folder).acquire(timeout=0):
                     if entry.remove():
                         sizes[entry.folder] = 0
-    return lacking() <= 0
+    return measure_shortfall() <= 0
 
 
-def _lock_of(folder: Path) -> BaseFileLock:
-    """The system lets go of it when its holder dies."""
+def _make_lock(folder: Path) -> BaseFileLock:
+    """Return a folder's lock, which the system releases if its holder dies."""
     return FileLock(f"{folder}.lock", mode=0o600)

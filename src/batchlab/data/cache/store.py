@@ -23,12 +23,12 @@ from batchlab.system.locks import lock_open_file
 
 RECORD = np.dtype([("key", f"S{KEY_BYTES}"), ("end", "<i8"), ("checksum", "<u4")])
 CORRUPT = b"\xff" * KEY_BYTES
-"""Replaces the key of a corrupt array, which then can't be found."""
+"""The key that replaces a corrupt array's own, so that it can't be found."""
 COMMIT_SECONDS = 2.0
 
 
 class Store:
-    """Only one process at a time may call its methods: the caller holds a lock. A `Stored` needs none."""
+    """A folder of arrays by key. The caller locks it while calling any method. `MappedValues` need no lock."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -36,7 +36,7 @@ class Store:
 
     @property
     def size(self) -> int:
-        return _size(self._values) + _size(self._index)
+        return _measure(self._values) + _measure(self._index)
 
     @property
     def last_used(self) -> float:
@@ -44,9 +44,9 @@ class Store:
 
     def verify(self) -> int:
         """Forget the arrays that are corrupt, and return their number."""
-        if not self._index.exists() or (self._verified.exists() and self._verified.read_bytes() == self._stamp()):
+        if not self._index.exists() or (self._verified.exists() and self._verified.read_bytes() == self._make_stamp()):
             return 0
-        records, corrupt = self._records().copy(), 0
+        records, corrupt = self._read_records().copy(), 0
         if len(records):
             values, start = np.memmap(self._values, np.uint8, "r").data, 0
             for place, (key, end, checksum) in enumerate(records.tolist()):
@@ -54,13 +54,13 @@ class Store:
                     records["key"][place], corrupt = CORRUPT, corrupt + 1
                 start = end
         self._index.write_bytes(records.tobytes())
-        self._verified.write_bytes(self._stamp())
+        self._verified.write_bytes(self._make_stamp())
         return corrupt
 
-    def spans(self, keys: np.ndarray) -> np.ndarray:
-        """[keys, 2], to be read only: where each array starts and ends among the values, or -1 if it is not there."""
-        records = self._records()
-        if len(records) == len(keys) > 0 and (records["key"] == keys).all():  # As after one run on the same data.
+    def find_spans(self, keys: np.ndarray) -> np.ndarray:
+        """Return read-only [keys, 2] starts and ends among the values, with -1 for a key that is not there."""
+        records = self._read_records()
+        if len(records) == len(keys) > 0 and (records["key"] == keys).all():  # A repeated run has the same keys.
             return sliding_window_view(np.r_[0, records["end"]], 2)
         spans = np.full((len(keys), 2), -1, np.int64)
         if len(records):
@@ -76,7 +76,7 @@ class Store:
         for path in (self._values, self._index, self._verified):
             if not path.exists():
                 path.touch(0o600)
-        records = self._records()
+        records = self._read_records()
         end = int(records["end"][-1]) if len(records) else 0
         with self._values.open("ab") as values, self._index.open("ab") as index:
             index.truncate(records.nbytes)
@@ -93,20 +93,20 @@ class Store:
                         committed = time.monotonic()
             finally:
                 _commit(values, index, waiting)
-                self._verified.write_bytes(self._stamp())
+                self._verified.write_bytes(self._make_stamp())
 
-    def fixed(self, keys: np.ndarray, size: int) -> np.ndarray:
-        """For a store of short arrays of one size: each as a byte string, which is empty if it is not there."""
-        starts = self.spans(keys)[:, 0]
+    def read_fixed(self, keys: np.ndarray, size: int) -> np.ndarray:
+        """Return arrays that all have `size` bytes as byte strings, which are empty for a key that is not there."""
+        starts = self.find_spans(keys)[:, 0]
         if (missing := starts < 0).all():
             return np.zeros(len(keys), f"S{size}")
         found = sliding_window_view(np.fromfile(self._values, np.uint8), size)[starts].view(f"S{size}")[:, 0]
         found[missing] = b""
         return found
 
-    def open(self, spans: np.ndarray) -> "Stored":
+    def open(self, spans: np.ndarray) -> "MappedValues":
         self._verified.touch()
-        return Stored(self._values, spans)
+        return MappedValues(self._values, spans)
 
     def remove(self) -> bool:
         """Delete the store, unless a process is reading it."""
@@ -120,21 +120,21 @@ class Store:
             return False
         return True
 
-    def _stamp(self) -> bytes:
+    def _make_stamp(self) -> bytes:
         found = [path.stat() for path in (self._values, self._index) if path.exists()]
         return ascii([(status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in found]).encode()
 
-    def _records(self) -> np.ndarray:
-        """The index, up to the first record that a crash or a careless copy has left without its values."""
+    def _read_records(self) -> np.ndarray:
+        """Read the index, up to the first record that a crash or a careless copy has left without its values."""
         content = self._index.read_bytes() if self._index.exists() else b""
         records = np.frombuffer(content, RECORD, len(content) // RECORD.itemsize)
         ends = records["end"]
-        valid = np.r_[ends[:1] > 0, ends[1:] > ends[:-1]] & (ends <= _size(self._values))
+        valid = np.r_[ends[:1] > 0, ends[1:] > ends[:-1]] & (ends <= _measure(self._values))
         return records if valid.all() else records[: valid.argmin()]
 
 
-class Stored:
-    """The mapped `values` of a store, and in `spans` where each row of a source lies among them."""
+class MappedValues:
+    """A store's memory-mapped `values`, and the `spans` at which each item of a source lies among them."""
 
     def __init__(self, path: Path, spans: np.ndarray, inode: int | None = None) -> None:
         self._path, self.spans = path, spans
@@ -146,8 +146,8 @@ class Stored:
             raise UserError(f"{path} was replaced while this run was reading it. Start the run again.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker that is spawned maps the file itself, and is not sent its contents."""
-        return Stored, (self._path, self.spans, self._inode)
+        """Send a spawned worker the path to map, and not the file's contents."""
+        return MappedValues, (self._path, self.spans, self._inode)
 
 
 def _checksum(key: bytes, array: bytes | memoryview) -> int:
@@ -163,7 +163,7 @@ def _commit(values: BinaryIO, index: BinaryIO, waiting: list[tuple[bytes, int, i
     index.flush()
 
 
-def _size(path: Path) -> int:
+def _measure(path: Path) -> int:
     try:
         return path.stat().st_size
     except FileNotFoundError:

@@ -1,1 +1,1 @@
-"""What `dataset=` can name. Each gives a corpus."""
+"""The datasets that `dataset=` can name, as functions that return a corpus."""

@@ -4,16 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus
-from batchlab.data.datasets.file_corpus import corpus_of
+from batchlab.data.datasets.file_corpus import build_corpus
 from batchlab.data.datasets.folders import image_folder
-from batchlab.data.datasets.labelling import by_folders
+from batchlab.data.datasets.labelling import make_folder_labeller
 from batchlab.data.datasets.layout import Layout
 from batchlab.data.formats.archives import find_published
 from batchlab.data.formats.lfw_lists import read_people
-from batchlab.data.formats.text import find_delimiter, read_text, rows_of
-from batchlab.data.listing import existing_folder, locate
+from batchlab.data.formats.table import read_table
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
+from batchlab.data.listing import existing_folder, locate
 from batchlab.errors import UserError, first_few
 
 ORL_URL = "https://www.cl.cam.ac.uk/Research/DTG/attarchive/pub/data/att_faces.zip"
@@ -22,24 +22,18 @@ LFW_FIRST_PHOTO = "*/*_0001.*"
 
 
 def orl(root: str | Path | None = None, image_size: ImageSize = (56, 46)) -> Corpus:
-    """The ORL faces (Samaria and Harter, 1994): subjects 1 to 20 to train on, and 21 to 40 to test on.
+    """Read the ORL faces (Samaria and Harter, 1994): subjects 1 to 20 to train on, and 21 to 40 to test on.
 
     Args:
         root: The zip, a folder that holds it as `att_faces.zip` or `orl.zip`, or the unpacked folder.
     """
-    way_out = f"Get {ORL_URL} and set root=FOLDER to the folder that holds it."
-    if root is None:
-        raise UserError(f"The ORL faces are not downloaded for you. {way_out}")
-    first = find_published(root, ["s1"], ["att_faces.zip", "orl.zip", "orl_faces.zip"])
-    if first is None:
-        raise UserError(f"root={root} holds neither the folders s1 to s40 nor their zip. {way_out}")
-
+    first = find_published(root, "ORL", ORL_URL, ["s1"], "att_faces.zip", "orl.zip", "orl_faces.zip")
     folder, modality = first.parent, Images(Framing(image_size), channels=1)
-    files, names = {}, Layout(modality, "s*/*", 1).labelled(folder)
+    files, names = {}, Layout(modality, "s*/*", 1).list_labelled(folder)
     for part, subjects in ((TRAIN, range(1, 21)), (TEST, range(21, 41))):
         wanted = tuple(f"s{subject}/" for subject in subjects)
         files[part] = folder, [name for name in names if name.startswith(wanted)]
-    return corpus_of(files, by_folders(1), modality, conventional=True)
+    return build_corpus(files, make_folder_labeller(1), modality, conventional=True)
 
 
 def lfw(
@@ -51,28 +45,25 @@ def lfw(
     zoom: float = 1.6,
     encoding: str | None = None,
 ) -> Corpus:
-    """Labeled Faces in the Wild (Huang et al., 2007). Nobody who is in the trials is trained on.
+    """Read Labeled Faces in the Wild (Huang et al., 2007). Nobody who is in the trials is trained on.
 
     Args:
         root: The folder of people, its archive, or a folder that holds either.
-        trials: By default `pairsDevTest.txt`, in or beside `root`.
-        people: Those to train on. By default `peopleDevTrain.txt`, in or beside `root` or beside the trials.
+        trials: The pairs to test on. By default `pairsDevTest.txt`, in or beside `root`.
+        people: The people to train on. By default `peopleDevTrain.txt`, in or beside `root` or beside the trials.
         validation: A list of pairs, such as `pairsDevTrain.txt`.
-        zoom: The face is about the middle half of a photo.
+        zoom: The magnification of a photo's centre. The face is about its middle half.
     """
-    way_out = f"Get it from {LFW_URL} and set root=FOLDER to the folder that holds it."
-    if root is None:
-        raise UserError(f"LFW is not downloaded for you. {way_out}")
-    first = find_published(root, [f"lfw/{LFW_FIRST_PHOTO}", LFW_FIRST_PHOTO], ["lfw.tgz", "lfw*.tgz", "lfw*.zip"])
-    if first is None:
-        raise UserError(f"root={root} holds neither photos such as Name/Name_0001.jpg nor lfw.tgz. {way_out}")
-    folder, given = first.parents[1], Path(root).expanduser().absolute()
+    marks = [f"lfw/{LFW_FIRST_PHOTO}", LFW_FIRST_PHOTO]
+    folder = find_published(root, "LFW", LFW_URL, marks, "lfw.tgz", "lfw*.tgz", "lfw*.zip").parents[1]
+    given = Path(root or "").expanduser().absolute()
     places = [given, given.parent, folder.parent]
-    trials = Path(trials).expanduser() if trials else _list_in(places, "pairsDevTest.txt", "trials")
-    people = Path(people).expanduser() if people else _list_in([*places, trials.parent], "peopleDevTrain.txt", "people")
+    trials = Path(trials).expanduser() if trials else _find_list(places, "pairsDevTest.txt", "trials")
+    places.append(trials.parent)
+    people = Path(people).expanduser() if people else _find_list(places, "peopleDevTrain.txt", "people")
 
     modality = Images(Framing(image_size, zoom), channels=3)
-    names, trained = Layout(modality, class_depth=1).labelled(folder), read_people(people, encoding)
+    names, trained = Layout(modality, class_depth=1).list_labelled(folder), read_people(people, encoding)
     if missing := trained - {name.partition("/")[0] for name in names}:
         raise UserError(
             f"{len(missing):,} of the {len(trained):,} people of {people} have no photo in {folder}: "
@@ -80,7 +71,7 @@ def lfw(
         )
     files = {TRAIN: (folder, [name for name in names if name.partition("/")[0] in trained]), TEST: (folder, names)}
     lists = {TEST: trials} | ({VALIDATION: validation} if validation else {})
-    return corpus_of(files, by_folders(1), modality, lists=lists, encoding=encoding)
+    return build_corpus(files, make_folder_labeller(1), modality, lists=lists, encoding=encoding)
 
 
 def vggface2(
@@ -92,7 +83,7 @@ def vggface2(
     crop_size: ImageSize | None = 224,
     encoding: str | None = None,
 ) -> Corpus:
-    """VGGFace2 (Cao et al., 2018): 8,631 people to train on, and 500 others to test on.
+    """Read VGGFace2 (Cao et al., 2018): 8,631 people to train on, and 500 others to test on.
 
     Args:
         root: A folder with `train` and `test`, or the training people alone. With `identity_meta.csv` in or beside
@@ -123,12 +114,15 @@ def vggface2(
     )
     if meta is None:
         return corpus
-    text = read_text(meta, "root", "the whole dataset", encoding)
-    delimiter = find_delimiter(text, lambda rows, _: sum(len(cells) > 1 and cells[0].isalnum() for cells in rows))
-    return replace(corpus, known_as={cells[0]: cells[1] for _, cells in rows_of(text, delimiter) if len(cells) > 1})
+    table = read_table(meta, "root", "the whole dataset", encoding, _count_identities)
+    return replace(corpus, known_as={cells[0]: cells[1] for cells in table.cells if len(cells) > 1})
 
 
-def _list_in(places: list[Path], name: str, option: str) -> Path:
+def _count_identities(rows: list[list[str]], _: str) -> int:
+    return sum(len(cells) > 1 and cells[0].isalnum() for cells in rows)
+
+
+def _find_list(places: list[Path], name: str, option: str) -> Path:
     for place in places:
         if found := sorted(place.glob(f"[!.]*{name}")) + list(place.glob(name)):
             return found[-1]

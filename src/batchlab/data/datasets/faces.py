@@ -1,4 +1,4 @@
-"""Aligning any dataset of images, and where the detector comes from."""
+"""Face alignment for any dataset of images, with the detector downloaded on first use."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""From listed files, their labels and their trial lists to a corpus."""
+"""Building a corpus from listed files, their labels and their trial lists."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -7,31 +7,31 @@ from typing import Any
 
 import numpy as np
 
+from batchlab.data.modalities.audio.clips import ClipSource
+from batchlab.data.modalities.audio.spans import Span
 from batchlab.data.corpus import TEST, Corpus, Items, Trials
 from batchlab.data.datasets.labelling import Labeller
 from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import FileSource, Listing
-from batchlab.data.formats.enrollment import enrolled, unused
+from batchlab.data.formats.enrollment import enrolled, make_unused_list_error
 from batchlab.data.formats.entry import Cut
-from batchlab.data.formats.paths import warn_of_loose_matches
+from batchlab.data.formats.paths import match_files, require_one_file_each, warn_of_other_suffixes
 from batchlab.data.formats.superclasses import read_superclasses
-from batchlab.data.formats.trials import match_files, one_file_each, read_trials, with_another_suffix
-from batchlab.data.listing import nfc
-from batchlab.data.modalities.audio.clips import ClipSource
-from batchlab.data.modalities.audio.spans import Span
+from batchlab.data.formats.trials import read_trials
 from batchlab.data.modalities.image.boxes import Box, BoxSource
+from batchlab.data.listing import nfc
 from batchlab.errors import UserError, first_few
 from batchlab.labels import encode
 
 log = logging.getLogger(__name__)
 
 Files = dict[int, tuple[Path, list[str]]]
-"""For TRAIN, VALIDATION and TEST: a folder, and the paths below it."""
+"""A folder and the paths below it, for each of TRAIN, VALIDATION and TEST."""
 Lists = Mapping[int, str | Path]
 """The trial lists of the parts that have one."""
 
 
-def corpus_of(
+def build_corpus(
     files: Files,
     labeller: Labeller,
     modality: EncodedModality,
@@ -43,14 +43,14 @@ def corpus_of(
     enrollment: str | Path | None = None,
     cuts: Mapping[tuple[Path, str], Cut] | None = None,
 ) -> Corpus:
-    """A part with a trial list has only the files that it names.
+    """Return the corpus of these files. A part with a trial list keeps only the files that the list names.
 
     Args:
         ids: Other names that a trial list may have for files, and their paths.
-        encoding: That of the trial lists and the superclass file.
-        cuts: For those of `files` that are spans of a recording, or boxes in a picture.
+        encoding: The encoding of the trial lists and the superclass file.
+        cuts: The span or box of each item that is only a part of its file.
     """
-    files, trials = _with_trials(files, lists or {}, labeller, ids or {}, encoding, enrollment)
+    files, trials = _apply_trials(files, lists or {}, labeller, ids or {}, encoding, enrollment)
     names = [name for _, names in files.values() for name in names]
     tags = [labeller(root, name) for root, names in files.values() for name in names]
     distinct = {tag: place for place, tag in enumerate(dict.fromkeys(tags))}
@@ -68,27 +68,27 @@ def corpus_of(
         own_names = encode([(recording or "").removeprefix(f"{label}/") for label, _, recording in distinct])[1]
         own_names = np.where([bool(recording) for _, _, recording in distinct], own_names, -1)[places]
 
-    source = source_of(list(files.values()), modality, cuts or {})
+    source = build_source(list(files.values()), modality, cuts or {})
     items = Items(source, np.arange(len(names)), labels, classes, parents, recordings)
     parts = np.repeat(list(files), [len(names) for _, names in files.values()])
     return Corpus(items, parts, conventional, trials, recording_names=own_names)
 
 
-def source_of(items: Listing, kind: EncodedModality, cuts: Mapping[tuple[Path, str], Cut]) -> FileSource:
-    """An item that is cut from a file is named by that file and the cut's suffix."""
+def build_source(items: Listing, modality: EncodedModality, cuts: Mapping[tuple[Path, str], Cut]) -> FileSource:
+    """Return the source of these items. The name of a span or a box is that of its file plus the cut's suffix."""
     if not cuts:
-        return FileSource(items, kind)
+        return FileSource(items, modality)
     source: Any
-    source, whole = (ClipSource, Span()) if kind.name == "audio" else (BoxSource, Box())
+    source, whole = (ClipSource, Span()) if modality.name == "audio" else (BoxSource, Box())
     own = [[cuts.get((root, name), whole) for name in names] for root, names in items]
     files = [
         (root, [name.removesuffix(cut.suffix) for name, cut in zip(names, each, strict=True)])
         for (root, names), each in zip(items, own, strict=True)
     ]
-    return source(files, kind, [cut for each in own for cut in each])
+    return source(files, modality, [cut for each in own for cut in each])
 
 
-def _with_trials(
+def _apply_trials(
     files: Files,
     lists: Lists,
     labeller: Labeller,
@@ -106,10 +106,10 @@ def _with_trials(
         homes = [files[TEST]] if part == TEST and TEST in files else list(files.values())
         searched = ((root, match_files(wanted, root, names)) for root, names in homes)
         root, found = max(searched, key=lambda result: sum(map(bool, result[1])))
-        listed[part] = root, one_file_each(named, found, path, root)
-        warn_of_loose_matches(with_another_suffix(wanted, listed[part][1]), len(wanted), path)
+        listed[part] = root, require_one_file_each(named, found, path, root)
+        warn_of_other_suffixes(wanted, listed[part][1], path)
     if enrollment and not any(listed.templates for listed in trials.values()):
-        raise unused(Path(enrollment))
+        raise make_unused_list_error(Path(enrollment))
     paths = [{root / name for name in names} for root, names in listed.values()]
     if len(paths) == 2 and (shared := sorted(paths[0] & paths[1])):
         raise UserError(
@@ -117,14 +117,14 @@ def _with_trials(
             "would be chosen on test data. Give other trials, or use validation=none."
         )
     rest = {
-        part: (root, _of_other_classes(root, names, listed, labeller))
+        part: (root, _drop_listed_classes(root, names, listed, labeller))
         for part, (root, names) in files.items()
         if part not in listed
     }
     return dict(sorted((rest | listed).items())), trials
 
 
-def _of_other_classes(root: Path, names: Sequence[str], listed: Files, labeller: Labeller) -> list[str]:
+def _drop_listed_classes(root: Path, names: Sequence[str], listed: Files, labeller: Labeller) -> list[str]:
     held = {labeller(root, name)[0] for home, named in listed.values() if home == root for name in named}
     others = [name for name in names if labeller(root, name)[0] not in held] if held else list(names)
     if len(others) < len(names):

@@ -6,18 +6,18 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
+from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.corpus import PART_NAMES, TEST, TRAIN, VALIDATION, Corpus, NoDataError
-from batchlab.data.datasets.file_corpus import Files, Lists, corpus_of
+from batchlab.data.datasets.file_corpus import Files, Lists, build_corpus
 from batchlab.data.datasets.labelling import Tags
 from batchlab.data.datasets.layout import Depth, Layout, check_has_no_gallery
-from batchlab.data.datasets.reid import ReidPart, reid_parts, with_roles
+from batchlab.data.datasets.reid import ReidPart, find_reid_parts, mark_roles
 from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import find_files
 from batchlab.data.formats.archives import data_folder, is_archive
-from batchlab.data.listing import contents_of, holds_any
-from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
+from batchlab.data.listing import contents_of, holds_any
 from batchlab.errors import UserError, first_few
 
 log = logging.getLogger(__name__)
@@ -44,28 +44,28 @@ def image_folder(
     encoding: str | None = None,
     enrollment: str | Path | None = None,
 ) -> Corpus:
-    """Images in `root/class/`, or in `root/superclass/class/` with `class_depth=2`.
+    """Read images from `root/class/`, or from `root/superclass/class/` with `class_depth=2`.
 
     Args:
         root: A folder or an archive. Folders in it called train, val and test, or query and gallery, are those parts.
         test_root: Test files, laid out like `root`. A folder of the same name is the same class.
-        validation: Such a folder for validation, or a trial list.
+        validation: Validation files, laid out like `root`, or a trial list.
         trials: The pairs to test on, as paths below `test_root`, or else below `root`.
         pattern: A glob that picks files, such as `*/*.jpg`.
-        class_depth: How many folders down the classes are. A folder inside a class is a recording.
+        class_depth: The depth of the classes' folders. A folder inside a class is a recording.
         superclasses: A CSV file of class, superclass.
-        zoom: 2 keeps the middle half of each side of a picture.
+        zoom: The magnification of the centre: 2 keeps the middle half of each side of a picture.
         crop_size: A window of `image_size`: anywhere for training, and at the centre for scoring.
-        rotations: Each rotation of a class by 90 degrees is a new class to train on.
-        flips: So is the mirror image of each.
-        fit_ink: For dark drawings on white: the frame goes around the ink, wherever and however large that is.
-        label_regex: Finds the class in a file's name, in place of the folders.
-        encoding: That of the lists. By default UTF-8, UTF-16 and Windows-1252 are told apart.
+        rotations: Train on each rotation of a class by 90 degrees as a new class.
+        flips: Train on the mirror image of each class as a new class.
+        fit_ink: Fit the frame around the ink of a dark drawing on white, wherever and however large that is.
+        label_regex: A regular expression that finds the class in a file's name, in place of the folders.
+        encoding: The encoding of the lists. By default UTF-8, UTF-16 and Windows-1252 are told apart.
         enrollment: A list of the items of each model that the trials name.
     """
     modality = Images(Framing(image_size, zoom, crop_size, rotations, flips, fit_ink), channels)
     layout = Layout(modality, pattern, class_depth, label_regex)
-    return _folders(layout, root, test_root, validation, trials, superclasses, encoding, enrollment)
+    return _read_folders(layout, root, test_root, validation, trials, superclasses, encoding, enrollment)
 
 
 def audio_folder(
@@ -82,21 +82,21 @@ def audio_folder(
     encoding: str | None = None,
     enrollment: str | Path | None = None,
 ) -> Corpus:
-    """Audio files in `root/speaker/`, or in `root/speaker/recording/` with `class_depth=1`. See `image_folder`.
+    """Read audio from `root/speaker/`, or from `root/speaker/recording/` with `class_depth=1`. See `image_folder`.
 
     Args:
         crop_frames: The length of a training crop, in frames of 10 ms.
-        speeds: Each one makes a new training class of every speaker.
+        speeds: Playback speeds, each of which makes a new training class of every speaker.
     """
     modality = Audio(crop_frames, speeds)
     layout = Layout(modality, pattern, class_depth, label_regex)
-    return _folders(layout, root, test_root, validation, trials, superclasses, encoding, enrollment)
+    return _read_folders(layout, root, test_root, validation, trials, superclasses, encoding, enrollment)
 
 
-def held_out(
+def find_held_out(
     test_root: str | Path | None, validation: str | Path | None, trials: str | Path | None
 ) -> tuple[dict[int, Path], Lists]:
-    """The folders and the trial lists that these options name, by part."""
+    """Return the folders and the trial lists that these options name, by part."""
     lists = {} if trials is None else {TEST: trials}
     if validation is not None and Path(validation).expanduser().is_file() and not is_archive(validation):
         lists[VALIDATION], validation = validation, None
@@ -104,18 +104,18 @@ def held_out(
     return {part: data_folder(OPTIONS[part], path) for part, path in given.items() if path is not None}, lists
 
 
-def files_in(folders: dict[int, Path], layout: Layout, lists: Lists) -> Files:
-    """A trial list needs no classes, so its folder may have any shape."""
+def list_part_files(folders: dict[int, Path], layout: Layout, lists: Lists) -> Files:
+    """List each part's files. A part with a trial list needs no classes, so its folder may have any shape."""
     return {
         part: (
             folder,
-            find_files(folder, layout.modality, layout.pattern) if part in lists else layout.labelled(folder),
+            find_files(folder, layout.modality, layout.pattern) if part in lists else layout.list_labelled(folder),
         )
         for part, folder in sorted(folders.items())
     }
 
 
-def _folders(
+def _read_folders(
     layout: Layout,
     root: str | Path | None,
     test_root: str | Path | None,
@@ -129,16 +129,16 @@ def _folders(
         raise NoDataError(
             "No data is named. Set root=FOLDER, to a folder with a subfolder for each class.", layout.modality
         )
-    folders, lists = held_out(test_root, validation, trials)
+    folders, lists = find_held_out(test_root, validation, trials)
     reid: dict[int, ReidPart] = {}
     for part, folder in list(folders.items()):
         if part in lists:
             continue
-        folders[part] = layout.unwrapped(folder)
-        if found := reid_parts(folders[part], layout):
+        folders[part] = layout.unwrap(folder)
+        if found := find_reid_parts(folders[part], layout):
             reid[part] = found[TEST]
             del folders[part]
-        elif inner := _parts_in(folders[part], layout.modality):
+        elif inner := _find_split_folders(folders[part], layout.modality):
             if part not in inner:
                 raise UserError(
                     f"{folder} holds {first_few(path.name for path in inner.values())}, which are splits and not "
@@ -146,28 +146,27 @@ def _folders(
                 )
             folders[part] = inner[part]
     if root is not None:
-        home = layout.unwrapped(data_folder("root", root))
-        if found := reid_parts(home, layout):
+        home = layout.unwrap(data_folder("root", root))
+        if found := find_reid_parts(home, layout):
             reid = {part: own for part, own in found.items() if part not in (*folders, *lists)} | reid
         else:
-            if inner := _parts_in(home, layout.modality):
+            if inner := _find_split_folders(home, layout.modality):
                 log.info(f"{first_few(path.name for path in inner.values())} in {home} are taken for the splits.")
             folders = {part: own for part, own in (inner or {TRAIN: home}).items() if part not in reid} | folders
     _check_apart([*folders.values(), *(folder for own in reid.values() for folder in own.folders)])
-    files = files_in(folders, layout, lists) | {part: (own.root, own.names) for part, own in reid.items()}
+    files = list_part_files(folders, layout, lists) | {part: (own.root, own.names) for part, own in reid.items()}
     labellers, usual = {own.root: own.labeller for own in reid.values()}, layout.labeller
 
-    def tags(home: Path, name: str) -> Tags:
+    def label_file(home: Path, name: str) -> Tags:
         return labellers.get(home, usual)(home, name)
 
-    corpus = corpus_of(
-        files, tags if reid else usual, layout.modality, superclasses, lists, encoding=encoding, enrollment=enrollment
-    )
-    return with_roles(corpus, reid.values()) if reid else corpus
+    labeller = label_file if reid else usual
+    corpus = build_corpus(files, labeller, layout.modality, superclasses, lists, encoding=encoding, enrollment=enrollment)
+    return mark_roles(corpus, reid.values()) if reid else corpus
 
 
-def _parts_in(root: Path, modality: EncodedModality) -> dict[int, Path]:
-    """Its folders with the names of splits. One such among other folders is a class: a train is also a vehicle."""
+def _find_split_folders(root: Path, modality: EncodedModality) -> dict[int, Path]:
+    """Return the subfolders that are named as splits. A lone `train` among other folders is a class of vehicle."""
     names = sorted(contents_of(root)[0])
     check_has_no_gallery(root, names)
     parts = {PART_NAMES[name.lower()]: root / name for name in names if name.lower() in PART_NAMES}

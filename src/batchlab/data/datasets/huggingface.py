@@ -12,12 +12,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.corpus import PART_NAMES, Corpus
 from batchlab.data.datasets.tensors import in_memory
-from batchlab.data.encoded import KEY_BYTES, EncodedModality, EncodedSource, Packed, unreadable
-from batchlab.data.formats.table_rows import HEADERS
-from batchlab.data.formats.text import heading
-from batchlab.data.modalities.audio.modality import Audio
+from batchlab.data.encoded import KEY_BYTES, EncodedSource, EncodedModality, Packed, unreadable
+from batchlab.data.formats.item_tables import HEADERS
+from batchlab.data.formats.table import simplify_heading
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
 from batchlab.errors import UserError, first_few, first_line, install_hint
@@ -40,27 +40,25 @@ def huggingface(
     speeds: Sequence[float] = (1,),
     data: Any = None,
 ) -> Corpus:
-    """Splits called train, validation and test are those parts. See `image_folder` and `audio_folder` for the rest.
+    """Read a Hugging Face dataset, keeping its splits. See `image_folder` and `audio_folder` for the other options.
 
     Args:
         path: A folder that `save_to_disk` wrote.
-        column: That of the items, where there is more than one of images, audio or vectors.
-        label: That of the classes, where its name does not tell. `superclass` and `recordings` name columns too.
+        column: The column of the items, if there is more than one of images, audio or vectors.
+        label: The column of the classes, if its name does not tell. `superclass` and `recordings` name columns too.
         data: A `Dataset` or a `DatasetDict`, in place of `path`.
     """
-    table, parts = _as_one(_from_disk(path) if data is None else data)
-    kinds = {name: kind for name, feature in table.features.items() if (kind := _kind_of(feature))}
-    column = _chosen(table, "column", column, [name for name in kinds if kinds[name] != "vectors"] or list(kinds))
+    table, parts = _join_splits(_load_from_disk(path) if data is None else data)
+    kinds = {name: kind for name, feature in table.features.items() if (kind := _classify_feature(feature))}
+    encoded = [name for name in kinds if kinds[name] != "vectors"]
+    column = _choose_column(table, "column", column, encoded or list(kinds))
     if column not in kinds:
         raise UserError(f"column={column} holds no images, audio or vectors. Cast it to Image() or Audio().")
-    known = [name for name in table.column_names if heading(name) in (*HEADERS["label"].split(), "labels")]
+    known = [name for name in table.column_names if simplify_heading(name) in (*HEADERS["label"].split(), "labels")]
     classes = [name for name, feature in table.features.items() if hasattr(feature, "int2str")]
-    columns = {
-        "label": _chosen(table, "label", label, known or classes),
-        "superclass": superclass,
-        "recordings": recordings,
-    }
-    labels = [name and _labels(table, _chosen(table, option, name, [])) for option, name in columns.items()]
+    label = _choose_column(table, "label", label, known or classes)
+    columns = {"label": label, "superclass": superclass, "recordings": recordings}
+    labels = [name and _read_labels(table, _choose_column(table, key, name, [])) for key, name in columns.items()]
 
     x: Any
     if kinds[column] == "vectors":
@@ -81,56 +79,56 @@ def is_huggingface(data: object) -> bool:
 
 
 class ColumnSource(EncodedSource):
-    """A row holds the bytes of a file, or its path. They are decoded as batchlab decodes any file."""
+    """A column whose cells hold a file's bytes or its path. batchlab decodes them as it does any file."""
 
-    def __init__(self, table: Any, column: str, kind: EncodedModality) -> None:
-        self.modality, self._column = kind, column
+    def __init__(self, table: Any, column: str, modality: EncodedModality) -> None:
+        self.modality, self._column = modality, column
         self._table = table.select_columns(column).with_format("arrow")
         self.roots = [Path("huggingface", self.fingerprint(np.arange(len(table))).hex())]
 
     def __len__(self) -> int:
         return len(self._table)
 
-    def name(self, row: int) -> str:
-        return self._named(row, self._entries(row, row + 1)[0])
+    def name(self, index: int) -> str:
+        return self._name_entry(index, self._read_entries(index, index + 1)[0])
 
-    def content(self, row: int) -> Packed:
-        entry = self._entries(row, row + 1)[0]
-        name = self._named(row, entry)
+    def content(self, index: int) -> Packed:
+        entry = self._read_entries(index, index + 1)[0]
+        name = self._name_entry(index, entry)
         try:
-            return Packed(_bytes_of(entry), name, Path((entry.get("path") or "").partition("::")[0]).suffix)
+            return Packed(_read_bytes(entry), name, Path((entry.get("path") or "").partition("::")[0]).suffix)
         except OSError as error:
             raise unreadable(Packed(b"", name), "a file", first_line(error)) from error
 
-    def keys(self, rows: np.ndarray) -> np.ndarray:
-        return self._keys[rows]
+    def keys(self, indices: np.ndarray) -> np.ndarray:
+        return self._keys[indices]
 
-    def fingerprint(self, rows: np.ndarray) -> bytes:
-        return hashlib.sha256(self._keys[rows].tobytes()).digest()
+    def fingerprint(self, indices: np.ndarray) -> bytes:
+        return hashlib.sha256(self._keys[indices].tobytes()).digest()
 
     @cached_property
     def _keys(self) -> np.ndarray:
-        """All 0 for a row that can't be read, which decoding will name."""
+        """A digest of each item's bytes. An unreadable item has zeros, and decoding reports it."""
         keys = np.zeros(len(self), f"S{KEY_BYTES}")
         for first in range(0, len(self), ROWS_AT_A_TIME):
-            for row, entry in enumerate(self._entries(first, first + ROWS_AT_A_TIME), first):
+            for index, entry in enumerate(self._read_entries(first, first + ROWS_AT_A_TIME), first):
                 with suppress(OSError):
-                    keys[row] = hashlib.blake2b(_bytes_of(entry), digest_size=KEY_BYTES).digest()
+                    keys[index] = hashlib.blake2b(_read_bytes(entry), digest_size=KEY_BYTES).digest()
         return keys
 
-    def _named(self, row: int, entry: Mapping[str, Any]) -> str:
-        return f"{self._column}[{row}]" + (f" ({Path(path).name})" if (path := entry.get("path")) else "")
+    def _name_entry(self, index: int, entry: Mapping[str, Any]) -> str:
+        return f"{self._column}[{index}]" + (f" ({Path(path).name})" if (path := entry.get("path")) else "")
 
-    def _entries(self, start: int, stop: int) -> list[Mapping[str, Any]]:
+    def _read_entries(self, start: int, stop: int) -> list[Mapping[str, Any]]:
         return [entry or {} for entry in self._table[start:stop][self._column].to_pylist()]
 
 
-def _bytes_of(entry: Mapping[str, Any]) -> bytes:
+def _read_bytes(entry: Mapping[str, Any]) -> bytes:
     if entry.get("bytes") is not None:
         return bytes(entry["bytes"])
     if not entry.get("path"):
         raise OSError("it is missing")
-    # As a local file, or a member of a local archive. A dataset's rows don't get to make requests.
+    # Only local files and members of local archives are read, so a dataset can't cause a network request.
     member, chained, archive = entry["path"].partition("::")
     if chained and member.startswith("zip://"):
         try:
@@ -141,7 +139,7 @@ def _bytes_of(entry: Mapping[str, Any]) -> bytes:
     return Path(entry["path"]).read_bytes()
 
 
-def _from_disk(path: str | Path | None) -> Any:
+def _load_from_disk(path: str | Path | None) -> Any:
     if path is None:
         raise UserError("No data is named. Set path=FOLDER, or in Python pass the dataset: batchlab.train(data=...).")
     try:
@@ -154,8 +152,8 @@ def _from_disk(path: str | Path | None) -> Any:
         raise UserError(f"path={path} can't be read ({first_line(error)}). Name a folder of save_to_disk.") from error
 
 
-def _as_one(data: Any) -> tuple[Any, np.ndarray | None]:
-    """With each row's part, where there are several splits."""
+def _join_splits(data: Any) -> tuple[Any, np.ndarray | None]:
+    """Join the splits into one dataset, and return it with each item's part if there were several."""
     from datasets import Dataset, concatenate_datasets
 
     splits = dict(data) if isinstance(data, Mapping) else {"train": data}
@@ -176,14 +174,14 @@ def _as_one(data: Any) -> tuple[Any, np.ndarray | None]:
         raise UserError(f"The splits have different features ({first_line(error)}). Cast them to the same.") from error
 
 
-def _kind_of(feature: Any) -> str | None:
+def _classify_feature(feature: Any) -> str | None:
     name, inner = type(feature).__name__, getattr(feature, "feature", None)
     if name in ("Image", "Audio"):
         return name.lower()
     return "vectors" if str(getattr(inner, "dtype", "")).startswith(("float", "int")) else None
 
 
-def _chosen(table: Any, option: str, given: str | None, candidates: Sequence[str]) -> str:
+def _choose_column(table: Any, option: str, given: str | None, candidates: Sequence[str]) -> str:
     if given is None and len(candidates) == 1:
         return candidates[0]
     if given is not None and given in table.column_names:
@@ -194,8 +192,8 @@ def _chosen(table: Any, option: str, given: str | None, candidates: Sequence[str
     raise UserError(f"{fault} The dataset has {first_few(table.column_names, 12)}. Name one: {option}={example}.")
 
 
-def _labels(table: Any, column: str) -> np.ndarray:
-    """A `ClassLabel` gives its names. It has -1 where a label is withheld."""
+def _read_labels(table: Any, column: str) -> np.ndarray:
+    """Return a column's labels. A `ClassLabel` gives its names, or -1 where a label is withheld."""
     values, feature = table.select_columns(column).with_format("arrow")[:][column].to_pylist(), table.features[column]
     names = getattr(feature, "names", None)
     if missing := [row for row, value in enumerate(values) if value is None]:

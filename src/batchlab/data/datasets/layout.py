@@ -1,4 +1,4 @@
-"""Which files of a folder count, and where their classes are written."""
+"""The layout of a folder: which files count, and where their classes are written."""
 
 import re
 import warnings
@@ -8,7 +8,13 @@ from pathlib import Path
 from typing import Literal
 
 from batchlab.data.corpus import PART_NAMES
-from batchlab.data.datasets.labelling import REGEX_EXAMPLE, Labeller, are_splits, by_folders, by_regex
+from batchlab.data.datasets.labelling import (
+    REGEX_EXAMPLE,
+    Labeller,
+    are_splits,
+    make_folder_labeller,
+    make_regex_labeller,
+)
 from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import find_files
 from batchlab.data.listing import contents_of, lone_folder
@@ -35,20 +41,18 @@ class Layout:
 
     @property
     def labeller(self) -> Labeller:
-        return by_folders(self.depth) if self.label_regex is None else by_regex(self.label_regex)
+        return make_folder_labeller(self.depth) if self.label_regex is None else make_regex_labeller(self.label_regex)
 
-    def unwrapped(self, root: Path) -> Path:
-        """Inside any lone folder around the classes, such as unpacking leaves, unless an option counts the levels."""
-        while (
-            self.class_depth == "auto" and self.pattern is None and (inner := lone_folder(root, self.modality.suffixes))
-        ):
+    def unwrap(self, root: Path) -> Path:
+        """Descend through lone folders around the classes, as unpacking leaves, unless an option counts levels."""
+        while self.class_depth == "auto" and self.pattern is None and (inner := lone_folder(root, self.modality.suffixes)):
             if inner.name.lower() in PART_NAMES or not contents_of(inner)[0]:
                 break
             root = inner
         return root
 
-    def labelled(self, root: Path) -> list[str]:
-        """The files that have a class."""
+    def list_labelled(self, root: Path) -> list[str]:
+        """List the files that have a class."""
         names, noun = find_files(root, self.modality, self.pattern), self.modality.noun
         if not names and self.pattern is not None:
             raise UserError(f"No {noun} in {root} matches pattern={self.pattern}. Try pattern=null for all of them.")
@@ -59,7 +63,7 @@ class Layout:
                 f"or use dataset={other}."
             )
         if self.label_regex is None:
-            return self._in_class_folders(root, names)
+            return self._keep_files_in_classes(root, names)
         labeller = self.labeller
         if unmatched := [name for name in names if not labeller(root, name)[0]]:
             raise UserError(
@@ -68,7 +72,7 @@ class Layout:
             )
         return names
 
-    def _in_class_folders(self, root: Path, names: list[str]) -> list[str]:
+    def _keep_files_in_classes(self, root: Path, names: list[str]) -> list[str]:
         depths = [name.count("/") for name in names]
         noun, deepest = self.modality.noun, names[depths.index(max(depths))]
         if "/" not in deepest:
@@ -99,7 +103,7 @@ class Layout:
 
 
 def check_has_no_gallery(root: Path, names: list[str]) -> None:
-    """Among many other folders, one called gallery is a class."""
+    """Refuse folders of queries or a gallery in place of classes. Among many others, `gallery` is a class."""
     roles = [name for name in names if ROLE_FOLDER.fullmatch(name)]
     splits = [name for name in names if name in roles or name.lower() in PART_NAMES]
     if roles and len(splits) > 1 and (len(roles) > 1 or 2 * len(splits) >= len(names)):

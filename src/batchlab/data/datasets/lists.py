@@ -1,4 +1,4 @@
-"""From a table or a Kaldi folder to the items that it lists, each with the file that it means."""
+"""The items that a table or a Kaldi folder lists, each matched to its file."""
 
 import logging
 import os
@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from batchlab.data.modalities.audio.containers import header_length
+from batchlab.data.modalities.audio.spans import Span
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION
 from batchlab.data.files import FileSource
 from batchlab.data.formats.archives import data_folder, is_archive
 from batchlab.data.formats.entry import Cut, Entry, ListOptions
+from batchlab.data.formats.item_tables import read_entries
 from batchlab.data.formats.kaldi import is_kaldi, read_kaldi
-from batchlab.data.formats.paths import Finder, best_root, is_exact, plain_path, warn_of_loose_matches
-from batchlab.data.formats.table_rows import SUFFIXES, read_table
+from batchlab.data.formats.paths import FileFinder, is_exact, normalize_path, warn_of_loose_matches
 from batchlab.data.listing import nfc
-from batchlab.data.modalities.audio.containers import header_length
-from batchlab.data.modalities.audio.spans import Span
 from batchlab.data.source import spread_rows
 from batchlab.errors import UserError, first_few
 from batchlab.labels import text_array
@@ -24,30 +24,30 @@ from batchlab.labels import text_array
 log = logging.getLogger(__name__)
 
 Parts = dict[int, dict[str, Entry]]
-"""For each part, its entries by their whole paths, followed by the suffixes of their spans or boxes."""
+"""The entries of each part, by whole path plus the suffix of any span or box."""
 LENGTH_TOLERANCE = 0.06
-"""In seconds. Lists round a file's length, and decoders of MP3 differ on it."""
+"""The seconds by which a listed length may be off: lists round it, and decoders of MP3 disagree on it."""
 
 
-class Listed(NamedTuple):
-    """Entries by their names below the folder that they share, which are the same wherever the data is kept."""
+class NamedEntries(NamedTuple):
+    """Entries by their names below the folder that they share. The names don't depend on where the data is kept."""
 
     home: Path
     entries: dict[str, Entry]
 
     @classmethod
-    def of(cls, by_path: Mapping[str, Entry]) -> "Listed":
-        """Spans come in the order that they would have as files named by their ids, in a folder for each class."""
+    def from_paths(cls, by_path: Mapping[str, Entry]) -> "NamedEntries":
+        """Name and sort the entries. Spans are sorted as if they were files named by id, in a folder per class."""
         home = Path(os.path.commonpath(list({name.rpartition("/")[0] or "/" for name in by_path})))
         start, has_spans = len(home.as_posix().rstrip("/")) + 1, any(entry.span.suffix for entry in by_path.values())
 
-        def place(name: str) -> tuple[str, str, float]:
+        def sort_key(name: str) -> tuple[str, str, float]:
             entry = by_path[name]
             if not has_spans:
                 return nfc(name), "", 0
             return f"{entry.label}/{entry.id or ''}", nfc(name.removesuffix(entry.span.suffix)), entry.span.start
 
-        return cls(home, {name[start:]: by_path[name] for name in sorted(by_path, key=place)})
+        return cls(home, {name[start:]: by_path[name] for name in sorted(by_path, key=sort_key)})
 
     @property
     def cuts(self) -> dict[tuple[Path, str], Cut]:
@@ -55,7 +55,7 @@ class Listed(NamedTuple):
 
     @property
     def ids(self) -> dict[str, str]:
-        """What else a trial list may call an item: its id, or its file's name, where that is no other's."""
+        """The other names that a trial list may use for an item: its id, or its file's name, if that is unique."""
         known = [(entry.id, name) for name, entry in self.entries.items() if entry.id]
         known += [(nfc(name.removesuffix(cut.suffix)), name) for (_, name), cut in self.cuts.items()]
         counts = Counter(other for other, _ in known)
@@ -74,12 +74,12 @@ def is_list(path: Path) -> bool:
     return is_kaldi(path) or (path.is_file() and not is_archive(path))
 
 
-def all_listed(path: str | Path, root: str | Path | None, options: ListOptions, labelled: bool = True) -> Listed:
-    parts = read_list(path, "path", root, "root", options, labelled)
-    return Listed.of({name: entry for part in parts.values() for name, entry in part.items()})
+def all_listed(path: str | Path, root: str | Path | None, options: ListOptions, labelled: bool = True) -> NamedEntries:
+    parts = read_parts(path, "path", root, "root", options, labelled)
+    return NamedEntries.from_paths({name: entry for part in parts.values() for name, entry in part.items()})
 
 
-def read_list(
+def read_parts(
     given: str | Path,
     option: str,
     root: str | Path | None,
@@ -87,22 +87,25 @@ def read_list(
     options: ListOptions,
     labelled: bool = True,
 ) -> Parts:
+    """Read the list that `option` names, and find its files below the folder that `root_option` names."""
     path = Path(given).expanduser().absolute()
     if path.is_dir() and not is_kaldi(path):
         raise UserError(f"{option}={given} is a folder without a wav.scp. Name a list, or use dataset=folder.")
-    entries = read_kaldi(path, option, options, labelled) if is_kaldi(path) else read_table(path, option, options)
-    entries = _with_superclasses(entries, path)
+    entries = read_kaldi(path, option, options, labelled) if is_kaldi(path) else read_entries(path, option, options)
+    entries = _resolve_superclasses(entries, path)
     if options.recordings is not None:  # A camera that saw several classes is a recording of each.
         entries = [
             entry._replace(recording=entry.recording and f"{entry.label}/{entry.recording}") for entry in entries
         ]
 
-    finder, beside = Finder(SUFFIXES), path if path.is_dir() else path.parent
+    finder, beside = FileFinder(), path if path.is_dir() else path.parent
     roots = [beside, Path.cwd(), *beside.parents[:2]]
     if root is not None:
         folder = data_folder(root_option, root)
         roots = [folder, *folder.parents[:2]] if is_archive(root) else [folder]  # With its lone folders, or without.
-    home = Path(os.path.normpath(best_root(finder, roots, [entries[row].path for row in spread_rows(len(entries))])))
+    sample = [entries[index].path for index in spread_rows(len(entries))]
+    best = max(roots, key=lambda folder: sum(finder.find(folder, written) is not None for written in sample))
+    home = Path(os.path.normpath(best))
     found = [finder.find(home, entry.path) for entry in entries]
     if 2 * len(missing := [entry.path for entry, file in zip(entries, found, strict=True) if not file]) > len(found):
         raise UserError(
@@ -112,17 +115,18 @@ def read_list(
     matches = [(entry.path, file) for entry, file in zip(entries, found, strict=True) if file]
     warn_of_loose_matches([match for match in matches if not is_exact(home, *match)], len(entries), path)
     # A few missing files are listed later, with those that are unreadable.
-    files = [file or (home / plain_path(entry.path)).as_posix() for entry, file in zip(entries, found, strict=True)]
+    files = [file or (home / normalize_path(entry.path)).as_posix() for entry, file in zip(entries, found, strict=True)]
     if any(entry.span.stop for entry in entries) and all(map(_is_whole, (e.span for e in entries), map(Path, files))):
         entries = [entry._replace(span=Span(channel=entry.span.channel)) for entry in entries]
-    return _by_part(entries, [file + entry.cut.suffix for entry, file in zip(entries, files, strict=True)], path)
+    return _group_by_part(entries, files, path)
 
 
-def _by_part(entries: Sequence[Entry], files: Sequence[str], path: Path) -> Parts:
+def _group_by_part(entries: Sequence[Entry], files: Sequence[str], path: Path) -> Parts:
     parts: Parts = {}
     firsts: dict[str, Entry] = {}
     repeats = []
     for entry, file in zip(entries, files, strict=True):
+        file += entry.cut.suffix
         if (first := firsts.setdefault(file, entry)).label != entry.label:
             raise UserError(
                 f"Lines {first.line} and {entry.line} of {path} give {entry.path} two labels, "
@@ -141,8 +145,8 @@ def _by_part(entries: Sequence[Entry], files: Sequence[str], path: Path) -> Part
     return parts
 
 
-def _with_superclasses(entries: list[Entry], path: Path) -> list[Entry]:
-    """A label under two superclasses is read as two classes, except in a table of queries, whose labels stand alone."""
+def _resolve_superclasses(entries: list[Entry], path: Path) -> list[Entry]:
+    """Make two classes of a label under two superclasses, except in a table of queries, where the first counts."""
     if not any(entry.superclass for entry in entries):
         return entries
     if blank := next((entry for entry in entries if not entry.superclass), None):
@@ -158,7 +162,7 @@ def _with_superclasses(entries: list[Entry], path: Path) -> list[Entry]:
 
 
 def _is_whole(span: Span, file: Path) -> bool:
-    """SpeechBrain's and NeMo's lists give a whole file the span from 0 to its end."""
+    """Return True if a span covers its whole file, as SpeechBrain's and NeMo's lists give whole files."""
     if span.start or span.stop is None or (header := header_length(file)) is None:
         return not span.start
     return abs((span.frames(header[1])[1] or 0) - header[0]) < LENGTH_TOLERANCE * header[1]

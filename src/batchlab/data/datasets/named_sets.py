@@ -10,21 +10,21 @@ import numpy as np
 
 from batchlab.data.containers import BytesSource
 from batchlab.data.corpus import EvaluationSet, Items, Templates, Trials
-from batchlab.data.datasets.file_corpus import source_of
-from batchlab.data.datasets.lists import Listed, add_columns, all_listed, is_list
+from batchlab.data.datasets.file_corpus import build_source
+from batchlab.data.datasets.lists import NamedEntries, add_columns, all_listed, is_list
 from batchlab.data.encoded import KEY_BYTES, EncodedSource
 from batchlab.data.files import FileSource, find_files
 from batchlab.data.formats.archives import data_folder
-from batchlab.data.formats.enrollment import enrolled, unused
+from batchlab.data.formats.enrollment import enrolled, make_unused_list_error
 from batchlab.data.formats.entry import Entry, ListOptions
-from batchlab.data.formats.paths import warn_of_loose_matches
+from batchlab.data.formats.paths import match_files, require_one_file_each, warn_of_other_suffixes
 from batchlab.data.formats.pickled_pairs import read_pickled_pairs
 from batchlab.data.formats.templates import read_landmarks, read_template_pairs, read_templates
-from batchlab.data.formats.trials import match_files, one_file_each, read_trials, with_another_suffix
-from batchlab.data.listing import locate, nfc
+from batchlab.data.formats.trials import read_trials
 from batchlab.data.modalities.image.alignment import ALIGNMENT_VERSION, FaceCrops, aligned
 from batchlab.data.modalities.image.decoding import open_image
 from batchlab.data.modalities.image.modality import Images
+from batchlab.data.listing import locate, nfc
 from batchlab.errors import UserError
 from batchlab.labels import encode, text_array
 
@@ -37,7 +37,7 @@ def is_pickled_pairs(path: str | Path | None) -> bool:
 
 
 class SetReader:
-    """Reads sets as the dataset's `items` are read. `classes_named` collects the labels of those that a set has too.
+    """A reader of sets that are prepared as the dataset's `items` are. `classes_named` collects shared classes.
 
     Args:
         lists: The dataset's own tables or Kaldi folders, each with its root, whose ids a trial list may use.
@@ -67,73 +67,75 @@ class SetReader:
         if trials.is_dir() or is_pickled_pairs(trials):
             if root or templates or landmarks:
                 raise UserError(f"{trials} brings its own images. Name it alone.")
-            return self.read(name, *_ijb_files(trials)) if trials.is_dir() else self._pickled(name, trials)
+            return self.read(name, *_find_ijb_files(trials)) if trials.is_dir() else self._read_pickled(name, trials)
         if templates is not None:
-            return self._of_templates(name, trials, root, templates, landmarks)
+            return self._read_templates(name, trials, root, templates, landmarks)
         if landmarks is not None:
             raise UserError("Landmarks go with a list of templates. Name one, or use dataset.align=true.")
         listed = read_trials(trials, "trials", self._encoding)
         with_models = enrollment and enrolled(listed, enrollment, self._encoding)
         if enrollment and not with_models:
-            raise unused(enrollment)
+            raise make_unused_list_error(enrollment)
         listed, names = with_models or (listed, listed.names.tolist())
-        items = self._in_a_list(names, trials, root) or self._items_of(*self._find(names, trials, root), {})
+        items = self._find_in_lists(names, trials, root) or self._make_items(*self._find_files(names, trials, root), {})
         if self._source.modality.name != "images":
             return EvaluationSet.of(items, name, listed)
-        return replace(EvaluationSet.of(items, name, _in_folds(listed)), threshold_grid=True)
+        return replace(EvaluationSet.of(items, name, _add_folds(listed)), threshold_grid=True)
 
-    def _pickled(self, name: str, path: Path) -> EvaluationSet:
+    def _read_pickled(self, name: str, path: Path) -> EvaluationSet:
         images, targets = read_pickled_pairs(path)
         firsts: dict[bytes, int] = {}  # An image is in many pairs, and is embedded once.
-        places, rows = encode([firsts.setdefault(image, place) for place, image in enumerate(images)])
-        source = BytesSource(path.absolute(), list(firsts), places, self._face_crops(path))
-        trials = Trials(places.astype(str), rows[0::2].astype(np.int64), rows[1::2].astype(np.int64), targets, FOLDS)
+        places, indices = encode([firsts.setdefault(image, place) for place, image in enumerate(images)])
+        source = BytesSource(path.absolute(), list(firsts), places, self._make_face_crops(path))
+        left, right = indices[0::2].astype(np.int64), indices[1::2].astype(np.int64)
+        trials = Trials(places.astype(str), left, right, targets, FOLDS)
         if len(targets) < FOLDS:
             raise UserError(f"{path} has {len(targets)} pairs, which are too few for {FOLDS} folds. Add some.")
         if targets.all() or not targets.any():
             raise UserError(f"The pairs of {path} are all of one kind, so its accuracy would say nothing. Add others.")
-        return replace(EvaluationSet.of(_unlabelled(source, name), name, trials), flip=True, threshold_grid=True)
+        return replace(_make_unlabelled(source, name, trials), flip=True, threshold_grid=True)
 
-    def _of_templates(
+    def _read_templates(
         self, name: str, pairs: Path, root: Path | None, members: Path, landmarks: Path | None
     ) -> EvaluationSet:
         listed, templates, media = read_templates(members, self._encoding)
         (images, items), (names, numbers) = encode(listed), encode(templates)
         trials = read_template_pairs(pairs, names.tolist(), self._encoding)
-        home, files = self._find(images.tolist(), members, root)
-        self._classes_of(home, files)
+        home, files = self._find_files(images.tolist(), members, root)
+        self._note_classes(home, files)
         source, weights = FileSource([(home, files)], self._source.modality), np.ones(len(files))
         if landmarks is not None:
             points, weights = read_landmarks(landmarks, images.tolist(), self._encoding)
-            source = _MarkedFaces(home, files, self._face_crops(landmarks), points)
+            source = _LandmarkSource(home, files, self._make_face_crops(landmarks), points)
         trials = replace(trials, templates=Templates(items, numbers, encode(media)[1], weights[items]))
-        return replace(EvaluationSet.of(_unlabelled(source, name), name, trials), flip=bool(landmarks))
+        return replace(_make_unlabelled(source, name, trials), flip=bool(landmarks))
 
-    def _in_a_list(self, names: list[str], path: Path, root: Path | None) -> Items | None:
-        """Among the items of the table or Kaldi folder that `root` is, or else of the dataset's own."""
+    def _find_in_lists(self, names: list[str], path: Path, root: Path | None) -> Items | None:
+        """Look the names up in the table or Kaldi folder that `root` is, or else in the dataset's own lists."""
         for given in self._lists if root is None else [(str(root), None)] * is_list(root):
             listed = self._listed(*given)
             ids = listed.ids
             found = match_files([ids.get(name, name) for name in names], listed.home, list(listed.entries))
             if all(found) or root is not None:
-                return self._items_of(listed.home, one_file_each(names, found, path, Path(given[0])), listed.entries)
+                files = require_one_file_each(names, found, path, Path(given[0]))
+                return self._make_items(listed.home, files, listed.entries)
         return None
 
-    def _items_of(self, home: Path, names: list[str], entries: Mapping[str, Entry]) -> Items:
-        source = source_of([(home, names)], self._source.modality, Listed(home, dict(entries)).cuts)
+    def _make_items(self, home: Path, names: list[str], entries: Mapping[str, Entry]) -> Items:
+        source = build_source([(home, names)], self._source.modality, NamedEntries(home, dict(entries)).cuts)
         add_columns(source, {(home, name): entry for name, entry in entries.items()})
         labels = [entries[name].label if entries else nfc(name).partition("/")[0] for name in names]
-        known = self._classes_of(home, names)
+        known = self._note_classes(home, names)
         classes, numbers = encode([known.get(name, label) for name, label in zip(names, labels, strict=True)])
         return Items(source, np.arange(len(names)), numbers, classes)
 
-    def _face_crops(self, path: Path) -> FaceCrops:
+    def _make_face_crops(self, path: Path) -> FaceCrops:
         if not isinstance(self._source.modality, Images):
             raise UserError(f"{path} is for faces, and this dataset has no images. Leave it out.")
         return FaceCrops.like(self._source.modality)
 
-    def _find(self, names: list[str], path: Path, root: Path | None) -> tuple[Path, list[str]]:
-        """In `root`, or else in the first of the dataset's folders, or the list's own, that has them all."""
+    def _find_files(self, names: list[str], path: Path, root: Path | None) -> tuple[Path, list[str]]:
+        """Find the files in `root`, or else in the first of the dataset's and the list's folders to have them all."""
         own = self._source.roots[::-1] if isinstance(self._source, FileSource) else []
         searched = []
         for home in dict.fromkeys([*own, path.parent.absolute()]) if root is None else [data_folder("root", root)]:
@@ -141,12 +143,12 @@ class SetReader:
             if all(searched[-1][1]):
                 break
         home, found = max(searched, key=lambda result: sum(map(bool, result[1])))
-        files = one_file_each(names, found, path, home, " as {trials:LIST,root:FOLDER}")
-        warn_of_loose_matches(with_another_suffix(names, files), len(names), path)
+        files = require_one_file_each(names, found, path, home, " as {trials:LIST,root:FOLDER}")
+        warn_of_other_suffixes(names, files, path)
         return home, files
 
-    def _classes_of(self, home: Path, files: Sequence[str]) -> dict[str, str]:
-        """For those of them that the dataset has too."""
+    def _note_classes(self, home: Path, files: Sequence[str]) -> dict[str, str]:
+        """Return the classes of the files that the dataset has too, and add them to `classes_named`."""
         items, wanted, known = self._items, {f"{home.resolve()}/{name}": name for name in files}, {}
         if isinstance(self._source, FileSource) and len(items):
             labels = np.full(len(self._source), -1)
@@ -160,28 +162,28 @@ class SetReader:
         return known
 
 
-class _MarkedFaces(FileSource):
+class _LandmarkSource(FileSource):
     """Photos that are aligned by the landmarks that come with them."""
 
-    def __init__(self, root: Path, files: Sequence[str], kind: FaceCrops, points: np.ndarray) -> None:
-        super().__init__([(root, files)], kind)
-        self._points, self._size = points, kind.framing.size
+    def __init__(self, root: Path, files: Sequence[str], modality: FaceCrops, points: np.ndarray) -> None:
+        super().__init__([(root, files)], modality)
+        self._points, self._size = points, modality.framing.size
 
-    def content(self, row: int) -> object:
-        return aligned(open_image(self.path(row), "RGB"), self._points[row], self._size)
+    def content(self, index: int) -> object:
+        return aligned(open_image(self.path(index), "RGB"), self._points[index], self._size)
 
-    def keys(self, rows: np.ndarray) -> np.ndarray:
+    def keys(self, indices: np.ndarray) -> np.ndarray:
         marked = (
             b"%s %s %d" % (key, points.tobytes(), ALIGNMENT_VERSION)
-            for key, points in zip(super().keys(rows).tolist(), self._points[rows], strict=True)
+            for key, points in zip(super().keys(indices).tolist(), self._points[indices], strict=True)
         )
         return np.array([hashlib.blake2b(key, digest_size=KEY_BYTES).digest() for key in marked], f"S{KEY_BYTES}")
 
-    def fingerprint(self, rows: np.ndarray) -> bytes:
-        return hashlib.sha256(super().fingerprint(rows) + self._points[rows].astype("<f8").tobytes()).digest()
+    def fingerprint(self, indices: np.ndarray) -> bytes:
+        return hashlib.sha256(super().fingerprint(indices) + self._points[indices].astype("<f8").tobytes()).digest()
 
 
-def _ijb_files(folder: Path) -> list[Path]:
+def _find_ijb_files(folder: Path) -> list[Path]:
     found = [locate(folder, pattern) for pattern in IJB_FILES]
     if missing := [pattern for pattern, path in zip(IJB_FILES, found, strict=True) if path is None]:
         raise UserError(
@@ -191,12 +193,13 @@ def _ijb_files(folder: Path) -> list[Path]:
     return list(filter(None, found))
 
 
-def _unlabelled(source: EncodedSource, name: str) -> Items:
-    return Items(source, np.arange(len(source)), np.zeros(len(source), np.int32), text_array([f"({name})"]))
+def _make_unlabelled(source: EncodedSource, name: str, trials: Trials) -> EvaluationSet:
+    items = Items(source, np.arange(len(source)), np.zeros(len(source), np.int32), text_array([f"({name})"]))
+    return EvaluationSet.of(items, name, trials)
 
 
-def _in_folds(trials: Trials) -> Trials:
-    """A list that names no folds has ten, if its order puts both kinds of pair into each."""
+def _add_folds(trials: Trials) -> Trials:
+    """Give ten folds to a list that names none, if its order puts both kinds of pair into each."""
     if trials.folds or trials.targets is None:
         return trials
     mixed = all(fold.any() and not fold.all() for fold in np.array_split(trials.targets, FOLDS))

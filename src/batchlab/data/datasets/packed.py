@@ -10,22 +10,22 @@ import numpy as np
 
 from batchlab.data.containers import ContainerSource, Index, cached_index
 from batchlab.data.corpus import PART_NAMES, TRAIN, Corpus, Items, NoDataError
-from batchlab.data.formats.recordio import image_of, scan_records
+from batchlab.data.formats.recordio import extract_image, scan_records
 from batchlab.data.formats.shards import scan_shards
-from batchlab.data.listing import existing_folder, list_files, locate
 from batchlab.data.modalities.image.alignment import FaceCrops
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
+from batchlab.data.listing import existing_folder, list_files, locate
 from batchlab.errors import UserError, first_few
 
 log = logging.getLogger(__name__)
 
 
 def recordio(root: str | Path | None = None, image_size: ImageSize = 112, channels: Literal[1, 3] = 3) -> Corpus:
-    """MXNet's `train.rec`, in which MS1MV3, CASIA-WebFace, Glint360K and others are published.
+    """Read MXNet's `train.rec`, the format of MS1MV3, CASIA-WebFace, Glint360K and others.
 
     Args:
-        root: The folder that holds it, or a `.rec` file of any name.
+        root: The folder that holds `train.rec`, or a `.rec` file of any name.
     """
     modality = FaceCrops(Framing(image_size), channels)
     if root is None:
@@ -35,7 +35,7 @@ def recordio(root: str | Path | None = None, image_size: ImageSize = 112, channe
         raise UserError(f"root={root} holds no train.rec. Name the folder that does, or a .rec file itself.")
     listing = path.with_suffix(".idx") if path.with_suffix(".idx").is_file() else None
     index = cached_index([path, *filter(None, [listing])], partial(scan_records, path, listing), "recordio")
-    return Corpus(_items(ContainerSource(path.parent, [path], index, modality, image_of), index))
+    return Corpus(_make_items(ContainerSource(path.parent, [path], index, modality, extract_image), index))
 
 
 def shards(
@@ -47,10 +47,10 @@ def shards(
     zoom: float = 1,
     crop_size: ImageSize | None = None,
 ) -> Corpus:
-    """Uncompressed tars of images and labels, as WebDataset writes them. See `image_folder` for the framing.
+    """Read uncompressed tars of images and labels, as WebDataset writes them. See `image_folder` for the framing.
 
     Args:
-        root: Their folder, or one of them. Those with train, val or test in their paths are those parts.
+        root: A shard, or a folder of shards. Shards with train, val or test in their paths go to those parts.
         pattern: A glob that picks shards, such as `train-*.tar`.
         label: The suffix of a sample's file with its label, `json.FIELD`, or `folder`.
     """
@@ -58,17 +58,17 @@ def shards(
     if root is None:
         raise NoDataError("No data is named. Set root=FOLDER, to the folder with the .tar files.", modality)
     given = Path(root).expanduser().absolute()
-    folder, names = (given.parent, [given.name]) if given.is_file() else (given, _shards_in(root, pattern))
+    folder, names = (given.parent, [given.name]) if given.is_file() else (given, _list_shards(root, pattern))
     paths = [folder / name for name in names]
     index = cached_index(paths, partial(scan_shards, paths, label), f"shards {label}")
-    return Corpus(_items(ContainerSource(folder, paths, index, modality), index), _parts(names)[index.files])
+    return Corpus(_make_items(ContainerSource(folder, paths, index, modality), index), _assign_parts(names)[index.files])
 
 
-def _items(source: ContainerSource, index: Index) -> Items:
+def _make_items(source: ContainerSource, index: Index) -> Items:
     return Items(source, np.arange(len(source)), index.labels, index.classes)
 
 
-def _shards_in(root: str | Path, pattern: str | None) -> list[str]:
+def _list_shards(root: str | Path, pattern: str | None) -> list[str]:
     names = list_files(existing_folder("root", root), (".tar", ".tar.gz", ".tgz"), pattern)
     plain = {name for name in names if name.lower().endswith(".tar")}
     if packed := [name for name in names if re.sub(r"(?i)\.(tar\.gz|tgz)$", ".tar", name) not in plain]:
@@ -81,8 +81,8 @@ def _shards_in(root: str | Path, pattern: str | None) -> list[str]:
     return [name for name in names if name in plain]
 
 
-def _parts(names: list[str]) -> np.ndarray:
-    """A word that all the shards have, such as `train` in `face-train-01.tar`, tells none from another."""
+def _assign_parts(names: list[str]) -> np.ndarray:
+    """Return each shard's part. A word that all the names share, as in `face-train-01.tar`, does not count."""
     words = [set(re.findall("[a-z]+", name.lower())) & PART_NAMES.keys() for name in names]
     shared = set.intersection(*words)
     parts = [{PART_NAMES[word] for word in own - shared} or {TRAIN} for own in words]

@@ -24,14 +24,14 @@ FOLDERS = {
     "query": "query queries probe probes image_query test_query",
     "gallery": "gallery bounding_box_test image_gallery test_gallery image_test test",
 }
-"""The names that each goes by. Where there are several, the first counts."""
+"""The names that each folder goes by. Where there are several, the first counts."""
 MOST_OTHER_FOLDERS = 4
-"""Such as gt_bbox. Among more, folders called query and gallery are classes."""
+"""The limit on other folders, such as gt_bbox. Beyond it, folders called query and gallery are classes."""
 PERSON_AND_CAMERA = re.compile(r"(-1|\d+)_c(\d+)")
 
 
 class ReidPart(NamedTuple):
-    """Its `names` are paths below `root`. For the test part they start with one of `folders`, the queries' first."""
+    """The files of a part, as paths below `root`. The test part has two `folders`: the queries, then the gallery."""
 
     root: Path
     names: list[str]
@@ -39,8 +39,8 @@ class ReidPart(NamedTuple):
     folders: list[Path]
 
 
-def reid_parts(root: Path, layout: Layout) -> dict[int, ReidPart]:
-    """Empty unless `root` has both queries and a gallery."""
+def find_reid_parts(root: Path, layout: Layout) -> dict[int, ReidPart]:
+    """Return the parts in `root`, or none unless it has both queries and a gallery."""
     present = {name.lower(): name for name in sorted(contents_of(root)[0])}
     found = {
         role: next((root / present[name] for name in names.split() if name in present), None)
@@ -54,11 +54,11 @@ def reid_parts(root: Path, layout: Layout) -> dict[int, ReidPart]:
     parts = {}
     for part, folder in ((TRAIN, found["train"]), (VALIDATION, found["validation"])):
         if folder is not None:
-            parts[part] = ReidPart(folder, *_listed(folder, layout), [folder])
-    sides = {folder.name: _listed(folder, layout) for folder in (query, gallery)}
+            parts[part] = ReidPart(folder, *_list_files(folder, layout), [folder])
+    sides = {folder.name: _list_files(folder, layout) for folder in (query, gallery)}
     asked = {sides[query.name][1](query, name)[0] for name in sides[query.name][0]}
 
-    def tags(home: Path, path: str) -> Tags:
+    def label_file(home: Path, path: str) -> Tags:
         side, _, name = path.partition("/")
         label, superclass, camera = sides[side][1](home / side, name)
         if label == "0000" and label not in asked:  # Market-1501's distractors are not one person.
@@ -66,11 +66,11 @@ def reid_parts(root: Path, layout: Layout) -> dict[int, ReidPart]:
         return label, superclass, camera
 
     names = [f"{side}/{name}" for side, (own, _) in sides.items() for name in own]
-    return parts | {TEST: ReidPart(root, names, tags, [query, gallery])}
+    return parts | {TEST: ReidPart(root, names, label_file, [query, gallery])}
 
 
-def with_roles(corpus: Corpus, parts: Iterable[ReidPart]) -> Corpus:
-    """Outside the folders of queries and the gallery, every item is both."""
+def mark_roles(corpus: Corpus, parts: Iterable[ReidPart]) -> Corpus:
+    """Mark each item as a query or a gallery item. An item outside those two folders is both."""
     queries = {part.root: f"{part.folders[0].name}/" for part in parts if len(part.folders) == 2}
     roles = [
         (name.startswith(queries[root]), not name.startswith(queries[root])) if root in queries else (True, True)
@@ -82,15 +82,15 @@ def with_roles(corpus: Corpus, parts: Iterable[ReidPart]) -> Corpus:
     return replace(corpus, items=replace(corpus.items, roles=np.array(roles)))
 
 
-def _listed(folder: Path, layout: Layout) -> tuple[list[str], Labeller]:
-    """Without junk. Names such as 0002_c1s1_000451_03.jpg give the person and the camera, unless an option does."""
-    names, labeller = find_files(folder, layout.modality, layout.pattern), _by_name
+def _list_files(folder: Path, layout: Layout) -> tuple[list[str], Labeller]:
+    """List the files that are not junk, with their labeller. A name such as 0002_c1s1_01.jpg gives the camera too."""
+    names, labeller = find_files(folder, layout.modality, layout.pattern), _label_by_name
     if layout.label_regex is not None or not names or not all(labeller(folder, name)[0] for name in names):
-        names, labeller = layout.labelled(folder), layout.labeller  # type: ignore[assignment]
+        names, labeller = layout.list_labelled(folder), layout.labeller  # type: ignore[assignment]
     return [name for name in names if labeller(folder, name)[0] != JUNK], labeller
 
 
-def _by_name(_root: Path, name: str) -> Tags:
+def _label_by_name(_root: Path, name: str) -> Tags:
     if (found := PERSON_AND_CAMERA.match(name.rpartition("/")[2])) is None:
         return "", None, None
     return found[1], None, f"{found[1]}/{int(found[2])}"

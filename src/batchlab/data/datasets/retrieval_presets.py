@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from batchlab.data.corpus import TEST, TRAIN, Corpus, Items
-from batchlab.data.datasets.file_corpus import corpus_of
-from batchlab.data.datasets.labelling import by_folders
+from batchlab.data.datasets.file_corpus import build_corpus
+from batchlab.data.datasets.labelling import make_folder_labeller
 from batchlab.data.datasets.layout import Layout
 from batchlab.data.files import FileSource
 from batchlab.data.formats.archives import download, find_published, unpack
 from batchlab.data.formats.text import read_text
-from batchlab.data.listing import existing_folder, locate
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
+from batchlab.data.listing import existing_folder, locate
 from batchlab.errors import UserError
 from batchlab.labels import encode
 
@@ -35,7 +35,7 @@ def omniglot(
     flips: bool = False,
     fit_ink: bool = False,
 ) -> Corpus:
-    """Handwritten characters (Lake et al., 2015): 30 alphabets to train on, and 20 others to test on.
+    """Read Omniglot's characters (Lake et al., 2015): 30 alphabets to train on, and 20 others to test on.
 
     Args:
         root: A folder with `images_background` and `images_evaluation`, as zips or unpacked.
@@ -54,30 +54,26 @@ def omniglot(
                 )
             folder = unpack(found) if found.is_file() else found
         folder = folder / name if (folder / name).is_dir() else folder
-        files[part] = folder, Layout(modality, class_depth=2).labelled(folder)
-    return corpus_of(files, by_folders(2), modality, conventional=True)
+        files[part] = folder, Layout(modality, class_depth=2).list_labelled(folder)
+    return build_corpus(files, make_folder_labeller(2), modality, conventional=True)
 
 
 def cub(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: ImageSize | None = 224) -> Corpus:
-    """Birds (Wah et al., 2011): species 1 to 100 to train on, and 101 to 200 to test on. No box is used.
+    """Read CUB's birds (Wah et al., 2011): species 1 to 100 to train on, and 101 to 200 to test on, without boxes.
 
     Args:
         root: `CUB_200_2011`, its archive, or a folder that holds either.
     """
-    way_out = f"Get it from {CUB_URL} and set root=FOLDER to the folder that holds it."
-    if root is None:
-        raise UserError(f"CUB-200-2011 is not downloaded for you. {way_out}")
     # Its segmentations have folders of the same names, so `images` is asked for first.
-    first = find_published(root, ["images/001.*", "CUB_200_2011/images/001.*", "001.*"], ["CUB_200_2011.t*"])
-    if first is None:
-        raise UserError(f"root={root} holds neither images/001.Black_footed_Albatross nor CUB_200_2011.tgz. {way_out}")
+    marks = ["images/001.*", "CUB_200_2011/images/001.*", "001.*"]
+    first = find_published(root, "CUB-200-2011", CUB_URL, marks, "CUB_200_2011.t*")
     modality = Images(Framing(image_size, crop_size=crop_size), channels=3)
-    names = Layout(modality, "[0-9][0-9][0-9].*/*", 1).labelled(first.parent)
+    names = Layout(modality, "[0-9][0-9][0-9].*/*", 1).list_labelled(first.parent)
     trained = [name for name in names if int(name[:3]) <= LAST_CUB_TRAINING_CLASS]
     if len(trained) == len(names):
-        raise UserError(f"{first.parent} lacks the test species, 101 to 200. {way_out}")
+        raise UserError(f"{first.parent} lacks the test species, 101 to 200. Get all of it from {CUB_URL}.")
     files = {TRAIN: (first.parent, trained), TEST: (first.parent, names[len(trained) :])}
-    return corpus_of(files, by_folders(1), modality, conventional=True)
+    return build_corpus(files, make_folder_labeller(1), modality, conventional=True)
 
 
 def sop(
@@ -86,18 +82,14 @@ def sop(
     crop_size: ImageSize | None = 224,
     encoding: str | None = None,
 ) -> Corpus:
-    """Stanford Online Products (Song et al., 2016), by its own lists. The 12 kinds of product are the superclasses.
+    """Read Stanford Online Products (Song et al., 2016) by its lists. Its 12 kinds of product are superclasses.
 
     Args:
         root: `Stanford_Online_Products`, its zip, or a folder that holds either.
     """
-    way_out = f"Get it from {SOP_URL} and set root=FOLDER to the folder that holds it."
-    if root is None:
-        raise UserError(f"Stanford Online Products is not downloaded for you. {way_out}")
-    found = find_published(root, ["Ebay_train.txt"], ["Stanford_Online_Products.zip"])
-    if found is None:
-        raise UserError(f"root={root} holds neither Ebay_train.txt nor Stanford_Online_Products.zip. {way_out}")
-    train, test = (_products(path, encoding) for path in (found, found.with_name("Ebay_test.txt")))
+    title = "Stanford Online Products"
+    found = find_published(root, title, SOP_URL, ["Ebay_train.txt"], "Stanford_Online_Products.zip")
+    train, test = (_read_products(path, encoding) for path in (found, found.with_name("Ebay_test.txt")))
     products, kinds, paths = zip(*train, *test, strict=True)
     classes, labels = encode(products)
     source = FileSource([(found.parent, paths)], Images(Framing(image_size, crop_size=crop_size), channels=3))
@@ -105,8 +97,8 @@ def sop(
     return Corpus(items, np.repeat([TRAIN, TEST], [len(train), len(test)]), conventional=True)
 
 
-def _products(path: Path, encoding: str | None) -> list[tuple[str, ...]]:
-    """The class, the superclass and the path of each picture."""
+def _read_products(path: Path, encoding: str | None) -> list[tuple[str, ...]]:
+    """Return the class, the superclass and the path of each picture."""
     columns, rows = "image_id class_id super_class_id path", []
     for number, line in enumerate(read_text(path, "root", "the whole dataset", encoding).splitlines(), 1):
         if found := re.fullmatch(r"\d+\s+(\d+)\s+(\d+)\s+(.+)", line.strip()):

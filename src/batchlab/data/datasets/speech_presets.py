@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.corpus import TEST, TRAIN, Corpus
-from batchlab.data.datasets.file_corpus import corpus_of
+from batchlab.data.datasets.file_corpus import build_corpus
 from batchlab.data.datasets.folders import audio_folder
-from batchlab.data.datasets.labelling import by_folders
+from batchlab.data.datasets.labelling import make_folder_labeller
 from batchlab.data.formats.archives import unpack
 from batchlab.data.formats.text import read_text
 from batchlab.data.listing import existing_folder, locate
-from batchlab.data.modalities.audio.modality import Audio
 from batchlab.errors import UserError
 
 SPEECHOCEAN_URL = "https://www.openslr.org/101"
@@ -24,12 +24,12 @@ def speechocean762(
     encoding: str | None = None,
     enrollment: str | Path | None = None,
 ) -> Corpus:
-    """Learners of English (Zhang et al., 2021): 125 speakers to train on, and 125 others to test on.
+    """Read speechocean762 (Zhang et al., 2021): 125 learners of English to train on, and 125 others to test on.
 
     Args:
         root: The corpus as published, with `WAVE`, `train` and `test`, or with a folder for each speaker in `train`
-            and `test`. Also a zip of it, or a folder that holds either.
-        trials: By default the corpus's `trials.txt`, if it has one. So its `speakers.csv` gives the superclasses.
+            and `test`. Also a zip of it, or a folder that holds either. Any `speakers.csv` gives the superclasses.
+        trials: The pairs to test on. By default the corpus's `trials.txt`, if it has one.
     """
     way_out = f"Get it from {SPEECHOCEAN_URL}, unpack it, and set root=FOLDER."
     if root is None:
@@ -60,9 +60,9 @@ def speechocean762(
     for part, name in ((TRAIN, "train"), (TEST, "test")):
         lines = read_text(home / name / "wav.scp", "root", "the whole corpus", encoding).splitlines()
         files[part] = home / "WAVE", sorted(line.partition("WAVE/")[2].strip() for line in lines if line.strip())
-    return corpus_of(
+    return build_corpus(
         files,
-        by_folders(1),
+        make_folder_labeller(1),
         Audio(crop_frames, speeds),
         groups,
         {TEST: trials} if trials else {},
@@ -81,12 +81,12 @@ def voxceleb(
     encoding: str | None = None,
     enrollment: str | Path | None = None,
 ) -> Corpus:
-    """Interviews (Nagrani, Chung and Zisserman): VoxCeleb2's development set to train on, and VoxCeleb1 to test on.
+    """Read VoxCeleb (Nagrani, Chung and Zisserman): VoxCeleb2's development set to train on, VoxCeleb1 to test on.
 
     Args:
         root: VoxCeleb2, or a folder that holds `voxceleb2`, `voxceleb1` and the trial list.
         test_root: VoxCeleb1.
-        trials: By default `veri_test2.txt`, or else `veri_test.txt`, in or beside those folders.
+        trials: The pairs to test on. By default `veri_test2.txt`, or else `veri_test.txt`, in or beside those folders.
     """
     train = None if root is None else existing_folder("root", root)
     test = None if test_root is None else existing_folder("test_root", test_root)
@@ -102,8 +102,8 @@ def voxceleb(
     lists = (folder / name for name in ("veri_test2.txt", "veri_test.txt") for folder in (*places, test, test.parent))
     if not (trials := trials or next((path for path in lists if path.is_file()), None)):
         raise UserError(f"There is no veri_test2.txt or veri_test.txt in or beside {test}. Set trials=FILE.")
-    train = _speakers_in(train, "dev/wav", "dev/aac", "wav", "aac") if train else None
-    test = _speakers_in(test, "wav", "test/wav")
+    train = _find_speakers(train, "dev/wav", "dev/aac", "wav", "aac") if train else None
+    test = _find_speakers(test, "wav", "test/wav")
     return audio_folder(
         train,
         test,
@@ -117,6 +117,6 @@ def voxceleb(
     )
 
 
-def _speakers_in(folder: Path, *usual: str) -> Path:
-    """Where the archives put the speakers' folders."""
+def _find_speakers(folder: Path, *usual: str) -> Path:
+    """Return the subfolder in which the archives put the speakers, or else the folder itself."""
     return next((folder / name for name in usual if (folder / name).is_dir()), folder)

@@ -7,22 +7,21 @@ from typing import Literal, cast
 
 import numpy as np
 
+from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.corpus import TEST, TRAIN, Corpus
-from batchlab.data.datasets.file_corpus import Files, corpus_of
-from batchlab.data.datasets.folders import files_in, held_out
+from batchlab.data.datasets.file_corpus import Files, build_corpus
+from batchlab.data.datasets.folders import find_held_out, list_part_files
 from batchlab.data.datasets.labelling import Tags
 from batchlab.data.datasets.layout import Layout
-from batchlab.data.datasets.lists import Listed, Parts, add_columns, read_list
+from batchlab.data.datasets.lists import NamedEntries, Parts, add_columns, read_parts
 from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import FileSource
 from batchlab.data.formats.entry import Entry, ListOptions
+from batchlab.data.formats.paths import is_image_name, is_item_name
 from batchlab.data.formats.span_columns import SpanUnit
-from batchlab.data.formats.table_rows import SUFFIXES
-from batchlab.data.listing import nfc
-from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
-from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
+from batchlab.data.listing import nfc
 from batchlab.errors import UserError
 
 
@@ -48,75 +47,76 @@ def table(
     group_columns: Sequence[str] = (),
     boxes: bool = True,
 ) -> Corpus:
-    """Images or audio files, from a list of path and label. See `image_folder` and `audio_folder` for the rest.
+    """Read images or audio files from a list of path and label. See `image_folder` and `audio_folder` for the rest.
 
     Args:
         path: A list or a CSV file, or a Kaldi folder.
-        root: Where its paths start. By default its own folder, the current one, or one of the two above its own.
-        test_path: Another, with the test files. If it has rows that are marked as such, only those.
-        test_root: Where those paths start. Without `test_path`, a folder of test files.
-        recordings: The column that names each file's recording or camera. For a Kaldi folder, such a file in it.
-        span_unit: That of the columns that cut a recording, such as start and stop.
-        channel_column: The one that names each item's channel.
-        group_columns: Those to keep, for error rates by group.
+        root: The folder that the paths start from. By default the list's own, the current one, or one of the two above.
+        test_path: A list of the test files. If it marks some rows as test rows, only those count.
+        test_root: The folder that the test paths start from. Without `test_path`, a folder of test files.
+        recordings: The column that names each file's recording or camera. In a Kaldi folder, the file that does.
+        span_unit: The unit of the columns that cut a recording, such as start and stop.
+        channel_column: The column that names each item's channel.
+        group_columns: The columns to keep, for error rates by group.
         boxes: Crop each picture to the box that its row gives, if the table has such columns.
     """
     if path is None and test_path is None:
         raise UserError("No data is named. Set path=FILE, to a list or a CSV file of path, label.")
     options = ListOptions(encoding, recordings, span_unit, channel_column, group_columns, boxes)
-    parts = {} if path is None else read_list(path, "path", root, "root", options)
+    parts = {} if path is None else read_parts(path, "path", root, "root", options)
     if test_path is not None:
-        tested, test_root = read_list(test_path, "test_path", test_root or root, "test_root", options), None
+        tested, test_root = read_parts(test_path, "test_path", test_root or root, "test_root", options), None
         parts[TEST] = tested.get(TEST) or {name: entry for part in tested.values() for name, entry in part.items()}
-    folders, lists = held_out(test_root, validation, trials)
+    folders, lists = find_held_out(test_root, validation, trials)
     parts = {part: entries for part, entries in parts.items() if part not in folders}
 
     framing = Framing(image_size, zoom, crop_size)
-    modality = _media(parts, Images(framing, channels), Audio(crop_frames, speeds))
+    modality = _choose_modality(parts, Images(framing, channels), Audio(crop_frames, speeds))
     if modality.name == "audio" and (framing, channels) != (Framing(64), 3):
         raise UserError("The table lists audio files. Leave image_size, channels, zoom and crop_size as they were.")
     if modality.name == "images" and (crop_frames, list(speeds)) != (200, [1]):
         raise UserError("The table lists images. Leave crop_frames and speeds as they were.")
 
-    listed = {part: Listed.of(by_path) for part, by_path in parts.items()}
+    listed = {part: NamedEntries.from_paths(by_path) for part, by_path in parts.items()}
     files: Files = {part: (own.home, list(own.entries)) for part, own in listed.items()}
     entries = {(own.home, name): entry for own in listed.values() for name, entry in own.entries.items()}
     layout = Layout(modality, class_depth=1)
     by_folder = layout.labeller
 
-    def tags(home: Path, name: str) -> Tags:
+    def label_file(home: Path, name: str) -> Tags:
         if (entry := entries.get((home, name))) is None:
             return by_folder(home, name)
-        return entry.label, entry.superclass, entry.recording or _recording(f"{home.as_posix()}/{name}", entry.label)
+        recording = entry.recording or _find_recording(f"{home.as_posix()}/{name}", entry.label)
+        return entry.label, entry.superclass, recording
 
     ids = {other: name for own in listed.values() for other, name in own.ids.items()}
     cuts = {place: cut for own in listed.values() for place, cut in own.cuts.items()}
-    files |= files_in(folders, layout, lists)
-    corpus = corpus_of(files, tags, modality, superclasses, lists, False, ids, encoding, enrollment, cuts)
+    files |= list_part_files(folders, layout, lists)
+    corpus = build_corpus(files, label_file, modality, superclasses, lists, False, ids, encoding, enrollment, cuts)
     add_columns(cast(FileSource, corpus.items.source), entries)
     own_labels = {entry.label: entry.own_label for entry in entries.values() if entry.own_label is not None}
-    return _with_roles(replace(corpus, own_labels=own_labels), entries)
+    return _add_roles(replace(corpus, own_labels=own_labels), entries)
 
 
-def _media(parts: Parts, pictures: EncodedModality, clips: EncodedModality) -> EncodedModality:
+def _choose_modality(parts: Parts, pictures: EncodedModality, clips: EncodedModality) -> EncodedModality:
     kinds = {
-        bool(entry.span.suffix) or name.lower().endswith(AUDIO_SUFFIXES + OTHER_AUDIO_SUFFIXES): name
+        bool(entry.span.suffix) or not is_image_name(name): name
         for entries in parts.values()
         for name, entry in entries.items()
-        if entry.span.suffix or name.lower().endswith(SUFFIXES)
+        if entry.span.suffix or is_item_name(name)
     }
     if len(kinds) == 2:
         raise UserError(f"The table has both images and audio files: {kinds[False]}, {kinds[True]}. Keep one kind.")
     return clips if True in kinds else pictures
 
 
-def _recording(name: str, label: str) -> str | None:
-    """As in `speaker/video/clip.wav`."""
+def _find_recording(name: str, label: str) -> str | None:
+    """Return the recording in a path such as `speaker/video/clip.wav`."""
     levels = nfc(name).split("/")
     return "/".join(levels[-3:-1]) if len(levels) > 2 and levels[-3] == label else None
 
 
-def _with_roles(corpus: Corpus, entries: Mapping[tuple[Path, str], Entry]) -> Corpus:
+def _add_roles(corpus: Corpus, entries: Mapping[tuple[Path, str], Entry]) -> Corpus:
     source = corpus.items.source
     if not any(entry.roles or entry.is_camera for entry in entries.values()) or not isinstance(source, FileSource):
         return corpus

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch.utils.data import TensorDataset
 
+from batchlab.data.modalities.arrays import SCALAR, ArraySource, DatasetSource
 from batchlab.data.corpus import Corpus, Items
 from batchlab.data.formats.superclasses import read_superclasses
-from batchlab.data.modalities.arrays import SCALAR, ArraySource, DatasetSource
 from batchlab.data.source import Source
 from batchlab.errors import UserError, first_few
 from batchlab.labels import Labels, as_array, encode, text_array
@@ -23,7 +23,7 @@ def tensor_file(
     superclasses: str | Path | None = None,
     encoding: str | None = None,
 ) -> Corpus:
-    """A `.npz`, `.pt` or `.safetensors` file with `x`, `y` and optionally `superclass`.
+    """Read a `.npz`, `.pt` or `.safetensors` file with `x`, `y` and optionally `superclass`.
 
     Args:
         recordings: The entry that names each item's recording.
@@ -42,14 +42,14 @@ def tensor_file(
         raise UserError(f"recordings={recordings} is no entry of {path}. It has {first_few(content, 8)}.")
     parents = content.get("superclass")
     if superclasses is not None:
-        classes, labels = encode(_without_one_hot(content["y"]), "y")
+        classes, labels = encode(_decode_one_hot(content["y"]), "y")
         of_classes = read_superclasses(Path(superclasses).expanduser(), list(map(str, classes)), encoding)
         parents = np.array(of_classes)[labels]
     return in_memory(content["x"], content["y"], parents, recordings and content[recordings])
 
 
 def in_memory(x: Any, y: Labels = None, superclass: Labels = None, recordings: Labels = None) -> Corpus:
-    """A dataset for `batchlab.train(data=...)`.
+    """Wrap data that is in memory for `batchlab.train(data=...)`.
 
     Args:
         x: An array or tensor of vectors or images, a `TensorDataset` of (x, y), or any map-style dataset
@@ -63,10 +63,10 @@ def in_memory(x: Any, y: Labels = None, superclass: Labels = None, recordings: L
         x = x.tensors[0]
     if y is None:
         raise UserError("The labels are missing. Pass one an item: in_memory(dataset, labels).")
-    x = _stacked(x)
+    x = _stack(x)
     kind = ArraySource if isinstance(x, np.ndarray | torch.Tensor) else DatasetSource
     source = x if isinstance(x, Source) else kind(x)
-    classes, labels = encode(_without_one_hot(y), "y")
+    classes, labels = encode(_decode_one_hot(y), "y")
     parent_names, parents = (None, None) if superclass is None else encode(superclass, "superclass")
     recorded = None if recordings is None else encode(recordings, "recordings")[1]
     for name, column in (("y", labels), ("superclass", parents), ("recordings", recorded)):
@@ -88,23 +88,23 @@ def in_memory(x: Any, y: Labels = None, superclass: Labels = None, recordings: L
     return Corpus(items, own_labels=own_labels, recording_names=recording_names)
 
 
-def _stacked(rows: Any) -> Any:
-    """A list of equal arrays, or of equal lists of numbers, as one array. Anything else stays as it is."""
+def _stack(items: Any) -> Any:
+    """Stack a list of equal arrays, or of equal lists of numbers, into one array. Return anything else unchanged."""
 
-    def form(row: Any) -> object:
-        if isinstance(row, np.ndarray | torch.Tensor):
-            return tuple(row.shape), row.dtype
-        return len(row) if isinstance(row, list | tuple) and all(isinstance(cell, SCALAR) for cell in row) else None
+    def describe(item: Any) -> object:
+        if isinstance(item, np.ndarray | torch.Tensor):
+            return tuple(item.shape), item.dtype
+        return len(item) if isinstance(item, list | tuple) and all(isinstance(cell, SCALAR) for cell in item) else None
 
-    if not isinstance(rows, list | tuple) or not rows or (first := form(rows[0])) is None:
-        return rows
-    if any(form(row) != first for row in rows):
-        return rows
-    return torch.stack(list(rows)) if all(isinstance(row, torch.Tensor) for row in rows) else np.array(rows)
+    if not isinstance(items, list | tuple) or not items or (first := describe(items[0])) is None:
+        return items
+    if any(describe(item) != first for item in items):
+        return items
+    return torch.stack(list(items)) if all(isinstance(item, torch.Tensor) for item in items) else np.array(items)
 
 
-def _without_one_hot(y: Labels) -> Labels:
-    y = _stacked(y)
+def _decode_one_hot(y: Labels) -> Labels:
+    y = _stack(y)
     if getattr(y, "ndim", 1) != 2 or y.shape[1] == 1:
         return y
     rows = as_array(y)

@@ -1,1 +1,1 @@
-"""Users' lists and archives, read as rows and folders."""
+"""Readers of users' lists, tables, archives and containers."""

@@ -1,13 +1,11 @@
-"""Downloading and unpacking datasets, into the cache."""
+"""Downloading datasets into the cache, and unpacking them there."""
 
 import gzip
-import http.client
 import logging
 import lzma
 import posixpath
 import shutil
 import sys
-import urllib.request
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -15,10 +13,10 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from batchlab.data.cache.folder import cached
-from batchlab.data.listing import CLUTTER, contents_of, existing_folder, locate, lone_folder
 from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES
+from batchlab.data.cache.folder import cache_folder, cached, make_cache_private
 from batchlab.data.modalities.image.decoding import IMAGE_SUFFIXES
+from batchlab.data.listing import CLUTTER, contents_of, existing_folder, locate, lone_folder
 from batchlab.errors import UserError
 from batchlab.system.files import file_digest
 
@@ -28,10 +26,10 @@ else:  # Its safe filter came later, and Debian 12 has 3.11.2.
     from backports import tarfile  # type: ignore[no-redef]
 
 log = logging.getLogger(__name__)
-TIMEOUT_SECONDS = 30
+
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
 MOST_BYTES, MOST_GROWTH = 10**10, 100
-"""An archive may unpack to so many bytes, or to so many times its own size if that is more."""
+"""The limits of an unpacked archive: so many bytes, or so many times its own size if that is more."""
 CORRUPTION = (
     zipfile.BadZipFile,
     tarfile.TarError,
@@ -50,7 +48,7 @@ def is_archive(path: str | Path) -> bool:
 
 
 def data_folder(option: str, path: str | Path) -> Path:
-    """The folder at `path`, or that of the files of an archive, inside any lone folders that wrap them."""
+    """Return the folder at `path`, or an archive's unpacked files, inside any lone folders that wrap them."""
     if not is_archive(path):
         return existing_folder(option, path)
     folder = top = unpack(Path(path).expanduser())
@@ -62,48 +60,44 @@ def data_folder(option: str, path: str | Path) -> Path:
 
 
 def download(url: str, checksum: str, instead: str = "set root=FOLDER to the folder that holds it") -> Path:
-    """The file at `url`, fetched once. One that fails its checksum, an MD5 or a SHA-256, is never kept."""
+    """Return the cached file from `url`, downloaded on first use. `checksum` is its MD5 or SHA-256."""
+    import pooch
+
     name, algorithm = url.rpartition("/")[2], "md5" if len(checksum) == 32 else "sha256"
-    way_out = f"Try again, or get {name} yourself and {instead}."
-
-    def fetch(folder: Path) -> None:
-        log.info("Downloading %s", url)
-        try:
-            with (
-                urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as reply,
-                (folder / name).open("wb") as file,
-            ):
-                shutil.copyfileobj(reply, file)
-        except (OSError, http.client.HTTPException) as error:
-            raise UserError(f"{url} could not be downloaded ({error}). {way_out}") from error
-        if (found := file_digest(folder / name, algorithm).hex()) != checksum:
-            raise UserError(f"{url} arrived with the {algorithm.upper()} checksum {found}, not {checksum}. {way_out}")
-
-    def is_intact(folder: Path) -> bool:
-        return (folder / name).is_file() and file_digest(folder / name, algorithm).hex() == checksum
-
-    return cached(f"downloads/{checksum}", fetch, is_intact) / name
+    try:
+        make_cache_private()
+        return Path(pooch.retrieve(url, f"{algorithm}:{checksum}", name, cache_folder() / "downloads" / checksum))
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"{url} could not be downloaded ({error}). Try again, or get {name} yourself and {instead}."
+        ) from error
 
 
-def find_published(root: str | Path, marks: Sequence[str], archives: Sequence[str]) -> Path | None:
-    """The first of `marks`, which are globs, in a dataset that is unpacked or not.
+def find_published(root: str | Path | None, title: str, url: str, marks: Sequence[str], *archives: str) -> Path:
+    """Return the first path in a public dataset that matches a glob of `marks`, unpacking the dataset if need be.
 
     Args:
         root: The dataset's folder, its archive, or a folder that holds either.
         archives: The names that the archive is published under.
     """
+    way_out = f"Get it from {url} and set root=FOLDER to the folder that holds it."
+    if root is None:
+        raise UserError(f"{title} is not downloaded for you. {way_out}")
     archive: Path | None = Path(root).expanduser()
     if not Path(root).expanduser().is_file():
         folder = existing_folder("root", root)
         if found := locate(folder, *marks):
             return found
         archive = locate(folder, *archives)
-    return archive and locate(unpack(archive), *marks)
+    if archive and (found := locate(unpack(archive), *marks)):
+        return found
+    raise UserError(f"root={root} holds neither {marks[0]} nor {archives[0]}. {way_out}")
 
 
 def unpack(archive: Path) -> Path:
-    """A folder with the files of a zip or a tar. It is named by the archive's contents, so it can't go stale."""
+    """Return a cached folder with the files of a zip or a tar. Its name has their digest, so it can't go stale."""
 
+    # pooch's Unzip and Untar are not used: they limit no size, and misread the names in zips from macOS and Windows.
     def extract(folder: Path) -> None:
         log.info("Unpacking %s", archive)
         try:
@@ -117,15 +111,15 @@ def unpack(archive: Path) -> Path:
 
 
 def _extract_tar(archive: Path, folder: Path) -> None:
-    """A link becomes a copy, since links can lead the safe filter of Pythons before mid-2025 out of the folder."""
+    """Extract a tar with its links as copies. Before mid-2025, a link could defeat Python's safe filter."""
     total = 0
 
-    def checked(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
+    def check_member(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
         nonlocal total
-        if (content := _content(tar, member)) is None:
+        if (content := _open_member(tar, member)) is None:
             return None
         _check_size(archive, total := total + content.raw.size)
-        own: dict[str, Any] = {"name": _inside(member.name), "mode": None, "mtime": None}  # A cache may be shared.
+        own: dict[str, Any] = {"name": _require_inside(member.name), "mode": None, "mtime": None}
         safe = tarfile.data_filter(member.replace(**own, deep=False), destination)
         if not (safe.issym() or safe.islnk()):
             return safe
@@ -135,7 +129,7 @@ def _extract_tar(archive: Path, folder: Path) -> None:
         return None
 
     with tarfile.open(archive) as tar:
-        tar.extractall(folder, filter=checked)
+        tar.extractall(folder, filter=check_member)
 
 
 def _extract_zip(archive: Path, folder: Path) -> None:
@@ -146,20 +140,20 @@ def _extract_zip(archive: Path, folder: Path) -> None:
             if not member.flag_bits & UTF8_FLAG:
                 with suppress(UnicodeError):  # macOS writes UTF-8 without saying so.
                     member.filename = member.filename.encode("cp437").decode()
-            member.filename = _inside(member.filename)
+            member.filename = _require_inside(member.filename)
         zipped.extractall(folder, files)
 
 
-def _inside(name: str) -> str:
-    """With forward slashes. The standard library would make a name that leads outside into another, in silence."""
+def _require_inside(name: str) -> str:
+    """Return the name with forward slashes. Refuse one that leads outside, which zipfile would silently change."""
     path = PureWindowsPath(name)
     if path.anchor or ".." in path.parts:
         raise RuntimeError(f"{name} lies outside it")
     return path.as_posix()
 
 
-def _content(tar: tarfile.TarFile, member: tarfile.TarInfo) -> Any:
-    """That of a file, or of a link to one. None for a member that adds no data."""
+def _open_member(tar: tarfile.TarFile, member: tarfile.TarInfo) -> Any:
+    """Open a file of the tar, or the file that a link leads to. Return None for a member that adds no data."""
     try:
         content = tar.extractfile(member)
     except (KeyError, RecursionError) as error:
@@ -173,7 +167,7 @@ def _content(tar: tarfile.TarFile, member: tarfile.TarInfo) -> Any:
 
 
 def _leads_beside_or_above(link: tarfile.TarInfo) -> bool:
-    """Listing a folder would pass over such a link too."""
+    """Return True for a link to a sibling or a parent folder, which listing a folder would skip too."""
     levels = posixpath.normpath(link.linkname).split("/")
     return len(levels) == 1 or set(levels) == {".."}
 

@@ -1,31 +1,30 @@
 """Enrolment lists: the items that each model of a trial list is made from."""
 
 import warnings
-from collections.abc import Collection, Container
+from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from batchlab.data.corpus import Templates, Trials
-from batchlab.data.formats.text import find_delimiter, heading, read_text, rows_of
+from batchlab.data.formats.table import MOST_TITLE_ROWS, find_column, read_table, simplify_heading
 from batchlab.errors import UserError, first_few
 from batchlab.labels import encode, text_array
 
 FORMS = "Write each line as `anna a.wav b.wav`, or as `anna,a.wav` once for each item."
 MODEL_HEADERS = ("model", "modelid", "label", "speaker", "speakerid", "spkid", "name", "enrollid", "enrolid")
 ITEM_HEADERS = ("path", "file", "filename", "wav", "segment", "segmentid", "utterance", "uttid", "item")
-MOST_TITLE_ROWS = 10
 
 
 def enrolled(trials: Trials, path: Path, encoding: str | None) -> tuple[Trials, list[str]] | None:
-    """The trials between models and items, and the names of all the items. None if they name none of its models.
+    """Return the trials between models and items, and all the items' names, or None if no trial names a model.
 
     Models stand on one side of the list, so an item on the other side may have a model's name.
     """
-    text, names = read_text(path, "enrollment", "a list of each model's items", encoding), trials.names.tolist()
+    names = trials.names.tolist()
     for side in ("left", "right"):
-        if members := _members(text, set(trials.names[np.unique(getattr(trials, side))].tolist()), path):
+        if members := _read_members(path, encoding, set(trials.names[np.unique(getattr(trials, side))].tolist())):
             break
     else:
         return None
@@ -45,26 +44,26 @@ def enrolled(trials: Trials, path: Path, encoding: str | None) -> tuple[Trials, 
     return trials, items.tolist()
 
 
-def unused(path: Path) -> UserError:
+def make_unused_list_error(path: Path) -> UserError:
     return UserError(f"No trial names a model of {path}. {FORMS} For trials between single items, use enrollment=null.")
 
 
-def _members(text: str, known: Collection[str], path: Path) -> dict[str, list[str]]:
-    """A row that names no known model is passed over, which takes care of titles and headers."""
+def _read_members(path: Path, encoding: str | None, known: Container[str]) -> dict[str, list[str]]:
+    """Return the items of each known model. Other rows are skipped, which takes care of titles and headers."""
 
-    def members(rows: list[list[str]]) -> dict[str, list[str]]:
+    def group(rows: list[list[str]]) -> dict[str, list[str]]:
         found: dict[str, dict[str, None]] = {}
-        for model, *items in _model_first(rows, known):
+        for model, *items in _put_model_first(rows, known):
             if model in known:
                 found.setdefault(model, {}).update(dict.fromkeys(filter(None, items)))
         return {model: list(items) for model, items in found.items()}
 
-    delimiter = find_delimiter(text, lambda rows, _: sum(map(len, members(rows).values())))
-    found = members(rows := [cells for _, cells in rows_of(text, delimiter)])
-    spellings = set(map(heading, found))
-    if misspelt := {
-        row[0] for row in _model_first(rows, known) if row[0] not in known and heading(row[0]) in spellings
-    }:
+    wanted = "a list of each model's items"
+    rows = read_table(path, "enrollment", wanted, encoding, lambda rows, _: sum(map(len, group(rows).values()))).cells
+    found = group(rows)
+    spellings = set(map(simplify_heading, found))
+    unknown = {row[0] for row in _put_model_first(rows, known) if row[0] not in known}
+    if misspelt := [name for name in unknown if simplify_heading(name) in spellings]:
         warnings.warn(
             "Some rows of the enrolment list enrol nothing, as no trial names their model. If that is another spelling "
             f"of a model's name, correct it.\n  In {path}: {first_few(sorted(misspelt))}",
@@ -73,14 +72,11 @@ def _members(text: str, known: Collection[str], path: Path) -> dict[str, list[st
     return found
 
 
-def _model_first(rows: list[list[str]], known: Container[str]) -> list[list[str]]:
+def _put_model_first(rows: list[list[str]], known: Container[str]) -> list[list[str]]:
     for cells in rows[:MOST_TITLE_ROWS]:
-        words = list(map(heading, cells))
-        model, item = (
-            [words.index(name) for name in names if name in words] for names in (MODEL_HEADERS, ITEM_HEADERS)
-        )
-        if model and item:
-            return [[row[model[0]], *row[item[0] : item[0] + 1]] for row in rows if len(row) > model[0]]
-    if not any(cells[0] in known for cells in rows):  # As in Kaldi's utt2spk.
+        model, item = find_column(cells, MODEL_HEADERS), find_column(cells, ITEM_HEADERS)
+        if model is not None and item is not None:
+            return [[row[model], *row[item : item + 1]] for row in rows if len(row) > model]
+    if not any(cells[0] in known for cells in rows):  # Kaldi's utt2spk has the item first.
         return [cells[::-1] for cells in rows if len(cells) == 2]
     return rows

@@ -1,10 +1,10 @@
-"""One row of a list of files, and the options that say how such a list is read."""
+"""An entry of a list of files, and the options for reading such a list."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from batchlab.data.formats.span_columns import SpanUnit
 from batchlab.data.modalities.audio.spans import Span
+from batchlab.data.formats.span_columns import SpanUnit
 from batchlab.data.modalities.image.boxes import Box
 
 Cut = Span | Box
@@ -12,7 +12,7 @@ Cut = Span | Box
 
 
 class Entry(NamedTuple):
-    """`roles` says whether it is a query and whether it is in the gallery, where the table has those."""
+    """An item as a table or a Kaldi folder lists it."""
 
     line: int
     path: str
@@ -21,14 +21,15 @@ class Entry(NamedTuple):
     part: int | None = None
     recording: str | None = None
     roles: tuple[bool, bool] | None = None
+    """The flags for being a query and for being in the gallery, if the table has them."""
     id: str | None = None
     is_camera: bool = False
-    """Whether its `recording` is a camera."""
+    """True if `recording` names a camera."""
     span: Span = Span()
     columns: Mapping[str, str] = {}
     box: Box | None = None
     own_label: str | None = None
-    """The label as the list has it, where `label` has the superclass before it."""
+    """The label as the list has it, if `label` has been prefixed with the superclass."""
 
     @property
     def cut(self) -> Cut:
@@ -36,7 +37,7 @@ class Entry(NamedTuple):
 
 
 class ListOptions(NamedTuple):
-    """`recordings` and `channels` name a column each. `columns` are kept with each entry, where the list has them."""
+    """Options for reading a list. `recordings` and `channels` name a column each, and `columns` those to keep."""
 
     encoding: str | None = None
     recordings: str | None = None

@@ -4,9 +4,9 @@ import logging
 import re
 from pathlib import Path
 
+from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION
 from batchlab.data.formats.entry import Entry
-from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES
 from batchlab.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -14,8 +14,8 @@ log = logging.getLogger(__name__)
 PARTS = {"1": TRAIN, "2": VALIDATION, "3": TEST}
 
 
-def as_identification_split(entries: list[Entry], path: Path) -> list[Entry]:
-    """If the labels are its parts, the entries with their folders as speakers. Otherwise they stay as they are."""
+def apply_identification_split(entries: list[Entry], path: Path) -> list[Entry]:
+    """Return the entries with their folders as speakers if their labels number the splits, and else unchanged."""
     numbers = {entry.label for entry in entries}
     if not numbers <= {"0", *PARTS} or any(entry.part is not None for entry in entries):
         return entries

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from batchlab.data.formats.text import DELIMITERS, MOST_HEADING_LINES, Line, read_lines
+from batchlab.data.formats.table import DELIMITERS, MOST_HEADING_LINES, Table, read_list
 from batchlab.errors import UserError
 
 NAME, NUMBER = r"(?=\S*?[^\W\d])([^\s/\\]+)", r"(\d{1,4})(?:\.0)?"
@@ -14,30 +14,33 @@ COUNTS = re.compile(f"(?:{NUMBER} )?{NUMBER}")
 FORMS = "Write a target as `Name 1 4`, and an impostor as `Name 1 Other 2`."
 
 
-def is_pair_list(lines: Sequence[Line]) -> bool:
-    sample = [_plain(line) for _, line in lines[:: max(1, len(lines) // 50)]]
-    if any(re.search(r"\W0(\.0)?$", line) for _, line in lines):  # Photos count from 1, so that is a label.
+def is_pair_list(table: Table) -> bool:
+    sample = [_join_cells(cells) for _, cells in table.rows[:: max(1, len(table.rows) // 50)]]
+    if 2 * sum(bool(TARGET.fullmatch(line) or IMPOSTOR.fullmatch(line)) for line in sample) <= len(sample):
         return False
-    return 2 * sum(bool(TARGET.fullmatch(line) or IMPOSTOR.fullmatch(line)) for line in sample) > len(sample)
+    # Photos count from 1, so a 0 at the end of a line is a label.
+    return not any(re.search(r"\W0(\.0)?$", _join_cells(cells)) for _, cells in table.rows)
 
 
-def read_pairs(lines: Sequence[Line], path: Path) -> tuple[list[list[str]], int | None]:
-    """Rows of label, photo, photo, and the number of folds if there are several.
+def read_pairs(table: Table) -> tuple[list[list[str]], int | None]:
+    """Return rows of label, photo, photo, and the number of folds if there are several.
 
     The first line of `pairs.txt` counts the folds, and each fold's pairs of one kind. That of `pairsDevTest.txt` counts
     only the pairs.
     """
     rows: list[list[str]] = []
-    counts = None
-    for place, (number, line) in enumerate(lines):
-        if found := TARGET.fullmatch(plain := _plain(line)):
-            rows.append(["1", _photo(found[1], found[2]), _photo(found[1], found[3])])
-        elif found := IMPOSTOR.fullmatch(plain):
-            rows.append([str(int(found[1] == found[3])), _photo(found[1], found[2]), _photo(found[3], found[4])])
-        elif rows or place >= MOST_HEADING_LINES or re.fullmatch(rf"(?=\S*_\S){NAME} \d+", plain):
+    path, counts = table.path, None
+    for place, (number, cells) in enumerate(table.rows):
+        line = _join_cells(cells)
+        if found := TARGET.fullmatch(line):
+            rows.append(["1", _name_photo(found[1], found[2]), _name_photo(found[1], found[3])])
+        elif found := IMPOSTOR.fullmatch(line):
+            label = "1" if found[1] == found[3] else "0"
+            rows.append([label, _name_photo(found[1], found[2]), _name_photo(found[3], found[4])])
+        elif rows or place >= MOST_HEADING_LINES or re.fullmatch(rf"(?=\S*_\S){NAME} \d+", line):
             raise UserError(f"Line {number} of {path} is not a pair like the others: {line[:200]!r}. {FORMS}")
         else:
-            counts = COUNTS.fullmatch(plain) or counts
+            counts = COUNTS.fullmatch(line) or counts
     if counts is None:  # Copies of pairs.txt as a table have lost that line, but not their ten runs of each kind.
         run = len(rows) // 20
         in_folds = run > 1 and [row[0] for row in rows] == (["1"] * run + ["0"] * run) * 10
@@ -52,8 +55,8 @@ def read_pairs(lines: Sequence[Line], path: Path) -> tuple[list[list[str]], int 
 
 
 def read_people(path: Path, encoding: str | None = None) -> set[str]:
-    """The names of a list such as `peopleDevTrain.txt`, whose lines are a name and a number of photos."""
-    lines = [_plain(line) for _, line in read_lines(path, "people", "a list of people", encoding)]
+    """Return the names in a list such as `peopleDevTrain.txt`, whose lines are a name and a number of photos."""
+    lines = list(map(_join_cells, read_list(path, "people", "a list of people", encoding, lambda *_: 0).cells))
     counted = {found[1] for line in lines if (found := re.fullmatch(f"{NAME} {NUMBER}( .*)?", line))}
     people = counted or {line for line in lines if re.fullmatch(NAME, line)}
     if not people:
@@ -65,10 +68,10 @@ def read_people(path: Path, encoding: str | None = None) -> set[str]:
     return people
 
 
-def _plain(line: str) -> str:
-    """A name holds no delimiter, so a line may have any."""
-    return " ".join(re.sub(f'[{DELIMITERS}"]', " ", line).split())
+def _join_cells(cells: Sequence[str]) -> str:
+    """Join a row with single spaces. A name holds no delimiter, so any that is left in a cell counts as one too."""
+    return " ".join(re.sub(f'[{DELIMITERS}"]', " ", " ".join(cells)).split())
 
 
-def _photo(person: str, number: str) -> str:
+def _name_photo(person: str, number: str) -> str:
     return f"{person}/{person}_{int(number):04d}.jpg"

@@ -1,38 +1,36 @@
-"""A table that says more of each class or file, such as VoxCeleb's vox1_meta.csv."""
+"""A table of facts about each class or file, such as VoxCeleb's vox1_meta.csv."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
 
-from batchlab.data.formats.text import find_delimiter, heading, read_text, rows_of
+from batchlab.data.formats.table import MOST_TITLE_ROWS, find_column, read_table
 from batchlab.errors import UserError, first_few
-
-MOST_TITLE_ROWS = 10
 
 
 def read_metadata(
     path: Path, column: str, keys: Sequence[Sequence[str]], encoding: str | None = None
 ) -> list[str] | None:
-    """Each item's value, which is empty if the table has no row for it. None if it has no such column.
+    """Return each item's value in `column`, which is empty if it has no row, or None if there is no such column.
 
     Args:
-        keys: The ways to name the items, such as by class and by file. The column that knows most of them is used.
+        keys: The ways to name the items, such as by class and by file. The column that holds most of them is used.
     """
-    text = read_text(path, "dataset.metadata", "a table with a header, and a row for each class or file", encoding)
 
-    def from_header(rows: list[list[str]]) -> list[list[str]]:
-        places = (place for place, cells in enumerate(rows[:MOST_TITLE_ROWS]) if heading(column) in map(heading, cells))
-        return rows[next((place for place in places if len(list(filter(None, rows[place]))) > 1), len(rows)) :]
+    def drop_titles(rows: list[list[str]]) -> list[list[str]]:
+        for place, cells in enumerate(rows[:MOST_TITLE_ROWS]):
+            if find_column(cells, [column]) is not None and sum(map(bool, cells)) > 1:
+                return rows[place:]
+        return []
 
-    def evenness(rows: list[list[str]], _: str) -> int:
-        return sum(len(cells) == len(table[0]) for cells in table) if (table := from_header(rows)) else 0
+    def count_even_rows(rows: list[list[str]], _: str) -> int:
+        table = drop_titles(rows)
+        return sum(len(cells) == len(table[0]) for cells in table)
 
-    try:
-        if not (table := from_header([cells for _, cells in rows_of(text, find_delimiter(text, evenness))])):
-            return None
-    except csv.Error as error:
-        raise UserError(f"{path} can't be read as a table ({error}). Check its quotation marks.") from error
-    header, wanted = table[0], list(map(heading, table[0])).index(heading(column))
+    described = "a table with a header, and a row for each class or file"
+    table = drop_titles(read_table(path, "dataset.metadata", described, encoding, count_even_rows).cells)
+    if not table or (wanted := find_column(table[0], [column])) is None:
+        return None
+    header = table[0]
     rows = [[cell.replace("\\", "/") for cell in cells] + [""] * len(header) for cells in table[1:]]
     known = {place: {cells[place] for cells in rows} for place in range(len(header)) if place != wanted}
     choices = [(sum(name in known[place] for name in names), place, names) for names in keys for place in known]

@@ -17,21 +17,21 @@ MOST_BYTES = 4 * 10**9
 
 
 def read_pickled_pairs(path: Path) -> tuple[list[bytes], np.ndarray]:
-    """Pair i is images 2i and 2i + 1."""
+    """Return the encoded images and the verdicts. Pair i is images 2i and 2i + 1."""
     try:
         if path.stat().st_size > MOST_BYTES:
             raise ValueError(f"it is over the limit of {MOST_BYTES / 1e9:g} GB")
         content = path.read_bytes()
         _check_sizes(content)
-        images, verdicts = _Inert(io.BytesIO(content), encoding="bytes").load()
-        verdicts = _bytes(verdicts) if isinstance(verdicts, _Array) else list(map(_verdict, verdicts))
+        images, verdicts = _SafeUnpickler(io.BytesIO(content), encoding="bytes").load()
+        verdicts = _unwrap_bytes(verdicts) if isinstance(verdicts, _Array) else list(map(_unwrap_verdict, verdicts))
         if not isinstance(images, list | tuple) or len(images) != 2 * len(verdicts) or not verdicts:
             raise ValueError("it does not have two images for each verdict")
         if not set(verdicts) <= {0, 1}:
             raise ValueError("its verdicts are not all true or false")
         # A file may name one image many times, which must not copy it as often.
         distinct = {id(image): image for image in images}
-        encoded = {key: _bytes(image) for key, image in distinct.items()}
+        encoded = {key: _unwrap_bytes(image) for key, image in distinct.items()}
         return [encoded[id(image)] for image in images], np.array(list(verdicts), bool)
     except Exception as error:  # Corruption shows as errors of many kinds.
         cause = error.strerror if isinstance(error, OSError) else first_line(error)
@@ -41,7 +41,7 @@ def read_pickled_pairs(path: Path) -> tuple[list[bytes], np.ndarray]:
 
 
 def _check_sizes(content: bytes) -> None:
-    """pickle allocates whatever size a file claims, before it finds that the file is shorter."""
+    """Refuse an index beyond the file's length, for which pickle would allocate memory before it failed."""
     for opcode, argument, _ in pickletools.genops(content):
         if opcode.name.endswith("PUT") and isinstance(argument, int) and argument > len(content):
             raise ValueError("it is corrupt")
@@ -56,7 +56,7 @@ class _Dtype:
 
 
 class _Array:
-    """An array or a NumPy scalar."""
+    """A stand-in for a NumPy array or scalar."""
 
     def __init__(self, data: Any = None, dtype: Any = None, shape: Any = ()) -> None:
         self.data, self.dtype, self.shape = data, dtype, shape
@@ -65,9 +65,9 @@ class _Array:
         _, self.shape, self.dtype, _, self.data = state
 
 
-class _Inert(pickle.Unpickler):
+class _SafeUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        """Each is made anew, since a file could change the attributes of one that is shared."""
+        """Return a new stand-in on each call, since a file could change the attributes of a shared one."""
         match module.replace("numpy._core", "numpy.core"), name:
             case ("numpy.core.multiarray", "_reconstruct") | ("numpy", "ndarray"):
                 return lambda *_: _Array()
@@ -82,7 +82,7 @@ class _Inert(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it asks for {module}.{name}, which could run code")
 
 
-def _bytes(value: Any) -> bytes:
+def _unwrap_bytes(value: Any) -> bytes:
     if isinstance(value, _Array):
         if value.dtype.code not in ("u1", "b1") or sum(side > 1 for side in value.shape) > 1:
             raise ValueError(f"it has an array of {value.dtype.code} in the shape {value.shape}, and no encoded image")
@@ -92,5 +92,5 @@ def _bytes(value: Any) -> bytes:
     return bytes(value)
 
 
-def _verdict(value: Any) -> Any:
+def _unwrap_verdict(value: Any) -> Any:
     return np.frombuffer(value.data, f"<{value.dtype.code}").item() if isinstance(value, _Array) else value

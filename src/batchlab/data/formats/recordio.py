@@ -19,24 +19,24 @@ MARKER, LENGTH_BITS = 0xCED7230A, 29
 MARKER_BYTES = struct.pack("<I", MARKER)
 WHOLE, FIRST, MIDDLE, LAST = range(4)
 FRAME, HEAD = struct.Struct("<II"), struct.Struct("<If16x")
-"""A record's head has the number of label values that follow it, a label for when there are none, and two ids."""
+"""The layouts of a frame's start and of a record's head: a count of label values, a lone label, and two ids."""
 BLOCK_BYTES = 1 << 25
 
 
-def image_of(record: bytes) -> bytes:
-    return _parsed(record)[1]
+def extract_image(record: bytes) -> bytes:
+    return _parse_record(record)[1]
 
 
 def scan_records(path: Path, listing: Path | None) -> Index:
-    """The records that hold an image, each with the label of its own head.
+    """Index the records that hold an image, each with the label in its own head.
 
     The directory that some files have is not used: past 16.7 million, its floats point to the wrong records.
 
     Args:
         listing: The `.idx` file, which gives the records their keys, and may leave some out.
     """
-    starts, words = _frames(path)
-    offsets, sizes, labels, has_image, causes = _records(path, starts, words)
+    starts, words = _find_frames(path)
+    offsets, sizes, labels, has_image, causes = _join_frames(path, starts, words)
     names = np.arange(len(offsets))
     if listing is not None:
         names, listed = _read_listing(listing, path)
@@ -59,8 +59,8 @@ def scan_records(path: Path, listing: Path | None) -> Index:
     return Index(np.zeros(len(labels), np.uint8), *columns, classes, np.flatnonzero(corrupt[kept]), described)
 
 
-def _frames(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Where each starts, and [frames, 4] of its words: kind and length, and what in a whole record gives the label."""
+def _find_frames(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Return each frame's offset, and [frames, 4] of its words: kind and length, and three that give the label."""
     wanted, size, starts, words = np.array([1, 2, 3, 8]), path.stat().st_size, [], []
     with path.open("rb") as file, progress_bar("MB", 0, size >> 20) as show:
         if file.read(4) != MARKER_BYTES:
@@ -77,10 +77,10 @@ def _frames(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(starts), np.concatenate(words)
 
 
-def _records(
+def _join_frames(
     path: Path, starts: np.ndarray, words: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[int, str]]:
-    """Their offsets, sizes and labels, whether each has an image, and by offset what is wrong with the corrupt ones."""
+    """Return the records' offsets, sizes, labels and image flags, and the fault of each corrupt one by offset."""
     size, (kinds, lengths) = path.stat().st_size, np.divmod(words[:, 0].astype(np.int64), 1 << LENGTH_BITS)
     ends, nexts = starts + FRAME.size + (lengths + 3) // 4 * 4, np.r_[starts[1:], size]
     continued = np.r_[False, (np.isin(kinds, (FIRST, MIDDLE)) & (ends == nexts))[:-1]] & np.isin(kinds, (MIDDLE, LAST))
@@ -97,15 +97,15 @@ def _records(
         for place in np.delete(np.arange(len(offsets)), places).tolist():
             file.seek(offsets[place])
             try:
-                labels[place], image = _parsed(file.read(sizes[place]))
+                labels[place], image = _parse_record(file.read(sizes[place]))
                 has_image[place] = bool(image)
             except ValueError as error:
                 causes[int(offsets[place])] = str(error)
     return offsets, sizes, labels, has_image, causes
 
 
-def _parsed(record: bytes) -> tuple[float, bytes]:
-    """The label and the image. Raises ValueError."""
+def _parse_record(record: bytes) -> tuple[float, bytes]:
+    """Return a record's label and image, or raise ValueError."""
     pieces: list[bytes] = []
     start, kind = 0, FIRST
     while kind in (FIRST, MIDDLE):
@@ -127,7 +127,7 @@ def _parsed(record: bytes) -> tuple[float, bytes]:
 
 
 def _read_listing(listing: Path, path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Keys and offsets, in the order of the records."""
+    """Return the keys and offsets of an `.idx` file, in the order of the records."""
     way_out = f"Get it again, or move it away: {path.name} can be read without it."
     try:
         with warnings.catch_warnings():

@@ -5,17 +5,18 @@ import os
 import tarfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 
 from batchlab.data.containers import Index
-from batchlab.data.listing import CLUTTER, nfc
 from batchlab.data.modalities.image.decoding import IMAGE_SUFFIXES
+from batchlab.data.listing import CLUTTER, nfc
 from batchlab.errors import UserError, first_few
 from batchlab.labels import encode
 from batchlab.system.machine import usable_cores
@@ -28,7 +29,7 @@ LABELS = "label=cls reads 001.cls, label=json.person reads that field of 001.jso
 
 
 class Sample(NamedTuple):
-    """One that is corrupt has a `cause`."""
+    """The place of an image in a shard, with its label or with the `cause` that it can't be used."""
 
     offset: int
     size: int
@@ -40,7 +41,8 @@ class Sample(NamedTuple):
 def scan_shards(paths: Sequence[Path], label: str) -> Index:
     workers = min(usable_cores(), len(paths), sum(path.stat().st_size for path in paths) // BYTES_A_WORKER)
     options = worker_options(workers if workers > 1 else 0)
-    loader = DataLoader(_Shards(paths, label), None, collate_fn=_as_it_is, generator=torch.Generator(), **options)
+    scan: Any = partial(_scan_shard, label=label)
+    loader = DataLoader(cast(Any, paths), None, collate_fn=scan, generator=torch.Generator(), **options)
     shards = []
     with progress_bar("shard", 0, len(paths)) as show:
         for columns in receive_batches(loader):
@@ -57,44 +59,24 @@ def scan_shards(paths: Sequence[Path], label: str) -> Index:
     return Index(files, offsets, sizes, names, labels, classes, np.flatnonzero(corrupt), np.array(causes, str))
 
 
-class _Shards(Dataset[tuple | UserError]):
-    def __init__(self, paths: Sequence[Path], label: str) -> None:
-        self._paths, self._label = paths, label
-
-    def __len__(self) -> int:
-        return len(self._paths)
-
-    def __getitem__(self, number: int) -> tuple | UserError:
-        """The samples' columns, and the causes of those without a label."""
-        path = self._paths[number]
-        try:
-            with path.open("rb") as file:
-                samples = list(_samples(file, self._label))
-        except OSError as error:
-            return UserError(f"{path} can't be read ({error.strerror}). Check it.")
-        except tarfile.TarError:
-            return UserError(
-                f"{path} does not start as an uncompressed tar does. Get it again, or uncompress it: gunzip."
-            )
-        offsets, sizes, names, labels, causes = zip(*samples, strict=True) if samples else [()] * 5
-        short = np.array([os.fsencode(name)[-LONGEST_NAME:] for name in names], bytes)
-        return (
-            np.array(offsets, np.int64),
-            np.array(sizes, np.int64),
-            short,
-            np.array(labels, str),
-            [*filter(None, causes)],
-        )
+def _scan_shard(path: Path, label: str) -> tuple | UserError:
+    """Return the samples' offsets, sizes, names and labels, and the causes of those without a label."""
+    try:
+        with path.open("rb") as file:
+            samples = list(_read_samples(file, label))
+    except OSError as error:
+        return UserError(f"{path} can't be read ({error.strerror}). Check it.")
+    except tarfile.TarError:
+        return UserError(f"{path} does not start as an uncompressed tar does. Get it again, or uncompress it: gunzip.")
+    offsets, sizes, names, labels, causes = zip(*samples, strict=True) if samples else [()] * 5
+    short = np.array([os.fsencode(name)[-LONGEST_NAME:] for name in names], bytes)
+    return np.array(offsets, np.int64), np.array(sizes, np.int64), short, np.array(labels, str), [*filter(None, causes)]
 
 
-def _as_it_is(columns: Any) -> Any:
-    return columns
-
-
-def _samples(file: BinaryIO, label: str) -> Iterator[Sample]:
+def _read_samples(file: BinaryIO, label: str) -> Iterator[Sample]:
     corrupt: list[Sample] = []
-    for key, members in groupby(_members(file, corrupt), lambda member: _key_and_suffix(member.name)[0]):
-        by_suffix = {_key_and_suffix(member.name)[1]: member for member in members}
+    for key, members in groupby(_read_members(file, corrupt), lambda member: _split_name(member.name)[0]):
+        by_suffix = {_split_name(member.name)[1]: member for member in members}
         images = [member for member in by_suffix.values() if member.name.lower().endswith(IMAGE_SUFFIXES)]
         if not images and label.partition(".")[0].lower() not in by_suffix:
             continue  # Such as a README.
@@ -103,14 +85,14 @@ def _samples(file: BinaryIO, label: str) -> Iterator[Sample]:
         try:
             if len(images) != 1:
                 raise ValueError(f"its sample has {len(images)} images among {first_few(by_suffix, 5)}")
-            yield sample._replace(label=_label(file, key, by_suffix, label))
+            yield sample._replace(label=_read_label(file, key, by_suffix, label))
         except (ValueError, RecursionError) as error:
             yield sample._replace(cause=str(error))
     yield from corrupt
 
 
-def _members(file: BinaryIO, corrupt: list[Sample]) -> Iterator[tarfile.TarInfo]:
-    """tarfile takes a corrupt header for the end, or else passes over it in silence, so the gaps are checked."""
+def _read_members(file: BinaryIO, corrupt: list[Sample]) -> Iterator[tarfile.TarInfo]:
+    """Yield a tar's files, and add to `corrupt` the gaps between them, which tarfile skips in silence."""
 
     def is_blank(start: int, stop: int) -> bool:
         file.seek(start)
@@ -124,25 +106,24 @@ def _members(file: BinaryIO, corrupt: list[Sample]) -> Iterator[tarfile.TarInfo]
                 corrupt.append(Sample(end, 0, "?", cause="its header is corrupt"))
             end = tar.offset
             tar.members.clear()  # type: ignore[attr-defined]
-            hidden = any(level.startswith(CLUTTER) and level not in (".", "..") for level in member.name.split("/"))
+            if any(level.startswith(CLUTTER) and level not in (".", "..") for level in member.name.split("/")):
+                continue
             if member.islnk() or member.issym() or member.issparse():
-                corrupt += [Sample(member.offset, 0, member.name, cause="it is a link, or is stored sparse")] * (
-                    not hidden
-                )
-            elif member.isfile() and not hidden:
+                corrupt.append(Sample(member.offset, 0, member.name, cause="it is a link, or is stored sparse"))
+            elif member.isfile():
                 yield member
     if end >= size or not is_blank(end, size):
         corrupt.append(Sample(end, 0, "?", cause="the shard is cut short or corrupt from there on"))
 
 
-def _key_and_suffix(name: str) -> tuple[str, str]:
+def _split_name(name: str) -> tuple[str, str]:
     folder, slash, own = name.removeprefix("./").rpartition("/")
     stem, _, suffix = own.partition(".")
     return folder + slash + stem, suffix.lower()
 
 
-def _label(file: BinaryIO, key: str, by_suffix: dict[str, tarfile.TarInfo], label: str) -> str:
-    """Raises ValueError."""
+def _read_label(file: BinaryIO, key: str, by_suffix: dict[str, tarfile.TarInfo], label: str) -> str:
+    """Return a sample's label, or raise ValueError with the reason that it has none."""
     suffix, _, field = label.partition(".") if label.startswith("json.") else (label, "", "")
     value: object
     if label == "folder":

@@ -1,4 +1,4 @@
-"""The columns of a table that make a row a part of its recording."""
+"""The columns of a table that cut a span out of a recording."""
 
 import logging
 import math
@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, cast
 
-from batchlab.data.formats.text import Row, heading
 from batchlab.data.modalities.audio.spans import Span
+from batchlab.data.formats.table import Table, simplify_heading
 from batchlab.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -21,43 +21,45 @@ UNITS = {
 }
 ENDING = f"(?:time)?({'|'.join(UNITS)}|frames?)?"
 NAMES = {"start": "start|begin|onset|offset", "stop": "stop|end|offset", "duration": "duration|dur"}
-"""Beside an onset, an offset is where a sound ends."""
+"""The spellings of each column. An offset is the start, or the stop in a table that also has an onset."""
 CHANNELS = {"a": 0, "b": 1, "left": 0, "right": 1}
 Numbers = list[float | None]
 
 
-def read_spans(header: Sequence[str], rows: Sequence[Row], path: Path, unit: SpanUnit) -> list[Span] | None:
-    """None for a table of whole files. A duration alone, as in most manifests, only describes its file."""
+def read_spans(table: Table, unit: SpanUnit) -> list[Span] | None:
+    """Return each row's span, or None for a table of whole files. A duration alone only describes its file."""
+    header, path = table.header, table.path
     places: dict[str, int] = {}
     for role, spellings in NAMES.items():
         for name in spellings.split("|"):
             for place, cell in enumerate(header):
-                filled = any(cells[place : place + 1] not in ([], [""]) for _, cells in rows)
-                if re.fullmatch(name + ENDING, _word(cell)) and place not in places.values() and filled:
+                matches = re.fullmatch(name + ENDING, _keep_letters(cell))
+                if matches and place not in places.values() and any(table.read_column(place)):
                     places.setdefault(role, place)
     if not places.keys() & {"start", "stop"}:
         if unit != "auto":
             raise UserError(f"{path} has no start, stop or offset for span_unit={unit}. Use span_unit=auto.")
         return None
-    starts, stops, durations = (numbers_in(rows, places.get(role), header, path) for role in NAMES)
+    blank: Numbers = [None] * len(table.rows)
+    starts, stops, durations = (table.read_numbers(places[role]) if role in places else blank for role in NAMES)
     names = [header[places[role]] for role in ("start", "stop" if "stop" in places else "duration") if role in places]
-    from_speechbrain = {"id", "duration", "start", "stop"} <= set(map(heading, header))
+    from_speechbrain = {"id", "duration", "start", "stop"} <= set(map(simplify_heading, header))
     if unit == "auto":
-        unit, reason = _unit(names, starts, stops, durations, from_speechbrain, path)
+        unit, reason = _infer_unit(names, starts, stops, durations, from_speechbrain, path)
         log.info(f"{' and '.join(names)} in {path} are read as {unit}, {reason}. dataset.span_unit says otherwise.")
     scale, spans = 1000 if unit == "milliseconds" else 1, []
-    for (number, _), start, stop, duration in zip(rows, starts, stops, durations, strict=True):
+    for (number, _), start, stop, duration in zip(table.rows, starts, stops, durations, strict=True):
         start = start or 0
         if "stop" not in places:
             stop = start + duration if duration else None  # For NeMo, 0 is the rest of the file.
         elif stop == -1 or (from_speechbrain and stop == start):
             stop = None
         span = Span(start / scale, stop and stop / scale, "samples" if unit == "samples" else "seconds")
-        spans.append(checked_span(span, number, path))
+        spans.append(require_valid_span(span, number, path))
     return spans
 
 
-def checked_span(span: Span, line: int, path: Path) -> Span:
+def require_valid_span(span: Span, line: int, path: Path) -> Span:
     if not 0 <= span.start < (math.inf if span.stop is None else span.stop):
         raise UserError(
             f"Line {line} of {path} has a span from {span.start:g} to {span.stop}. It must start at 0 or later, and "
@@ -66,7 +68,7 @@ def checked_span(span: Span, line: int, path: Path) -> Span:
     return span
 
 
-def channel_number(cell: str, line: int, path: Path) -> int:
+def parse_channel(cell: str, line: int, path: Path) -> int:
     if (number := cell.removesuffix(".0")).isdecimal() and len(number) < 5:
         return int(number)
     if cell.lower() not in CHANNELS:
@@ -74,20 +76,21 @@ def channel_number(cell: str, line: int, path: Path) -> int:
     return CHANNELS[cell.lower()]
 
 
-def _word(cell: str) -> str:
+def _keep_letters(cell: str) -> str:
     return re.sub(r"[^a-z]", "", cell.lower())
 
 
-def _unit(
+def _infer_unit(
     names: Sequence[str], starts: Numbers, stops: Numbers, durations: Numbers, from_speechbrain: bool, path: Path
 ) -> tuple[SpanUnit, str]:
-    endings = [re.search(f"(?:{'|'.join(NAMES.values())}){ENDING}$", _word(name)) for name in names]
+    """Return the unit of the columns called `names`, and the reason for it."""
+    endings = [re.search(f"(?:{'|'.join(NAMES.values())}){ENDING}$", _keep_letters(name)) for name in names]
     named = {ending[1] and UNITS.get(ending[1], "frames") for ending in endings if ending} - {None}
     lengths = [(b - (a or 0), d) for a, b, d in zip(starts, stops, durations, strict=True) if b is not None and d]
     if len(named) == 1 and (unit := named.pop()) != "frames":
         return cast(SpanUnit, unit), "as the header has it"
     if not any(ending and ending[1] for ending in endings):
-        if list(map(_word, names)) in (["offset", "duration"], ["offset"]):
+        if list(map(_keep_letters, names)) in (["offset", "duration"], ["offset"]):
             return "seconds", "as NeMo has them"
         if any(value and not value.is_integer() for value in (*starts, *stops)):
             return "seconds", "as they have fractions"
@@ -97,19 +100,3 @@ def _unit(
         f"Does {path} give {' and '.join(names)} in seconds, milliseconds or samples? Say which, such as "
         "span_unit=seconds. To use the whole files, remove those columns."
     )
-
-
-def numbers_in(rows: Sequence[Row], place: int | None, header: Sequence[str], path: Path) -> Numbers:
-    column = ["" if place is None else "".join(cells[place : place + 1]) for _, cells in rows]
-    # 1,500 could be a thousand and a half, so commas are decimal only in a column with one that can't be.
-    if any(re.fullmatch(r"\d+,\d+", cell) and not re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell) for cell in column):
-        column = [cell.replace(",", ".") for cell in column]
-    numbers: Numbers = []
-    for (line, _), cell in zip(rows, column, strict=True):
-        if cell and not re.fullmatch(r"[+-]?(\d{1,12}\.?\d*|\.\d+)([eE][+-]?0?\d)?", cell):
-            raise UserError(
-                f"Line {line} of {path} has {cell[:200]!r} as its {header[place or 0]}. Write a plain number, such as "
-                "61.5 or 984000."
-            )
-        numbers.append(float(cell) if cell else None)
-    return numbers

@@ -1,71 +1,83 @@
-"""Tables that are not delimited text: workbooks, Parquet and JSON. Each becomes the CSV that holds the same cells."""
+"""The cells of tables that are not delimited text: workbooks, Parquet and JSON."""
 
-import csv
-import io
 import json
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from batchlab.errors import UserError, first_few
+from batchlab.data.formats.text import check_text, decode_file
+from batchlab.data.listing import nfc
+from batchlab.errors import UserError, first_few, first_line
 
 WORKBOOKS, PARQUET, JSON = (".xlsx", ".xlsm"), (".parquet", ".pq"), (".json", ".jsonl", ".ndjson")
 MOST_WORKBOOK_BYTES = 2 * 10**9
-Cells = Sequence[Any]
+Row = tuple[int, list[str]]
+"""A row's line number and its cells."""
 
 
-def binary_as_csv(path: Path) -> str:
+def is_structured(path: Path) -> bool:
+    return path.suffix.lower() in WORKBOOKS + PARQUET + JSON
+
+
+def read_structured(path: Path, option: str, wanted: str, encoding: str | None) -> Iterator[Row]:
+    """Yield the rows that are not blank, with each cell as text. Parquet's and JSON's column names are row 0."""
+    suffix = path.suffix.lower()
+    if suffix in JSON:
+        rows = enumerate(_read_json(decode_file(path, option, wanted, encoding)))
+    else:
+        rows = enumerate(_read_parquet(path)) if suffix in PARQUET else enumerate(_read_sheet(path), 1)
     try:
-        return _as_csv(_sheet(path) if path.suffix.lower() in WORKBOOKS else _parquet(path))
+        for number, values in rows:
+            cells = list(map(_format_cell, values))
+            check_text("".join(cells), path, number)
+            if any(cells):
+                yield number, cells
     except (UserError, MemoryError):
         raise
     except Exception as error:  # Each library has its own errors for a corrupt file, and many of them.
-        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise UserError(
-            f"{path} can't be read as {path.suffix} ({cause}). Check the path, or save it as CSV."
-        ) from error
+        cause = getattr(error, "strerror", None) or first_line(error)
+        raise UserError(f"{path} can't be read as {path.suffix} ({cause}). Check it, or save it as CSV.") from error
 
 
-def json_as_csv(text: str, path: Path) -> str:
-    """JSON Lines, a list of records, or records by their ids as SpeechBrain has them."""
-    decoder, values, text = json.JSONDecoder(parse_float=str, parse_int=str), [], text.rstrip()
-    try:
-        end = 0
-        while end < len(text):
-            while text[end].isspace():
-                end += 1
-            value, end = decoder.raw_decode(text, end)
-            values.append(value)
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not valid JSON ({error}). Repair it, or save it as CSV.") from error
-    if len(values) == 1 and isinstance(values[0], list):
-        values = values[0]
-    elif len(values) == 1 and isinstance(values[0], dict) and all(isinstance(v, dict) for v in values[0].values()):
-        values = [_flat(name, record) for name, record in values[0].items()]
-    if not all(isinstance(record, dict) for record in values):
-        raise UserError(f'{path} must hold a record for each item, such as {{"path": "a/1.jpg", "label": "a"}}.')
-    keys = list(dict.fromkeys(key for record in values for key in record))
-    return _as_csv([keys, *([record.get(key) for key in keys] for record in values)])
+def _read_json(text: str) -> Iterator[Sequence[Any]]:
+    """Yield the keys and then each record of JSON Lines, a list of records, or SpeechBrain's records by id."""
+    decoder, records, end = json.JSONDecoder(parse_float=str, parse_int=str), [], 0
+    text = text.rstrip()
+    while end < len(text):
+        while text[end].isspace():
+            end += 1
+        record, end = decoder.raw_decode(text, end)
+        records.append(record)
+    del text
+    if len(records) == 1 and isinstance(records[0], list):
+        records = records[0]
+    elif len(records) == 1 and isinstance(records[0], dict) and all(isinstance(v, dict) for v in records[0].values()):
+        records = [_flatten_span(name, record) for name, record in records[0].items()]
+    if not all(isinstance(record, dict) for record in records):
+        raise ValueError('it must hold a record for each item, such as {"path": "a/1.jpg", "label": "a"}')
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    yield keys
+    records.reverse()
+    while records:  # Each record is freed once it is a row.
+        yield list(map(records.pop().get, keys))
 
 
-def _flat(name: str, record: dict[str, Any]) -> dict[str, Any]:
-    """SpeechBrain puts a span's file, start and stop under `wav`. Those are samples."""
+def _flatten_span(name: str, record: dict[str, Any]) -> dict[str, Any]:
+    """Give columns of their own to the file, start and stop that SpeechBrain puts under `wav`."""
     if not isinstance(span := record.get("wav"), dict) or "file" not in span:
         return record
     bounds = {"start_sample": span.get("start"), "stop_sample": span.get("stop")}
     return {"id": name} | record | {"wav": span["file"]} | bounds
 
 
-def _sheet(path: Path) -> Iterator[Cells]:
-    """The one that has cells. A formula counts as the value that it was saved with."""
+def _read_sheet(path: Path) -> Iterator[Sequence[Any]]:
+    """Yield the rows of the only sheet that has any. A formula counts as the value that it was saved with."""
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MOST_WORKBOOK_BYTES:
-            raise UserError(
-                f"{path} unpacks to over {MOST_WORKBOOK_BYTES / 1e9:g} GB, which is the limit. Save it as CSV."
-            )
+            raise ValueError(f"it unpacks to over {MOST_WORKBOOK_BYTES / 1e9:g} GB, which is the limit")
     book = openpyxl.load_workbook(path, read_only=True, data_only=True)
     try:
         for sheet in book.worksheets:
@@ -81,8 +93,8 @@ def _sheet(path: Path) -> Iterator[Cells]:
         book.close()
 
 
-def _parquet(path: Path) -> Iterator[Cells]:
-    """Without columns of arrays or bytes, such as embeddings or the pictures themselves."""
+def _read_parquet(path: Path) -> Iterator[Sequence[Any]]:
+    """Yield the column names and then each row, without columns of arrays or bytes such as embeddings or pictures."""
     from pyarrow import parquet, types
 
     with parquet.ParquetFile(path) as file:
@@ -97,17 +109,11 @@ def _parquet(path: Path) -> Iterator[Cells]:
             yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
-def _as_csv(rows: Iterable[Cells]) -> str:
-    file = io.StringIO()
-    csv.writer(file, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
-    return file.getvalue()
-
-
-def _as_text(cell: Any) -> str:
-    if isinstance(cell, Mapping):  # As Hugging Face's datasets name a file.
-        cell = cell.get("path")
-    if cell is None or isinstance(cell, list) or cell != cell:
+def _format_cell(value: Any) -> str:
+    if isinstance(value, dict):  # Hugging Face's datasets name a file this way.
+        value = value.get("path")
+    if value is None or isinstance(value, list) or value != value:
         return ""
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return " ".join(str(cell).splitlines())
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return nfc(" ".join(str(value).splitlines()).strip())

@@ -6,7 +6,7 @@ from itertools import compress
 from pathlib import Path
 
 from batchlab.data.class_names import plain_spelling
-from batchlab.data.formats.text import find_delimiter, heading, read_text, rows_of
+from batchlab.data.formats.table import read_table, simplify_heading
 from batchlab.errors import UserError, first_few
 from batchlab.labels import unlabelled_among
 from batchlab.system.files import as_text
@@ -16,17 +16,15 @@ SUPERCLASS_HEADERS = ("superclass", "superclassname", "superclassid", "superlabe
 
 
 def read_superclasses(path: Path, classes: Sequence[str], encoding: str | None = None) -> list[str]:
-    """The superclass of each of `classes`, from rows of class, superclass.
+    """Return the superclass of each of `classes`, from rows of class, superclass."""
+    known = set(classes)
 
-    A row that starts with no known class is passed over, which takes care of titles and headers. That loses
-    nothing silently, because a class without a row is an error.
-    """
-    text, known = read_text(path, "superclasses", "a CSV file of class,superclass", encoding), set(classes)
-    delimiter = find_delimiter(text, lambda rows, delimiter: len(dict(_pairs(rows, delimiter, known))))
-    pairs = _pairs([cells for _, cells in rows_of(text, delimiter)], delimiter, known)
+    def count_classes(rows: list[list[str]], delimiter: str) -> int:
+        return len(dict(_find_pairs(rows, delimiter, known)))
 
+    table = read_table(path, "superclasses", "a CSV file of class,superclass", encoding, count_classes)
     found: dict[str, str] = {}
-    for name, superclass in pairs:
+    for name, superclass in _find_pairs(table.cells, table.delimiter, known):
         if found.setdefault(name, superclass) != superclass:
             raise UserError(f"{path} puts {name} under both {found[name]} and {superclass}. Keep one row.")
     found = dict.fromkeys(compress(classes, unlabelled_among(classes)), "") | found
@@ -46,12 +44,13 @@ def read_superclasses(path: Path, classes: Sequence[str], encoding: str | None =
     return [found[name] for name in classes]
 
 
-def _pairs(rows: list[list[str]], delimiter: str, known: set[str]) -> list[tuple[str, str]]:
+def _find_pairs(rows: list[list[str]], delimiter: str, known: set[str]) -> list[tuple[str, str]]:
+    """Return the class and superclass of each row that names a known class, which skips titles and headers."""
     if delimiter == " ":  # Spaces can't tell a further column from a superclass of two words, so the rest is one name.
         rows = [[row[0], " ".join(row[1:])] for row in rows]
     left, right = 0, 1
     for number, row in enumerate(rows):
-        words = [heading(cell) for cell in row]
+        words = list(map(simplify_heading, row))
         inner = [place for place, word in enumerate(words) if word in CLASS_HEADERS]
         outer = [place for place, word in enumerate(words) if word in SUPERCLASS_HEADERS]
         if inner and outer:

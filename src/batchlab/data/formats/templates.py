@@ -1,7 +1,8 @@
-"""IJB's lists, whose cells are parted by spaces, tabs or commas: of templates, of their pairs, and of landmarks."""
+"""IJB's lists of templates, of their pairs, and of landmarks."""
 
 import re
 from collections.abc import Container, Sequence
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import numpy as np
@@ -9,26 +10,29 @@ import pyarrow as pa
 from pyarrow import compute, csv
 
 from batchlab.data.corpus import Trials
-from batchlab.data.formats.text import MOST_HEADING_LINES, cells_of, find_delimiter, read_lines, read_text
-from batchlab.data.formats.trials import SNIFFED_LINES, VERDICTS
+from batchlab.data.formats.structured import is_structured, read_structured
+from batchlab.data.formats.table import MOST_HEADING_LINES, SNIFFED_LINES, find_delimiter, read_list
+from batchlab.data.formats.text import is_comment_line, read_text
+from batchlab.data.formats.trials import VERDICTS
 from batchlab.errors import UserError, first_few, first_line
 from batchlab.labels import text_array
 
 MEMBER, PAIR = "image template medium", "template template 1"
 LANDMARKS = "image x1 y1 x2 y2 x3 y3 x4 y4 x5 y5 score"
+ROWS_A_BLOCK = 50_000
 PADDING = " \t,;"
 HEADING_WORDS = re.compile(r"^sep=|template|subject|probe|gallery|enrol|file|image|path|name", re.IGNORECASE)
 
 
 def read_templates(path: Path, encoding: str | None) -> tuple[list[str], list[str], list[str]]:
-    """Each line's image, template and medium. Without the last column, each image is a medium of its own."""
-    rows = _rows(path, "templates", MEMBER, (2, 3), encoding)
+    """Return each line's image, template and medium. Without a third column, each image is its own medium."""
+    rows = _read_rows(path, "templates", MEMBER, (2, 3), encoding)
     return [row[0] for row in rows], [row[1] for row in rows], [row[2] if row[2:] else row[0] for row in rows]
 
 
 def read_landmarks(path: Path, images: Sequence[str], encoding: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """For these images, [images, 5, 2] points and the detector's scores, which are 1 where the list has none."""
-    rows = {image: values for image, *values in _rows(path, "landmarks", LANDMARKS, (11, 12), encoding)}
+    """Return the images' [images, 5, 2] points and detector scores, which are 1 if the list has none."""
+    rows = {image: values for image, *values in _read_rows(path, "landmarks", LANDMARKS, (11, 12), encoding)}
     if missing := [image for image in images if image not in rows]:
         raise UserError(f"{path} has no line for {first_few(missing)}. Add one, or take it out of its template.")
     try:
@@ -41,28 +45,17 @@ def read_landmarks(path: Path, images: Sequence[str], encoding: str | None) -> t
 
 
 def read_template_pairs(path: Path, templates: Sequence[str], encoding: str | None) -> Trials:
-    """IJB-C has 15 million, so no line is made a Python object."""
-    text = read_text(path, "trials", "a list of pairs of templates", encoding)
-    known = set(templates)
-    for _ in range(MOST_HEADING_LINES):
-        if not _is_heading((text := text.lstrip())[: text.find("\n")], known):
-            break
-        text = text.partition("\n")[2]
-    delimiter = _delimiter([line.strip(PADDING) for line in text[:10_000].splitlines()[:SNIFFED_LINES]], (2, 3))
-    whole = csv.ParseOptions(delimiter="\x1f", quote_char=False), csv.ConvertOptions(column_types={"line": pa.string()})
+    """Read pairs of templates. IJB-C has 15 million, so they are kept in Arrow and not as Python objects."""
     try:
-        lines = csv.read_csv(pa.py_buffer(text.encode()), csv.ReadOptions(column_names=["line"]), *whole)["line"]
-        lines = compute.utf8_trim(lines, PADDING)
-        lines = lines.filter(
-            compute.and_(compute.not_equal(lines, ""), compute.invert(compute.starts_with(lines, "# ")))
-        )
-        cells = compute.utf8_split_whitespace(lines) if delimiter == " " else compute.split_pattern(lines, delimiter)
+        cells = (_read_structured_pairs if is_structured(path) else _read_text_pairs)(path, set(templates), encoding)
         if (widths := compute.unique(compute.list_value_length(cells)).to_pylist()) not in ([2], [3]):
             raise ValueError(f"its lines have {' or '.join(map(str, widths)) or 0} cells")
+    except UserError:
+        raise
     except ValueError as error:
         raise UserError(f"{path} is not lines of `{PAIR}` (or 0): {first_line(error)}. Correct it.") from error
 
-    def numbers(column: int, known: Sequence[str], wanted: str) -> np.ndarray:
+    def look_up(column: int, known: Sequence[str], wanted: str) -> np.ndarray:
         values = compute.utf8_trim(compute.list_element(cells, column), ' "')
         found = compute.index_in(compute.utf8_lower(values) if column == 2 else values, pa.array(known))
         if found.null_count:
@@ -72,35 +65,60 @@ def read_template_pairs(path: Path, templates: Sequence[str], encoding: str | No
             )
         return np.array(found.to_numpy())
 
-    left, right = (numbers(column, templates, "a known template") for column in (0, 1))
-    targets = np.array(list(VERDICTS.values()))[numbers(2, list(VERDICTS), "1 or 0")] if widths == [3] else None
+    left, right = (look_up(column, templates, "a known template") for column in (0, 1))
+    targets = np.array(list(VERDICTS.values()))[look_up(2, list(VERDICTS), "1 or 0")] if widths == [3] else None
     if targets is not None and (targets.all() or not targets.any()):
         raise UserError(f"The pairs of {path} are all of one kind. Add the other, or remove the labels to get scores.")
     return Trials(text_array(templates), left, right, targets)
 
 
-def _rows(path: Path, option: str, form: str, widths: tuple[int, int], encoding: str | None) -> list[list[str]]:
-    lines = [(n, line.rstrip(PADDING)) for n, line in read_lines(path, option, f"a list of `{form}`", encoding)]
+def _read_text_pairs(path: Path, templates: Container[str], encoding: str | None) -> pa.ChunkedArray:
+    text = read_text(path, "trials", "a list of pairs of templates", encoding)
     for _ in range(MOST_HEADING_LINES):
-        if lines and _is_heading(lines[0][1]):
-            del lines[0]
-    delimiter = _delimiter([line for _, line in lines[:SNIFFED_LINES]], widths)
-    rows = [cells_of(line, delimiter) for _, line in lines]
+        text = text.lstrip()
+        if not _is_heading(text[: text.find("\n")], templates):
+            break
+        text = text.partition("\n")[2]
+    sample = "\n".join(line.strip(PADDING) for line in text[:10_000].splitlines()[:SNIFFED_LINES])
+    delimiter = find_delimiter(sample, lambda rows, _: sum(len(cells) in (2, 3) for cells in rows))
+    whole = csv.ParseOptions(delimiter="\x1f", quote_char=False), csv.ConvertOptions(column_types={"line": pa.string()})
+    lines = csv.read_csv(pa.py_buffer(text.encode()), csv.ReadOptions(column_names=["line"]), *whole)["line"]
+    lines = compute.utf8_trim(lines, PADDING)
+    lines = lines.filter(compute.and_(compute.not_equal(lines, ""), compute.invert(compute.starts_with(lines, "# "))))
+    return compute.utf8_split_whitespace(lines) if delimiter == " " else compute.split_pattern(lines, delimiter)
+
+
+def _read_structured_pairs(path: Path, templates: Container[str], encoding: str | None) -> pa.ChunkedArray:
+    numbered = read_structured(path, "trials", "a list of pairs of templates", encoding)
+    rows = (list(filter(None, cells)) for _, cells in numbered if not is_comment_line(cells[0]))
+    pairs = dropwhile(lambda cells: _is_heading(" ".join(cells), templates), rows)
+    blocks = iter(lambda: list(islice(pairs, ROWS_A_BLOCK)), [])
+    return pa.chunked_array(map(pa.array, blocks), pa.list_(pa.string()))
+
+
+def _read_rows(path: Path, option: str, form: str, widths: tuple[int, int], encoding: str | None) -> list[list[str]]:
+    def count_entries(rows: list[list[str]], _: str) -> int:
+        return sum(sum(map(bool, cells)) in widths and not _is_heading(" ".join(cells)) for cells in rows)
+
+    table = read_list(path, option, f"a list of `{form}`", encoding, count_entries)
+    rows = table.rows
+    for _ in range(MOST_HEADING_LINES):
+        if rows and _is_heading(" ".join(rows[0][1])):
+            del rows[0]
     if not rows:
         raise UserError(f"{path} is empty. Write each line as `{form}`.")
-    for (number, line), cells in zip(lines, rows, strict=True):
-        if len(cells) not in widths or len(cells) != len(rows[0]) or not all(cells):
-            raise UserError(f"Line {number} of {path} is {line[:200]!r}. Write each line as `{form}`.")
-    return rows
+    for number, cells in rows:
+        while cells and not cells[-1].strip(PADDING):
+            cells.pop()
+        if len(cells) not in widths or len(cells) != len(rows[0][1]) or not all(cells):
+            raise UserError(f"Line {number} of {path} is {table.quote_row(cells)}. Write each line as `{form}`.")
+        cells[-1] = cells[-1].rstrip(PADDING)
+    return table.cells
 
 
 def _is_heading(line: str, templates: Container[str] = ()) -> bool:
-    """It names columns, and no file, number or template."""
+    """Return True for a line that names columns, and no file, number or template."""
     cells = re.split(r"""[\s,;|"']+""", line)
     return bool(HEADING_WORDS.search(line)) and not any(
         cell in templates or re.search(r"^\d|\d\d|[./\\]", cell) for cell in cells
     )
-
-
-def _delimiter(lines: Sequence[str], widths: tuple[int, int]) -> str:
-    return find_delimiter("\n".join(lines), lambda rows, _: sum(len(cells) in widths for cells in rows))

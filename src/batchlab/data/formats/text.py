@@ -1,60 +1,35 @@
-"""Users' lists as text, and as rows of cells."""
+"""Users' text files, as text and as numbered lines."""
 
-import csv
-import io
 import logging
 import math
 import re
-from collections.abc import Callable, Container
 from contextlib import suppress
-from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 import charset_normalizer
 
-from batchlab.data.formats.structured import JSON, PARQUET, WORKBOOKS, binary_as_csv, json_as_csv
 from batchlab.data.listing import nfc
 from batchlab.errors import UserError
 
 log = logging.getLogger(__name__)
 
-MOST_HEADING_LINES = 3
 LONGEST_LINE = 100_000
 MOST_BYTES_A_LINE = 8 * LONGEST_LINE
-MOST_NOISE = 0.2
-"""charset_normalizer's usual threshold."""
+UTF_16 = ["utf_16", "utf_16_le", "utf_16_be"]
 NAME_THE_ENCODING = "Save it as CSV in UTF-8, or name its encoding, such as dataset.encoding=shift_jis."
-DELIMITERS = "\t;,| "
-ANY_SUFFIX = re.compile(r"\w\.[A-Za-z]\w{1,3}$")
 Line = tuple[int, str]
-"""Its number, and its text."""
-Row = tuple[int, list[str]]
-"""The number of its line, and its cells."""
-
-
-def read_lines(path: Path, option: str, wanted: str, encoding: str | None) -> list[Line]:
-    """Without blank rows and comments."""
-    numbered = enumerate(read_text(path, option, wanted, encoding).split("\n"), 1)
-    lines = [(number, line.strip()) for number, line in numbered if line.strip(",;\t ")]
-    # A class called ##ing starts a path, and no comment.
-    return [(number, line) for number, line in lines if not is_comment(line) or re.match(r"#+[^#\s]+/", line)]
+"""A line's number and its text."""
 
 
 def read_text(path: Path, option: str, wanted: str, encoding: str | None) -> str:
-    """With composed accents, and `\\n` at the end of each line. A table of another format comes as CSV."""
-    suffix = path.suffix.lower()
-    text = binary_as_csv(path) if suffix in WORKBOOKS + PARQUET else _decoded(path, option, wanted, encoding)
-    text = json_as_csv(text, path) if suffix in JSON else text
-    if "\0" in text:
-        raise UserError(f"{path} is not text. {NAME_THE_ENCODING}")
-    for number, line in enumerate(text.split("\n"), 1):
-        if len(line) > LONGEST_LINE:
-            raise _too_long(path, number)
+    """Return a file's text with composed accents. If it can't be read, the error asks for `option` to name `wanted`."""
+    text = decode_file(path, option, wanted, encoding)
+    check_text(text, path)
     return nfc(text)
 
 
-def _decoded(path: Path, option: str, wanted: str, encoding: str | None) -> str:
+def decode_file(path: Path, option: str, wanted: str, encoding: str | None) -> str:
+    """Return a file's text with Unix line endings and no byte-order mark."""
     try:
         with path.open("rb") as file:
             start = file.read(MOST_BYTES_A_LINE)
@@ -64,89 +39,56 @@ def _decoded(path: Path, option: str, wanted: str, encoding: str | None) -> str:
                 )
             unbroken = len(start) == MOST_BYTES_A_LINE and b"\n" not in start and b"\r" not in start
             if unbroken and path.suffix.lower() != ".json":
-                raise _too_long(path, 1)
+                check_text(start.decode("latin-1"), path)
             raw = start + file.read()
     except OSError as error:
         raise UserError(f"{option}={path} can't be read ({error.strerror}). Name {wanted}.") from error
-    text = _guess(raw, path) if encoding is None else _decode(raw, path, encoding)
+    try:
+        text = raw.decode(encoding) if encoding is not None else _decode_unknown(raw, path)
+    except (LookupError, UnicodeError) as error:
+        raise UserError(f"{path} can't be read with encoding={encoding} ({error}). {NAME_THE_ENCODING}") from error
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def find_delimiter(text: str, score: Callable[[list[list[str]], str], Any]) -> str:
-    """The first of those whose rows get the highest `score(rows, delimiter)` from the list's reader."""
-    scores = {}
-    for delimiter in DELIMITERS:
-        with suppress(csv.Error):
-            scores[delimiter] = score([cells for _, cells in rows_of(text, delimiter)], delimiter)
-    return max(scores, key=scores.__getitem__)
+def check_text(text: str, path: Path, first_line: int = 1) -> None:
+    """Refuse text that has an overlong line or a zero byte."""
+    for number, line in enumerate(text.split("\n"), first_line):
+        if len(line) > LONGEST_LINE:
+            raise UserError(
+                f"Line {number} of {path} has more than {LONGEST_LINE:,} characters, which is the limit. "
+                "Give each entry a line of its own."
+            )
+    if "\0" in text:
+        raise UserError(f"{path} is not text. {NAME_THE_ENCODING}")
 
 
-def rows_of(text: str, delimiter: str) -> list[Row]:
-    """Without blank rows. A quoted cell may have several lines. Raises `csv.Error`."""
-    if delimiter == " " or '"' not in text:
-        rows = [(number, _split(line, delimiter)) for number, line in enumerate(text.split("\n"), 1)]
+def split_lines(text: str) -> list[Line]:
+    """Return the numbered lines that are neither blank nor comments."""
+    lines = ((number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip(",;\t "))
+    return [(number, line) for number, line in lines if not is_comment_line(line)]
+
+
+def is_comment_line(line: str) -> bool:
+    """Return True for a comment. A line that starts with a path such as `##ing/1.png` is not one."""
+    return starts_like_comment(line) and not re.match(r"#+[^#\s]+/", line)
+
+
+def starts_like_comment(text: str) -> bool:
+    return text == "#" or text.startswith(("# ", "##"))
+
+
+def _decode_unknown(raw: bytes, path: Path) -> str:
+    # charset_normalizer ranks encodings by how much the result looks like prose, which a list does not. Left to choose,
+    # it reads some UTF-8 lists of Greek or Arabic labels as Windows-1252 or UTF-16, and refuses some that are UTF-16.
+    # So the bytes settle what they can: valid UTF-8 is UTF-8, and only UTF-16 has zero bytes.
+    if b"\0" in raw:
+        match = charset_normalizer.from_bytes(raw, cp_isolation=UTF_16, threshold=math.inf).best()
     else:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    if "'" in text or '"' in text:
-        columns = [set(column) for column in zip_longest(*(cells for _, cells in rows))]
-        rows = [(number, list(map(unquoted, cells, columns))) for number, cells in rows]
-    return [(number, cells) for number, cells in rows if any(cells)]
-
-
-def cells_of(line: str, delimiter: str) -> list[str]:
-    """A space stands for any run of white space."""
-    cells = _split(line, delimiter)
-    return list(map(unquoted, cells)) if "'" in line or '"' in line else cells
-
-
-def unquoted(cell: str, column: Container[str | None] = ()) -> str:
-    """Some programs put single quotes around text. They stay where they are all that tells two labels apart."""
-    if len(cell) < 2 or cell[0] != cell[-1] or cell[0] not in "'\"":
-        return cell
-    bare = cell[1:-1].strip()
-    return cell if bare and bare in column and not ANY_SUFFIX.search(bare) else bare
-
-
-def is_comment(line: str) -> bool:
-    return line == "#" or line.startswith(("# ", "##"))
-
-
-def heading(cell: str) -> str:
-    """The same for `Class ID` and `class_id`."""
-    return re.sub(r"[\W_]", "", cell).lower()
-
-
-def _split(line: str, delimiter: str) -> list[str]:
-    if '"' not in line:
-        return line.split() if delimiter == " " else [cell.strip() for cell in line.split(delimiter)]
-    if delimiter == " ":
-        return [quoted.strip() or bare for quoted, bare in re.findall(r'"([^"]*)"(?!\S)|(\S+)', line)]
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-
-
-def _guess(raw: bytes, path: Path) -> str:
-    # A list is no prose, so the library's own ranking would take some UTF-8 for Windows-1252 or UTF-16: a list of
-    # Greek or Arabic letters, for one. Its measure of noise judges only Windows-1252, which most bytes pass for.
-    candidates = ["utf_16", "utf_16_le", "utf_16_be"] if b"\0" in raw else ["utf_8", "cp1252"]
-    readings = charset_normalizer.from_bytes(raw, cp_isolation=candidates, threshold=math.inf)
-    reading = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
-    if reading is None or (reading.encoding == "cp1252" and reading.chaos >= MOST_NOISE):
+        with suppress(UnicodeDecodeError):
+            return raw.decode()
+        match = charset_normalizer.from_bytes(raw, cp_isolation=["cp1252"]).best()
+    if match is None:
         raise UserError(f"{path} does not look like UTF-8, UTF-16 or Windows-1252. {NAME_THE_ENCODING}")
-    if reading.encoding == "cp1252":
+    if match.encoding == "cp1252":
         log.info(f"{path} is read as Windows-1252. If its names look wrong, set dataset.encoding.")
-    return str(reading)
-
-
-def _decode(raw: bytes, path: Path, encoding: str) -> str:
-    try:
-        return raw.decode(encoding)
-    except (LookupError, ValueError) as error:
-        raise UserError(f"{path} can't be read with encoding={encoding} ({error}). {NAME_THE_ENCODING}") from error
-
-
-def _too_long(path: Path, line: int) -> UserError:
-    return UserError(
-        f"Line {line} of {path} has more than {LONGEST_LINE:,} characters, which is the limit. "
-        "Give each entry a line of its own."
-    )
+    return str(match)
