@@ -55,19 +55,19 @@ def test_downloaded_zipped_and_unpacked_data_are_the_same(published, requests):
 
 @pytest.mark.parametrize(
     ("corrupt", "message"),
-    [(lambda path: path.write_bytes(b"other"), "checksum"), (lambda path: path.unlink(), "404")],
+    [(lambda path: path.write_bytes(b"other"), "does not match the known hash"), (lambda path: path.unlink(), "404")],
 )
 def test_a_failed_download_keeps_nothing_and_says_what_to_do(published, requests, corrupt, message):
     corrupt(published / "zips" / "images_background.zip")
     with pytest.raises(ValueError, match=f"{message}.*root=FOLDER"):
         omniglot()
-    assert not list((published / "cache" / "downloads").iterdir())
+    assert not list((published / "cache" / "downloads").glob("*/*"))
 
 
 def test_missing_or_corrupt_data_says_where_to_get_it(published):
     with pytest.raises(ValueError, match=r"att_faces\.zip and set root="):
         orl()
-    with pytest.raises(ValueError, match="s1 to s40"):
+    with pytest.raises(ValueError, match=r"neither s1 nor att_faces\.zip"):
         orl(published)
     (published / "zips" / "images_evaluation.zip").write_bytes(b"cut short")
     with pytest.raises(ValueError, match="Get it again"):

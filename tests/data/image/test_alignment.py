@@ -136,9 +136,10 @@ def test_the_export_says_that_it_takes_aligned_faces(trained, tmp_path):
 def test_the_detector_is_downloaded_and_checked(trained, yunet, tmp_path, monkeypatch):
     assert hashlib.sha256(yunet.read_bytes()).hexdigest() == faces.DETECTOR_SHA256
     _, words, result = trained
-    monkeypatch.setattr(faces, "DETECTOR_URL", (tmp_path / "yunet.onnx").as_uri())
+    served = tmp_path / "yunet.onnx"
+    monkeypatch.setattr("pooch.HTTPDownloader.__call__", lambda _self, _url, file, _pooch: shutil.copy(served, file))
     (tmp_path / "yunet.onnx").write_bytes(b"another")
-    with pytest.raises(UserError, match=r"SHA256 checksum.* dataset\.detector=FILE"):
+    with pytest.raises(UserError, match=r"SHA256 hash.* dataset\.detector=FILE"):
         batchlab.train(*words, "dataset.align=true", folder=tmp_path / "a")
     with pytest.raises(UserError, match="can't be run as YuNet"):
         batchlab.train(*words, "dataset.align=true", f"dataset.detector={tmp_path}/yunet.onnx", folder=tmp_path / "b")

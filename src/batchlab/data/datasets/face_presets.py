@@ -6,14 +6,14 @@ from pathlib import Path
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus
 from batchlab.data.datasets.file_corpus import build_corpus
 from batchlab.data.datasets.folders import image_folder
-from batchlab.data.datasets.labelling import make_folder_labeller
+from batchlab.data.datasets.labelling import label_by_folders
 from batchlab.data.datasets.layout import Layout
 from batchlab.data.formats.archives import find_published
 from batchlab.data.formats.lfw_lists import read_people
 from batchlab.data.formats.table import read_table
+from batchlab.data.listing import existing_folder, locate
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
-from batchlab.data.listing import existing_folder, locate
 from batchlab.errors import UserError, first_few
 
 ORL_URL = "https://www.cl.cam.ac.uk/Research/DTG/attarchive/pub/data/att_faces.zip"
@@ -33,7 +33,7 @@ def orl(root: str | Path | None = None, image_size: ImageSize = (56, 46)) -> Cor
     for part, subjects in ((TRAIN, range(1, 21)), (TEST, range(21, 41))):
         wanted = tuple(f"s{subject}/" for subject in subjects)
         files[part] = folder, [name for name in names if name.startswith(wanted)]
-    return build_corpus(files, make_folder_labeller(1), modality, conventional=True)
+    return build_corpus(files, label_by_folders(1), modality, conventional=True)
 
 
 def lfw(
@@ -71,7 +71,7 @@ def lfw(
         )
     files = {TRAIN: (folder, [name for name in names if name.partition("/")[0] in trained]), TEST: (folder, names)}
     lists = {TEST: trials} | ({VALIDATION: validation} if validation else {})
-    return build_corpus(files, make_folder_labeller(1), modality, lists=lists, encoding=encoding)
+    return build_corpus(files, label_by_folders(1), modality, lists=lists, encoding=encoding)
 
 
 def vggface2(

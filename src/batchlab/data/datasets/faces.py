@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from batchlab.data.formats.archives import download
+from batchlab.data.cache.downloads import download
 from batchlab.data.modalities.image.alignment import AlignedFaces
 from batchlab.data.modalities.image.detector import Detector
 from batchlab.data.modalities.image.modality import Images

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from batchlab.data.modalities.audio.clips import ClipSource
-from batchlab.data.modalities.audio.spans import Span
 from batchlab.data.corpus import TEST, Corpus, Items, Trials
 from batchlab.data.datasets.labelling import Labeller
 from batchlab.data.encoded import EncodedModality
@@ -18,8 +16,10 @@ from batchlab.data.formats.entry import Cut
 from batchlab.data.formats.paths import match_files, require_one_file_each, warn_of_other_suffixes
 from batchlab.data.formats.superclasses import read_superclasses
 from batchlab.data.formats.trials import read_trials
-from batchlab.data.modalities.image.boxes import Box, BoxSource
 from batchlab.data.listing import nfc
+from batchlab.data.modalities.audio.clips import ClipSource
+from batchlab.data.modalities.audio.spans import Span
+from batchlab.data.modalities.image.boxes import Box, BoxSource
 from batchlab.errors import UserError, first_few
 from batchlab.labels import encode
 

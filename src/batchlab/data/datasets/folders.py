@@ -6,18 +6,17 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
-from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.corpus import PART_NAMES, TEST, TRAIN, VALIDATION, Corpus, NoDataError
 from batchlab.data.datasets.file_corpus import Files, Lists, build_corpus
 from batchlab.data.datasets.labelling import Tags
 from batchlab.data.datasets.layout import Depth, Layout, check_has_no_gallery
 from batchlab.data.datasets.reid import ReidPart, find_reid_parts, mark_roles
 from batchlab.data.encoded import EncodedModality
-from batchlab.data.files import find_files
 from batchlab.data.formats.archives import data_folder, is_archive
+from batchlab.data.listing import contents_of, holds_any
+from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
-from batchlab.data.listing import contents_of, holds_any
 from batchlab.errors import UserError, first_few
 
 log = logging.getLogger(__name__)
@@ -107,10 +106,7 @@ def find_held_out(
 def list_part_files(folders: dict[int, Path], layout: Layout, lists: Lists) -> Files:
     """List each part's files. A part with a trial list needs no classes, so its folder may have any shape."""
     return {
-        part: (
-            folder,
-            find_files(folder, layout.modality, layout.pattern) if part in lists else layout.list_labelled(folder),
-        )
+        part: (folder, layout.list_files(folder) if part in lists else layout.list_labelled(folder))
         for part, folder in sorted(folders.items())
     }
 
@@ -160,8 +156,8 @@ def _read_folders(
     def label_file(home: Path, name: str) -> Tags:
         return labellers.get(home, usual)(home, name)
 
-    labeller = label_file if reid else usual
-    corpus = build_corpus(files, labeller, layout.modality, superclasses, lists, encoding=encoding, enrollment=enrollment)
+    tags = label_file if reid else usual
+    corpus = build_corpus(files, tags, layout.modality, superclasses, lists, encoding=encoding, enrollment=enrollment)
     return mark_roles(corpus, reid.values()) if reid else corpus
 
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from batchlab.data.cache.folder import cached
 from batchlab.data.corpus import TRAIN, Corpus
 from batchlab.data.datasets.file_corpus import build_corpus
-from batchlab.data.datasets.labelling import make_folder_labeller
+from batchlab.data.datasets.labelling import label_by_folders
 from batchlab.data.datasets.layout import Layout
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
@@ -29,7 +29,7 @@ def synthetic_glyphs(image_size: ImageSize = SIDE) -> Corpus:
     root = cached(f"glyphs-{VERSION}", draw_glyphs)
     modality = Images(Framing(image_size), channels=1)
     return build_corpus(
-        {TRAIN: (root, Layout(modality, class_depth=2).list_labelled(root))}, make_folder_labeller(2), modality
+        {TRAIN: (root, Layout(modality, class_depth=2).list_labelled(root))}, label_by_folders(2), modality
     )
 
 

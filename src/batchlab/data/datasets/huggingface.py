@@ -12,12 +12,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.corpus import PART_NAMES, Corpus
 from batchlab.data.datasets.tensors import in_memory
-from batchlab.data.encoded import KEY_BYTES, EncodedSource, EncodedModality, Packed, unreadable
+from batchlab.data.encoded import KEY_BYTES, EncodedModality, EncodedSource, Packed, unreadable
 from batchlab.data.formats.item_tables import HEADERS
 from batchlab.data.formats.table import simplify_heading
+from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
 from batchlab.errors import UserError, first_few, first_line, install_hint

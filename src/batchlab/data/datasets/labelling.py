@@ -22,7 +22,7 @@ def are_splits(names: Iterable[str]) -> bool:
     return TRAIN in parts and None not in parts and len(parts) > 1
 
 
-def make_folder_labeller(depth: int) -> Labeller:
+def label_by_folders(depth: int) -> Labeller:
     def label_path(name: str) -> Tags:
         levels = nfc(name).split("/")
         recording = "/".join(levels[: depth + 1]) if len(levels) > depth + 1 else None
@@ -38,7 +38,7 @@ def make_folder_labeller(depth: int) -> Labeller:
     return label_file
 
 
-def make_regex_labeller(regex: str) -> Labeller:
+def label_by_regex(regex: str) -> Labeller:
     """Return a labeller that searches a file's name. It gives an empty class if the name does not match."""
     try:
         compiled = re.compile(nfc(regex))

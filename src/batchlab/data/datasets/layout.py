@@ -8,13 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from batchlab.data.corpus import PART_NAMES
-from batchlab.data.datasets.labelling import (
-    REGEX_EXAMPLE,
-    Labeller,
-    are_splits,
-    make_folder_labeller,
-    make_regex_labeller,
-)
+from batchlab.data.datasets.labelling import REGEX_EXAMPLE, Labeller, are_splits, label_by_folders, label_by_regex
 from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import find_files
 from batchlab.data.listing import contents_of, lone_folder
@@ -41,19 +35,23 @@ class Layout:
 
     @property
     def labeller(self) -> Labeller:
-        return make_folder_labeller(self.depth) if self.label_regex is None else make_regex_labeller(self.label_regex)
+        return label_by_folders(self.depth) if self.label_regex is None else label_by_regex(self.label_regex)
 
     def unwrap(self, root: Path) -> Path:
         """Descend through lone folders around the classes, as unpacking leaves, unless an option counts levels."""
-        while self.class_depth == "auto" and self.pattern is None and (inner := lone_folder(root, self.modality.suffixes)):
+        may_descend = self.class_depth == "auto" and self.pattern is None
+        while may_descend and (inner := lone_folder(root, self.modality.suffixes)):
             if inner.name.lower() in PART_NAMES or not contents_of(inner)[0]:
                 break
             root = inner
         return root
 
+    def list_files(self, root: Path) -> list[str]:
+        return find_files(root, self.modality, self.pattern)
+
     def list_labelled(self, root: Path) -> list[str]:
         """List the files that have a class."""
-        names, noun = find_files(root, self.modality, self.pattern), self.modality.noun
+        names, noun = self.list_files(root), self.modality.noun
         if not names and self.pattern is not None:
             raise UserError(f"No {noun} in {root} matches pattern={self.pattern}. Try pattern=null for all of them.")
         if not names:

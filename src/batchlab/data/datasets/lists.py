@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from batchlab.data.modalities.audio.containers import header_length
-from batchlab.data.modalities.audio.spans import Span
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION
 from batchlab.data.files import FileSource
 from batchlab.data.formats.archives import data_folder, is_archive
@@ -17,6 +15,8 @@ from batchlab.data.formats.item_tables import read_entries
 from batchlab.data.formats.kaldi import is_kaldi, read_kaldi
 from batchlab.data.formats.paths import FileFinder, is_exact, normalize_path, warn_of_loose_matches
 from batchlab.data.listing import nfc
+from batchlab.data.modalities.audio.containers import header_length
+from batchlab.data.modalities.audio.spans import Span
 from batchlab.data.source import spread_rows
 from batchlab.errors import UserError, first_few
 from batchlab.labels import text_array

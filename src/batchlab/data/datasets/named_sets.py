@@ -21,10 +21,10 @@ from batchlab.data.formats.paths import match_files, require_one_file_each, warn
 from batchlab.data.formats.pickled_pairs import read_pickled_pairs
 from batchlab.data.formats.templates import read_landmarks, read_template_pairs, read_templates
 from batchlab.data.formats.trials import read_trials
+from batchlab.data.listing import locate, nfc
 from batchlab.data.modalities.image.alignment import ALIGNMENT_VERSION, FaceCrops, aligned
 from batchlab.data.modalities.image.decoding import open_image
 from batchlab.data.modalities.image.modality import Images
-from batchlab.data.listing import locate, nfc
 from batchlab.errors import UserError
 from batchlab.labels import encode, text_array
 

@@ -12,10 +12,10 @@ from batchlab.data.containers import ContainerSource, Index, cached_index
 from batchlab.data.corpus import PART_NAMES, TRAIN, Corpus, Items, NoDataError
 from batchlab.data.formats.recordio import extract_image, scan_records
 from batchlab.data.formats.shards import scan_shards
+from batchlab.data.listing import existing_folder, list_files, locate
 from batchlab.data.modalities.image.alignment import FaceCrops
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
-from batchlab.data.listing import existing_folder, list_files, locate
 from batchlab.errors import UserError, first_few
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,8 @@ def shards(
     folder, names = (given.parent, [given.name]) if given.is_file() else (given, _list_shards(root, pattern))
     paths = [folder / name for name in names]
     index = cached_index(paths, partial(scan_shards, paths, label), f"shards {label}")
-    return Corpus(_make_items(ContainerSource(folder, paths, index, modality), index), _assign_parts(names)[index.files])
+    items = _make_items(ContainerSource(folder, paths, index, modality), index)
+    return Corpus(items, _assign_parts(names)[index.files])
 
 
 def _make_items(source: ContainerSource, index: Index) -> Items:

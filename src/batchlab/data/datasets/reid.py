@@ -12,7 +12,7 @@ import numpy as np
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus
 from batchlab.data.datasets.labelling import Labeller, Tags
 from batchlab.data.datasets.layout import Layout
-from batchlab.data.files import FileSource, find_files
+from batchlab.data.files import FileSource
 from batchlab.data.listing import contents_of
 from batchlab.labels import JUNK
 
@@ -84,7 +84,7 @@ def mark_roles(corpus: Corpus, parts: Iterable[ReidPart]) -> Corpus:
 
 def _list_files(folder: Path, layout: Layout) -> tuple[list[str], Labeller]:
     """List the files that are not junk, with their labeller. A name such as 0002_c1s1_01.jpg gives the camera too."""
-    names, labeller = find_files(folder, layout.modality, layout.pattern), _label_by_name
+    names, labeller = layout.list_files(folder), _label_by_name
     if layout.label_regex is not None or not names or not all(labeller(folder, name)[0] for name in names):
         names, labeller = layout.list_labelled(folder), layout.labeller  # type: ignore[assignment]
     return [name for name in names if labeller(folder, name)[0] != JUNK], labeller

@@ -5,16 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from batchlab.data.cache.downloads import download
 from batchlab.data.corpus import TEST, TRAIN, Corpus, Items
 from batchlab.data.datasets.file_corpus import build_corpus
-from batchlab.data.datasets.labelling import make_folder_labeller
+from batchlab.data.datasets.labelling import label_by_folders
 from batchlab.data.datasets.layout import Layout
 from batchlab.data.files import FileSource
-from batchlab.data.formats.archives import download, find_published, unpack
+from batchlab.data.formats.archives import find_published, unpack
 from batchlab.data.formats.text import read_text
+from batchlab.data.listing import existing_folder, locate
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
-from batchlab.data.listing import existing_folder, locate
 from batchlab.errors import UserError
 from batchlab.labels import encode
 
@@ -55,7 +56,7 @@ def omniglot(
             folder = unpack(found) if found.is_file() else found
         folder = folder / name if (folder / name).is_dir() else folder
         files[part] = folder, Layout(modality, class_depth=2).list_labelled(folder)
-    return build_corpus(files, make_folder_labeller(2), modality, conventional=True)
+    return build_corpus(files, label_by_folders(2), modality, conventional=True)
 
 
 def cub(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: ImageSize | None = 224) -> Corpus:
@@ -73,7 +74,7 @@ def cub(root: str | Path | None = None, image_size: ImageSize = 256, crop_size: 
     if len(trained) == len(names):
         raise UserError(f"{first.parent} lacks the test species, 101 to 200. Get all of it from {CUB_URL}.")
     files = {TRAIN: (first.parent, trained), TEST: (first.parent, names[len(trained) :])}
-    return build_corpus(files, make_folder_labeller(1), modality, conventional=True)
+    return build_corpus(files, label_by_folders(1), modality, conventional=True)
 
 
 def sop(

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.corpus import TEST, TRAIN, Corpus
 from batchlab.data.datasets.file_corpus import build_corpus
 from batchlab.data.datasets.folders import audio_folder
-from batchlab.data.datasets.labelling import make_folder_labeller
+from batchlab.data.datasets.labelling import label_by_folders
 from batchlab.data.formats.archives import unpack
 from batchlab.data.formats.text import read_text
 from batchlab.data.listing import existing_folder, locate
+from batchlab.data.modalities.audio.modality import Audio
 from batchlab.errors import UserError
 
 SPEECHOCEAN_URL = "https://www.openslr.org/101"
@@ -60,15 +60,9 @@ def speechocean762(
     for part, name in ((TRAIN, "train"), (TEST, "test")):
         lines = read_text(home / name / "wav.scp", "root", "the whole corpus", encoding).splitlines()
         files[part] = home / "WAVE", sorted(line.partition("WAVE/")[2].strip() for line in lines if line.strip())
-    return build_corpus(
-        files,
-        make_folder_labeller(1),
-        Audio(crop_frames, speeds),
-        groups,
-        {TEST: trials} if trials else {},
-        encoding=encoding,
-        enrollment=enrollment,
-    )
+    lists = {TEST: trials} if trials else {}
+    modality = Audio(crop_frames, speeds)
+    return build_corpus(files, label_by_folders(1), modality, groups, lists, encoding=encoding, enrollment=enrollment)
 
 
 def voxceleb(

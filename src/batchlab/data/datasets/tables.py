@@ -7,7 +7,6 @@ from typing import Literal, cast
 
 import numpy as np
 
-from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.corpus import TEST, TRAIN, Corpus
 from batchlab.data.datasets.file_corpus import Files, build_corpus
 from batchlab.data.datasets.folders import find_held_out, list_part_files
@@ -19,9 +18,10 @@ from batchlab.data.files import FileSource
 from batchlab.data.formats.entry import Entry, ListOptions
 from batchlab.data.formats.paths import is_image_name, is_item_name
 from batchlab.data.formats.span_columns import SpanUnit
+from batchlab.data.listing import nfc
+from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
-from batchlab.data.listing import nfc
 from batchlab.errors import UserError
 
 

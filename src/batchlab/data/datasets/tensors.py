@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch.utils.data import TensorDataset
 
-from batchlab.data.modalities.arrays import SCALAR, ArraySource, DatasetSource
 from batchlab.data.corpus import Corpus, Items
 from batchlab.data.formats.superclasses import read_superclasses
+from batchlab.data.modalities.arrays import SCALAR, ArraySource, DatasetSource
 from batchlab.data.source import Source
 from batchlab.errors import UserError, first_few
 from batchlab.labels import Labels, as_array, encode, text_array

@@ -1,4 +1,4 @@
-"""Downloading datasets into the cache, and unpacking them there."""
+"""Unpacking zips and tars into the cache."""
 
 import gzip
 import logging
@@ -13,10 +13,10 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES
-from batchlab.data.cache.folder import cache_folder, cached, make_cache_private
-from batchlab.data.modalities.image.decoding import IMAGE_SUFFIXES
+from batchlab.data.cache.folder import cached
 from batchlab.data.listing import CLUTTER, contents_of, existing_folder, locate, lone_folder
+from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES
+from batchlab.data.modalities.image.decoding import IMAGE_SUFFIXES
 from batchlab.errors import UserError
 from batchlab.system.files import file_digest
 
@@ -57,20 +57,6 @@ def data_folder(option: str, path: str | Path) -> Path:
             break
         folder = inner
     return folder
-
-
-def download(url: str, checksum: str, instead: str = "set root=FOLDER to the folder that holds it") -> Path:
-    """Return the cached file from `url`, downloaded on first use. `checksum` is its MD5 or SHA-256."""
-    import pooch
-
-    name, algorithm = url.rpartition("/")[2], "md5" if len(checksum) == 32 else "sha256"
-    try:
-        make_cache_private()
-        return Path(pooch.retrieve(url, f"{algorithm}:{checksum}", name, cache_folder() / "downloads" / checksum))
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"{url} could not be downloaded ({error}). Try again, or get {name} yourself and {instead}."
-        ) from error
 
 
 def find_published(root: str | Path | None, title: str, url: str, marks: Sequence[str], *archives: str) -> Path:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from batchlab.data.modalities.audio.spans import Span
 from batchlab.data.formats.span_columns import SpanUnit
+from batchlab.data.modalities.audio.spans import Span
 from batchlab.data.modalities.image.boxes import Box
 
 Cut = Span | Box

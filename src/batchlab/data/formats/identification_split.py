@@ -4,9 +4,9 @@ import logging
 import re
 from pathlib import Path
 
-from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION
 from batchlab.data.formats.entry import Entry
+from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES
 from batchlab.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from batchlab.data.modalities.audio.spans import Span
 from batchlab.data.corpus import PART_NAMES, TEST
 from batchlab.data.formats.box_columns import read_boxes
 from batchlab.data.formats.entry import Entry, ListOptions
@@ -15,6 +14,7 @@ from batchlab.data.formats.span_columns import parse_channel, read_spans
 from batchlab.data.formats.structured import Row
 from batchlab.data.formats.table import ANY_SUFFIX, MOST_TITLE_ROWS, Table, find_column, read_table, simplify_heading
 from batchlab.data.formats.text import starts_like_comment
+from batchlab.data.modalities.audio.spans import Span
 from batchlab.errors import UserError, first_few
 from batchlab.labels import JUNK
 
@@ -123,9 +123,8 @@ def _split_off_header(table: Table) -> Table:
     """Drop the rows above the first file. The one that names the most columns becomes the header."""
     rows = table.rows
     files = [place for place, (_, cells) in enumerate(rows) if any(map(is_item_name, cells))]
-    above = next(
-        (place for place in files if not starts_like_comment(rows[place][1][0])), max(files, default=len(rows))
-    )
+    uncommented = (place for place in files if not starts_like_comment(rows[place][1][0]))
+    above = next(uncommented, max(files, default=len(rows)))
     while 0 < above < len(rows) and _describe_form(rows[above - 1][1]) == _describe_form(rows[above][1]):
         above -= 1  # This row is an entry whose label starts with #.
     headings = [cells[1:] if cells[0] == "#" else cells for _, cells in rows[: min(above, MOST_TITLE_ROWS)]]
@@ -151,14 +150,9 @@ def _describe_form(cells: Sequence[str]) -> tuple[int, list[bool]]:
 def _drop_comments(table: Table, columns: Columns) -> Table:
     """Drop the comments, but keep a row that has an entry's form and starts with a label or folder such as `#1`."""
     rows, path = table.rows, table.path
-    forms = [
-        _describe_form(cells) for _, cells in rows if not starts_like_comment(cells[0]) and _count_cells(cells) > 1
-    ]
-    usual = (
-        forms[0]
-        if forms
-        else next((_describe_form(cells) for _, cells in rows if any(map(is_item_name, cells[1:]))), None)
-    )
+    plain = (cells for _, cells in rows if not starts_like_comment(cells[0]) and _count_cells(cells) > 1)
+    labelled = (cells for _, cells in rows if any(map(is_item_name, cells[1:])))
+    usual = _describe_form(next(plain, None) or next(labelled, []))
 
     def is_entry(cells: list[str]) -> bool:
         if not starts_like_comment(cells[0]):
@@ -170,7 +164,7 @@ def _drop_comments(table: Table, columns: Columns) -> Table:
         return _describe_form(cells) == usual and any(map(is_item_name, cells))
 
     kept = [row for row in rows if is_entry(row[1])]
-    if skipped := [number for number, cells in rows if any(map(is_item_name, cells)) and not is_entry(cells)]:
+    if skipped := [number for number, cells in rows if not is_entry(cells) and any(map(is_item_name, cells))]:
         log.info(f"Taken for comments in {path}, though they name files: lines {first_few(skipped)}.")
     if not kept:
         raise UserError(

@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from batchlab.data.modalities.audio.spans import Span
 from batchlab.data.formats.entry import Entry, ListOptions
 from batchlab.data.formats.span_columns import parse_channel, require_valid_span
 from batchlab.data.formats.table import unquote
 from batchlab.data.formats.text import read_text, split_lines
+from batchlab.data.modalities.audio.spans import Span
 from batchlab.errors import UserError, first_few
 
 SPH2PIPE = re.compile(r"(?:\S*/)?sph2pipe((?:\s+(?:-f\s+(?:wav|rif)|-p|-c\s*[12]))*)\s+(\S+?)\s*\|")

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
+from batchlab.data.listing import nfc
 from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES, OTHER_AUDIO_SUFFIXES
 from batchlab.data.modalities.image.decoding import IMAGE_SUFFIXES, OTHER_IMAGE_SUFFIXES
-from batchlab.data.listing import nfc
 from batchlab.errors import UserError, first_few
 
 ITEM_SUFFIXES = IMAGE_SUFFIXES + OTHER_IMAGE_SUFFIXES + AUDIO_SUFFIXES + OTHER_AUDIO_SUFFIXES

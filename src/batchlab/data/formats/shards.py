@@ -15,8 +15,8 @@ import torch
 from torch.utils.data import DataLoader
 
 from batchlab.data.containers import Index
-from batchlab.data.modalities.image.decoding import IMAGE_SUFFIXES
 from batchlab.data.listing import CLUTTER, nfc
+from batchlab.data.modalities.image.decoding import IMAGE_SUFFIXES
 from batchlab.errors import UserError, first_few
 from batchlab.labels import encode
 from batchlab.system.machine import usable_cores

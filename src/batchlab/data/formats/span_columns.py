@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, cast
 
-from batchlab.data.modalities.audio.spans import Span
 from batchlab.data.formats.table import Table, simplify_heading
+from batchlab.data.modalities.audio.spans import Span
 from batchlab.errors import UserError
 
 log = logging.getLogger(__name__)
