@@ -1,4 +1,4 @@
-"""One run, stage by stage."""
+"""A run, as a list of stages."""
 
 import logging
 from pathlib import Path

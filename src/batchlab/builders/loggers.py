@@ -1,4 +1,4 @@
-"""From a config to where a run's steps and scores go."""
+"""Building the loggers that a config names."""
 
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -17,11 +17,11 @@ from batchlab.training.trackers.tensorboard import TensorBoardLogger
 from batchlab.training.trackers.wandb import WandbLogger
 
 TRACKERS: dict[str, type[Logger]] = {"tensorboard": TensorBoardLogger, "mlflow": MLflowLogger, "wandb": WandbLogger}
-"""By the name of the package, which is that of its extra too."""
+"""The shipped loggers by the name of their package, which is also the name of their extra."""
 
 
 def build_loggers(config: Config, folder: RunFolder, ranks: Ranks) -> list[Logger]:
-    """Only the main rank has any. None writes before it is started."""
+    """Return the main rank's loggers, and none on the other ranks. No logger writes before it is started."""
     entries = config.trainer.loggers
     named = [_build(entry) for place, entry in enumerate(entries) if entry not in entries[:place]]
     return [HistoryLogger(folder.history), ConsoleLogger(), *named] if ranks.is_main else []

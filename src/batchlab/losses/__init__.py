@@ -1,4 +1,4 @@
-"""Losses: `(embeddings, labels)` in any order in, one number out. Each groups the batch by label itself."""
+"""Losses, which map `(embeddings, labels)` to a number. Each groups the batch by label itself, in any order."""
 
 from batchlab.losses.classification import AAMSoftmaxLoss, AMSoftmaxLoss, SoftmaxLoss
 from batchlab.losses.combined import DefaultLoss, SoftmaxProtoLoss

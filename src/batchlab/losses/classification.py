@@ -27,7 +27,7 @@ class SoftmaxLoss(nn.Module):
 
 
 class Cosines(torch.autograd.Function):
-    """`unit @ normalize(weight).T`. Autograd would make several copies of `weight`, which has a row for each class."""
+    """The product `unit @ normalize(weight).T`, without autograd's copies of `weight`, which has a row a class."""
 
     @staticmethod
     def forward(ctx: Any, unit: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:

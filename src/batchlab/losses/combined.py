@@ -12,15 +12,17 @@ from batchlab.losses.supcon import SupConLoss
 
 
 class _WholeBatchSupCon(SupConLoss):
-    """Averaged over its anchors alone, the few chance pairs of a shuffled batch would get the weight of all its items,
-    and their noise would drown the other term."""
+    """`SupConLoss` averaged over all items, not only over those with a positive.
+
+    Otherwise the few chance pairs of a shuffled batch would get all the weight, and drown the other term in noise.
+    """
 
     def _against(self, embeddings: torch.Tensor, labels: torch.Tensor, references: References) -> torch.Tensor:
         return self._per_item(embeddings, labels, references)[0].mean()
 
 
 class DefaultLoss(nn.Module):
-    """`SupConLoss` plus `class_weight` times `AMSoftmaxLoss`, both averaged over the whole batch."""
+    """The sum of `SupConLoss` and `class_weight` times `AMSoftmaxLoss`, both averaged over the whole batch."""
 
     needs = Needs()
 
@@ -46,7 +48,7 @@ class DefaultLoss(nn.Module):
 
 
 class SoftmaxProtoLoss(nn.Module):
-    """`SoftmaxLoss` plus `AngleProtoLoss`."""
+    """The sum of `SoftmaxLoss` and `AngleProtoLoss`."""
 
     needs = Needs()
 

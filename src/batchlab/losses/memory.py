@@ -10,7 +10,7 @@ from batchlab.errors import UserError, whole_number
 
 
 class References(NamedTuple):
-    """What a batch is compared with: its own embeddings, and then any of earlier batches."""
+    """The embeddings that a batch is compared with: its own, and then any from earlier batches."""
 
     batch: torch.Tensor
     stored: torch.Tensor
@@ -38,7 +38,7 @@ class Memory(nn.Module):
         self._steps, self._embeddings, self._labels = 0, torch.empty(0, 0), torch.empty(0, dtype=torch.long)
 
     def forward(self, embeddings: torch.Tensor, labels: torch.Tensor) -> References | None:
-        """What it held before this batch, newest first, if anything. In training mode it then takes the batch in."""
+        """Return the embeddings held before this batch, newest first, or None. In training mode, add the batch."""
         batch = embeddings.detach()
         held, held_labels = self._embeddings.to(batch) if len(self._labels) else batch[:0], self._labels.to(labels)
         self._steps += self.training
@@ -59,14 +59,14 @@ class Memory(nn.Module):
 class PairLoss(nn.Module, ABC):
     """A loss that compares a batch with itself and, given a memory, also with earlier batches.
 
-    It is then the mean of the two. In the second, no reference has a gradient, not even one of the batch: if only the
-    positives could move, they would pull harder than the negatives push, and the embeddings would collapse.
+    The loss is then the mean of the two terms. In the second, no reference has a gradient, not even one of the batch:
+    if only the positives could move, they would pull harder than the negatives push, and the embeddings would collapse.
 
     Args:
-        memory: How many embeddings of earlier batches to keep.
-        memory_warmup: Steps before any is kept.
-        memory_align: Shift them to the batch's mean (after Ajanthan et al., 2023). Otherwise a young model learns to
-            move away from all that it has stored, and little else.
+        memory: The number of embeddings of earlier batches to keep.
+        memory_warmup: The steps before any embedding is kept.
+        memory_align: Shift the kept embeddings to the batch's mean (after Ajanthan et al., 2023). Otherwise a young
+            model learns to move away from all that it has stored, and little else.
     """
 
     def __init__(self, memory: int = 0, memory_warmup: int = 0, memory_align: bool = True) -> None:
@@ -84,4 +84,4 @@ class PairLoss(nn.Module, ABC):
 
     @abstractmethod
     def _against(self, embeddings: torch.Tensor, labels: torch.Tensor, references: References) -> torch.Tensor:
-        """The loss with the batch's items as the anchors."""
+        """Return the loss against `references`, with the batch's items as the anchors."""

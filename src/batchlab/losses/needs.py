@@ -1,4 +1,4 @@
-"""What a loss needs of a batch, and whether a sampler's batches have it."""
+"""A loss's requirements of a batch, and the check that a sampler's batches meet them."""
 
 import warnings
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from batchlab.errors import UserError
 
 @dataclass(frozen=True)
 class Needs:
-    """Set as a loss's `needs`: the least that a batch must hold for the loss to learn from it.
+    """The least that a batch must hold for a loss to learn from it. A loss declares this as its `needs`.
 
     Args:
         classes: Distinct classes.

@@ -102,7 +102,7 @@ class PartialFC(MarginClassifier, ABC):
 
 
 class CosFaceLoss(PartialFC):
-    """`scale * (cos - margin)` for the item's class (Wang et al., 2018), with insightface's settings."""
+    """CosFace: `scale * (cos - margin)` for the item's class (Wang et al., 2018), with insightface's settings."""
 
     def __init__(
         self, embedding_dim: int, num_classes: int, margin: float = 0.4, scale: float = 64.0, sample_rate: float = 1.0
@@ -114,7 +114,7 @@ class CosFaceLoss(PartialFC):
 
 
 class ArcFaceLoss(PartialFC):
-    """`scale * cos(angle + margin)` for the item's class (Deng et al., 2019), as insightface trains it.
+    """ArcFace: `scale * cos(angle + margin)` for the item's class (Deng et al., 2019), as insightface trains it.
 
     Unlike `AAMSoftmaxLoss`, it has no special case past pi, and the margin takes no part in the gradient.
     """

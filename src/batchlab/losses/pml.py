@@ -81,7 +81,7 @@ class PMLLoss(PairLoss):
 
 
 def unregistered_state(loss: nn.Module) -> dict[str, dict[str, Any]]:
-    """What PML's modules in it keep outside `state_dict`, such as the place in `CrossBatchMemory`'s queue."""
+    """Return what the loss's PML modules keep outside `state_dict`, such as the position in a memory's queue."""
     return {
         name: {key: getattr(module, key) for key in UNREGISTERED if hasattr(module, key)}
         for name, module in loss.named_modules()

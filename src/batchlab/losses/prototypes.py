@@ -14,7 +14,7 @@ from batchlab.losses.needs import Needs
 
 
 class ProtoLoss(PairLoss):
-    """A class's first item is the query and the mean of its others the prototype, by squared distance."""
+    """The prototypical loss, by squared distance. A class's first item is the query, and the rest its prototype."""
 
     needs = Needs(classes=2, paired_classes=2)
 
@@ -30,7 +30,7 @@ class ProtoLoss(PairLoss):
 
 
 class _CosineLogits(PairLoss):
-    """`w * cos + b`. The softmax ignores b, so it is no option; it is kept as the published losses have it."""
+    """Logits of `w * cos + b`. The softmax ignores b, which is kept only because the published losses have it."""
 
     def __init__(
         self, init_w: float = 10.0, memory: int = 0, memory_warmup: int = 0, memory_align: bool = True
@@ -39,7 +39,7 @@ class _CosineLogits(PairLoss):
         self.w = nn.Parameter(torch.tensor(positive("init_w", init_w, example=10)))
         self.b = nn.Parameter(torch.tensor(-5.0))
 
-    def _scaled(self, cosines: torch.Tensor) -> torch.Tensor:
+    def _to_logits(self, cosines: torch.Tensor) -> torch.Tensor:
         return self.w.clamp(min=1e-6) * cosines + self.b
 
 
@@ -47,11 +47,11 @@ class AngleProtoLoss(_CosineLogits, ProtoLoss):
     """`ProtoLoss` with the logits `w * cos + b`, both learned."""
 
     def _logits(self, queries: torch.Tensor, prototypes: torch.Tensor) -> torch.Tensor:
-        return self._scaled(F.normalize(queries) @ F.normalize(prototypes).T)
+        return self._to_logits(F.normalize(queries) @ F.normalize(prototypes).T)
 
 
 class GE2ELoss(_CosineLogits):
-    """Every item is a query against the class centroids, and its own centroid leaves it out."""
+    """The GE2E loss. Every item is a query against the class centroids, and its own centroid leaves it out."""
 
     needs = Needs(classes=2, paired_classes=2)
 
@@ -61,4 +61,4 @@ class GE2ELoss(_CosineLogits):
         cosines = F.normalize(embeddings) @ F.normalize(torch.cat([sums, stored])).T
         without_self = F.cosine_similarity(embeddings, sums - batch)
         cosines = cosines.scatter(1, groups.nth(0)[:, None], without_self[:, None])
-        return groups.cross_entropy(self._scaled(cosines), groups.sizes >= 2, stored_labels)
+        return groups.cross_entropy(self._to_logits(cosines), groups.sizes >= 2, stored_labels)

@@ -9,7 +9,7 @@ from batchlab.losses.needs import Needs
 
 
 class SupConLoss(PairLoss):
-    """Each item should pick out the others of its class from the whole batch, by cosine / `temperature`."""
+    """A loss in which each item picks out the others of its class from the whole batch, by cosine / `temperature`."""
 
     needs = Needs(classes=2, paired_classes=1)
 
@@ -20,7 +20,7 @@ class SupConLoss(PairLoss):
         self.temperature = positive("temperature", temperature, example=0.1)
 
     def per_item(self, embeddings: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each item's loss within the batch, which is 0 if it has no positive, and how many have one."""
+        """Return each item's loss within the batch, which is 0 if it has no positive, and how many have one."""
         return self._per_item(embeddings, labels, References.own(embeddings, labels))
 
     def _against(self, embeddings: torch.Tensor, labels: torch.Tensor, references: References) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""What a run and the runs that its weights came from were trained on, as kept in trained_on.safetensors."""
+"""trained_on.safetensors: the training data of a run, and of the runs that its weights came from."""
 
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The reader and the writer of what a run folder holds.
+"""The reader and the writer of a run folder's contents.
 
 Importing this module loads pydantic, so code that runs at the start of every command imports it inside a function.
 """
@@ -20,7 +20,7 @@ from batchlab.findings import FORMER_SPLIT, left_out_in_words
 from batchlab.runs.folder import RUN_FORMAT, NamedPair, RunFolder, read_json, reading, write_json
 from batchlab.runs.metrics import RunMetrics
 from batchlab.runs.scores import is_worse
-from batchlab.runs.upgrade import former_overrides, upgrade
+from batchlab.runs.upgrade import former_overrides, upgrade, upgrade_overrides
 from batchlab.system.files import as_text, write_atomically, write_table
 
 YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -86,10 +86,20 @@ class RunRecord:
             return metrics
 
     @cached_property
+    def _stored_config(self) -> dict[str, Any]:
+        return yaml.load(self.folder.config.read_text(encoding="utf-8"), YAML_LOADER)
+
+    @cached_property
     def config(self) -> dict[str, Any]:
-        """The settings in config.yaml, with today's keys."""
-        with reading(self.folder.config) as path:
-            return upgrade(yaml.load(path.read_text(encoding="utf-8"), YAML_LOADER))
+        """The settings in config.yaml when it was first read, with today's keys."""
+        with reading(self.folder.config):
+            return upgrade(self._stored_config)
+
+    @property
+    def overrides(self) -> list[str]:
+        """The run's overrides, as they have to be typed today."""
+        with reading(self.folder.config):
+            return upgrade_overrides(self.metrics.overrides, self._stored_config)
 
     @property
     def former_overrides(self) -> list[str]:
@@ -206,7 +216,6 @@ class RunRecord:
         write_atomically(
             self.folder.config, yaml.dump(dict(config), Dumper=_Dumper, allow_unicode=True, sort_keys=False)
         )
-        vars(self).pop("config", None)
 
 
 def _finite_numbers(values: Mapping[str, Any]) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""One process's work on a run, from taking its folder to recording how it ended."""
+"""A run in progress, from locking its folder to recording how it ended."""
 
 import logging
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""The loop, its state, schedules and devices."""
+"""The training step and loop, with their state, schedules and loggers."""
 
 from batchlab.training.loggers import Logger
 from batchlab.training.schedules import (

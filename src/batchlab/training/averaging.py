@@ -9,8 +9,8 @@ import torch
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from batchlab.config.schema import TrainerSettings
 from batchlab.errors import UserError
+from batchlab.training.settings import TrainerSettings
 
 
 class Average(ABC):

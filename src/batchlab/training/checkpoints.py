@@ -22,7 +22,7 @@ NUMPY_NUMBERS = [
     *(value.__reduce__()[0] for value in (np.zeros(1), np.float64(0))),
     *{type(np.dtype(code)) for code in "?efd" + np.typecodes["AllInteger"]},
 ]
-"""What torch must be allowed to build, for the arrays of numbers in the state of a user's sampler."""
+"""The types that torch must be allowed to build for the arrays of numbers in the state of a user's sampler."""
 
 
 def write_checkpoint(folder: RunFolder, state: Mapping[str, Any]) -> None:
@@ -33,7 +33,7 @@ def write_checkpoint(folder: RunFolder, state: Mapping[str, Any]) -> None:
 
 
 def read_checkpoint(folder: RunFolder) -> tuple[dict[str, Any] | None, Path | None]:
-    """The newest valid one if there is any, and the path of a newer one that is corrupt."""
+    """Return the newest valid checkpoint or None, and the path of a newer corrupt one or None."""
     corrupt = []
     for path in filter(Path.exists, (folder.checkpoint, folder.previous_checkpoint)):
         if (stored := _read(path)) is None:
@@ -58,19 +58,19 @@ def read_checkpoint(folder: RunFolder) -> tuple[dict[str, Any] | None, Path | No
 
 
 def can_be_stored(value: Any) -> bool:
-    """Whether a checkpoint that held it could be read again, which runs none of its code."""
+    """Return True if a checkpoint that held this value could be read again without running code."""
     content = io.BytesIO()
     try:
         torch.save(value, content)
         content.seek(0)
-        _loaded(content)
+        _load(content)
     except (pickle.PickleError, TypeError, AttributeError):
         return False
     return True
 
 
 def set_aside(corrupt: Path) -> None:
-    """Or the next save would keep it in place of the valid one."""
+    """Rename a corrupt checkpoint, which the next save would otherwise keep in place of the valid one."""
     corrupt.replace(corrupt.with_suffix(".damaged.pt"))
 
 
@@ -81,7 +81,7 @@ def _read(path: Path) -> dict[str, Any] | None:
         if zipfile.ZipFile(content).testzip() is not None:
             return None
         content.seek(0)
-        stored = _loaded(content)
+        stored = _load(content)
     except MemoryError:
         raise
     except Exception:  # Corruption shows as errors of many kinds.
@@ -89,6 +89,6 @@ def _read(path: Path) -> dict[str, Any] | None:
     return stored if isinstance(stored, dict) and "format" in stored else None
 
 
-def _loaded(content: io.BytesIO) -> Any:
+def _load(content: io.BytesIO) -> Any:
     with torch.serialization.safe_globals(cast(Any, NUMPY_NUMBERS)):
         return torch.load(content, map_location="cpu", weights_only=True)

@@ -1,4 +1,4 @@
-"""Where a run's steps and scores go. A run has a list of loggers."""
+"""Loggers, which receive a run's steps and scores."""
 
 import csv
 import logging
@@ -21,17 +21,17 @@ STEP_COLUMNS = ("step", "loss", "epoch", "lr", "seconds")
 
 
 class Logger:
-    """Each method does nothing, so a logger has only those that it needs. They are called in this order."""
+    """The base of loggers. Override only the methods that you need. A run calls them in the order below."""
 
     def start(self, folder: Path, config: Mapping[str, Any], record: str | None) -> str | None:
-        """It may return the id of its record, which it is given as `record` when the run resumes."""
+        """Open the logger's record, and optionally return its id, which is passed as `record` when the run resumes."""
         return None
 
     def log_initial(self, validation: Metrics) -> None:
-        """The scores before the first step."""
+        """Log the validation scores from before the first step."""
 
     def training(self, done: int, steps: int, metrics: Sequence[str]) -> AbstractContextManager[None]:
-        """Encloses the steps after the first `done`. Any later ones that it holds are from a run that was killed.
+        """Return a context for the steps after the first `done`. Later steps on record are from a run that was killed.
 
         Args:
             metrics: The names that validation will give.
@@ -39,23 +39,23 @@ class Logger:
         return nullcontext()
 
     def log_step(self, row: StepValues, validation: Metrics | None) -> None:
-        """`row` has the step, loss, epoch, lr and seconds.
+        """Log one step, whose `row` has the step, loss, epoch, lr and seconds.
 
         `validation` is None between validations, and empty in a run without validation data.
         """
 
     def flush(self) -> None:
-        """Called before each checkpoint."""
+        """Write out what is buffered. A run calls this before each checkpoint."""
 
     def log_test(self, name: str, step: int, metrics: Metrics) -> None:
-        """The scores of one test set, with the weights of `step`."""
+        """Log the scores of one test set, which were measured with the weights of `step`."""
 
     def finish(self, status: str) -> None:
-        """`status` is finished, interrupted or failed."""
+        """Close the record. `status` is "finished", "interrupted" or "failed"."""
 
 
 def scalars(section: str, values: Mapping[str, Any] | None) -> dict[str, float]:
-    """The single numbers, named as `section/name`."""
+    """Return the values that are single numbers, named as `section/name`."""
     return {f"{section}/{name}": value for name, value in (values or {}).items() if isinstance(value, int | float)}
 
 
@@ -64,7 +64,7 @@ def step_scalars(row: StepValues, validation: Metrics | None) -> dict[str, float
 
 
 class HistoryLogger(Logger):
-    """history.csv"""
+    """The writer of history.csv."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -111,7 +111,7 @@ class ConsoleLogger(Logger):
 
 
 def start_history(path: Path, columns: Sequence[str], done: int = 0) -> None:
-    """Later rows are of steps that will be taken again, and the last of them may be half written."""
+    """Write the header and keep the first `done` steps. Later ones will be taken again, and may be half written."""
     kept = [",".join(columns).encode() + b"\n"]
     for line in path.read_bytes().splitlines(keepends=True) if done and path.exists() else []:
         step = line.partition(b",")[0]

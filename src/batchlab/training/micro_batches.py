@@ -17,8 +17,9 @@ def in_micro_batches(
     reseed: Callable[..., None],
     unsynchronised: Callable[[], AbstractContextManager[Any]] = nullcontext,
 ) -> Iterator[torch.Tensor]:
-    """Yields the batch's embeddings, made without a graph in `count` chunks. Once the block has given them their
-    gradients, each chunk is embedded again with a graph, and passes its own on.
+    """Yield the batch's embeddings, made without a graph in `count` chunks.
+
+    Once the block has given them their gradients, each chunk is embedded again with a graph and backpropagated.
 
     Args:
         embed: The model's training pass.

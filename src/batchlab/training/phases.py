@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from batchlab.config.schema import LargeMarginSettings
 from batchlab.data.corpus import Items
 from batchlab.errors import UserError
 from batchlab.losses.hooks import margin_classifiers
 from batchlab.training.schedules import CosineSchedule, Schedule
+from batchlab.training.settings import LargeMarginSettings
 
 WARMUP_SHARE = 0.1
 

@@ -1,4 +1,4 @@
-"""Learning-rate schedules: the steps done so far in, a factor on the optimiser's rate out. They keep no state."""
+"""Learning-rate schedules, which map the steps done so far to a factor on the optimiser's rate and keep no state."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,6 +13,8 @@ Unit = Literal["steps", "epochs"]
 
 
 class ConstantSchedule:
+    """Keeps the optimiser's rate as it is."""
+
     def __call__(self, done: int) -> float:
         return 1.0
 
@@ -80,22 +82,22 @@ class LinearSchedule(_WarmUpAndFall):
         warmup = self._warmup_steps
         if done < warmup:
             return (done + 1) / warmup
-        return self._fallen((done - warmup) / max(self.total_steps - warmup, 1))
+        return self._decay((done - warmup) / max(self.total_steps - warmup, 1))
 
-    def _fallen(self, progress: float) -> float:
+    def _decay(self, progress: float) -> float:
         return self.final + (1 - self.final) * (1 - progress)
 
 
 class CosineSchedule(LinearSchedule):
     """Rises in a line for `warmup` steps or epochs, then falls along half a cosine to `final` times the rate."""
 
-    def _fallen(self, progress: float) -> float:
+    def _decay(self, progress: float) -> float:
         return self.final + (1 - self.final) * (1 + math.cos(math.pi * progress)) / 2
 
 
 @dataclass(frozen=True)
 class ExponentialSchedule(_WarmUpAndFall):
-    """Falls by the same factor every step, to `final` times the rate. During `warmup` it is faded in."""
+    """Falls by the same factor every step, to `final` times the rate. The rate is faded in during `warmup`."""
 
     final: float = 0.01
 

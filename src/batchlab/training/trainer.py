@@ -12,7 +12,6 @@ import numpy as np
 import torch
 
 from batchlab.compute.devices import Compute
-from batchlab.config.schema import TrainerSettings
 from batchlab.data.augment import Augment, as_float
 from batchlab.data.loader import Batch, Loader, seed_globals
 from batchlab.losses.hooks import call_hook
@@ -20,6 +19,7 @@ from batchlab.seeding import Purpose, derived_seed, stream
 from batchlab.training.batches import pauses_after, remaining_batches
 from batchlab.training.micro_batches import in_micro_batches
 from batchlab.training.phases import Phase
+from batchlab.training.settings import TrainerSettings
 from batchlab.training.state import TrainState
 
 BATCHES_FOR_BATCH_NORM = 50

@@ -26,5 +26,5 @@ class Validation:
         return replace(self, embed=replace(self.embed, model=model))
 
     def improves(self, new: Metrics, old: Metrics) -> bool:
-        """A tie goes to the later weights, since a small validation set soon scores perfectly."""
+        """Return True if `new` is no worse. A tie counts, since a small validation set soon scores perfectly."""
         return not is_worse(self.monitor, new[self.monitor], old[self.monitor])

@@ -1,4 +1,4 @@
-"""Keeping a logger's failure from the run."""
+"""A wrapper that keeps a logger's failure from stopping the run."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 class Guarded(Logger):
-    """At its first error the logger is dropped with a warning, and is only told how the run ends."""
+    """A logger that is dropped with a warning at its first error, and is then only told how the run ends."""
 
     def __init__(self, name: str, logger: Logger) -> None:
         self.name, self._logger, self._failed = name, logger, False

@@ -1,4 +1,4 @@
-"""A run's settings, steps and scores, as a run of MLflow. Its own environment variables say where."""
+"""A run's settings, steps and scores, as a run of MLflow. MLflow's environment variables say where."""
 
 import os
 import re
@@ -14,17 +14,17 @@ from batchlab.training.loggers import Logger, StepValues, scalars, step_scalars
 
 STATUSES = {"finished": "FINISHED", "interrupted": "KILLED", "failed": "FAILED"}
 MOST_WAITING = 1000
-"""Values that are sent in one request."""
+"""The most values that are sent in one request."""
 
 
 class MLflowLogger(Logger):
-    """It goes through a client of its own, and leaves alone any run that the user's program has open."""
+    """A logger with an MLflow client of its own, which leaves alone any run that the user's program has open."""
 
     def start(self, folder: Path, config: Mapping[str, Any], record: str | None) -> str:
         from mlflow import MlflowClient, entities
 
         self._client, self._entities, self._waiting = MlflowClient(), entities, list[Any]()
-        run = self._earlier(record) or self._client.create_run(self._experiment(), run_name=folder.name)
+        run = self._find_run(record) or self._client.create_run(self._experiment_id(), run_name=folder.name)
         self._id, self._sent = run.info.run_id, run.data.metrics.get("train/step", -1)
         self._client.update_run(self._id, "RUNNING")
         settings = {_as_key(key): as_typed(value) for key, value in flatten(config).items()}
@@ -56,7 +56,7 @@ class MLflowLogger(Logger):
         self._client.set_terminated(self._id, STATUSES[status])
 
     def _log_once(self, values: Mapping[str, float], step: int) -> None:
-        """A run that was killed takes its last steps again."""
+        """Log a step unless it was sent before, as a run that was killed takes its last steps again."""
         if step > self._sent:
             self._log({**values, "train/step": step}, step)
             self._sent = step
@@ -65,8 +65,8 @@ class MLflowLogger(Logger):
         now = int(1000 * time.time())
         self._waiting += [self._entities.Metric(_as_key(name), value, now, step) for name, value in values.items()]
 
-    def _earlier(self, record: str | None) -> Any:
-        """None if it was deleted, or is in another store."""
+    def _find_run(self, record: str | None) -> Any:
+        """Return the MLflow run with this id, or None if it was deleted or is in another store."""
         from mlflow.exceptions import MlflowException
 
         try:
@@ -77,7 +77,7 @@ class MLflowLogger(Logger):
             return None
         return run if run is not None and run.info.lifecycle_stage == "active" else None
 
-    def _experiment(self) -> str:
+    def _experiment_id(self) -> str:
         if given := os.environ.get("MLFLOW_EXPERIMENT_ID"):
             return given
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "batchlab")

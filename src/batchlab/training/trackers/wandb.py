@@ -1,4 +1,4 @@
-"""A run's settings, steps and scores, as a run of Weights & Biases. Its own environment variables say where."""
+"""A run's settings, steps and scores, as a run of Weights & Biases. W&B's environment variables say where."""
 
 import os
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from batchlab.training.loggers import Logger, StepValues, scalars, step_scalars
 
 
 class WandbLogger(Logger):
-    """It leaves alone any run that the user's program has open."""
+    """A logger with a W&B run of its own, which leaves alone any run that the user's program has open."""
 
     def start(self, folder: Path, config: Mapping[str, Any], record: str | None) -> str:
         import wandb
