@@ -50,8 +50,8 @@ def _float(caption: str, table: Table) -> str:
     size = "small" if characters <= 60 else "footnotesize" if characters <= 75 else "scriptsize"
 
     def cell(text: str, column: int) -> str:
-        if wraps[column]:
-            return r"\raggedright " + _escape(text).replace(r"\_", r"\_\allowbreak{}").replace("=", r"=\allowbreak{}")
+        if wraps[column]:  # A line may break after _ and =, but \= is an accent.
+            return r"\raggedright " + re.sub(r"\\_|(?<!\\)=", r"\g<0>\\allowbreak{}", _escape(text))
         return _escape(text) if column < table.word_columns else re.sub(r"\{-\}(?=\d)", "$-$", _escape(text))
 
     header, *rows = (" & ".join(map(cell, cells, range(len(cells)))) + r" \tabularnewline" for cells in lines)
