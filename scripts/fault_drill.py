@@ -1,4 +1,4 @@
-"""Kills runs at random moments, resumes them, and compares each with an undisturbed run, bit for bit.
+"""Kill runs at random moments, resume them, and compare each with an undisturbed run, bit for bit.
 
 The kills go round the samplers, with and without workers. A third are aimed at the writing of a checkpoint, and a third
 at the writing of the cache. One counts only if it landed where it was aimed. Exits with 1 if any run differs.
@@ -54,7 +54,7 @@ def command(arguments: list[str], cache: Path) -> None:
 
 
 def complete(arguments: list[str], cache: Path) -> float:
-    """The seconds that it took."""
+    """Run the command to its end, and return the seconds that it took."""
     process = PROCESSES.Process(target=command, args=(arguments, cache))
     process.start()
     began = time.monotonic()
@@ -65,7 +65,7 @@ def complete(arguments: list[str], cache: Path) -> float:
 
 
 def kill(arguments: list[str], cache: Path, due: Callable[[float], bool]) -> bool:
-    """Whether the process was still there when `due(seconds)` came true."""
+    """Kill the command once `due(seconds)` is true. Return False if it had ended by then."""
     process = PROCESSES.Process(target=command, args=(arguments, cache))
     process.start()
     began = time.monotonic()
@@ -77,7 +77,7 @@ def kill(arguments: list[str], cache: Path, due: Callable[[float], bool]) -> boo
 
 
 def strike(moment: str, arguments: list[str], run: Path, cache: Path, seconds: float, rng: random.Random) -> bool:
-    """Whether a kill landed at this kind of moment, by what it left on the disk."""
+    """Kill a run at this kind of moment. Return True if the files that it left show that the kill landed there."""
     share = rng.random()
 
     def saving() -> bool:
@@ -88,7 +88,7 @@ def strike(moment: str, arguments: list[str], run: Path, cache: Path, seconds: f
 
     if moment == MOMENTS[1]:
         lines = 1 + share * STEPS
-        return kill(arguments, cache, lambda _: saving() and len(rows_of(run)) + 1 >= lines) and saving()
+        return kill(arguments, cache, lambda _: saving() and len(read_history(run)) + 1 >= lines) and saving()
     if moment == MOMENTS[2]:
         files = CLASSES * ITEMS_A_CLASS
         killed = kill(arguments, cache, lambda _: cached("values") > 0.8 * share * files * 16 * 16 * 3)
@@ -96,7 +96,7 @@ def strike(moment: str, arguments: list[str], run: Path, cache: Path, seconds: f
     return kill(arguments, cache, lambda elapsed: elapsed > share * seconds)
 
 
-def rows_of(run: Path) -> list[dict[str, Any]]:
+def read_history(run: Path) -> list[dict[str, Any]]:
     with (run / "history.csv").open() as file:
         return [row | {"seconds": None} for row in csv.DictReader(file)]
 
@@ -108,7 +108,7 @@ def outcome(run: Path) -> dict[str, Any]:
     return {
         "best weights": (run / "weights.safetensors").read_bytes(),
         "last weights": [tensor.numpy().tobytes() for part in ("model", "loss") for tensor in last[part].values()],
-        "history": rows_of(run),
+        "history": read_history(run),
         "metrics": [
             metrics[key] for key in ("status", "identity", "initial_weights", "best_step", "validation", "test")
         ],
@@ -139,7 +139,7 @@ def drill(kills: int, samplers: list[str], seed: int, home: Path) -> bool:
                 break
         else:
             sys.exit(f"In {MOST_TRIES} tries no kill landed {moment}.")
-        steps = len(rows_of(run)) if (run / "history.csv").exists() else 0
+        steps = len(read_history(run)) if (run / "history.csv").exists() else 0
         by_folder = rng.random() < 0.5 and (run / "request.json").exists()
         complete(["resume", str(run)] if by_folder else train, cache)
 

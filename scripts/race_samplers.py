@@ -40,7 +40,7 @@ LOSSES = ("supcon", "default")
 BASELINES = ("random", "balanced", "imbalanced", "m_per_class", "perfect", "meta", "hierarchical", "hard")
 FURTHER_ROWS = ("sampler=hierarchical sampler.clusters=auto", "sampler=meta loss.memory=256")
 CHALLENGERS = ("sampler=meta group_size=4 loss.memory=256", "sampler=meta group_size=2")
-"""Chosen by validation scores alone, on seeds and splits from 100 on."""
+"""The settings that were chosen by validation scores alone, on seeds and splits from 100 on."""
 FRESH_REPLICATES = range(50, 56)
 
 
@@ -55,7 +55,7 @@ class Contest(NamedTuple):
         return [word.format(**places) for word in f"{DATASETS[self.dataset]} {COMMON} loss={self.loss}".split()]
 
 
-def hold(contest: Contest) -> dict[str, Any]:
+def hold_contest(contest: Contest) -> dict[str, Any]:
     contest.folder.mkdir(parents=True, exist_ok=True)
     with (contest.folder / "output.log").open("a", encoding="utf-8") as log, contextlib.redirect_stdout(log):
         settings = contest.settings(contest.places)
@@ -83,7 +83,7 @@ def _scores(line: dict[str, str]) -> dict[str, float]:
 
 
 def _challenges(settings: list[str], baseline: str, folder: Path) -> dict[str, Any]:
-    """Each challenger's lead over the baseline, and half the width of its paired 95% interval."""
+    """Return each challenger's lead over the baseline, and half the width of its paired 95% interval."""
 
     def runs(row: str) -> list[dict[str, Any]]:
         words = [*settings, *row.split()]
@@ -163,7 +163,7 @@ def main() -> int:
     ]
     os.environ["OMP_NUM_THREADS"] = "1"  # A contest for each core, with results that don't depend on their number.
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        for result in pool.map(hold, contests):
+        for result in pool.map(hold_contest, contests):
             stored = store(result)
     print("\n\n".join(tables(stored)))
     return 0

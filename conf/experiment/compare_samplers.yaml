@@ -1,5 +1,6 @@
 # @package _global_
-# A sweep that ends with a verdict on which sampler suits the data. Your own sampler=A,B or seed=0,1,2,3,4 wins.
+# A sweep of fixed size over six samplers and three seeds. Your own sampler=A,B or seed=0,1,2,3,4 wins.
+# hierarchical needs superclasses. `batchlab race` takes only the samplers that suit the data.
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -15,10 +15,10 @@ __all__ = ["UserError", "__version__", "compare", "load", "race", "train"]
 
 
 def train(*overrides: str, data: Any = None, folder: str | Path | None = None, force: bool = False) -> dict[str, Any]:
-    """One run of `batchlab train`, from Python. Returns what its metrics.json holds, which a notebook shows.
+    """Train and score one run, as `batchlab train` does, and return the contents of its metrics.json.
 
     Args:
-        overrides: As on the command line, such as "sampler=meta".
+        overrides: Settings as on the command line, such as "sampler=meta".
         data: A Hugging Face dataset, or one from `batchlab.data.in_memory`, in place of a dataset on disk.
         folder: The run folder. By default `hydra.run.dir`. If it holds this run, unfinished, it resumes.
         force: Replace files in that folder that batchlab did not write.
@@ -53,16 +53,16 @@ def race(
     rows: Sequence[str] = (),
     folder: str | Path | None = None,
 ) -> dict[str, Any]:
-    """`batchlab race`, from Python. Returns what its verdict.json holds, which a notebook shows as the report.
+    """Run a race, as `batchlab race` does, and return the contents of verdict.json. A notebook shows the report.
 
     Args:
-        overrides: As on the command line, such as "sampler=random,meta".
-        rows: Further ones, such as ["sampler=meta loss.memory=512"].
-        folder: By default one in `outputs/sweeps/races/` that is named from the overrides.
+        overrides: Settings as on the command line, such as "sampler=random,meta".
+        rows: Further candidates, such as ["sampler=meta loss.memory=512"].
+        folder: The sweep folder. By default one in `outputs/sweeps/races/` that is named from the overrides.
     """
     from batchlab.config.overrides import quoted
-    from batchlab.sweeps.launching import launch, race_arguments
-    from batchlab.sweeps.reporting import with_a_report
+    from batchlab.sweeps.command_line import race_arguments
+    from batchlab.sweeps.launching import launch
 
     words = [*overrides, *([] if folder is None else [f"hydra.sweep.dir={quoted(Path(folder).expanduser())}"])]
     arguments = race_arguments(
@@ -73,7 +73,7 @@ def race(
         max_runs=max_runs,
         best_over=best_over,
     )
-    return with_a_report(lambda: launch(arguments))
+    return launch(arguments)
 
 
 def compare(
@@ -88,11 +88,11 @@ def compare(
     out: str | Path | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
-    """`batchlab compare`, from Python. Returns what verdict.json holds, which a notebook shows as the report.
+    """Compare runs, as `batchlab compare` does, and return the contents of verdict.json. A notebook shows the report.
 
     Args:
-        formats: Any of "pdf", "svg" and "tex".
-        out: Where to write the report. Without it, nothing is written or printed.
+        formats: Further formats to write, from "pdf", "svg" and "tex".
+        out: The folder to write the report to. Without it, nothing is written or printed.
         force: Replace files there that batchlab did not write.
     """
     from batchlab.comparison.options import Options
@@ -116,13 +116,13 @@ def load(
     detector: str | Path | None = None,
     channel: int | None = None,
 ) -> "TrainedModel":
-    """The model of a finished run, which needs nothing but that folder.
+    """Load the model of a finished run. It needs nothing but the run folder.
 
     Args:
         trust: Let the folder's settings build classes from outside batchlab, such as a model of your own.
-        align: Whether to find and align the face in each picture. By default, as the run did.
+        align: Find and align the face in each picture. By default, as the run did.
         detector: The ONNX file of YuNet. By default the run's own, or else it is downloaded.
-        channel: The one to take of each audio file, from 0. By default their mean.
+        channel: The channel to take of each audio file, from 0. By default their mean.
     """
     from batchlab.inference import TrainedModel
 

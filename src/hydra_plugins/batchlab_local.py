@@ -1,4 +1,4 @@
-"""`hydra/launcher=local`. Every Hydra program on the machine imports this file, so it imports batchlab only for use."""
+"""`hydra/launcher=local`. Every Hydra program on the machine imports this file, so batchlab is imported on use."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from omegaconf import DictConfig
 @dataclass
 class LocalConf:
     _target_: str = "hydra_plugins.batchlab_local.LocalLauncher"
-    jobs: int | None = None  # At a time. By default as many as the cores, the GPUs and the memory allow.
-    threads: int = 1  # Of each job. It changes how sums are rounded, so it never follows the number of jobs.
+    jobs: int | None = None  # Jobs at a time. By default as many as the cores, the GPUs and the memory allow.
+    threads: int = 1  # Threads of each job. They change how sums are rounded, so they never follow `jobs`.
 
 
 class LocalLauncher(Launcher):
@@ -24,7 +24,7 @@ class LocalLauncher(Launcher):
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         from batchlab.sweeps.local.launcher import SideBySide
 
-        self._launcher = SideBySide(hydra_context, task_function, config, *self._settings)
+        self._launcher = SideBySide(hydra_context, task_function, *self._settings)
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
         return self._launcher.launch(job_overrides, initial_job_idx)

@@ -1,4 +1,4 @@
-"""`hydra/sweeper=race`. Every Hydra program on the machine imports this file, so it imports batchlab only to race."""
+"""`hydra/sweeper=race`. Every Hydra program on the machine imports this file, so batchlab is imported on use."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,18 +17,23 @@ class RaceConf:
     _target_: str = "hydra_plugins.batchlab_race.RaceSweeper"
     margin: float | None = None  # By default it depends on the metric.
     confidence: float = 0.95
-    max_runs: int | None = None  # By default it depends on the number of rows.
+    max_runs: int | None = None  # By default it depends on the number of candidates.
     best_over: str | None = None
-    rows: list[str] = field(default_factory=list)  # Further ones, each as overrides with spaces between.
+    rows: list[str] = field(default_factory=list)  # Further candidates, each as overrides with spaces between.
     params: dict[str, str] | None = None
 
 
 class RaceSweeper(Sweeper):
     def __init__(self, **settings: Any) -> None:
-        """They are read from the config, where a callback may have changed them."""
+        """Ignore the settings. The race reads them from the config, where a callback may have changed them."""
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
-        self.hydra_context, self.config = hydra_context, config
+        from batchlab.errors import UserError
+        from batchlab.sweeps.sweep import Sweep
+
+        if not isinstance(task_function, Sweep):
+            raise UserError("hydra/sweeper=race races batchlab's own runs. Use batchlab race.")
+        self._sweep = task_function
         typed: Any = OmegaConf.to_container(config.hydra.overrides.hydra)
         chosen = any(word.startswith("hydra/launcher=") for word in typed)
         if chosen or config.hydra.runtime.choices["hydra/launcher"] != "basic":
@@ -38,12 +43,12 @@ class RaceSweeper(Sweeper):
             self.launcher.setup(hydra_context=hydra_context, task_function=task_function, config=config)
 
     def sweep(self, arguments: list[str]) -> None:
+        from batchlab.system.machine import import_quickly
+
+        import_quickly("batchlab.sweeps.racing")
         from batchlab.sweeps.racing import run_race
 
-        assert self.config is not None
-        assert self.hydra_context is not None
-        assert self.launcher is not None
-        run_race(self.config, self.hydra_context, self.launcher)
+        run_race(self._sweep)
 
 
 ConfigStore.instance().store(group="hydra/sweeper", name="race", node=RaceConf, provider="batchlab")

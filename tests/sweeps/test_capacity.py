@@ -12,9 +12,9 @@ def job(device="auto", seed=0, batch_size=128):
 
 def filled(capacity, request):
     taken = []
-    while (place := capacity.place(request, taken)) is not None:
-        taken.append(place)
-    return [place.gpu for place in taken]
+    while (slot := capacity.find_slot(request, taken)) is not None:
+        taken.append(slot)
+    return [slot.gpu for slot in taken]
 
 
 @pytest.mark.parametrize(

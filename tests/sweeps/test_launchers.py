@@ -9,7 +9,8 @@ import pytest
 import torch
 
 import batchlab
-from tests.support import REPOSITORY, history, losses, metrics, processes_of, python, running, wait_for
+from batchlab.cli import main
+from tests.support import REPOSITORY, history, losses, metrics, processes_of, running, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="It finds processes in /proc")]
 TRAIN = REPOSITORY / "train.py"
@@ -27,11 +28,11 @@ class Gated(MLP):
 
 @pytest.fixture
 def sweep(vectors, tmp_path):
-    """Its steps are slow until there is a file called `open`."""
-    (tmp_path / "mine.py").write_text(GATED)
-    settings = [*vectors, "trainer.steps=150", "trainer.checkpoint_every=1000", "batch_size=16", "model=mlp"]
+    """The command of a sweep whose steps are slow until there is a file called `open`."""
+    (tmp_path / "gated.py").write_text(GATED)
+    settings = [*vectors, "trainer.steps=60", "trainer.checkpoint_every=1000", "batch_size=16", "model=mlp"]
     batchlab.train(*settings, folder=tmp_path / "alone")
-    return [TRAIN, "-m", *settings, "model._target_=mine.Gated", "loader.workers=1", "hydra.sweep.dir=sweep"]
+    return [TRAIN, "-m", *settings, "model._target_=gated.Gated", "loader.workers=1", "hydra.sweep.dir=sweep"]
 
 
 def training(home):
@@ -42,11 +43,11 @@ def assert_ended_as_alone(home):
     (job,) = home.glob("sweep/*seed0*")
     assert "Resuming after step" in (job / "train.log").read_text()
     assert list(map(float, losses(job)[:30])) == pytest.approx(list(map(float, losses(home / "alone")[:30])), abs=1e-4)
-    assert (metrics(job)["status"], len(history(job))) == ("finished", 150)
+    assert (metrics(job)["status"], len(history(job))) == ("finished", 60)
     assert (home / "sweep/report.html").exists()
 
 
-def test_jobs_side_by_side_all_save_when_the_sweep_is_stopped_and_resume(sweep, tmp_path):
+def test_jobs_side_by_side_all_save_when_the_sweep_is_stopped_and_resume(sweep, tmp_path, monkeypatch):
     pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
     with running(*sweep, "seed=0,1,2", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", cwd=tmp_path) as process:
         wait_for(lambda: len(training(tmp_path)) == 2, process)
@@ -60,8 +61,8 @@ def test_jobs_side_by_side_all_save_when_the_sweep_is_stopped_and_resume(sweep, 
         assert torch.load(job / "checkpoint.pt", weights_only=True)["step"] == len(history(job))
 
     (tmp_path / "open").touch()
-    done = python("-m", "batchlab", "resume", tmp_path / "sweep", "--trust")
-    assert done.returncode == 0, done.stderr
+    monkeypatch.syspath_prepend(tmp_path)
+    assert main(["resume", str(tmp_path / "sweep"), "hydra.launcher.n_jobs=1", "--trust"]) == 0
     assert [metrics(job)["status"] for job in training(tmp_path)] == ["finished"] * 3
     assert_ended_as_alone(tmp_path)
 
@@ -81,7 +82,8 @@ def test_a_job_that_submitit_requeues_resumes(sweep, tmp_path):
     assert_ended_as_alone(tmp_path)
 
 
-def test_a_sweep_under_torchrun_is_refused(tmp_path):
-    done = python(TRAIN, "-m", "seed=0,1", cwd=tmp_path, env=os.environ | {"WORLD_SIZE": "2"})
-    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
-    assert "not a sweep" in done.stderr
+def test_a_sweep_under_torchrun_is_refused(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert (main(["train", "-m", "seed=0,1"]), list(tmp_path.iterdir())) == (2, [])
+    assert "not a sweep" in capsys.readouterr().err

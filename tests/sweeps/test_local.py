@@ -90,7 +90,7 @@ def test_a_job_that_fails_crashes_or_is_killed_costs_no_other(small, tmp_path, c
     assert len({repr(outcome(job)[:2]) for job in jobs(tmp_path)}) == 1
 
 
-def test_a_race_takes_the_launchers_keys_and_drops_a_row_that_crashes(small, tmp_path):
+def test_a_race_takes_the_launchers_keys_and_drops_a_candidate_that_crashes(small, tmp_path):
     rows = "sampler=meta", "model._target_=odd.Odd", "+model.does=SIGABRT,fine,also_fine"
     (verdict,) = batchlab.race(*small, *rows, "hydra.launcher.threads=2", margin=1, folder="sweep")["comparisons"]
     assert len(verdict["candidates"]) == 2

@@ -6,20 +6,28 @@ import signal
 
 import numpy as np
 import pytest
+from joblib.externals.loky import get_reusable_executor
 from PIL import Image
 
 import batchlab
 from batchlab.cli import main
 from batchlab.runs.request import Request
-from tests.support import command_in_report, contents, metrics, python, running, wait_for, write_images
+from batchlab.sweeps.folder import read_commands
+from tests.support import command_in_report, contents, metrics, outcome, running, wait_for, write_images
 
 pytestmark = pytest.mark.slow
+IN_PROCESS = "hydra/launcher=basic"
 
 
 @pytest.fixture
-def small(vectors, tmp_path, monkeypatch):
+def side_by_side(vectors, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return [*vectors, "trainer.steps=4", "batch_size=32", "trainer.precision=fp32"]
+
+
+@pytest.fixture
+def small(side_by_side):
+    return [*side_by_side, IN_PROCESS]
 
 
 def verdict(folder):
@@ -44,6 +52,7 @@ def test_a_race_decides_trains_nothing_twice_and_takes_a_further_sampler(small, 
     assert len({json.loads((job / "test_detail.json").read_text())["bootstrap"]["resamples"] for job in first}) == 1
 
     again = command_in_report(folder, small)
+    again.insert(1, IN_PROCESS)
     assert main(again) == main(["resume", str(folder)]) == main(["compare", str(folder)]) == 0
     assert (jobs(folder), verdict(folder)) == (first, found)
 
@@ -52,26 +61,79 @@ def test_a_race_decides_trains_nothing_twice_and_takes_a_further_sampler(small, 
     assert sorted(verdict(folder)["candidates"] + verdict(folder)["ruled_out"]) == ["hard", "meta", "random"]
 
 
-def test_killed_it_ends_as_it_would_have_and_so_does_the_sweeper_under_joblib(small, tmp_path):
-    rows, goal = [*small, "sampler=m_per_class,meta"], {"margin": 0.0001, "max_runs": 8}
-    (whole,) = batchlab.race(*rows, **goal, folder="whole")["comparisons"]
+def test_killed_it_ends_as_it_would_have_and_so_does_the_sweeper_under_joblib(side_by_side, tmp_path):
+    words, goal = [*side_by_side, "sampler=m_per_class,meta"], {"margin": 0.0001, "max_runs": 8}
+    (whole,) = batchlab.race(*words, IN_PROCESS, **goal, folder="whole")["comparisons"]
     assert (whole["decided"], whole["runs"], "Still open" in whole["text"]) == (False, 8, True)
 
-    sweeper = ["-m", "batchlab", "train", "-m", "hydra/sweeper=race", *rows, "hydra.sweep.dir=cut"]
+    sweeper = ["-m", "batchlab", "train", "-m", "hydra/sweeper=race", *words, "hydra.sweep.dir=cut"]
     sweeper += [f"hydra.sweeper.{key}={value}" for key, value in goal.items()]
     with running(*sweeper, cwd=tmp_path) as process:
         wait_for(lambda: len(list(tmp_path.glob("cut/*/history.csv"))) >= 3, process)
         process.send_signal(signal.SIGKILL)
-    done = python("-m", "batchlab", "resume", "cut", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
+    try:
+        assert main(["resume", "cut", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]) == 0
+    finally:
+        get_reusable_executor().shutdown()  # joblib keeps its workers for the next call.
     assert {job.name for job in jobs(tmp_path / "cut")} == {job.name for job in jobs(tmp_path / "whole")}
     cut = verdict(tmp_path / "cut")
     assert (cut["candidates"], cut["shortfall"]) == (whole["candidates"], pytest.approx(whole["shortfall"], abs=1e-3))
 
 
-def test_a_row_that_diverges_is_dropped_and_is_not_tried_again(small, tmp_path, capsys):
-    rows = [*small, "sampler=meta", "optimizer=sgd", "optimizer.lr=0.01,0.1,1e30", "trainer.monitor=eer"]
-    (found,) = batchlab.race(*rows, margin=0.5, folder="race")["comparisons"]
+NESTING = """
+import warnings, batchlab
+from batchlab.models import MLP
+from hydra.experimental.callback import Callback
+
+class Loud(MLP):
+    def forward(self, inputs):
+        warnings.warn("Every job says this")
+        return super().forward(inputs)
+
+class Nest(Callback):
+    inner = None
+
+    def on_job_end(self, config, **_):
+        if config.hydra.job.num == 0:
+            self.inner()
+"""
+
+
+def test_races_in_one_process_do_not_touch_each_other(side_by_side, tmp_path, monkeypatch, capsys):
+    """The inner race runs whole while the outer one has jobs in its workers. Only the outer one has --force."""
+    (tmp_path / "nesting.py").write_text(NESTING)
+    monkeypatch.syspath_prepend(tmp_path)
+    settings = [*side_by_side, "model._target_=nesting.Loud", "hydra/launcher=local", "hydra.launcher.jobs=2"]
+    samplers = {"outer": "random,meta", "inner": "hard,meta", "later": "random,meta"}
+
+    def race(name):
+        return batchlab.race(*settings, f"sampler={samplers[name]}", max_runs=2, folder=name)
+
+    def inner():
+        (tmp_path / "inner").mkdir()
+        (tmp_path / "inner/report.md").write_text("mine")
+        race("inner")
+
+    monkeypatch.setattr("nesting.Nest.inner", staticmethod(inner))
+    (tmp_path / "outer").mkdir()
+    (tmp_path / "outer/report.md").write_text("mine")
+    outer = ["hydra/sweeper=race", "hydra.sweeper.max_runs=4", "+hydra.callbacks.nest._target_=nesting.Nest"]
+    assert main(["train", "-m", *settings, *outer, "sampler=random,meta", "hydra.sweep.dir=outer", "--force"]) == 0
+    race("later")
+
+    assert capsys.readouterr().err.count("Every job says this") == 3
+    assert [(tmp_path / name / "report.md").read_text() == "mine" for name in ("outer", "inner")] == [False, True]
+    for name, runs in {"outer": 4, "inner": 2, "later": 2}.items():
+        found, (command,) = verdict(tmp_path / name), read_commands(tmp_path / name)
+        assert [metrics(job)["status"] for job in jobs(tmp_path / name)] == ["finished"] * found["runs"]
+        assert (found["runs"], {*found["candidates"], *found["ruled_out"]}) == (runs, set(samplers[name].split(",")))
+        assert name in command.arguments[-1] + command.arguments[-2]
+    assert all(outcome(job) == outcome(tmp_path / "outer" / job.name) for job in jobs(tmp_path / "later"))
+
+
+def test_a_candidate_that_diverges_is_dropped_and_is_not_tried_again(small, tmp_path, capsys):
+    words = [*small, "sampler=meta", "optimizer=sgd", "optimizer.lr=0.01,0.1,1e30", "trainer.monitor=eer"]
+    (found,) = batchlab.race(*words, margin=0.5, folder="race")["comparisons"]
     assert re.search("Dropped optimizer.lr=1e.?30: The loss is nan", capsys.readouterr().out)
     before = jobs(tmp_path / "race")
     scores = {rate: [] for rate in (0.01, 0.1, 1e30)}
@@ -79,7 +141,7 @@ def test_a_row_that_diverges_is_dropped_and_is_not_tried_again(small, tmp_path, 
         scores[Request.read(job / "request.json").config["optimizer"]["lr"]].append(metrics(job).get("validation"))
     assert (scores.pop(1e30), len(found["dropped"])) == ([None], 1)
     assert found["pick"] == f"optimizer.lr={min(scores, key=lambda rate: np.mean([s['eer'] for s in scores[rate]]))}"
-    batchlab.race(*rows, margin=0.5, folder="race")
+    batchlab.race(*words, margin=0.5, folder="race")
     assert jobs(tmp_path / "race") == before
 
 
@@ -100,22 +162,22 @@ def test_with_no_sampler_named_it_takes_those_that_suit(small, tmp_path, capsys)
     ]
 
 
-def test_the_only_row_of_a_sampler_is_called_by_its_own_options_too(small):
+def test_the_only_candidate_of_a_sampler_is_called_by_its_own_options_too(small):
     row = "sampler=meta sampler.max_per_class=8"
     (found,) = batchlab.race(*small, "sampler=random", rows=[row], margin=9, folder="race")["comparisons"]
     assert {*found["candidates"], *found["ruled_out"]} == {"random", "meta sampler.max_per_class=8"}
 
 
-def test_a_row_beside_the_grid_is_called_by_its_own_settings_alone(small, tmp_path, capsys):
+def test_a_candidate_beside_the_grid_is_called_by_its_own_settings_alone(small, tmp_path, capsys):
     rows = ["sampler=meta loss.memory=64", "group_size=2  optimizer.betas=[0.8, 0.9]", "sampler=meta"]
     (found,) = batchlab.race(*small, "sampler=hard,meta", rows=rows, margin=9, folder="race")["comparisons"]
     own = [f"{name} group_size=2 optimizer.betas=[0.8,0.9]" for name in ("hard", "meta")]
     labels = [" ".join(sorted(label.split(), key=lambda word: ("=" in word, word))) for label in found["candidates"]]
     assert sorted(labels) == sorted(["hard", "meta", "meta loss.memory=64", *own])
-    assert "Racing 5 rows" in capsys.readouterr().out
+    assert "Racing 5 candidates" in capsys.readouterr().out
 
     before = jobs(tmp_path / "race")
-    assert main(["race", "hydra.sweep.dir=race", *command_in_report(tmp_path / "race", small)[1:]]) == 0
+    assert main(["race", "hydra.sweep.dir=race", IN_PROCESS, *command_in_report(tmp_path / "race", small)[1:]]) == 0
     assert main(["resume", "race"]) == 0
     assert (jobs(tmp_path / "race"), verdict(tmp_path / "race")) == (before, found)
 
@@ -132,7 +194,7 @@ def test_on_a_given_validation_set_only_the_seed_varies_and_changed_data_stops_i
     for folder, names in (("train", range(20)), ("held", range(20, 24))):
         write_images(tmp_path / folder, [f"{name}/{n}.png" for name in names for n in range(4)])
     command = ["race", "dataset=folder", "dataset.root=train", "dataset.validation=held", "dataset.image_size=12"]
-    command += ["trainer.steps=1", "sampler=random,meta", "hydra.sweep.dir=race", "--margin", "9"]
+    command += ["trainer.steps=1", "sampler=random,meta", IN_PROCESS, "hydra.sweep.dir=race", "--margin", "9"]
     assert main(command) == 0
     assert "conditional on the one validation set that was given" in verdict(tmp_path / "race")["text"]
     write_images(tmp_path / "train", ["0/new.png"])
@@ -149,7 +211,7 @@ def test_framings_that_find_other_near_copies_are_not_raced_on_other_pairs(tmp_p
         for number, pixels in enumerate(pictures):
             Image.fromarray(pixels.repeat(4, 0).repeat(4, 1)).save(f"photos/{label}/{number}.png")
     command = ["race", "dataset=folder", "dataset.root=photos", "dataset.image_size=16", "dataset.zoom=1,2"]
-    command += ["trainer.steps=1", "sampler=meta", "hydra.sweep.dir=race", "--margin", "9"]
+    command += ["trainer.steps=1", "sampler=meta", IN_PROCESS, "hydra.sweep.dir=race", "--margin", "9"]
     assert main(command) == 2
     assert "dataset.keep_together=[recordings]" in capsys.readouterr().err
     assert main([*command[:-2], "dataset.keep_together=[recordings]", *command[-2:]]) == 0

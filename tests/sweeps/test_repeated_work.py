@@ -11,7 +11,7 @@ from batchlab.cli import main
 from batchlab.config.compose import own_hydra
 from batchlab.data.datasets import tensors
 from batchlab.options.settings import conf_folder
-from batchlab.sweeps.composing import QuickComposer
+from batchlab.sweeps.composing import SweepConfigLoader
 from tests.support import write_images
 
 JOBS = [
@@ -26,7 +26,8 @@ JOBS = [
 def test_a_jobs_config_is_the_one_that_hydra_composes():
     with own_hydra(), hydra.initialize_config_dir(str(conf_folder()), version_base="1.3"):
         sweep = hydra.compose("config", ["hydra.sweep.dir=here"], return_hydra_config=True)
-        quick = QuickComposer(loader := GlobalHydra.instance().config_loader())
+        loader = GlobalHydra.instance().config_loader()
+        quick = SweepConfigLoader(loader.get_search_path()).load_sweep_config
         for words in map(str.split, JOBS):
             found, expected = (compose(sweep, words) for compose in (quick, loader.load_sweep_config))
             assert OmegaConf.to_yaml(found) == OmegaConf.to_yaml(expected)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 
 import pytest
 
@@ -47,11 +48,14 @@ def test_compare_samplers_is_a_fair_sweep_that_ends_with_a_verdict_and_can_be_re
     }
 
 
-def test_compare_samplers_leaves_out_what_the_data_cannot_serve(pictures, tmp_path, capsys):
-    flat = [*pictures, "dataset.class_depth=1", "trainer.steps=2", "batch_size=8", "group_size=2", "seed=0"]
-    assert main(["train", "experiment=compare_samplers", *flat, f"hydra.sweep.dir={tmp_path}"]) == 0
-    assert "Left out hierarchical: sampler=hierarchical needs superclasses" in capsys.readouterr().out
-    assert len(jobs_of(tmp_path)) == 5
+def test_a_users_copy_of_the_config_sweeps_with_a_line_for_each_job(vectors, tmp_path, capsys):
+    shutil.copy(REPOSITORY / "conf/config.yaml", tmp_path / "mine.yaml")
+    assert "batchlab.sweeps.SweepWatcher" in (tmp_path / "mine.yaml").read_text()
+    words = [*vectors, "trainer.steps=1", "-m", "seed=0,1", f"hydra.sweep.dir={tmp_path}/sweep"]
+    assert main(["train", "--config-dir", str(tmp_path), "--config-name", "mine", *words]) == 0
+    assert re.findall(r"^Run (\d) of 2, seed=\d", capsys.readouterr().out, re.MULTILINE) == ["1", "2"]
+    assert main(["train", "--config-dir", str(tmp_path / "missing"), *words]) == 2
+    assert "is not a folder" in capsys.readouterr().err
 
 
 def test_folds_are_replicates_of_one_comparison(vectors, tmp_path):

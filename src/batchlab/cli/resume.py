@@ -4,9 +4,6 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from batchlab.sweeps.reporting import with_a_report
-from batchlab.sweeps.resuming import resume
-
 
 def add_parser(commands: Any) -> None:
     parser = commands.add_parser(
@@ -24,4 +21,6 @@ def add_parser(commands: Any) -> None:
 
 
 def _resume(arguments: argparse.Namespace) -> None:
-    with_a_report(lambda: resume(arguments.folder.expanduser().absolute(), arguments.words, arguments.trust))
+    from batchlab.sweeps.resuming import resume
+
+    resume(arguments.folder.expanduser().absolute(), arguments.words, arguments.trust)

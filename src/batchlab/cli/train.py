@@ -6,14 +6,12 @@ from typing import Any
 from batchlab.cli.model_command import add_force
 from batchlab.config.compose import config_groups
 from batchlab.sweeps.launching import launch
-from batchlab.sweeps.reporting import with_a_report
 
 EXAMPLES = """\
 examples:
   batchlab train sampler=hierarchical
   batchlab train dataset=folder dataset.root=photos/ trainer.steps=2000
   batchlab train -m sampler=random,meta seed=0,1,2
-  batchlab train experiment=compare_samplers
 
 Hydra's own flags work too: --cfg job prints every setting, and --config-dir DIR adds your own config files."""
 
@@ -34,4 +32,4 @@ def add_parser(commands: Any) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    with_a_report(lambda: launch(arguments.words))
+    launch(arguments.words)

@@ -1,4 +1,4 @@
-"""Where a run's messages go: to the terminal, and to its log once it may write there."""
+"""The handlers that send a run's messages to the terminal, its log and its record."""
 
 import logging
 import re
@@ -8,18 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import ClassVar
 
 from batchlab.errors import Note
-from batchlab.system.memo import is_remembering, remembered
 
 log = logging.getLogger("batchlab")
-_shown: set[str] = set()
-"""The warnings of a process of joblib's or submitit's."""
 
 
 class LogFile(logging.Handler):
-    """Holds its lines back until `begin`, so that a run which is refused leaves the folder as it was."""
+    """A handler for train.log. It holds the lines back until `begin`, so that a refused run writes nothing."""
 
     def __init__(self, path: Path, conceal: Callable[[str], str]) -> None:
         super().__init__()
@@ -44,7 +40,7 @@ class LogFile(logging.Handler):
 
 
 class WarningList(logging.Handler):
-    """Keeps the first line of each warning. Names of files and classes go on later lines, and stay out of reports."""
+    """A handler that keeps each warning's first line. Later lines name files and classes, and stay out of reports."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
@@ -55,34 +51,35 @@ class WarningList(logging.Handler):
 
 
 class Terminal(logging.Handler):
-    """While there is a `quiet`, that gets the warnings, and nothing else is shown."""
-
-    quiet: ClassVar[Callable[[str], None] | None] = None
+    """A handler that prints warnings to stderr and other messages to stdout."""
 
     def __init__(self) -> None:
         super().__init__(logging.INFO)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if Terminal.quiet is not None:
-            if record.levelno >= logging.WARNING:
-                Terminal.quiet(record.getMessage())
+        if record.levelno >= logging.WARNING:
+            print_warning(record.getMessage())
             return
-        # The streams are looked up each time, because a progress bar swaps them to keep itself last.
+        # The stream is looked up each time, because a progress bar swaps it to keep itself last.
         with suppress(BrokenPipeError):  # Ctrl-C also ends the `tee` behind a run, which still has to save.
-            if record.levelno >= logging.WARNING:
-                print(f"warning: {record.getMessage()}", file=sys.stderr, flush=True)
-            else:
-                encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # A user's own tee may have none.
-                print(record.getMessage().encode(encoding, "backslashreplace").decode(encoding), flush=True)
+            encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # A user's own tee may have none.
+            print(record.getMessage().encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
-def warn_once(message: str) -> None:
-    """In a sweep, whose jobs mostly give the same warnings. The figures in one change with the split."""
-    shown = remembered("warnings", None, set[str], most=1) if is_remembering() else _shown
-    if (wording := wording_of(message)) not in shown:
-        shown.add(wording)
-        with suppress(BrokenPipeError):
-            print(f"warning: {message}", file=sys.stderr, flush=True)
+class WarningsOnly(logging.Handler):
+    """A handler that passes each warning to a function and drops other messages, for one of many runs."""
+
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        super().__init__(logging.WARNING)
+        self._warn = warn
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._warn(record.getMessage())
+
+
+def print_warning(message: str) -> None:
+    with suppress(BrokenPipeError):
+        print(f"warning: {message}", file=sys.stderr, flush=True)
 
 
 def wording_of(warning: str) -> str:
@@ -91,18 +88,8 @@ def wording_of(warning: str) -> str:
 
 
 @contextmanager
-def quietly(warn: Callable[[str], None] = warn_once) -> Iterator[None]:
-    """For one of many runs, whose log still has everything."""
-    Terminal.quiet = warn
-    try:
-        yield
-    finally:
-        Terminal.quiet = None
-
-
-@contextmanager
 def recorded() -> Iterator[list[logging.LogRecord]]:
-    """What is logged in the block, to be said again later."""
+    """Yield a list that collects the records logged in the block."""
     handler = BufferingHandler(sys.maxsize)
     log.addHandler(handler)
     try:
@@ -113,7 +100,7 @@ def recorded() -> Iterator[list[logging.LogRecord]]:
 
 @contextmanager
 def logging_to(*handlers: logging.Handler) -> Iterator[None]:
-    """Warnings go there too. It is undone afterwards, since a sweep's jobs share one process."""
+    """Send batchlab's log and Python's warnings to these handlers for the length of the block."""
     before = log.handlers, log.level, log.propagate
     log.handlers, log.propagate = list(handlers), False
     log.setLevel(logging.DEBUG)

@@ -1,13 +1,10 @@
-"""race.json: what the latest race in a sweep folder was asked to decide."""
+"""race.json: the settings of the latest race in a sweep folder."""
 
-import json
 import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from batchlab.runs.folder import RUN_FORMAT, read_json
-from batchlab.runs.request import corrupt_file
-from batchlab.system.files import write_atomically
+from batchlab.runs.folder import read_json, reading, write_json
 
 RACE_FILE = "race.json"
 
@@ -17,9 +14,9 @@ class RaceRecord:
     """The settings of the sweeper, with their defaults filled in.
 
     Args:
-        overrides: Those that make the rows.
-        unsuitable: Where the race chose the samplers, why it left out each of the others.
-        rows: Those beside the grid, as typed.
+        overrides: The overrides that make the grid of candidates.
+        unsuitable: The reason for each sampler that the race left out, if it chose the samplers.
+        rows: The values of `--row`, as typed.
     """
 
     overrides: list[str]
@@ -38,15 +35,13 @@ class RaceRecord:
             return None
         from pydantic import TypeAdapter
 
-        try:
+        with reading(path):
             return TypeAdapter(cls).validate_python(read_json(path))
-        except (OSError, ValueError) as error:
-            raise corrupt_file(path, error) from error
 
     def write(self, folder: Path) -> None:
-        write_atomically(folder / RACE_FILE, json.dumps({"format": RUN_FORMAT, **asdict(self)}, indent=2) + "\n")
+        write_json(folder / RACE_FILE, asdict(self))
 
 
 def row_overrides(row: str) -> list[str]:
-    """Those in one `--row`. A space ends one only where the next key starts."""
+    """Split one `--row` into its overrides. A space ends an override only where the next key starts."""
     return [word for word in re.split(r"\s+(?=[+~]*[\w./@]+=|~)", row.strip()) if word]

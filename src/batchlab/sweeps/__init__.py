@@ -1,4 +1,4 @@
-"""Jobs under Hydra: launching them, the sweep folder, races, resuming, and inspecting every sampler."""
+"""Sweeps and races under Hydra, their folders, resuming, and the inspection of every sampler."""
 
 from batchlab.sweeps.watcher import SweepWatcher
 

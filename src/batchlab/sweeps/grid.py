@@ -1,7 +1,7 @@
 """The jobs that a sweep's overrides stand for."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,17 @@ from omegaconf import DictConfig
 
 from batchlab.config.compose import as_written, plain_values
 from batchlab.errors import UserError
-from batchlab.sweeps.folder import as_a_job_of
+from batchlab.sweeps.folder import apply_sweep_defaults
 
 Grid = dict[str, list[str]]
-"""For each key, the overrides that set it: one for each of its values."""
+"""The overrides of a sweep by key, with one override for each of the key's values."""
+Job = dict[str, str]
+"""The overrides of one job by key."""
+
+
+def sweeper_name(hydra_node: Any) -> str:
+    """Return the name of the sweeper's class."""
+    return str(hydra_node.sweeper._target_).rpartition(".")[2]
 
 
 def typed_overrides(config: DictConfig) -> list[str]:
@@ -22,12 +29,12 @@ def typed_overrides(config: DictConfig) -> list[str]:
 
 
 def sweep_overrides(config: DictConfig) -> list[str]:
-    """Those of the sweeper's config, and then those that were typed, which win."""
+    """Return the overrides in the sweeper's config, followed by the typed ones, which win."""
     params = config.hydra.sweeper.get("params") or {}
     return [*(f"{key}={values}" for key, values in params.items()), *typed_overrides(config)]
 
 
-def grid_of(overrides: Sequence[str], skip_intervals: bool = False) -> Grid:
+def parse_grid(overrides: Sequence[str], skip_intervals: bool = False) -> Grid:
     grid = {}
     for override in OverridesParser.create(GlobalHydra.instance().config_loader()).parse_overrides(list(overrides)):
         key, element = override.key_or_group, override.get_key_element()
@@ -40,8 +47,8 @@ def grid_of(overrides: Sequence[str], skip_intervals: bool = False) -> Grid:
     return grid
 
 
-def jobs_of(grid: Grid) -> Iterator[dict[str, str]]:
-    """Every combination, as an override for each key."""
+def expand_grid(grid: Grid) -> Iterator[Job]:
+    """Yield a job for every combination of the grid's values."""
     return (dict(zip(grid, words, strict=True)) for words in itertools.product(*grid.values()))
 
 
@@ -49,13 +56,13 @@ def swept_keys(grid: Grid) -> list[str]:
     return [key for key, words in grid.items() if len(words) > 1]
 
 
-def job_config(sweep: DictConfig, job: Mapping[str, str]) -> DictConfig:
+def job_config(sweep: DictConfig, job: Job) -> DictConfig:
     return GlobalHydra.instance().config_loader().load_sweep_config(sweep, list(job.values()))
 
 
 def job_values(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
     """Return the settings of a sweep's job, from its composed config."""
-    return as_a_job_of(Path(config.hydra.sweep.dir), plain_values(config, resolve), typed_overrides(config))
+    return apply_sweep_defaults(Path(config.hydra.sweep.dir), plain_values(config, resolve), typed_overrides(config))
 
 
 def job_folder(config: DictConfig) -> Path:

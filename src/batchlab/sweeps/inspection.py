@@ -30,8 +30,8 @@ PICTURED_BATCHES = 12
 
 
 def inspect_samplers(overrides: Sequence[str], config_dir: Path | None = None, force: bool = False) -> None:
-    """Print the table, and write it and the picture where a run's folder would be."""
-    chosen, configs, folder = _sampler_configs(overrides, config_dir)
+    """Print a table of all samplers, and write its figures and a picture of the batches into `hydra.run.dir`."""
+    chosen, configs, folder = _compose_configs(overrides, config_dir)
     picture, figures = folder / "batches.png", folder / "samplers.json"
     try:
         with writing("inspect", [picture, figures], force=force):
@@ -47,7 +47,7 @@ def _inspect(chosen: Config, configs: Mapping[str, Config | UserError], picture:
         raise UserError("There is no training data to sample from. Set dataset.root=FOLDER.")
     items = items.with_variants()
     chosen = resolve_sizes(chosen, items)
-    steps = _steps(chosen, items)
+    steps = _count_steps(chosen, items)
 
     results: dict[str, Inspection | None] = {}
     notes: dict[str, list[str]] = {}
@@ -75,10 +75,10 @@ def _inspect(chosen: Config, configs: Mapping[str, Config | UserError], picture:
     write_atomically(figures, json.dumps({"format": INSPECTION_FORMAT, "samplers": stored}, indent=2) + "\n")
 
 
-def _sampler_configs(
+def _compose_configs(
     overrides: Sequence[str], config_dir: Path | None = None
 ) -> tuple[Config, dict[str, Config | UserError], Path]:
-    """The config as typed, the same with each sampler in turn (or why it can't be had), and the output folder.
+    """Return the config as typed, the config or the error for each sampler, and the output folder.
 
     A `sampler.KEY` goes to the sampler that was chosen, and to every other that has that key.
     """
@@ -115,11 +115,11 @@ def _sampler_configs(
     return cast(Config, configs[chosen]), configs, Path(base.hydra.run.dir).absolute()
 
 
-def _steps(config: Config, items: Items) -> int:
-    """Every sampler gets the steps that training with the chosen one would take."""
+def _count_steps(config: Config, items: Items) -> int:
+    """Return the number of steps that training with the chosen sampler would take. Every sampler gets as many."""
     if config.trainer.epochs:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # They are shown with its row.
+            warnings.simplefilter("ignore")  # The table shows them.
             return config.trainer.epochs * len(build_sampler(config, items))
     if not config.trainer.steps:
         raise UserError("A budget of 0 leaves no batches to inspect. Use trainer.steps=100 or more.")

@@ -1,81 +1,55 @@
-"""Handing a command line to Hydra."""
+"""`batchlab train`: a single run, a sweep, or one of Hydra's own commands."""
 
-import os
-import re
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
+from typing import Any
 
 import hydra
-from omegaconf import DictConfig, OmegaConf
+from hydra.core.utils import env_override
+from hydra.types import RunMode
 
 from batchlab.config.compose import own_hydra
-from batchlab.config.overrides import explain_override_errors, overridden, quoted
 from batchlab.options.settings import conf_folder
-from batchlab.runs.identity import job_name
-from batchlab.sweeps.grid import job_values
-from batchlab.sweeps.local.workers import import_ahead, stopping_the_workers
-from batchlab.sweeps.pool import stopping_with_the_pool
-from batchlab.sweeps.task import RACE, task
-from batchlab.sweeps.watcher import Refusal, SweepWatcher
-from batchlab.system.memo import remembering
+from batchlab.sweeps.command_line import CommandLine
+from batchlab.sweeps.stopping import raise_interrupted
+from batchlab.sweeps.task import JobRunner
+from batchlab.system.signals import STOP_SIGNALS, handling
 
-LOCAL = "hydra/launcher=local"
+HYDRA_COMMANDS = ("cfg", "resolve", "info", "help", "hydra_help", "shell_completion", "experimental_rerun")
 
 
-def launch(arguments: Sequence[str], recorded: bool = True) -> None:
-    """A run or a sweep, from the words after `batchlab train`. A `recorded` sweep can be resumed."""
-    OmegaConf.register_new_resolver("job_name", _job_name, replace=True)
-    SweepWatcher.force = "--force" in arguments
-    arguments = [_with_home(word) for word in arguments if word != "--force"]
-    if LOCAL in arguments:
-        import_ahead()
-    SweepWatcher.arguments = list(arguments) if recorded else None
-    if int(os.environ.get("WORLD_SIZE", "1")) > 1 and os.environ.get("RANK", "0") != "0":
-        # Hydra would make each rank a folder by its own clock, and only the first rank's is used.
-        arguments = overridden(arguments, ["hydra.run.dir=."])
-    with explain_override_errors(arguments), own_hydra(), _command_line(arguments), stopping_with_the_pool():
-        try:
-            with remembering(), stopping_the_workers():
-                hydra.main(str(conf_folder()), "config", version_base="1.3")(task)()
-        except Refusal as refusal:
-            raise refusal.__cause__ or refusal from None
+def launch(arguments: Sequence[str]) -> dict[str, Any]:
+    """Carry out the words after `batchlab train`. Return a sweep's verdict, or else an empty dict."""
+    command = CommandLine(arguments)
+    flags = command.flags
+    if any(getattr(flags, name) for name in HYDRA_COMMANDS):
+        _call_hydra_main(command)
+        return {}
+    if not flags.multirun:
+        with command.open_hydra() as app, handling(STOP_SIGNALS, raise_interrupted):
+            if app.get_mode(command.config_name, flags.overrides) != RunMode.MULTIRUN:
+                app.run(command.config_name, JobRunner(command.force), flags.overrides)
+                return {}
 
+    from batchlab.sweeps.sweep import Sweep
 
-def race_arguments(overrides: Sequence[str], rows: Sequence[str] = (), **settings: float | str | None) -> list[str]:
-    """The command for `launch`. Those of the sweeper's `settings` that are None are left as they are."""
-    given = [f"hydra.sweeper.{name}={value}" for name, value in settings.items() if value is not None]
-    given += [f"hydra.sweeper.rows=[{','.join(map(quoted, rows))}]"] if rows else []
-    keys = {word.partition("=")[0] for word in overrides}
-    if {"hydra.launcher.jobs", "hydra.launcher.threads"} & keys and "hydra/launcher" not in keys:
-        given.append(LOCAL)  # The sweeper falls back on it too late for those keys.
-    return ["-m", RACE, *overrides, *given]
-
-
-def _with_home(word: str) -> str:
-    """A shell leaves the ~ in KEY=~/x as it is, and Hydra would make a folder of that name."""
-    found = re.fullmatch(r"""(hydra\.(?:run|sweep)\.dir)=(['"]?)~(/.*|)\2""", word)
-    return f"{found[1]}={quoted(Path.home())[:-1]}{found[3]}'" if found else word
-
-
-def _job_name(*, _root_: DictConfig) -> str:
-    return job_name(job_values(_root_, resolve=False), _root_.hydra.runtime.choices)
-
-
-@contextmanager
-def _command_line(arguments: Sequence[str]) -> Iterator[None]:
-    """Hydra reads sys.argv, and prints errors and exits unless this variable tells it to raise them."""
-    argv, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR")
-    # Hydra's parser takes the overrides only as one unbroken run, so -m goes first wherever it was typed.
-    program = argv[0] if argv[0].endswith("train.py") else "batchlab train"  # Tab completion goes by it.
-    sys.argv = [program, *sorted(arguments, key=lambda word: word not in ("-m", "--multirun"))]
-    os.environ["HYDRA_FULL_ERROR"] = "1"
+    sweep = Sweep(command)
     try:
-        yield
+        sweep.run()
+    except Exception:  # A failed job does not cost the report. Ctrl-C does.
+        sweep.report()
+        raise
+    return sweep.report()
+
+
+def _call_hydra_main(command: CommandLine) -> None:
+    argv = sys.argv
+    program = argv[0] if argv[0].endswith("train.py") else "batchlab train"  # Tab completion goes by it.
+    # Hydra's parser takes the overrides only as one unbroken run, so -m goes first wherever it was typed.
+    sys.argv = [program, *sorted(command.words, key=lambda word: word not in ("-m", "--multirun"))]
+    try:
+        # The variable makes Hydra raise its errors, so that they can be explained.
+        with command.open_hydra(), own_hydra(), env_override({"HYDRA_FULL_ERROR": "1"}):
+            hydra.main(str(conf_folder()), "config", version_base="1.3")(JobRunner(command.force))()
     finally:
         sys.argv = argv
-        if full_error is None:
-            del os.environ["HYDRA_FULL_ERROR"]
-        else:
-            os.environ["HYDRA_FULL_ERROR"] = full_error

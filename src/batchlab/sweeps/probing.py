@@ -1,9 +1,9 @@
-"""What a sweep's jobs would make of their data, found before any of them trains."""
+"""Checking a sweep's jobs against their data before any of them trains."""
 
 import json
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from omegaconf import DictConfig
@@ -20,52 +20,53 @@ from batchlab.errors import UserError
 from batchlab.losses.needs import Needs
 from batchlab.runs.identity import REPLICATE_KEYS
 from batchlab.samplers.steps import batches_between
-from batchlab.sweeps.grid import job_config, job_values
+from batchlab.sweeps.grid import Job, job_config, job_values
+from batchlab.system.cache import SweepCache
 
 PROBED_BATCHES = 50
 
 
 class Probe:
-    """It reads each dataset once. Warnings are left for the jobs to give."""
+    """A dry run of a sweep's jobs, which reads each dataset once and leaves the warnings to the jobs."""
 
-    def __init__(self, sweep: DictConfig) -> None:
-        self._sweep = sweep
+    def __init__(self, sweep: DictConfig, cache: SweepCache | None = None) -> None:
+        self._sweep, self._cache = sweep, cache
         self._splits: dict[str, Splits] = {}
 
-    def resolved(self, job: Mapping[str, str]) -> tuple[Config, Splits]:
-        """The job's config with every `auto` decided, and its data."""
+    def resolve(self, job: Job) -> tuple[Config, Splits]:
+        """Return the job's config with every `auto` decided, and its data."""
         words = list(job.values())
-        with explain_override_errors(words), _silently():
+        with explain_override_errors(words), _ignore_warnings():
             composed = job_config(self._sweep, job)
             config = Config(job_values(composed), choices_of(composed.hydra), words)
             config = with_inherited(config, settings_to_inherit(config, None))
             data = json.dumps([config.values["dataset"], config.model.weights], default=str)
             if data not in self._splits:
-                self._splits[data] = build_splits(config)
+                self._splits[data] = build_splits(config, cache=self._cache)
             return resolve_auto(config, self._splits[data]), self._splits[data]
 
-    def usable(self, jobs: Iterable[Mapping[str, str]]) -> list[tuple[Config, Splits]]:
-        """Those of `resolved` for the jobs that get so far. Each of the others will fail with its own reason."""
+    def resolve_usable(self, jobs: Iterable[Job]) -> list[tuple[Config, Splits]]:
+        """Resolve each job that can be resolved. The others will fail when they run, each with its own reason."""
         found, errors = [], []
         for job in jobs:
             try:
-                found.append(self.resolved(job))
+                found.append(self.resolve(job))
             except UserError as error:
                 errors.append(error)
         if not found:
             raise errors[0]
         return found
 
-    def objection(self, job: Mapping[str, str]) -> str | None:
-        """Why the job's sampler does not suit its data and its loss."""
+    def find_objection(self, job: Job) -> str | None:
+        """Return the reason why the job's sampler does not suit its data and its loss, or None if it does."""
         if job["sampler"] == "sampler=sequential":
             return "It keeps the data's order, which is for debugging."
         try:
-            config, splits = self.resolved({key: job[key] for key in job if key not in REPLICATE_KEYS})
+            config, splits = self.resolve({key: job[key] for key in job if key not in REPLICATE_KEYS})
             if splits.train is None or not config.trainer.trains:
                 raise UserError("Nothing is trained.")
             items = splits.train.with_variants()
-            with _silently():
+            with _ignore_warnings():
                 sampler = build_sampler(config, items)
                 loss = config.component("loss").build(embedding_dim=2, embedding_size=2, num_classes=len(items.classes))
         except UserError as error:
@@ -91,7 +92,7 @@ def monitored_metrics(jobs: Iterable[tuple[Config, Splits]], needed_by: str) -> 
 
 
 @contextmanager
-def _silently() -> Iterator[None]:
+def _ignore_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield

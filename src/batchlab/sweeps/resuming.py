@@ -1,4 +1,4 @@
-"""`batchlab resume`: asking again for what a folder was asked for."""
+"""`batchlab resume`: repeating the request that a run folder or a sweep folder holds."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,12 +12,11 @@ from batchlab.runs.environment import reveal
 from batchlab.runs.folder import RunFolder
 from batchlab.runs.identity import MACHINE_KEYS
 from batchlab.runs.request import Request
+from batchlab.sweeps.command_line import RACE, CommandLine
 from batchlab.sweeps.folder import SWEEP_FILE, read_commands
-from batchlab.sweeps.launching import launch
 from batchlab.sweeps.searching import CannotReplay
-from batchlab.sweeps.task import RACE
-from batchlab.sweeps.watcher import SweepWatcher
-from batchlab.system.machine import import_quickly
+from batchlab.sweeps.sweep import Sweep
+from batchlab.sweeps.task import JobRunner
 
 
 def resume(folder: Path, overrides: Sequence[str], trust: bool) -> None:
@@ -35,18 +34,22 @@ def _resume_run(folder: Path, overrides: Sequence[str], trust: bool) -> None:
         raise UserError(f"{folder} got its data from Python. Call batchlab.train as before, with folder='{folder}'.")
     if not trust:  # A class that a variable names counts as foreign.
         require_trust(foreign_targets(request.config), folder)
-    request = _changed(request, overrides)
-    request = replace(request, config=reveal(request.config), environment=request.environment.refreshed())
+    values = parsed(overrides)
+    if chosen := [f"{key}={value}" for key, value in values.items() if key in request.choices]:
+        raise UserError(f"{chosen[0]} would make another run. Start that with batchlab train.")
+    request = replace(
+        request,
+        config=reveal(with_values(request.config, values)),
+        overrides=overridden(request.overrides, overrides),
+        environment=request.environment.refreshed(),
+    )
     with working_in(request.working_folder, trust):
-        import_quickly("batchlab.experiment")
-        from batchlab.experiment import run
-
-        run(request, folder)
+        JobRunner().run(request, folder)
 
 
 def _resume_sweep(folder: Path, overrides: Sequence[str], trust: bool) -> None:
-    """Every command is run again, and its finished jobs are passed over. A race takes the place of earlier ones."""
-    commands, errors = read_commands(folder), []
+    """Run each recorded command again, which skips its finished jobs. The latest race replaces earlier ones."""
+    commands = read_commands(folder)
     superseded = [command for command in commands if RACE in command.arguments][:-1]
     commands = [command for command in commands if command not in superseded]
     for word in overrides:
@@ -56,31 +59,28 @@ def _resume_sweep(folder: Path, overrides: Sequence[str], trust: bool) -> None:
             )
     if not trust:
         require_trust([word for command in commands for word in foreign_words(command.arguments)], folder)
-    moved = f"hydra.sweep.dir={quoted(folder)}"
+    begun, errors = [], []
     for arguments, working_folder in commands:
-        with working_in(working_folder, trust):
-            try:
-                launch(overridden(arguments, [*overrides, moved]), recorded=False)
-            except CannotReplay as reason:
-                print(f"{reason} The report names the best of those that there are.", flush=True)
-                _resume_stopped_jobs(folder, [word for word in overrides if "hydra" not in word], trust)
-            except Exception as error:  # As within one command, a failed job costs the others nothing.
-                errors.append(error)
+        words = overridden(arguments, [*overrides, f"hydra.sweep.dir={quoted(folder)}"])
+        sweep = Sweep(CommandLine(words), resuming=True)
+        try:
+            with working_in(working_folder, trust):
+                _resume_command(sweep, overrides, trust)
+        except Exception as error:  # As within one command, a failed job costs the others nothing.
+            errors.append(error)
+        if sweep.folder is not None:
+            begun.append(sweep)
+    if begun:
+        begun[-1].report()
     if errors:
         raise errors[0]
 
 
-def _resume_stopped_jobs(folder: Path, overrides: Sequence[str], trust: bool) -> None:
-    SweepWatcher.folder = folder
-    for run in read_runs([folder])[1]:
-        if run.status in ("running", "interrupted", "failed") and not run.failed_by_itself:
-            _resume_run(run.path, overrides, trust)
-
-
-def _changed(request: Request, overrides: Sequence[str]) -> Request:
-    values = parsed(overrides)
-    if chosen := [f"{key}={value}" for key, value in values.items() if key in request.choices]:
-        raise UserError(f"{chosen[0]} would make another run. Start that with batchlab train.")
-    return replace(
-        request, config=with_values(request.config, values), overrides=overridden(request.overrides, overrides)
-    )
+def _resume_command(sweep: Sweep, overrides: Sequence[str], trust: bool) -> None:
+    try:
+        sweep.run()
+    except CannotReplay as reason:
+        print(f"{reason} The report names the best of the trials so far.", flush=True)
+        for run in read_runs([sweep.open_folder()])[1]:
+            if run.status in ("running", "interrupted", "failed") and not run.failed_by_itself:
+                _resume_run(run.path, [word for word in overrides if "hydra" not in word], trust)

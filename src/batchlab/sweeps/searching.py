@@ -1,27 +1,27 @@
-"""Hydra's Optuna sweeper, which by itself minimises whatever it is given, and draws new trials on every start."""
+"""The set-up of Hydra's Optuna sweeper, which by default minimises any score and draws new trials on every start."""
 
 from omegaconf import DictConfig, read_write
 
 from batchlab.config.compose import as_written
 from batchlab.errors import UserError
-from batchlab.runs.folder import LOWER_IS_BETTER
-from batchlab.sweeps.grid import grid_of, jobs_of, sweep_overrides
+from batchlab.runs.scores import LOWER_IS_BETTER
+from batchlab.sweeps.grid import expand_grid, parse_grid, sweep_overrides
 
 SEED = "hydra.sweeper.sampler.seed"
 
 
 class CannotReplay(UserError):
-    """To run this search again would draw other trials."""
+    """The error for resuming a search that would draw other trials."""
 
 
 def prepare_search(sweep: DictConfig, resuming: bool) -> list[str]:
-    """Point the search the right way, and seed it. Returns the overrides that would repeat its trials."""
+    """Set the search's direction and seed. Return the overrides that would repeat its trials."""
     search = sweep.hydra.sweeper
     # A stored study goes on from its own trials, and with a fixed seed would draw its first ones again.
     can_repeat = search.storage is None and "seed" in search.sampler
     if resuming and (not can_repeat or search.sampler.seed is None):
         raise CannotReplay("This search can't draw the same trials again, so no new ones are started.")
-    direction = _direction(sweep)
+    direction = _find_direction(sweep)
     _check_stored_study(search, direction)
     with read_write(sweep):
         search.direction = direction
@@ -31,13 +31,13 @@ def prepare_search(sweep: DictConfig, resuming: bool) -> list[str]:
     return []
 
 
-def _direction(sweep: DictConfig) -> str:
+def _find_direction(sweep: DictConfig) -> str:
     from batchlab.sweeps.probing import Probe, monitored_metrics
 
-    grid = grid_of(sweep_overrides(sweep), skip_intervals=True)
-    # Only these have a say in the metric. The others may have many values.
+    grid = parse_grid(sweep_overrides(sweep), skip_intervals=True)
+    # Only these keys affect the metric. The others may have many values.
     grid = {key: words if key.startswith(("trainer.monitor", "dataset")) else words[:1] for key, words in grid.items()}
-    metric, *others = monitored_metrics(Probe(sweep).usable(jobs_of(grid)), "A search")
+    metric, *others = monitored_metrics(Probe(sweep).resolve_usable(expand_grid(grid)), "A search")
     if others:
         raise UserError(f"The trials would be scored by {metric} and by {others[0]}. Set trainer.monitor={metric}.")
     direction = "minimize" if metric in LOWER_IS_BETTER else "maximize"
@@ -51,7 +51,7 @@ def _direction(sweep: DictConfig) -> str:
 
 
 def _check_stored_study(search: DictConfig, direction: str) -> None:
-    """Optuna would keep the direction that the study was made with."""
+    """Refuse a stored study with the other direction, which Optuna would keep."""
     if search.storage is None:
         return
     import optuna

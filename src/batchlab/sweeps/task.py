@@ -1,10 +1,10 @@
-"""The job that Hydra calls back, in this process or in a launcher's."""
+"""The function that Hydra calls for each job, in this process or in a launcher's."""
 
 import gc
+import logging
 import sys
 import traceback
-from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
@@ -13,59 +13,70 @@ from omegaconf import DictConfig
 
 from batchlab.config.compose import as_written, request_of
 from batchlab.errors import UserError
-from batchlab.runs.log import quietly
 from batchlab.runs.request import Request
-from batchlab.sweeps.folder import as_a_job_of
-from batchlab.sweeps.pool import as_a_pool_job
-from batchlab.sweeps.watcher import SweepWatcher, sweeper_of
+from batchlab.sweeps.command_line import RACE
+from batchlab.sweeps.folder import apply_sweep_defaults
+from batchlab.sweeps.grid import sweeper_name
+from batchlab.sweeps.stopping import STOP_GUARD
+from batchlab.system.cache import SweepCache
 from batchlab.system.machine import import_quickly
 
-RACE = "hydra/sweeper=race"
+
+@dataclass
+class JobRunner:
+    """The runner of a command's jobs in one process, with the cache that they share there.
+
+    Args:
+        force: Replace files in a job's folder that batchlab did not write.
+        terminal: The handler that shows a job's messages. By default all are printed.
+    """
+
+    force: bool = False
+    terminal: logging.Handler | None = None
+    cache: SweepCache = field(default_factory=SweepCache)
+
+    def __call__(self, config: DictConfig) -> float | None:
+        """Run Hydra's current job."""
+        job = HydraConfig.get()
+        if sweeper_name(job) == "RaceSweeper" and job.mode != RunMode.MULTIRUN:
+            raise UserError(f"{RACE} is for a sweep. Add -m, or use batchlab race.")
+        try:
+            with STOP_GUARD.running_job():
+                return self.run(*read_current_job(config))
+        except Exception as error:
+            if job.mode == RunMode.MULTIRUN:  # The sweep goes on, and Hydra raises only its first error at the end.
+                print_failure(job, error)
+                _release_frames(error)
+            raise
+
+    def run(self, request: Request, folder: Path) -> float | None:
+        """Train in the folder, and return the validation score that `trainer.monitor` names."""
+        import_quickly("batchlab.experiment")
+        from batchlab.experiment import run
+
+        try:
+            metrics = run(request, folder, force=self.force, cache=self.cache, terminal=self.terminal)
+        finally:
+            gc.collect()  # A sweep's jobs share a process, and a model sits in reference cycles.
+        return metrics["validation"].get(metrics["monitor"])
 
 
-def task(config: DictConfig) -> float | None:
-    """One job. It returns the validation score that `trainer.monitor` names, for Hydra's sweepers."""
-    job = HydraConfig.get()
-    racing = sweeper_of(job) == "RaceSweeper"
-    if racing and job.mode != RunMode.MULTIRUN:
-        raise UserError(f"{RACE} is for a sweep. Add -m, or use batchlab race.")
-    try:
-        with as_a_pool_job(), quietly() if racing else nullcontext():
-            return score_of(*asked_of(config), SweepWatcher.force)
-    except Exception as error:
-        if job.mode == RunMode.MULTIRUN:  # The sweep goes on, and Hydra raises only its first error at the end.
-            tell_of_failure(job, error)
-            _release_frames(error)
-        raise
-
-
-def asked_of(config: DictConfig) -> tuple[Request, Path]:
-    """What the job that Hydra is in is to run, and where."""
+def read_current_job(config: DictConfig) -> tuple[Request, Path]:
+    """Return the request and the folder of Hydra's current job."""
     job = HydraConfig.get()
     request = request_of(config, job)
     if job.mode == RunMode.MULTIRUN:
-        request = replace(request, config=as_a_job_of(Path(job.sweep.dir), request.config, request.overrides))
+        request = replace(request, config=apply_sweep_defaults(Path(job.sweep.dir), request.config, request.overrides))
     return request, Path(as_written(job.runtime)["output_dir"])
 
 
-def score_of(request: Request, folder: Path, force: bool = False) -> float | None:
-    import_quickly("batchlab.experiment")
-    from batchlab.experiment import run
-
-    try:
-        metrics = run(request, folder, force=force)
-    finally:
-        gc.collect()  # A sweep's jobs share a process, and a model sits in reference cycles.
-    return metrics["validation"].get(metrics["monitor"])
-
-
-def tell_of_failure(hydra_node: object, error: BaseException) -> None:
-    if sweeper_of(hydra_node) != "RaceSweeper":  # A race says it when it drops the row.
+def print_failure(hydra_node: object, error: BaseException) -> None:
+    if sweeper_name(hydra_node) != "RaceSweeper":  # A race gives the reason when it drops the candidate.
         print(f"This job failed: {error}", file=sys.stderr, flush=True)
 
 
 def _release_frames(error: BaseException) -> None:
-    """Hydra keeps a job's error until the sweep ends, and its traceback would keep the job's model and data."""
+    """Turn the traceback into text. Hydra keeps the error, whose frames would keep the job's model and data."""
     error.__cause__ = RuntimeError(f"In the job:\n{''.join(traceback.format_exception(error))}")
     error.__traceback__ = error.__context__ = None
     gc.collect()

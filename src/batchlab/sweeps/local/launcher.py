@@ -5,11 +5,11 @@ import signal
 import sys
 from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
-from dataclasses import dataclass, field
-from multiprocessing.connection import wait
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from hydra._internal.callbacks import Callbacks
 from hydra.core.utils import JobReturn, JobStatus, run_job
@@ -18,129 +18,143 @@ from omegaconf import DictConfig, open_dict
 
 from batchlab.config.trust import foreign_targets
 from batchlab.errors import UserError, whole_number
-from batchlab.runs.folder import RunFolder, read_json
-from batchlab.runs.log import quietly, warn_once
-from batchlab.sweeps.local.capacity import Capacity, Place
-from batchlab.sweeps.local.serving import Order, Outcome
-from batchlab.sweeps.local.workers import Worker, import_ahead
-from batchlab.sweeps.task import asked_of, score_of, task, tell_of_failure
+from batchlab.runs.folder import CorruptFileError
+from batchlab.runs.record import RunRecord
+from batchlab.sweeps.local.capacity import Capacity, Slot
+from batchlab.sweeps.local.serving import Order, Outcome, count_gpus, run_order
+from batchlab.sweeps.local.workers import Worker, start_fork_server, stop_workers
+from batchlab.sweeps.sweep import Sweep
+from batchlab.sweeps.task import print_failure, read_current_job
 from batchlab.system.faults import MachineFault, resume_command
 from batchlab.system.machine import import_quickly, usable_cores, usable_memory
-from batchlab.system.progress import Bars, progress_bars
+from batchlab.system.progress import REFRESHES_PER_SECOND, Bars, progress_bars
 
-STOPPED = (0, -signal.SIGTERM, -signal.SIGINT, -9)
-"""The exit codes of a worker that something outside it ended."""
+KILLED = (0, -signal.SIGTERM, -signal.SIGINT, -9)
+"""The exit codes of a worker that was ended from outside."""
 
 
 @dataclass(eq=False)
 class _Job:
+    """A composed job. It has no `order` if its config is unusable, and `result` then holds the error."""
+
     config: DictConfig
     result: JobReturn
     order: Order | None
-    place: Place = field(default_factory=lambda: Place(None))
+
+
+class _Running(NamedTuple):
+    job: _Job
+    order: Order
+    worker: Worker
+    slot: Slot
 
 
 class SideBySide:
-    def __init__(
-        self, context: HydraContext, function: TaskFunction, sweep: DictConfig, jobs: int | None, threads: int
-    ) -> None:
-        if function is not task:
+    """A scheduler that gives each job a worker as soon as the cores, the memory and the GPUs have room for it."""
+
+    def __init__(self, context: HydraContext, sweep: TaskFunction, jobs: int | None, threads: int) -> None:
+        if not isinstance(sweep, Sweep):
             raise UserError("hydra/launcher=local runs batchlab's own sweeps. For your program, use joblib's.")
         self._context, self._sweep = context, sweep
         self._jobs = None if jobs is None else whole_number("hydra.launcher.jobs", jobs)
         self._threads = whole_number("hydra.launcher.threads", threads)
         self._capacity: Capacity | None = None
-        self._idle: list[Worker] = []
-        self._running: dict[Worker, _Job] = {}
-        import_ahead()
+        self._workers: list[Worker] = []
+        self._running: dict[Future[Outcome], _Running] = {}
+        sweep.silence_jobs()
+        sweep.cleanup.callback(stop_workers, self._workers)
+        start_fork_server()
 
     def launch(self, overrides: Sequence[Sequence[str]], first: int) -> list[JobReturn]:
-        jobs = [self._prepared(words, number) for number, words in enumerate(overrides, first)]
+        jobs = [self._prepare(words, number) for number, words in enumerate(overrides, first)]
         waiting = deque(jobs)
         with progress_bars() as bars:
             while waiting or self._running:
-                while waiting and self._start(waiting[0]):
+                while waiting and self._try_to_start(waiting[0]):
                     waiting.popleft()
-                if self._running:
-                    self._listen(bars)
+                self._collect(bars)
         return [job.result for job in jobs]
 
-    def _prepared(self, overrides: Sequence[str], number: int) -> _Job:
-        """Hydra names its folder, and sets its variables and its working folder, as for any job."""
-        config = self._context.config_loader.load_sweep_config(self._sweep, list(overrides))
+    def _prepare(self, overrides: Sequence[str], number: int) -> _Job:
+        """Have Hydra name the job's folder and set its variables and its working folder, as for any job."""
+        config = self._context.config_loader.load_sweep_config(self._sweep.config, list(overrides))
         with open_dict(config):
             config.hydra.job.id = config.hydra.job.num = number
 
-        def order(own: DictConfig) -> Order:
-            return Order(*asked_of(own), dict(os.environ), sys.path[:])
+        def make_order(own: DictConfig) -> Order:
+            return Order(*read_current_job(own), dict(os.environ, OMP_NUM_THREADS=str(self._threads)), sys.path[:])
 
         context = HydraContext(self._context.config_loader, Callbacks())
-        result = run_job(order, config, "hydra.sweep.dir", "hydra.sweep.subdir", context, configure_logging=False)
+        result = run_job(make_order, config, "hydra.sweep.dir", "hydra.sweep.subdir", context, configure_logging=False)
         return _Job(config, result, result.return_value if result.status == JobStatus.COMPLETED else None)
 
-    def _start(self, job: _Job) -> bool:
-        """False if it has to wait."""
+    def _try_to_start(self, job: _Job) -> bool:
+        """Start the job, or return False if it has to wait."""
         if (order := job.order) is None or _needs_this_process(order):
             if not self._running:
                 self._run_here(job)
             return not self._running
-        if any(other.order and other.order.folder == order.folder for other in self._running.values()):
+        if any(other.order.folder == order.folder for other in self._running.values()):
             return False
-        capacity, taken = self._capacity or self._survey(), [each.place for each in self._running.values()]
-        if (place := capacity.place(order.request, taken)) is None:
+        capacity = self._capacity or self._measure_capacity()
+        if (slot := capacity.find_slot(order.request, [other.slot for other in self._running.values()])) is None:
             return False
-        self._context.callbacks.on_job_start(config=job.config, task_function=task)
-        worker, job.place = self._worker_for(place), place
-        self._running[worker], worker.gpu = job, worker.gpu if place.gpu is None else place.gpu
-        environment = order.environment | {"BATCHLAB_JOBS": str(capacity.sharing(place))}  # For `auto_workers`.
-        with suppress(OSError):  # It is then found to have ended.
-            worker.connection.send((order._replace(environment=environment), place.gpu))
+        self._context.callbacks.on_job_start(config=job.config, task_function=self._sweep)
+        order.environment["BATCHLAB_JOBS"] = str(capacity.count_sharers(slot))  # For `loader.workers=auto`.
+        worker = self._find_worker(slot.gpu)
+        worker.gpu = worker.gpu if slot.gpu is None else slot.gpu
+        self._running[worker.executor.submit(run_order, order, slot.gpu)] = _Running(job, order, worker, slot)
         return True
 
-    def _survey(self) -> Capacity:
+    def _measure_capacity(self) -> Capacity:
         import_quickly("batchlab.report.writing")  # For the end, while the workers' own imports go on.
-        self._idle.append(first := Worker(self._threads))
-        gpus = first.count_gpus()
+        gpus = self._find_worker(None).executor.submit(count_gpus).result()
         self._capacity = capacity = Capacity(usable_cores(), usable_memory(), gpus, self._threads, self._jobs)
         threads = "1 thread" if self._threads == 1 else f"{self._threads} threads"
         devices = f", on {gpus} GPU{'s' * (gpus > 1)}" if gpus else ""
         print(f"Up to {capacity.most} at a time{devices}, with {threads} each. Each job's output is in its train.log.")
         return capacity
 
-    def _worker_for(self, place: Place) -> Worker:
-        """One that has used another GPU would keep some of its memory, so it makes way for a new one."""
-        for worker in sorted(self._idle, key=lambda worker: worker.gpu != place.gpu)[:1]:
-            self._idle.remove(worker)
-            if worker.process.is_alive() and (place.gpu is None or worker.gpu in (None, place.gpu)):
+    def _find_worker(self, gpu: int | None) -> Worker:
+        """Return an idle worker or a new one. One that has used another GPU holds memory there, so it is replaced."""
+        busy = [running.worker for running in self._running.values()]
+        if idle := [worker for worker in self._workers if worker not in busy]:
+            worker = min(idle, key=lambda worker: worker.gpu != gpu)
+            if (gpu is None or worker.gpu in (None, gpu)) and worker.accepts_jobs():
                 return worker
-            worker.stop()
-        (worker := Worker(self._threads)).count_gpus()
-        return worker
+            self._retire(worker)
+        self._workers.append(Worker(self._threads, self._sweep.runner.force))
+        return self._workers[-1]
 
-    def _listen(self, bars: Bars) -> None:
-        ready = wait([end for worker in self._running for end in (worker.connection, worker.process.sentinel)])
-        for worker, job in list(self._running.items()):
-            if worker.connection not in ready and worker.process.sentinel not in ready:
+    def _retire(self, worker: Worker) -> None:
+        stop_workers([worker])
+        self._workers.remove(worker)
+
+    def _collect(self, bars: Bars) -> None:
+        """Wait briefly for a job to end, and show what the workers have sent."""
+        ended, _ = wait(self._running, 1 / REFRESHES_PER_SECOND, FIRST_COMPLETED)
+        for future, (job, order, worker, _) in list(self._running.items()):
+            for message in worker.read_messages():
+                if isinstance(message, str):
+                    self._sweep.warn_once(message)
+                else:
+                    bars.show(job, f"Run {job.config.hydra.job.num + 1}", message)
+            if future not in ended:
                 continue
-            message: Any = None
-            with suppress(EOFError, OSError):
-                message = worker.connection.recv() if worker.connection.poll() else None
-            if isinstance(message, str):
-                warn_once(message)
-            elif message is None or isinstance(message, Outcome):
-                del self._running[worker]
-                bars.remove(job)
-                self._idle += [worker] * (message is not None)
-                self._end(job, message or Outcome(error=_loss_of(job, worker.stop())))
+            del self._running[future]
+            bars.remove(job)
+            if (error := future.exception()) is None:
+                self._end(job, future.result())
             else:
-                bars.show(job, f"Run {job.config.hydra.job.num + 1}", message)
+                self._retire(worker)
+                code = error.code if isinstance(error, SystemExit) else worker.process.exitcode
+                self._end(job, Outcome(error=_record_loss(order.folder, Path(job.config.hydra.sweep.dir), code or 0)))
 
     def _run_here(self, job: _Job) -> None:
-        self._context.callbacks.on_job_start(config=job.config, task_function=task)
+        self._context.callbacks.on_job_start(config=job.config, task_function=self._sweep)
         try:
-            order = job.result.return_value  # It raises what was wrong with the config.
-            with quietly():
-                outcome = Outcome(score_of(order.request, order.folder))
+            order = job.result.return_value  # Raises the error of an unusable config.
+            outcome = Outcome(self._sweep.runner.run(order.request, order.folder))
         except Exception as error:
             outcome = Outcome(error=error)
         self._end(job, outcome)
@@ -151,27 +165,26 @@ class SideBySide:
         job.result.status = JobStatus.COMPLETED if outcome.error is None else JobStatus.FAILED
         job.result.return_value = outcome.error or outcome.score
         if outcome.error is not None:
-            tell_of_failure(job.config.hydra, outcome.error)
+            print_failure(job.config.hydra, outcome.error)
         self._context.callbacks.on_job_end(config=job.config, job_return=job.result)
 
 
 def _needs_this_process(order: Order) -> bool:
-    """No other can import a class that a script or a notebook defines."""
+    """Return True if the job names a class of a script or a notebook, which no other process can import."""
     modules = {target.partition(".")[0] for target in foreign_targets(order.request.config)} & sys.modules.keys()
     return any(name == "__main__" or getattr(sys.modules[name], "__spec__", None) is None for name in modules)
 
 
-def _loss_of(job: _Job, code: int) -> UserError:
-    """A job that crashes is recorded as failed, and one that is killed is left to be resumed."""
-    folder = RunFolder(job.order.folder if job.order else Path())
-    if code in STOPPED:
+def _record_loss(folder: Path, sweep_folder: Path, code: int | str) -> UserError:
+    """Return the error of a job that lost its process. A crash is recorded as a failure. A kill can be resumed."""
+    if code in KILLED:
         return MachineFault(
-            f"The job in {folder.path} was killed. If memory ran out, lower hydra.launcher.jobs. "
-            f"Resume with: {resume_command(Path(job.config.hydra.sweep.dir))}"
+            f"The job in {folder} was killed. If memory ran out, lower hydra.launcher.jobs. "
+            f"Resume with: {resume_command(sweep_folder)}"
         )
-    cause = f"Its process crashed, with {signal.strsignal(-code) if code < 0 else f'the exit status {code}'}."
-    with suppress(OSError, ValueError):
-        folder.metrics = read_json(folder.metrics_file)
-        if folder.metrics.get("status") != "finished":
-            folder.record(status="failed", error=cause)
-    return UserError(f"{folder.path} failed. {cause}")
+    reason = signal.strsignal(-code) if isinstance(code, int) and code < 0 else f"the exit status {code}"
+    cause, record = f"Its process crashed, with {reason}.", RunRecord(folder)
+    with suppress(OSError, CorruptFileError):
+        if not record.metrics.is_finished:
+            record.update(status="failed", error=cause)
+    return UserError(f"{folder} failed. {cause}")

@@ -1,4 +1,4 @@
-"""What the fork server imports, once for all workers."""
+"""The modules that the fork server imports once for all workers."""
 
 import atexit
 import os
