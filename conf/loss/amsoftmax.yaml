@@ -2,4 +2,4 @@
 _target_: batchlab.losses.AMSoftmaxLoss
 margin: 0.2
 scale: 30
-margin_ramp: null  # Two epochs, between which the margin rises from 0.
+margin_ramp: null  # Two epochs, such as [20,40], between which the margin rises exponentially from 0.

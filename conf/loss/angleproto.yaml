@@ -1,6 +1,6 @@
 # Prototypes by scaled cosine: gains from many classes in a batch.
 _target_: batchlab.losses.AngleProtoLoss
-init_w: 10
-memory: 0  # Also compare with so many embeddings of earlier batches,
-memory_warmup: 0  # which are kept from this step on,
-memory_align: true  # and shifted to the batch's mean.
+init_w: 10  # The initial scale of the cosines, which is then learned.
+memory: 0  # The number of embeddings of earlier batches to compare with.
+memory_warmup: 0  # The step at which the memory starts to fill.
+memory_align: true  # Shift the stored embeddings to the batch's mean.

@@ -3,7 +3,7 @@ _target_: batchlab.losses.DefaultLoss
 temperature: 0.1
 margin: 0.1
 scale: 16
-class_weight: 0.5
-memory: 0  # Also compare with so many embeddings of earlier batches,
-memory_warmup: 0  # which are kept from this step on,
-memory_align: true  # and shifted to the batch's mean.
+class_weight: 0.5  # The weight of the amsoftmax term.
+memory: 0  # The number of embeddings of earlier batches to compare with.
+memory_warmup: 0  # The step at which the memory starts to fill.
+memory_align: true  # Shift the stored embeddings to the batch's mean.

@@ -1,5 +1,5 @@
 # Prototypical networks: the few-shot baseline.
 _target_: batchlab.losses.ProtoLoss
-memory: 0  # Also compare with so many embeddings of earlier batches,
-memory_warmup: 0  # which are kept from this step on,
-memory_align: true  # and shifted to the batch's mean.
+memory: 0  # The number of embeddings of earlier batches to compare with.
+memory_warmup: 0  # The step at which the memory starts to fill.
+memory_align: true  # Shift the stored embeddings to the batch's mean.

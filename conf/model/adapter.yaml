@@ -5,7 +5,7 @@ defaults:
 
 model:
   _target_: batchlab.models.Adapter
-  backbone: null  # A name from timm or the Hugging Face Hub, or a class by _target_. model.weights=RUN gives a run's model.
+  backbone: null  # A timm or Hugging Face Hub name, or a class by _target_. model.weights=RUN gives a run's model.
   hidden: null  # The width of a hidden layer. null makes the head linear.
-  dropout: 0.0
-  scale: 0.1  # What the learned change is multiplied by.
+  dropout: 0.0  # Dropout on the input of the learned residual.
+  scale: 0.1  # The factor on the learned residual. A smaller one stays closer to the input.

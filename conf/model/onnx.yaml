@@ -2,9 +2,9 @@
 # Someone else's embedding model, named by model.weights=FILE.onnx: to score and to use, but not to train.
 model:
   _target_: batchlab.models.OnnxModel
-  mean: 127.5  # An image goes in as (value - mean) / std, with values from 0 to 255. These are insightface's.
-  std: 127.5  # Either may be a list, with a number for each channel.
-  channel_order: rgb  # or bgr
+  mean: 127.5  # A pixel from 0 to 255 goes in as (value - mean) / std. The defaults are insightface's.
+  std: 127.5  # A number, or a list with one for each channel, as mean may be too.
+  channel_order: rgb  # rgb or bgr.
   layout: nchw  # nhwc has the channels last.
   output: null  # The name of the embedding, where there are several outputs.
 
