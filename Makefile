@@ -3,7 +3,7 @@ BIN := .venv/bin
 ARGS ?=
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=logical --maxprocesses=8 --dist=loadfile
 
-.PHONY: help install train test test-quick test-gpu lint format
+.PHONY: help install train test test-quick test-gpu lint format docs settings
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -16,7 +16,7 @@ train: install ## Run an experiment: make train ARGS="sampler=meta"
 test: install ## Run all the tests: make test ARGS="-k samplers"
 	$(PYTEST) $(ARGS)
 
-test-quick: install ## Run those that are not marked slow
+test-quick: install ## Run the tests that are not marked slow
 	$(PYTEST) -m "not slow" $(ARGS)
 
 test-gpu: install ## Run the tests of CUDA or MPS, and a short benchmark
@@ -33,9 +33,16 @@ format: install ## Fix what ruff can fix
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+docs: install ## Build the manual as a site, in site/
+	$(BIN)/python -m mkdocs build --strict
+
+settings: install ## Regenerate conf/common.yaml and docs/reference.md
+	$(BIN)/python scripts/write_defaults.py
+	$(BIN)/python scripts/write_reference.py
+
 .venv/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 14))' || \
 		{ echo "batchlab needs Python 3.10 to 3.13. Name one: make install PYTHON=python3.12"; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable ".[dev]"
+	$(BIN)/python -m pip install --editable ".[dev,docs]"
 	@touch $@

@@ -1,4 +1,4 @@
-"""The manual's snippets and commands run, its reference is true, and its links lead somewhere."""
+"""The manual's snippets and commands run, its reference is current, and its links lead somewhere."""
 
 import importlib
 import json
@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -23,12 +24,18 @@ from batchlab.samplers import MetaSampler
 from tests.support import REPOSITORY, torchrun, write_images
 
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+REFERENCE = REPOSITORY / "docs/reference.md"
 FILE_NAME = re.compile(r"# (\S+\.(?:py|yaml))")
-ELSEWHERE = re.compile(
-    r"experiment=(omni|lfw|orl|vgg|sop|vox|speech|market)|dataset=(omniglot|cub|speech|recordio|shards|vox)|\.align=|\.bin|^torchrun"
+NEEDS_OTHER_DATA = re.compile(
+    r"experiment=(omni|lfw|orl|vgg|sop|vox|speech|market|ms1m)|dataset=(omniglot|cub|speech|recordio|shards|vox)|\.bin"
 )
-"""Commands that need a published dataset or several processes. Other tests run their like."""
+"""The pattern of commands that need a published dataset or checkpoint."""
+IN_PROCESS = "hydra/launcher=basic"
+"""The launcher for races, whose default one starts an interpreter for each core."""
+
+
+def name_page(page):
+    return page.name
 
 
 def blocks(page, language):
@@ -36,7 +43,7 @@ def blocks(page, language):
 
 
 def write_files(page, folder):
-    """The blocks that start by naming a file."""
+    """Write each code block whose first line names a file."""
     for block in blocks(page, "(?:python|yaml)"):
         if named := FILE_NAME.match(block):
             (folder / named[1]).parent.mkdir(parents=True, exist_ok=True)
@@ -44,17 +51,25 @@ def write_files(page, folder):
 
 
 def commands(page):
-    lines = "\n".join(blocks(page, "bash")).replace("\\\n", "").replace("python train.py", "batchlab train")
-    return [line for line in lines.splitlines() if line.startswith(("batchlab ", "torchrun "))]
+    """Return the arguments of each batchlab command. A torchrun command becomes that of a single rank."""
+    text = "\n".join(blocks(page, "bash")).replace("\\\n", "")
+    lines = re.findall(r"^(?:batchlab|(?:python|torchrun \S+) train\.py)(?: .*)?$", text, re.MULTILINE)
+    return [shlex.split(re.sub(r"^.* train\.py", "batchlab train", line), comments=True)[1:] for line in lines]
+
+
+@pytest.fixture
+def import_script(monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY / "scripts")
+    return importlib.import_module
 
 
 @pytest.fixture(scope="module")
 def examples(tmp_path_factory):
-    """The data that the manual speaks of."""
+    """A folder with the data that the manual's examples name."""
     home, people = tmp_path_factory.mktemp("examples"), ["anna", *(f"person{n}" for n in range(23))]
     photos = [f"{person}/{n}.jpg" for person in people for n in range(4)]
-    for folder, names in (("photos", photos), ("faces", photos), ("staff", photos[:8])):
-        write_images(home / folder, names)
+    write_images(home / "photos", photos)
+    write_images(home / "staff", photos[:8])
     write_images(home, ["visitor.jpg", *(f"others/guest{g}/{n}.jpg" for g in range(2) for n in range(2))])
     write_images(home / "videos", [name.replace("/", f"/take{n % 2}/") for n, name in enumerate(photos)])
     write_images(home / "flat", [name.replace("/", "_") for name in photos])
@@ -83,9 +98,10 @@ def examples(tmp_path_factory):
     return home
 
 
-def shortened(words):
-    """The same command with a few small steps, one seed, and a small stand-in for the default data."""
-    words = [re.sub(r"^(trainer.steps=\d|seed=\d)[\d,]+", r"\1", word) for word in words]
+def shorten(words):
+    """Return the same command with a few small steps, one seed, and a small stand-in for the default data."""
+    words = [re.sub(r"^(\w+\.steps=\d|seed=\d)[\d,]+", r"\1", word) for word in words]
+    words = [re.sub(r"^(batch_size|dataset\.image_size)=\d+", r"\1=16", word) for word in words]
     keys = {word.partition("=")[0] for word in words}
     if words[0] in ("train", "race", "inspect"):
         small = {"trainer.steps": 2, "batch_size": 16, "group_size": 2}
@@ -96,32 +112,44 @@ def shortened(words):
         if "experiment=faces" in words:  # The pictures have no faces.
             del small["dataset"], small["dataset.path"]
             small |= {"dataset.align": "false", "model.pretrained": "false", "dataset.image_size": 16}
+        if "model=timm" in words:
+            small |= {"model.pretrained": "false"}
         if words[0] == "race":
-            words += ["--margin", "1"]
+            words += [IN_PROCESS, "--margin", "1"]
+            if "dataset=folder" in words:
+                small |= {"dataset.image_size": 8, "+model.width": 4}
         start = 3 if words[1:2] == ["--config-dir"] else 1
         words[start:start] = [f"{key}={value}" for key, value in small.items() if key not in keys]
     return words
 
 
-@each_page
+def check_without_data(words, capsys):
+    """Check that a command's settings are valid, and that it runs as typed until it opens one of its absent files."""
+    overrides = [word for word in words if "=" in word]
+    Config(plain_values(compose(overrides)), {}, overrides)  # A run looks for model.weights before it checks these.
+    assert any(re.match(r"dataset\.(test_)?root=|model\.weights=", word) for word in words), "It might download data."
+    capsys.readouterr()
+    assert main([re.sub(r"(root=|weights=|trials=|:)(?=[\w./-]+($|[,}]))", r"\1absent/", word) for word in words]) == 2
+    assert "absent/" in capsys.readouterr().err, words
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) or blocks(page, "python")], ids=name_page)
 @pytest.mark.slow
-def test_the_examples_work(page, examples, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(examples, tmp_path / "home"))
+def test_the_examples_work(page, examples, tmp_path, monkeypatch, capsys):
+    for path in examples.iterdir():
+        (tmp_path / path.name).symlink_to(path)
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path[:])
-    write_files(page, tmp_path / "home")
-    for line in commands(page):
-        words = shlex.split(line, comments=True)[1:]
-        if ELSEWHERE.search(line):
-            overrides = [
-                word.partition(",")[0] if {"-m", "race"} & set(words) else word
-                for word in words
-                if re.match(r"\w.*=", word)
-            ]
-            assert Config(plain_values(compose(overrides)), {}, overrides).component("sampler").takes("batch_size")
+    monkeypatch.setattr(batchlab, "race", partial(batchlab.race, IN_PROCESS))
+    write_files(page, tmp_path)
+    for words in commands(page):
+        line = shlex.join(words)
+        if NEEDS_OTHER_DATA.search(line):
+            check_without_data(words, capsys)
         else:
-            assert main(shortened(words)) == 0, line
-            for dated in tmp_path.glob("home/outputs/2*"):  # The next run may start in the same second.
-                shutil.rmtree(dated)
+            assert main(shorten(words)) == 0, line
+        for dated in tmp_path.glob("outputs/2*"):  # The next run may start in the same second.
+            shutil.rmtree(dated)
 
     names = {"__name__": "docs"}
     for snippet in blocks(page, "python"):
@@ -129,18 +157,51 @@ def test_the_examples_work(page, examples, tmp_path, monkeypatch):
             exec(compile(snippet, page.name, "exec"), names)
 
 
+@pytest.mark.parametrize("mistake", ["+model.widht=8", "evaluation.crops=-1"])
+def test_a_mistake_in_a_command_does_not_pass_for_missing_data(mistake, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    words = ["train", "experiment=voxceleb_angleproto", "dataset.root=data", "model.weights=baseline.model"]
+    with pytest.raises(batchlab.UserError, match=mistake.strip("+").partition("=")[0]):
+        check_without_data([*words, mistake], capsys)
+
+
+def test_the_reference_is_current(import_script):
+    script = import_script("write_reference")
+    assert script.PAGE.read_text(encoding="utf-8") == script.render_page(), "Run `make settings`."
+
+
+def read_defaults(text):
+    return dict(re.findall(r"^\| `(\S+)` \| `(.+?)` \|", text, re.MULTILINE))
+
+
 def test_the_reference_has_every_common_key_with_its_default():
-    config = yaml.safe_load((REPOSITORY / "conf/config.yaml").read_text())
-    defaults = flatten({key: value for key, value in config.items() if key not in ("defaults", "hydra")})
-    table = (REPOSITORY / "docs/configuration.md").read_text().partition("| Key | Default |")[2]
-    assert dict(re.findall(r"^\| `(\S+)` \| `(\S+)` \|", table, re.MULTILINE)) == {
-        key: as_typed(value) for key, value in defaults.items()
-    }
+    defaults = flatten(yaml.safe_load((REPOSITORY / "conf/common.yaml").read_text()))
+    section = REFERENCE.read_text().partition("## Common keys")[2].partition("\n## ")[0]
+    assert read_defaults(section) == {key: as_typed(value) for key, value in defaults.items()}
 
 
-def test_the_guide_and_the_readme_give_the_stored_verdicts(monkeypatch):
-    monkeypatch.syspath_prepend(REPOSITORY / "scripts")
-    script = importlib.import_module("race_samplers")
+@pytest.mark.parametrize("choice", ["sampler=meta", "dataset=orl", "loss=circle", "experiment=voxceleb_softmaxproto"])
+def test_the_reference_gives_the_values_that_hydra_composes(choice):
+    listed = read_defaults(REFERENCE.read_text().partition(f"### `{choice}`")[2].partition("\n##")[0])
+    composed = flatten(plain_values(compose([choice])))
+    assert listed
+    assert listed == {key: as_typed(composed[key]) for key in listed}
+
+
+def test_the_reference_has_every_choice():
+    choices = {f"{path.parent.name}={path.stem}" for path in REPOSITORY.glob("conf/*/*.yaml")}
+    assert set(re.findall(r"^### `(\w+=\w+)`", REFERENCE.read_text(), re.MULTILINE)) == choices
+
+
+def test_the_api_page_has_every_module_with_public_names():
+    files = REPOSITORY.glob("src/batchlab/**/__init__.py")
+    public = [path for path in files if re.search(r'^__all__.*= \[\s*"', path.read_text(), re.MULTILINE)]
+    listed = re.findall(r"^\| `(\S+)` \|", (REPOSITORY / "docs/api.md").read_text(), re.MULTILINE)
+    assert set(listed) == {".".join(path.parent.relative_to(REPOSITORY / "src").parts) for path in public}
+
+
+def test_the_guide_and_the_readme_give_the_stored_verdicts(import_script):
+    script = import_script("race_samplers")
     contests = json.loads(script.STORED.read_text())
     assert all(table in (REPOSITORY / "docs/choosing.md").read_text() for table in script.tables(contests))
     quoted = " ".join(re.findall(r"^> (.*)", (REPOSITORY / "README.md").read_text(), re.MULTILINE))
@@ -148,14 +209,15 @@ def test_the_guide_and_the_readme_give_the_stored_verdicts(monkeypatch):
     assert any(contest["verdict"]["text"].startswith(quoted) for contest in contests)
 
 
-@each_page
+@pytest.mark.parametrize("page", PAGES, ids=name_page)
 def test_the_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
-        assert path.exists()
+        assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            assert anchor in anchors, target
 
 
 @pytest.mark.parametrize("library", ["torch", "lightning", "accelerate"])
