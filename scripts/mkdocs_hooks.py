@@ -1,7 +1,7 @@
 """MkDocs hooks that build the site from pages whose links are written for a git host.
 
 The README and the changelog become pages, and so does every other file outside docs/ that a page links to. The API page
-gets the documentation of each module in its table.
+gets the documentation of each name in its table.
 """
 
 import posixpath
@@ -15,7 +15,7 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 DOCS = REPOSITORY / "docs"
 TOP_PAGES = {REPOSITORY / "README.md": "index.md", REPOSITORY / "CHANGELOG.md": "changelog.md"}
 LINK_PATH = re.compile(r"(?<=\]\()[\w./-]+(?=[#)])")
-API_MODULE = re.compile(r"^\| `(batchlab[\w.]*)` \|", re.MULTILINE)
+API_NAME = re.compile(r"^\| `(batchlab[\w.]*)` \|", re.MULTILINE)
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
@@ -26,7 +26,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     for page in pages:
         text = rewrite_links(page)
         if page == DOCS / "api.md":
-            text += "".join(f"\n::: {module}\n" for module in API_MODULE.findall(text))
+            text += "".join(f"\n::: {name}\n" for name in API_NAME.findall(text))
         files.append(File.generated(config, site_path(page), content=text))
 
     linked = {path for page in pages for path in find_linked_files(page).values()}

@@ -196,7 +196,7 @@ def test_the_reference_has_every_choice():
 def test_the_api_page_has_every_module_with_public_names():
     files = REPOSITORY.glob("src/batchlab/**/__init__.py")
     public = [path for path in files if re.search(r'^__all__.*= \[\s*"', path.read_text(), re.MULTILINE)]
-    listed = re.findall(r"^\| `(\S+)` \|", (REPOSITORY / "docs/api.md").read_text(), re.MULTILINE)
+    listed = re.findall(r"^\| `([a-z._]+)` \|", (REPOSITORY / "docs/api.md").read_text(), re.MULTILINE)
     assert set(listed) == {".".join(path.parent.relative_to(REPOSITORY / "src").parts) for path in public}
 
 
@@ -211,7 +211,10 @@ def test_the_guide_and_the_readme_give_the_stored_verdicts(import_script):
 
 @pytest.mark.parametrize("page", PAGES, ids=name_page)
 def test_the_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    text = page.read_text()
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text)
+    assert len(links) == text.count("](") - text.count("](http")
+    for target, anchor in links:
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:
