@@ -1,9 +1,8 @@
+import multiprocessing
 import os
 import pickle
 import shutil
 import signal
-import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +19,8 @@ from batchlab.data.cache.store import Store
 from batchlab.data.files import FileSource
 from tests.support import losses, write_images
 
-NAMES = [f"class{number % 5}/{number}.bmp" for number in range(150)]
+COUNT = 40
+NAMES = [f"class{number % 5}/{number}.bmp" for number in range(COUNT)]
 STORE_GB = len(NAMES) * (8 * 8 * 3 + 28) / 1e9
 
 
@@ -62,14 +62,14 @@ def test_each_file_is_decoded_once_and_nothing_is_written_beside_the_data(root, 
     before = sorted(root.rglob("*"))
     for _ in range(2):
         source = opened(root)
-        source.read(np.arange(150))
-    assert len(decoded) == 150
+        source.read(np.arange(COUNT))
+    assert len(decoded) == COUNT
     assert sorted(root.rglob("*")) == before
     assert_right(source, root)
 
 
 def test_workers_build_the_same(root, decoded, monkeypatch):
-    monkeypatch.setattr("batchlab.data.cache.decoding.FILES_A_BLOCK", 7)
+    monkeypatch.setattr("batchlab.data.cache.decoding.FILES_A_BLOCK", 3)
     source = opened(root, workers=2)
     assert decoded == []
     assert_right(source, root)
@@ -77,7 +77,7 @@ def test_workers_build_the_same(root, decoded, monkeypatch):
 
 def test_only_added_and_changed_files_are_decoded_again_and_a_running_reader_is_undisturbed(root, decoded):
     running = opened(root)
-    before = running.read(np.arange(150))
+    before = running.read(np.arange(COUNT))
     changed = root / NAMES[7]
     status = changed.stat()
     changed.write_bytes((root / NAMES[8]).read_bytes())
@@ -88,7 +88,7 @@ def test_only_added_and_changed_files_are_decoded_again_and_a_running_reader_is_
     source = opened(root)
     assert sorted(decoded) == ["7.bmp", "new.png"]
     assert_right(source, root)
-    assert torch.equal(running.read(np.arange(150)), before)
+    assert torch.equal(running.read(np.arange(COUNT)), before)
 
 
 def test_another_size_is_another_store(root):
@@ -99,27 +99,26 @@ def test_another_size_is_another_store(root):
 def test_two_builders_decode_each_file_once(root, decoded):
     with ThreadPoolExecutor(2) as pool:
         sources = list(pool.map(opened, [root, root]))
-    assert len(decoded) == 150
+    assert len(decoded) == COUNT
     for source in sources:
         assert_right(source, root)
 
 
-@pytest.mark.slow
-def test_a_killed_build_leaves_no_lock_and_resumes(root, decoded):
-    script = f"""
-import os
-from batchlab.data import image_folder
-from batchlab.data.cache import decoding, store
+def test_a_killed_build_leaves_no_lock_and_resumes(root, decoded, monkeypatch):
+    monkeypatch.setattr("batchlab.data.cache.store.COMMIT_SECONDS", 0)
+    monkeypatch.setattr("batchlab.data.cache.decoding.FILES_A_BLOCK", 8)
 
-store.COMMIT_SECONDS = 0
-items = image_folder({str(root)!r}, image_size=8).items
-decode = items.source.decode
-items.source.decode = lambda row: decode(row) if row < 140 else os.kill(os.getpid(), 9)
-decoding.decode_once(items.source, items.rows, 1, 0)
-"""
-    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    def die_in_the_fifth_block():
+        decode = FileSource.decode
+        FileSource.decode = lambda self, index: decode(self, index) if index < 35 else os.kill(os.getpid(), 9)
+        opened(root)
+
+    builder = multiprocessing.get_context("fork").Process(target=die_in_the_fifth_block)
+    builder.start()
+    builder.join()
+    assert builder.exitcode == -signal.SIGKILL
     source = opened(root)
-    assert len(decoded) == 150 - 128
+    assert len(decoded) == COUNT - 4 * 8
     assert_right(source, root)
 
 
@@ -131,7 +130,7 @@ def test_a_store_with_a_torn_end_is_mended(root, cache, name, damage):
     if damage == "gone":
         path.unlink()
     else:
-        os.truncate(path, path.stat().st_size + (100 if damage == "zeros" else -1001))
+        os.truncate(path, path.stat().st_size + (100 if damage == "zeros" else -501))
     write_images(root, ["class1/new.png"])
     assert_right(opened(root), root)
 
@@ -204,7 +203,8 @@ def test_a_large_jpeg_that_is_decoded_at_a_smaller_scale_looks_the_same(tmp_path
 @pytest.mark.slow
 def test_a_run_is_the_same_with_the_cache_and_without(pictures, tmp_path, cache, decoded):
     def run(name, *overrides):
-        result = batchlab.train(*pictures, "trainer.steps=4", "augment=photo", *overrides, folder=tmp_path / name)
+        settings = [*pictures, "model=mlp", "trainer.steps=4", "batch_size=16", "augment=photo", *overrides]
+        result = batchlab.train(*settings, folder=tmp_path / name)
         return losses(tmp_path / name), result["test"], result["identity"]
 
     without = run("without", "loader.cache=false")
@@ -238,7 +238,7 @@ def test_unpacked_archives_are_evicted_unless_in_use_and_unpacked_again_if_chang
 
     def train(archive, *more):
         settings = ["dataset=folder", f"dataset.root={archive}", "dataset.image_size=8", "trainer.steps=0", *more]
-        batchlab.train(*settings, folder=tempfile.mkdtemp(dir=tmp_path))
+        batchlab.train(*settings, "model=mlp", folder=tempfile.mkdtemp(dir=tmp_path))
         return sorted(path.name[0] for path in cache.parent.glob("unpacked/*") if path.is_dir())
 
     assert (train(archives[0]), train(archives[1])) == (["a"], ["a", "b"])
@@ -246,4 +246,4 @@ def test_unpacked_archives_are_evicted_unless_in_use_and_unpacked_again_if_chang
     picture.write_bytes(bytes(picture.stat().st_size))
     image_folder(archives[1])
     assert picture.read_bytes() == (root / "class0/b.bmp").read_bytes()
-    assert train(archives[2], "loader.cache_gb=0.00001") == ["b", "c"]
+    assert train(archives[2], "loader.cache_gb=0.000001") == ["b", "c"]

@@ -7,7 +7,7 @@ from batchlab.data import huggingface, in_memory
 from tests.support import losses, metrics, write_images, write_voices
 
 datasets = pytest.importorskip("datasets")
-NAMES = [f"s{person:02}/{n}" for person in range(24) for n in range(3)]
+NAMES = [f"s{person:02}/{n}" for person in range(20) for n in range(3)]
 SMALL = "trainer.steps=3", "batch_size=16"
 
 
@@ -55,7 +55,7 @@ def test_audio_trains_as_its_folder_does(tmp_path):
         assert (losses(tmp_path / cache), result["test"]) == (losses(tmp_path / "a"), expected["test"])
 
     broken = table("audio", datasets.Audio(), [*entries_of(paths[1:]), {"bytes": b"RIFF", "path": "cut.wav"}])
-    with pytest.raises(batchlab.UserError, match=r"audio\[71\] \(cut.wav\)"):
+    with pytest.raises(batchlab.UserError, match=r"audio\[59\] \(cut.wav\)"):
         batchlab.train(*small, data=broken, folder=tmp_path / "broken")
 
 
@@ -71,8 +71,8 @@ def test_vectors_train_as_arrays_do_and_splits_are_kept(tmp_path):
 
 def test_a_selection_of_rows_keeps_each_picture_with_its_label(photos):
     root, data = photos
-    items = huggingface(data=data.select([70, 4, 9]), image_size=12, channels=1).items
-    assert items.classes[items.labels].tolist() == ["s23", "s01", "s03"]
+    items = huggingface(data=data.select([58, 4, 9]), image_size=12, channels=1).items
+    assert items.classes[items.labels].tolist() == ["s19", "s01", "s03"]
     assert np.array_equal(items.source.read(np.array([1]))[0, 0], Image.open(root / "s01/1.png"))
 
 

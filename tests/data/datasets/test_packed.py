@@ -14,7 +14,7 @@ from batchlab.data.corpus import TEST, TRAIN
 from tests.packing import MARKER, encoded, picture, record, write_faces, write_recordio, write_tar
 from tests.support import losses
 
-SMALL = "dataset.image_size=12", "trainer.steps=3", "batch_size=8", "augment=none"
+SMALL = "dataset.image_size=12", "trainer.steps=3", "batch_size=8", "augment=none", "model=mlp"
 
 
 def contents(corpus):

@@ -16,6 +16,8 @@ from batchlab.data.corpus import TEST, TRAIN, VALIDATION
 from batchlab.data.formats.entry import ListOptions
 from batchlab.data.formats.item_tables import read_entries
 from batchlab.data.formats.kaldi import read_kaldi
+from batchlab.data.formats.superclasses import read_superclasses
+from batchlab.data.formats.templates import read_template_pairs, read_templates
 from batchlab.data.formats.trials import read_trials
 from tests.support import write_images
 
@@ -146,6 +148,43 @@ def test_tables_of_other_formats(tmp_path, name):
         read_entries(path)
 
 
+@pytest.fixture(params=["jsonl", "parquet", "xlsx"])
+def structured(request, tmp_path):
+    def write(header, *rows):
+        path, records = tmp_path / f"list.{request.param}", [dict(zip(header, row, strict=True)) for row in rows]
+        if request.param == "xlsx":
+            write_workbook(path, [header, *rows])
+        elif request.param == "parquet":
+            parquet.write_table(pyarrow.Table.from_pylist(records), path)
+        else:
+            path.write_text("\n".join(map(json.dumps, records)))
+        return path
+
+    return write
+
+
+def test_every_kind_of_list_may_have_another_format(structured):
+    trials = read_trials(structured(["label", "left", "right"], [1, "a 1.wav", "a;2.wav"], [0, "a 1.wav", "b.wav"]))
+    assert (trials.names.tolist(), trials.targets.tolist()) == (["a 1.wav", "a;2.wav", "b.wav"], [True, False])
+    path = structured(["class", "superclass"], ["'a'", " x, y "], ["Jose\u0301", "z"])
+    assert read_superclasses(path, ["José", "a"]) == ["z", "x, y"]
+    path = structured(["file", "template", "medium"], ["1.jpg", 11, 5], ["2.jpg", 12, 6])
+    assert read_templates(path, None) == (["1.jpg", "2.jpg"], ["11", "12"], ["5", "6"])
+    path = structured(["template1", "template2", "label"], [11, 12, 0], [12, 12, 1])
+    trials = read_template_pairs(path, ["11", "12"], None)
+    assert [trials.left.tolist(), trials.right.tolist(), trials.targets.tolist()] == [[0, 1], [1, 1], [False, True]]
+
+
+def test_cells_of_another_format_are_never_split_again(structured):
+    path = structured(["Datei", "Person"], ["a.png;b.png", "x;y"], ["c.png;d.png", "x;z"])
+    assert pairs(read_entries(path)) == [("a.png;b.png", "x;y"), ("c.png;d.png", "x;z")]
+
+
+def test_a_workbook_may_have_each_line_of_a_list_in_its_first_column(tmp_path):
+    write_workbook(tmp_path / "a.xlsx", [["path;label"], ["1.png;a"], ["2.png;b"]])
+    assert pairs(read_entries(tmp_path / "a.xlsx")) == [("1.png", "a"), ("2.png", "b")]
+
+
 def test_numbers_as_labels_lines_of_json_and_several_sheets(entries, tmp_path):
     parquet.write_table(pyarrow.table({"path": ["1.png", "2.png"], "label": [3.0, 2.0**40]}), tmp_path / "a.parquet")
     assert [entry.label for entry in read_entries(tmp_path / "a.parquet")] == ["3", str(2**40)]
@@ -172,4 +211,4 @@ def test_one_long_label_costs_its_own_length(tmp_path):
     assert np.array_equal(corpus.items.classes, sorted({line.split(",")[1] for line in lines[1:]}))
     for split in ("classes", "items"):
         settings = ["sampler=hierarchical", "batch_size=4", "group_size=2", "trainer.steps=1", f"dataset.split={split}"]
-        assert batchlab.train(*settings, data=corpus, folder=tmp_path / split)["status"] == "finished"
+        assert batchlab.train(*settings, "model=mlp", data=corpus, folder=tmp_path / split)["status"] == "finished"

@@ -6,6 +6,7 @@ from batchlab.errors import UserError
 FORMS = {
     "plain": ("", " ", ""),
     "trailing separators": ("", ",", ",,"),
+    "aligned with tabs": ("", "\t\t", ""),
     "a header": ("{header}\n", ",", ""),
     "Excel's first line": ("sep=;\n{header}\n", ";", ""),
     "a title": ("Templates of the test set\n\n{header}\n", "\t", ""),

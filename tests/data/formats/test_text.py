@@ -73,6 +73,7 @@ def test_a_run_names_the_key_and_is_the_same_run_in_any_encoding(tmp_path):
     write_images(tmp_path, JAPANESE)
     text = "".join(f"{path},{label}\n" for path, label in JAPANESE.items())
     settings = ["dataset=table", f"dataset.path={tmp_path}/list", "dataset.validation=none", "trainer.steps=0"]
+    settings += ["model=mlp", "dataset.image_size=8"]
     (tmp_path / "list").write_bytes(text.encode("shift_jis"))
     with pytest.raises(UserError, match=r"such as dataset\.encoding=shift_jis"):
         batchlab.train(*settings, folder=tmp_path / "run")

@@ -110,6 +110,8 @@ def _read_parquet(path: Path) -> Iterator[Sequence[Any]]:
 
 
 def _format_cell(value: Any) -> str:
+    if isinstance(value, int):
+        return str(value)
     if isinstance(value, dict):  # Hugging Face's datasets name a file this way.
         value = value.get("path")
     if value is None or isinstance(value, list) or value != value:

@@ -79,10 +79,12 @@ def read_list(path: Path, option: str, wanted: str, encoding: str | None, score:
     content = _read_content(path, option, wanted, encoding)
     if not isinstance(content, str):
         return Table(path, [(number, cells) for number, cells in content if not is_comment_line(cells[0])])
-    lines = split_lines(content)
-    del content
-    delimiter = find_delimiter("\n".join(line for _, line in lines[-SNIFFED_LINES:]), score)
-    return Table(path, [(number, _split_and_unquote(line, delimiter)) for number, line in lines], delimiter)
+    rows: list[Any] = split_lines(content)
+    delimiter = find_delimiter("\n".join(line for _, line in rows[-SNIFFED_LINES:]), score)
+    for place, (number, line) in enumerate(rows):  # In place, so that a long list is not in memory twice.
+        cells = _split_line(line, delimiter)
+        rows[place] = number, list(map(unquote, cells)) if "'" in line or '"' in line else cells
+    return Table(path, rows, delimiter)
 
 
 def find_delimiter(text: str, score: Score) -> str:
@@ -137,11 +139,6 @@ def _split_rows(text: str, delimiter: str) -> list[Row]:
 def _unquote_rows(rows: list[Row]) -> list[Row]:
     columns = [set(column) for column in zip_longest(*(cells for _, cells in rows))]
     return [(number, list(map(unquote, cells, columns))) for number, cells in rows]
-
-
-def _split_and_unquote(line: str, delimiter: str) -> list[str]:
-    cells = _split_line(line, delimiter)
-    return list(map(unquote, cells)) if "'" in line or '"' in line else cells
 
 
 def _split_line(line: str, delimiter: str) -> list[str]:

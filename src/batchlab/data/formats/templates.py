@@ -19,7 +19,7 @@ from batchlab.labels import text_array
 
 MEMBER, PAIR = "image template medium", "template template 1"
 LANDMARKS = "image x1 y1 x2 y2 x3 y3 x4 y4 x5 y5 score"
-ROWS_A_BLOCK = 50_000
+ROWS_A_BLOCK = 10_000
 PADDING = " \t,;"
 HEADING_WORDS = re.compile(r"^sep=|template|subject|probe|gallery|enrol|file|image|path|name", re.IGNORECASE)
 
@@ -98,7 +98,7 @@ def _read_structured_pairs(path: Path, templates: Container[str], encoding: str 
 
 def _read_rows(path: Path, option: str, form: str, widths: tuple[int, int], encoding: str | None) -> list[list[str]]:
     def count_entries(rows: list[list[str]], _: str) -> int:
-        return sum(sum(map(bool, cells)) in widths and not _is_heading(" ".join(cells)) for cells in rows)
+        return sum(len(_drop_padding(cells)) in widths and not _is_heading(" ".join(cells)) for cells in rows)
 
     table = read_list(path, option, f"a list of `{form}`", encoding, count_entries)
     rows = table.rows
@@ -107,13 +107,20 @@ def _read_rows(path: Path, option: str, form: str, widths: tuple[int, int], enco
             del rows[0]
     if not rows:
         raise UserError(f"{path} is empty. Write each line as `{form}`.")
+    width = len(_drop_padding(rows[0][1]))
     for number, cells in rows:
-        while cells and not cells[-1].strip(PADDING):
-            cells.pop()
-        if len(cells) not in widths or len(cells) != len(rows[0][1]) or not all(cells):
+        if len(_drop_padding(cells)) != width or width not in widths or not all(cells):
             raise UserError(f"Line {number} of {path} is {table.quote_row(cells)}. Write each line as `{form}`.")
-        cells[-1] = cells[-1].rstrip(PADDING)
     return table.cells
+
+
+def _drop_padding(cells: list[str]) -> list[str]:
+    """Remove the separators that a spreadsheet leaves at the end of a row, in place."""
+    while cells:
+        if last := cells.pop().rstrip(PADDING):
+            cells.append(last)
+            break
+    return cells
 
 
 def _is_heading(line: str, templates: Container[str] = ()) -> bool:

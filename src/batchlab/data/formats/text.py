@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 LONGEST_LINE = 100_000
 MOST_BYTES_A_LINE = 8 * LONGEST_LINE
+MOST_NOISE = 0.2
+"""The default threshold of charset_normalizer."""
 UTF_16 = ["utf_16", "utf_16_le", "utf_16_be"]
 NAME_THE_ENCODING = "Save it as CSV in UTF-8, or name its encoding, such as dataset.encoding=shift_jis."
 Line = tuple[int, str]
@@ -78,16 +80,15 @@ def starts_like_comment(text: str) -> bool:
 
 
 def _decode_unknown(raw: bytes, path: Path) -> str:
-    # charset_normalizer ranks encodings by how much the result looks like prose, which a list does not. Left to choose,
-    # it reads some UTF-8 lists of Greek or Arabic labels as Windows-1252 or UTF-16, and refuses some that are UTF-16.
-    # So the bytes settle what they can: valid UTF-8 is UTF-8, and only UTF-16 has zero bytes.
-    if b"\0" in raw:
-        match = charset_normalizer.from_bytes(raw, cp_isolation=UTF_16, threshold=math.inf).best()
-    else:
+    # charset_normalizer judges by how much a reading looks like prose, which a list does not. On its own it reads some
+    # UTF-8 lists of Greek or Cyrillic labels as another encoding, and gives up early on some lists of accented names.
+    # So valid UTF-8 is taken as it is, and the noise is measured to the end.
+    if b"\0" not in raw:
         with suppress(UnicodeDecodeError):
             return raw.decode()
-        match = charset_normalizer.from_bytes(raw, cp_isolation=["cp1252"]).best()
-    if match is None:
+    candidates = UTF_16 if b"\0" in raw else ["cp1252"]
+    match = charset_normalizer.from_bytes(raw, cp_isolation=candidates, threshold=math.inf).best()
+    if match is None or (match.encoding == "cp1252" and match.chaos >= MOST_NOISE):
         raise UserError(f"{path} does not look like UTF-8, UTF-16 or Windows-1252. {NAME_THE_ENCODING}")
     if match.encoding == "cp1252":
         log.info(f"{path} is read as Windows-1252. If its names look wrong, set dataset.encoding.")
