@@ -1,7 +1,6 @@
 """Run folders with chosen scores, made by editing the files of a real run."""
 
 import json
-import shutil
 
 import yaml
 
@@ -10,9 +9,14 @@ DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 class Sweep:
     def __init__(self, template, folder):
-        self.template, self.folder = template, folder
+        self.folder = folder
         self.metrics = json.loads((template / "metrics.json").read_text())
         self.config = yaml.safe_load((template / "config.yaml").read_text())
+        self.history = (template / "history.csv").read_text()
+        detail = json.loads((template / "test_detail.json").read_text())
+        # The resamplings of the other metrics would take most of the time that reading a run takes.
+        detail["bootstrap"]["changes"] = {"map_at_r": detail["bootstrap"]["changes"]["map_at_r"]}
+        self.detail = json.dumps(detail)
 
     def add_splits(self, sampler, scores, settings=None, seed=None, **records):
         """Add a run for each score, each on its own validation split, and with its own seed unless one is given."""
@@ -27,8 +31,8 @@ class Sweep:
         for seed, score in zip(seeds or range(len(scores)), scores, strict=True):
             path = self.folder / f"run{len(list(self.folder.glob('run*'))):03}"
             path.mkdir(parents=True)
-            for name in ("history.csv", "test_detail.json"):
-                shutil.copy(self.template / name, path)
+            (path / "history.csv").write_text(self.history)
+            (path / "test_detail.json").write_text(self.detail)
             config, metrics = json.loads(json.dumps([self.config, self.metrics]))
             config["seed"] = seed
             for key, value in (settings or {}).items():

@@ -113,11 +113,10 @@ def test_three_things_get_a_grid_short_rates_and_names_of_the_users(sweep, capsy
 def test_the_files_for_a_paper_take_any_label(sweep, tmp_path):
     labels = [
         string.punctuation,
-        "[x] *y* --z !`",
+        "[x] *y* --z !` $^$",
         "\\input{secret} \\end{document}",
-        "é ß τ ą Привет ≤ 日本語 🙂 \x1b\n\n",
+        "é ß τ ą Привет ≤ 日本語 🙂 \x1b\udcff\n\n",
         "long_" * 40,
-        "$^$",
     ]
     for label in labels:
         sweep.add(label, HIGH)
@@ -180,6 +179,7 @@ def test_users_text_stays_text(sweep, capsys, text):
     assert (first["label"], first["sampler"], failed["label"], failed["reason"]) == (cell,) * 4
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_control_characters_never_reach_the_terminal(sweep, capsys):
     sweep.add("red\x1b[31m\udcff", [0.5])
     assert main(["compare", str(sweep.folder)]) == 0
