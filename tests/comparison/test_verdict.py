@@ -243,3 +243,9 @@ def test_the_commands_run_just_these_jobs(sweep):
         ["sampler=hard", "seed=0,1,2"],
         ["sampler=random", "seed=0"],
     ]
+
+
+def test_the_command_for_an_older_run_uses_todays_keys(sweep):
+    sweep.add("meta", [0.5], {"trainer.tensorboard": True})
+    (command,) = sweep_commands(read_runs([sweep.folder])[0])
+    assert shlex.split(command)[3:] == ["sampler=meta", "trainer.loggers=[tensorboard]", "seed=0"]

@@ -68,7 +68,7 @@ def test_the_report_in_every_form_without_torch(sweep):
     assert html.texts[2] == "map_at_r on vectors.npz (720 items, 60 classes): higher is better"
     assert json.loads((sweep.folder / "verdict.json").read_text()) == batchlab.compare(sweep.folder, baseline="random")
     assert [source[:22] for source in html.sources] == ["data:image/png;base64,"] * 4
-    assert all((sweep.folder / source).is_file() for source in markdown.sources)
+    assert [(sweep.folder / source).is_file() for source in markdown.sources] == [True] * 4
 
     best, baseline = summary(sweep.folder)
     test = stats.ttest_rel(HIGH, LOW)
@@ -132,7 +132,9 @@ def test_the_files_for_a_paper_take_any_label(sweep, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120)
     assert done.returncode == 0, done.stdout
     assert r"\textbackslash{}input\{secret\}" in (tmp_path / "table.tex").read_text()
-    for picture in tmp_path.glob("figures/*.png"):
+    pictures = list(tmp_path.glob("figures/*.png"))
+    assert len(pictures) == 4
+    for picture in pictures:
         assert b"/Type3" not in picture.with_suffix(".pdf").read_bytes()
         assert ElementTree.parse(picture.with_suffix(".svg")).getroot().tag.endswith("svg")
 
@@ -159,7 +161,7 @@ def test_a_notebook_shows_the_report_and_short_runs_show_their_loss(sweep):
     page = Page(report._repr_html_())
     assert (report["format"], len(page.sources), {"html", "body", "b"} & page.tags) == (1, 4, set())
     assert any("This is the training loss" in text for text in page.texts)
-    assert all(rule.lstrip().startswith((".batchlab", "@media")) for rule in re.findall(r"([^{}]+)\{", page.texts[0]))
+    assert {rule.split()[0] for rule in re.findall(r"([^{}]+)\{", page.texts[0])} == {".batchlab", "@media"}
     assert not (sweep.folder / "report.html").exists()
 
 

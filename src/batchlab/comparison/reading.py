@@ -57,7 +57,8 @@ def _keep_own_keys(candidate: Candidate, race: RaceRecord | None) -> Candidate:
     def keys(overrides: Iterable[str]) -> set[str]:
         return {word.lstrip("+~").partition("=")[0] for word in overrides}
 
-    of_others = keys(word for own in race.rows for word in row_overrides(own)) - keys(candidate.runs[0].overrides)
+    of_others = keys(word for own in race.rows for word in row_overrides(own))
+    of_others -= keys(candidate.runs[0].current_overrides)
     return replace(candidate, values={key: value for key, value in candidate.values.items() if key not in of_others})
 
 

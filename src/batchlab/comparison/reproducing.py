@@ -21,7 +21,7 @@ def sweep_commands(runs: Iterable[Run]) -> list[str]:
     """Return one command if the runs are a full grid of their overrides, and otherwise one for each setting."""
     jobs = defaultdict(list)
     for run in runs:
-        typed = dict(word.partition("=")[::2] for word in (*run.overrides, *run.former_overrides))
+        typed = dict(word.partition("=")[::2] for word in (*run.current_overrides, *run.former_overrides))
         typed.setdefault("sampler", run.settings["sampler"])
         typed["seed"] = str(run.repeat.seed)
         jobs[_config_flags(run), frozenset(typed)].append(typed)

@@ -37,13 +37,15 @@ class Run:
     Attributes:
         settings: The settings that affect its results, except `repeat`, by config key and as they would be typed. A
             group's key, such as "sampler", holds the choice.
+        overrides: The overrides as they were typed. `current_overrides` is the form that they must be typed in today.
         data_name: The name of the file or folder that it was trained on, or of the preset.
         warnings: The run's warnings, except those that a comparison works out itself.
     """
 
     def __init__(self, record: RunRecord) -> None:
         self.path, self.metrics, self.scores = record.path, record.metrics, record.scores
-        self.overrides, self.former_overrides = tuple(record.metrics.overrides), record.former_overrides
+        self.overrides = tuple(record.metrics.overrides)
+        self.current_overrides, self.former_overrides = record.overrides, record.former_overrides
         with reading(record.folder.config):
             self.settings, self.repeat = _collect_settings(record), _find_repeat(record)
             self.data_name = _name_data(record)
