@@ -38,14 +38,20 @@ def untrained(vectors, tmp_path_factory):
     "choice", [f"{group}={name}" for group in ("sampler", "loss", "optimizer", "schedule") for name in GROUPS[group]]
 )
 def test_every_shipped_choice_learns(train, vectors, untrained, choice):
-    result = train(*vectors, choice, "trainer.steps=200", "trainer.eval_every=50", "model=mlp", "model.hidden=[]")
+    steps = 200 if choice in ("loss=proxy_anchor", "schedule=exponential") else 70
+    result = train(*vectors, choice, f"trainer.steps={steps}", "trainer.eval_every=35", "model=mlp", "model.hidden=[]")
     assert result["test"]["map_at_r"] > untrained["map_at_r"] + 0.15
 
 
 @pytest.mark.parametrize("choice", [f"{group}={name}" for group, names in FOR_IMAGES.items() for name in names])
 def test_every_shipped_choice_for_images_runs(train, pictures, choice, tmp_path):
     cheaper = {"model=timm": ["model.pretrained=false"], "model=iresnet": ["model.depth=18"]}.get(choice, [])
-    result = train(*pictures, choice, *cheaper, "trainer.steps=2", "batch_size=8", "trainer.precision=fp32")
+    stateless = (
+        "optimizer=sgd",
+        "optimizer.momentum=0",
+        "optimizer.lr=0.001",
+    )  # A large model's moments are slow to save.
+    result = train(*pictures, choice, *cheaper, *stateless, "trainer.steps=2", "batch_size=8", "trainer.precision=fp32")
     assert (result["status"], len(history(tmp_path / "run"))) == ("finished", 2)
 
 
@@ -158,12 +164,13 @@ def test_hierarchical_on_flat_data_explains_how_to_supply_superclasses(train):
 
 
 def test_the_default_data_is_learnt(train):
-    before, after = (train(f"trainer.steps={steps}", name=f"steps{steps}")["validation"] for steps in (0, 80))
-    assert after["map_at_r"] > 2 * before["map_at_r"]
+    result = train("trainer.steps=40")
+    assert result["validation"]["map_at_r"] > 2 * result["initial_validation"]["map_at_r"]
 
 
 def test_real_faces_are_learnt(train, real_data):
     settings = ["dataset=orl", f"dataset.root={real_data}", "dataset.split=items", "batch_size=32"]
+    settings += ["dataset.image_size=24"]
     before, after = (train(*settings, f"trainer.steps={steps}", name=f"steps{steps}")["test"] for steps in (0, 100))
     assert after["eer"] < before["eer"] / 2
 

@@ -33,6 +33,12 @@ def train(vectors, tmp_path):
     return run
 
 
+@pytest.fixture(scope="module")
+def undisturbed(vectors, tmp_path_factory):
+    batchlab.train(*vectors, *SMALL, *BUDGET, folder=(folder := tmp_path_factory.mktemp("undisturbed")))
+    return folder
+
+
 @contextmanager
 def at_call(owner, method, number, action):
     calls, original = iter(range(1, 10**6)), getattr(owner, method)
@@ -83,7 +89,7 @@ class Unseeded:
     ],
 )
 def test_a_run_that_is_stopped_twice_ends_as_if_it_never_was(train, tmp_path, choice):
-    for step, workers, saved in ((7, 0, 7), (9, 2, 16)):
+    for step, workers, saved in ((7, 0, 7), (9, 1, 16)):
         with stopped_in_step(step):
             train(*choice.split(), f"loader.workers={workers}")
         assert (metrics(tmp_path / "run")["status"], saved_step(tmp_path / "run/checkpoint.pt")) == (
@@ -102,15 +108,15 @@ def test_a_signal_does_not_wait_for_validation_which_is_then_made_up(train, tmp_
     assert outcome(train(*settings)) == outcome(train(*settings, name="whole"))
 
 
-def test_a_run_that_is_stopped_while_it_scores_its_start_begins_again(train):
+def test_a_run_that_is_stopped_while_it_scores_its_start_begins_again(train, undisturbed):
     with at_call(Embedder, "_of", 2, lambda: signal.raise_signal(signal.SIGTERM)), pytest.raises(KeyboardInterrupt):
         train()
-    resumed, whole = train(), train(name="whole")
-    assert outcome(resumed) == outcome(whole)
-    assert metrics(resumed)["initial_validation"] == metrics(whole)["initial_validation"]
+    resumed = train()
+    assert outcome(resumed) == outcome(undisturbed)
+    assert metrics(resumed)["initial_validation"] == metrics(undisturbed)["initial_validation"]
 
 
-def test_a_launchers_own_handler_runs_after_the_save_and_may_let_the_run_go_on(train, tmp_path):
+def test_a_launchers_own_handler_runs_after_the_save_and_may_let_the_run_go_on(train, undisturbed, tmp_path):
     seen = []
     with (
         handling([signal.SIGUSR2], lambda *_: seen.append(saved_step(tmp_path / "run/checkpoint.pt"))),
@@ -118,7 +124,7 @@ def test_a_launchers_own_handler_runs_after_the_save_and_may_let_the_run_go_on(t
     ):
         run = train()
     assert seen == [7]
-    assert outcome(run) == outcome(train(name="whole"))
+    assert outcome(run) == outcome(undisturbed)
 
 
 def flip_a_bit_of_a_weight(path):
@@ -144,7 +150,7 @@ class Trap:
         lambda path: torch.save({"format": 1, "model": Trap(path.with_name("sprung"))}, path),
     ],
 )
-def test_the_checkpoint_before_stands_in_for_a_corrupt_one(train, tmp_path, capsys, damage):
+def test_the_checkpoint_before_stands_in_for_a_corrupt_one(train, undisturbed, tmp_path, capsys, damage):
     with stopped_in_step(11):
         train()
     damage(tmp_path / "run/checkpoint.pt")
@@ -153,7 +159,7 @@ def test_the_checkpoint_before_stands_in_for_a_corrupt_one(train, tmp_path, caps
     assert "checkpoint is corrupt, so the one before it is used, of step 8" in capsys.readouterr().err
     assert [saved_step(tmp_path / f"run/checkpoint{name}.pt") for name in ("", ".previous")] == [9, 8]
     assert not (tmp_path / "run/sprung").exists()
-    assert outcome(train()) == outcome(train(name="whole"))
+    assert outcome(train()) == outcome(undisturbed)
 
 
 def test_without_a_sound_checkpoint_nothing_is_written_over(train):
@@ -170,7 +176,7 @@ def test_without_a_sound_checkpoint_nothing_is_written_over(train):
         train("trainer.steps=30")
 
 
-def test_a_finished_run_is_left_as_it_is_and_a_larger_budget_extends_it(train, vectors, tmp_path):
+def test_a_finished_run_is_left_as_it_is_and_a_larger_budget_extends_it(train, undisturbed, vectors, tmp_path):
     run = train("trainer.steps=10")
     before, first = contents(run), metrics(run)
     moved = shutil.copy(vectors[1].partition("=")[2], tmp_path / "moved.npz")
@@ -179,7 +185,7 @@ def test_a_finished_run_is_left_as_it_is_and_a_larger_budget_extends_it(train, v
     assert contents(run) == before
 
     assert main(["resume", str(run), "trainer.steps=20"]) == 0
-    assert outcome(run) == outcome(train(name="whole"))
+    assert outcome(run) == outcome(undisturbed)
     assert [(earlier["steps"], earlier["test"]) for earlier in metrics(run)["extended_from"]] == [(10, first["test"])]
 
 

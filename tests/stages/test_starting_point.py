@@ -50,7 +50,7 @@ def test_random_weights_dont_compete_but_the_run_says_that_it_did_harm(vectors, 
     assert f"was {result['initial_validation']['map_at_r']:.4f} before the first step" in capsys.readouterr().err
 
 
-def test_a_comparison_names_the_rows_that_did_harm(tmp_path):
+def test_a_comparison_names_the_candidates_that_did_harm(tmp_path):
     for model in ("mlp", "adapter"):
         batchlab.train(f"model={model}", "trainer.steps=30", data=DATA, folder=tmp_path / model)
     page = batchlab.compare(tmp_path)._repr_html_()

@@ -1,4 +1,4 @@
-"""Averaged weights, and the large-margin stage, in whole runs."""
+"""Averaged weights, and the large-margin phase, in whole runs."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,12 @@ from tests.support import history, losses, outcome, write_voices
 pytestmark = pytest.mark.slow
 
 SHORT = ["trainer.steps=7", "trainer.eval_every=2", "trainer.checkpoint_every=1", "trainer.precision=fp32"]
-STAGE = ["large_margin.steps=4", "large_margin.crop_frames=30", "large_margin.margin=0.4", "large_margin.scale=20"]
+LARGE_MARGIN = [
+    "large_margin.steps=4",
+    "large_margin.crop_frames=30",
+    "large_margin.margin=0.4",
+    "large_margin.scale=20",
+]
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +74,7 @@ def test_batch_norm_is_measured_on_the_averaged_weights_unless_it_is_frozen(pict
     torch.testing.assert_close(norm.running_mean, expected, atol=1e-4, rtol=0)
 
 
-def test_the_large_margin_stage_follows_the_budget_with_its_own_crops_margin_and_rate(voices, tmp_path, monkeypatch):
+def test_the_large_margin_phase_follows_the_budget_with_its_own_crops_margin_and_rate(voices, tmp_path, monkeypatch):
     batchlab.train(*voices, folder=tmp_path / "plain")
     seen = []
     watching(
@@ -78,7 +83,7 @@ def test_the_large_margin_stage_follows_the_budget_with_its_own_crops_margin_and
             (batch.inputs.shape[1], trainer.state.loss.classes.margin, trainer.state.loss.classes.scale)
         ),
     )
-    assert batchlab.train(*voices, *STAGE, folder=tmp_path / "run")["steps"] == 11
+    assert batchlab.train(*voices, *LARGE_MARGIN, folder=tmp_path / "run")["steps"] == 11
     assert seen == [(3440, 0.1, 16)] * 7 + [(5040, 0.4, 20)] * 4
     assert losses(tmp_path / "run")[:7] == losses(tmp_path / "plain")
     rates = [float(row["lr"]) for row in history(tmp_path / "run")[7:]]
@@ -86,8 +91,8 @@ def test_the_large_margin_stage_follows_the_budget_with_its_own_crops_margin_and
 
 
 @pytest.mark.parametrize("key", ["trainer.ema=0.8", "trainer.average_last=4"])
-def test_a_run_that_is_stopped_in_either_stage_resumes_exactly(voices, tmp_path, monkeypatch, key):
-    keys, stops = [*voices, *STAGE, key, "augment=specaugment"], [10, 8, 7]
+def test_a_run_that_is_stopped_in_either_phase_resumes_exactly(voices, tmp_path, monkeypatch, key):
+    keys, stops = [*voices, *LARGE_MARGIN, key, "augment=specaugment"], [10, 8, 7]
     batchlab.train(*keys, folder=tmp_path / "whole")
 
     def stop(trainer, _):

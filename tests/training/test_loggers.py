@@ -11,7 +11,7 @@ from batchlab.cli import main
 from batchlab.training import Logger
 from tests.support import losses, metrics, outcome
 
-STEPS = "trainer.steps=6", "trainer.eval_every=3", "trainer.checkpoint_every=2"
+STEPS = "model=mlp", "model.hidden=[16]", "trainer.steps=6", "trainer.eval_every=3", "trainer.checkpoint_every=2"
 CALLS = []
 
 
@@ -73,11 +73,16 @@ def test_a_logger_of_your_own_is_told_everything_and_continues_its_record(vector
     assert [("start", 6, "record-1"), *steps[5:], test, ("finish", "finished")] == CALLS
 
 
+@pytest.fixture(scope="module")
+def unlogged(vectors, tmp_path_factory):
+    batchlab.train(*vectors, *STEPS, folder=(folder := tmp_path_factory.mktemp("unlogged")))
+    return outcome(folder)
+
+
 @pytest.mark.parametrize("place", ["start", "initial", "step", "test", "finish"])
-def test_its_failure_costs_one_warning(vectors, tmp_path, capsys, place):
-    batchlab.train(*vectors, *STEPS, folder=tmp_path / "plain")
+def test_its_failure_costs_one_warning(vectors, unlogged, tmp_path, capsys, place):
     train(vectors, tmp_path / "logged", fails_in=place)
-    assert outcome(tmp_path / "logged") == outcome(tmp_path / "plain")
+    assert outcome(tmp_path / "logged") == unlogged
     assert capsys.readouterr().err.count("has everything.\n  the server is gone") == 1
 
 

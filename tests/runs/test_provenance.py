@@ -1,4 +1,4 @@
-"""A folder never answers for other code, weights or files than those that it was made from."""
+"""A run is reused only if its code, first weights and files are unchanged."""
 
 import json
 import os
