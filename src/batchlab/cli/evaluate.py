@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from batchlab.cli.model_command import Answer, add_force, add_model_parser
 from batchlab.findings import left_out_in_words
-from batchlab.runs.folder import group_lines
+from batchlab.runs.scores import group_lines
 
 if TYPE_CHECKING:
     from batchlab.inference import TrainedModel

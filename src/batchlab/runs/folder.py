@@ -10,7 +10,6 @@ from typing import Any
 import yaml
 
 from batchlab.errors import UserError
-from batchlab.runs.scores import LOWER_IS_BETTER, group_lines, headline, is_worse  # noqa: F401
 from batchlab.system.files import as_text, write_atomically, write_table
 
 RUN_FORMAT = 1
@@ -45,7 +44,6 @@ class RunFolder:
         self.detector = path / "detector.onnx"
         self.tensorboard = path / "tensorboard"
         self.metrics_file = path / "metrics.json"
-        self.metrics: dict[str, Any] = {"format": RUN_FORMAT, "status": "running"}
 
     @classmethod
     def of_weights(cls, path: Path) -> "RunFolder | None":
@@ -62,7 +60,7 @@ class RunFolder:
     @property
     def files(self) -> list[Path]:
         """The files that a run may write, with a glob for the scores of named sets."""
-        named = [path for path in vars(self).values() if isinstance(path, Path) and path not in (self.path, self.lock)]
+        named = [path for path in vars(self).values() if path not in (self.path, self.lock)]
         return [*named, self.scores_of("*"), *(self.path / f"{name}.png" for name in ("curves", "det", "mistakes"))]
 
     @property
@@ -80,10 +78,6 @@ class RunFolder:
 
     def scores_of(self, test_set: str) -> Path:
         return self.path / f"scores.{test_set}.csv"
-
-    def record(self, **entries: Any) -> None:
-        self.metrics.update(entries)
-        write_atomically(self.metrics_file, json.dumps(self.metrics, indent=2) + "\n")
 
 
 def write_scores(path: Path, scores: Iterable[float], left: Iterable[str], right: Iterable[str], targets: Any) -> None:
@@ -111,11 +105,12 @@ class CorruptFileError(UserError):
 @contextmanager
 def reading(path: Path, *library_errors: type[Exception]) -> Iterator[Path]:
     """Turn any error from reading or indexing the contents of `path` into a `CorruptFileError`."""
+    caught = READ_ERRORS + library_errors
     try:
         yield path
     except CorruptFileError:
         raise
-    except (*READ_ERRORS, *library_errors) as error:
+    except caught as error:
         cause = " ".join(_describe(error).split())
         corrupt = CorruptFileError(
             f"{path} can't be used ({cause}). Restore it from a copy, or start again in another folder."
@@ -144,32 +139,3 @@ def read_json(path: Path) -> dict[str, Any]:
     if content["format"] != RUN_FORMAT:
         raise ValueError(f"it has format {content['format']}, and this batchlab reads {RUN_FORMAT}; upgrade batchlab")
     return content
-
-
-def failed_by_itself(metrics: Mapping[str, Any]) -> bool:
-    """As opposed to a full disk, say, after which the same run may well finish."""
-    return metrics.get("status") == "failed" and not metrics.get("machine_fault")
-
-
-def shortfalls(metrics: Mapping[str, Any]) -> list[str]:
-    """In words, where a run's training did not improve on its start, or its model on the vectors that it was given."""
-    monitor, messages = metrics.get("monitor"), []
-    final, initial, raw = (metrics.get(f"{kind}validation", {}).get(monitor) for kind in ("", "initial_", "raw_"))
-    if monitor is None or final is None or not metrics["steps"]:
-        return []
-    if metrics["best_step"] == 0:
-        messages.append(
-            f"Training made the model worse: no later validation reached the {monitor} of {final:.4f} that it started "
-            "with, so the weights of step 0 are kept. Try a lower optimizer.lr, or more data."
-        )
-    elif initial is not None and is_worse(monitor, final, initial):
-        messages.append(
-            f"Training made the model worse: validation {monitor} was {initial:.4f} before the first step, and is "
-            f"{final:.4f} at best after it. Try a lower optimizer.lr, and check the labels."
-        )
-    if raw is not None and is_worse(monitor, final, raw):
-        messages.append(
-            f"This model is worse than none: the vectors as they are have a validation {monitor} of {raw:.4f}, and it "
-            f"has {final:.4f}. Use model=adapter, which starts from them."
-        )
-    return messages

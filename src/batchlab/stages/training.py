@@ -35,7 +35,7 @@ RECORDED_PACKAGES = ("torch", "torchvision", "numpy", "pillow")
 def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer: Trainer | None) -> None:
     """Load the checkpoint, and record the set-up. A folder that held a run is not written to before this."""
     compute, validation = evaluation.embed.compute, evaluation.validation
-    setup = {
+    setup: dict[str, Any] = {
         "identity": run_identity(config.values, data.splits.fingerprint),
         "sources": job.record.metrics.sources | job.provenance,
         "choices": dict(config.choices),
