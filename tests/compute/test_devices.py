@@ -37,8 +37,18 @@ def voices(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["pictures", "voices", "vectors"])
-@pytest.mark.parametrize("device", ["cpu", *GPUS])
-def test_a_device_trains_and_scores_as_the_cpu_does(device, kind, tmp_path, request):
+def test_loader_workers_change_no_loss(kind, tmp_path, request):
+    for workers in ("0", "2"):
+        settings = *request.getfixturevalue(kind), *EXACT, "trainer.device=cpu", f"loader.workers={workers}"
+        batchlab.train(*settings, folder=tmp_path / workers)
+    assert len(losses(tmp_path / "0")) == 6
+    assert losses(tmp_path / "2") == losses(tmp_path / "0")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["pictures", "voices", "vectors"])
+@pytest.mark.parametrize("device", GPUS)
+def test_a_gpu_trains_and_scores_as_the_cpu_does(device, kind, tmp_path, request):
     data = request.getfixturevalue(kind)
     batchlab.train(*data, *EXACT, "trainer.device=cpu", "loader.workers=0", folder=tmp_path / "cpu")
     batchlab.train(*data, *EXACT, f"trainer.device={device}", "loader.workers=2", folder=tmp_path / "other")
@@ -49,13 +59,29 @@ def test_a_device_trains_and_scores_as_the_cpu_does(device, kind, tmp_path, requ
 
 
 @pytest.mark.parametrize("first", [True, False])
-@pytest.mark.parametrize("device", ["cpu", *GPUS])
+@pytest.mark.parametrize("device", GPUS)
 @pytest.mark.slow
 def test_a_run_resumes_on_another_kind_of_device(device, first, pictures, tmp_path):
     batchlab.train(*pictures, *EXACT, "trainer.device=cpu", folder=tmp_path / "whole")
     for name, steps in zip([device, "cpu"] if first else ["cpu", device], (3, 6), strict=True):
         batchlab.train(*pictures, *EXACT, f"trainer.steps={steps}", f"trainer.device={name}", folder=tmp_path / "moved")
+    assert "Resuming after step 3" in (tmp_path / "moved/train.log").read_text()
     assert numbers(tmp_path / "moved") == pytest.approx(numbers(tmp_path / "whole"), rel=0.02)
+
+
+@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.slow
+def test_a_run_resumes_between_the_cpus_form_of_its_state_and_that_of_mps(first, pictures, tmp_path, monkeypatch):
+    settings = *pictures, *EXACT, "trainer.device=cpu", "optimizer.lr=1e-3"
+    batchlab.train(*settings, folder=tmp_path / "whole")
+    for as_on_mps, steps in ((first, 3), (not first, 6)):
+        with monkeypatch.context() as patch:
+            if as_on_mps:  # There the optimiser is not fused, and the weights are not channels-last.
+                patch.setattr(Compute, "fuses", lambda *_: False)
+                patch.setattr(Compute, "place", lambda _, module: module)
+            batchlab.train(*settings, f"trainer.steps={steps}", folder=tmp_path / "moved")
+    assert "Resuming after step 3" in (tmp_path / "moved/train.log").read_text()
+    assert numbers(tmp_path / "moved") == pytest.approx(numbers(tmp_path / "whole"), rel=1e-3)
 
 
 @pytest.mark.gpu

@@ -2,14 +2,14 @@
 
 import os
 import signal
-import socket
 import sys
 
 import pytest
 import torch
 
 import batchlab
-from tests.support import LOOPBACK, REPOSITORY, history, losses, metrics, running, torchrun, wait_for
+from tests.support import LOOPBACK, REPOSITORY, history, losses, metrics, running, wait_for
+from tests.system.warm_start import free_port, rank_environment, run_on_two_ranks, running_warm
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="It finds processes in /proc")]
 COMMON = "trainer.steps=20 trainer.eval_every=10 trainer.precision=fp32 trainer.device=cpu evaluation.batch_size=25"
@@ -23,12 +23,12 @@ CASES = {
     "dataset.train_transform={{_target_:torchvision.transforms.RandomInvert}}",
     "averaged": "{vectors} trainer.ema=0.9",
     "adapter": "{pictures} model=adapter model.backbone={{_target_:torch.nn.Flatten}} optimizer=sgd",
-    "send_to_parent": "{vectors} sampler=hard sampler.refresh_every=3 batch_size=32 schedule=constant loss.memory=50",
+    "adaptive": "{vectors} sampler=hard sampler.refresh_every=3 batch_size=32 schedule=constant loss.memory=50",
     "divided": "{vectors} loss=arcface loss.scale=16 optimizer=sgd trainer.clip_grad_norm=5 schedule=constant",
     "sampled": "{vectors} loss=adaface loss.scale=16 loss.sample_rate=0.1 batch_size=4 group_size=2 schedule=constant "
     "trainer.micro_batch_size=1",
 }
-HANDED_OVER = ("send_to_parent", "divided", "sampled")
+CHANGING_RANKS = ("adaptive", "divided", "sampled")
 
 
 @pytest.fixture(scope="module")
@@ -39,22 +39,24 @@ def settings(vectors, pictures):
 
 @pytest.fixture(scope="module")
 def on_two(settings, pictures, tmp_path_factory):
-    """All the runs in one launch, which takes longer than they do. Some were begun by a single process."""
+    """The folder of all the cases' runs on two ranks. Those of `CHANGING_RANKS` were begun by a single process."""
     home = tmp_path_factory.mktemp("ranks")
-    for case in HANDED_OVER:
+    for case in CHANGING_RANKS:
         batchlab.train(*settings[case], "trainer.steps=10", folder=home / case)
     runs = settings | {
-        **{f"begun_{case}": [*settings[case], "trainer.steps=10"] for case in HANDED_OVER},
+        **{f"begun_{case}": [*settings[case], "trainer.steps=10"] for case in CHANGING_RANKS},
         "batch_norm": [*COMMON.split(), *pictures, "trainer.steps=4", "evaluation.batch_size=5", "trainer.ema=0.5"],
     }
     (home / "runs.py").write_text(
         f"""
 import json, os, batchlab
+from batchlab.stages import scoring
+scoring.write_run_plots, scoring.mistakes_picture = lambda *_: None, lambda *_: b""  # They take longer than the runs.
 results = {{name: batchlab.train(*words, folder=name) for name, words in {runs!r}.items()}}
 json.dump(results, open(f"results{{os.environ['RANK']}}.json", "w"))
 """
     )
-    torchrun("runs.py", home)
+    run_on_two_ranks("runs.py", home)
     return home
 
 
@@ -73,7 +75,7 @@ def test_two_ranks_make_the_experiment_of_one(on_two, settings, tmp_path, case):
     assert_alike(on_two / case, tmp_path, 1e-5 if case == "divided" else 1e-4)
 
 
-@pytest.mark.parametrize("case", HANDED_OVER)
+@pytest.mark.parametrize("case", CHANGING_RANKS)
 def test_a_run_saved_on_two_ranks_resumes_on_one(on_two, settings, case):
     assert (on_two / "results0.json").read_text() == (on_two / "results1.json").read_text()
     batchlab.train(*settings[case], folder=on_two / f"begun_{case}")
@@ -89,18 +91,16 @@ def test_with_batch_norm_the_scores_are_those_of_the_saved_weights(on_two, pictu
 
 @pytest.fixture
 def nodes(tmp_path):
-    """Two with a rank each, which share no folder. A `bare` rank has no launcher that could stop it."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
+    """A function that starts one of two nodes, which share no folder. A `bare` one has no launcher to stop it."""
+    port = free_port()
 
     def node(rank, *settings, bare=False):
         (home := tmp_path / f"node{rank}").mkdir(exist_ok=True)
-        command, env = [REPOSITORY / "train.py", *settings], os.environ | LOOPBACK
+        command = [REPOSITORY / "train.py", *settings]
         if bare:
-            env |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "1"}
-            return running(*command, cwd=home, env=env | {"RANK": str(rank), "LOCAL_RANK": "0"})
+            return running_warm(*command, cwd=home, env=rank_environment(rank, port, per_node=1))
         meeting = ["--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={port}", f"--node-rank={rank}"]
-        return running("-m", "torch.distributed.run", *meeting, *command, cwd=home, env=env)
+        return running("-m", "torch.distributed.run", *meeting, *command, cwd=home, env=os.environ | LOOPBACK)
 
     return node
 
@@ -115,15 +115,16 @@ def test_two_nodes_make_one_run_folder(nodes, settings, on_two, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_when_a_rank_dies_or_is_stopped_the_other_node_exits(nodes, vectors, tmp_path, number):
-    endless, run = [*vectors, "trainer.steps=10000000", "hydra.run.dir=run"], tmp_path / "node0/run"
+    endless = [*vectors, "trainer.steps=10000000", "trainer.checkpoint_every=30", "hydra.run.dir=run"]
+    run = tmp_path / "node0/run"
     with nodes(0, *endless, bare=True) as first, nodes(1, *endless, bare=True) as second:
         wait_for((run / "checkpoint.pt").exists, first)
         second.send_signal(number)
         errors = first.communicate(timeout=60)[1]
-    assert first.returncode != 0
+        assert first.returncode != 0
     saved = torch.load(run / "checkpoint.pt", weights_only=True)["step"]
     if number == signal.SIGKILL:
         assert "error: Another rank has stopped" in errors
-        assert (metrics(run)["status"], saved % 200) == ("failed", 0)
+        assert (metrics(run)["status"], saved % 30) == ("failed", 0)
     else:
         assert (metrics(run)["status"], saved) == ("interrupted", len(history(run)))

@@ -37,12 +37,18 @@ def train(vectors, folder, form, key="null"):
     return batchlab.train(*vectors, *model, "trainer.steps=3", folder=folder / form)
 
 
+@pytest.fixture(scope="module")
+def plain(vectors, tmp_path_factory):
+    """The test scores and the losses of the model that returns only the embedding."""
+    home = tmp_path_factory.mktemp("outputs")
+    return train(vectors, home, "plain")["test"], losses(home / "plain")
+
+
 @pytest.mark.parametrize(
     ("form", "key"), [("tuple", 1), ("tuple", -1), ("named", "pooled"), ("dict", "pooled"), ("maps", "pooled")]
 )
-def test_the_output_that_is_named_is_trained_and_used(vectors, tmp_path, form, key):
-    assert train(vectors, tmp_path, form, key)["test"] == train(vectors, tmp_path, "plain")["test"]
-    assert losses(tmp_path / form) == losses(tmp_path / "plain")
+def test_the_output_that_is_named_is_trained_and_used(vectors, plain, tmp_path, form, key):
+    assert (train(vectors, tmp_path, form, key)["test"], losses(tmp_path / form)) == plain
     assert batchlab.load(tmp_path / form, trust=True).embed(np.ones(24)).shape == (1, 8)
 
 

@@ -124,7 +124,8 @@ def test_the_front_end_follows_its_definition_in_fp32_under_autocast(normalize):
     ],
 )
 def test_silence_trains_in_bf16_and_every_parameter_gets_a_gradient(kind):
-    model, waves = kind(embedding_dim=7, n_mels=20), torch.randn(3, 3440) * torch.tensor([[0], [0.1], [0.2]])
+    narrow = {} if kind in (ResNetSE34L, ResNetSE34V2) else {"width": 8}  # Most CPUs only emulate bf16.
+    model, waves = kind(embedding_dim=7, n_mels=10, **narrow), torch.randn(3, 3440) * torch.tensor([[0], [0.1], [0.2]])
     with torch.autocast("cpu", torch.bfloat16):
         embeddings = model(waves)
     embeddings.float().square().sum().backward()

@@ -39,6 +39,7 @@ def test_synchronising_the_norms_keeps_their_activations():
     for _ in range(30):
         model(IMAGES)
     expected, converted = model.eval()(IMAGES), with_synchronised_norms(model).eval()
+    assert any(isinstance(layer, torch.nn.SyncBatchNorm) for layer in converted.backbone.modules())
     assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in converted.modules())
     torch.testing.assert_close(converted(IMAGES), expected)
 

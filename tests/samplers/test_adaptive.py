@@ -2,6 +2,7 @@
 
 import io
 import json
+import sys
 import tracemalloc
 from itertools import islice
 
@@ -12,7 +13,8 @@ from torch.utils.data import DataLoader
 
 from tests.samplers.cases import ADAPTIVE
 from tests.samplers.observing import build, train
-from tests.support import REPOSITORY, torchrun
+from tests.support import REPOSITORY
+from tests.system.warm_start import run_on_two_ranks
 
 each = pytest.mark.parametrize("name", ADAPTIVE)
 
@@ -56,6 +58,7 @@ def test_it_resumes_at_every_position_while_observing_and_prefetching(name):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="The ranks are forked")
 def test_real_ranks_find_their_slice_and_pool_what_they_observe(tmp_path):
     (tmp_path / "ranks.py").write_text(
         f"""
@@ -72,7 +75,7 @@ dist.barrier()
 os._exit(0)  # In torch 2.6, tearing Gloo down straight after a gather can deadlock.
 """
     )
-    torchrun("ranks.py", tmp_path)
+    run_on_two_ranks("ranks.py", tmp_path)
     ranks = (json.loads((tmp_path / f"rank{rank}.json").read_text()) for rank in (0, 1))
     for alone, left, right in zip(map(build, ADAPTIVE), *ranks, strict=True):
         assert [a + b for a, b in zip(left, right, strict=True)] == train(alone, alone)
@@ -84,12 +87,12 @@ def test_100_000_classes_take_memory_in_proportion(name):
     labels, rng = np.arange(400_000) % 100_000, np.random.default_rng(0)
     tracemalloc.start()
     sampler = build(name, labels, batch_size=256, **{"clusters": "auto"} if name == "clustered" else {})
-    for batch in islice(sampler, 40):
+    for batch in islice(sampler, 18):
         sampler.observe(batch, rng.normal(size=(256, 128)))
     state = sampler.state_dict()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert state["batch"] == 40
+    assert state["batch"] == 18  # The third window is the first to use what was observed.
     assert peak < 300e6  # A byte for each pair of classes would be 10e9.
 
 

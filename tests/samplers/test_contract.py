@@ -14,7 +14,6 @@ from torch.utils.data import DataLoader
 
 from batchlab.samplers import MetaSampler
 from tests.samplers.cases import ADAPTIVE, CLASSES, GROUPED, Case, cases
-from tests.support import python
 
 pytestmark = pytest.mark.parametrize("name", CLASSES)
 
@@ -116,11 +115,15 @@ def test_a_pass_claims_its_epoch_at_its_first_next(name):
 @pytest.mark.parametrize("chained", [False, True])
 @pytest.mark.slow
 def test_it_resumes_at_every_position(name, chained, any_block_size):
-    for case in cases(name, 6):
-        if len(case.build()) > 25:
-            case.options["num_batches"] = 25
-        elif chained:
-            case.options["num_batches"] = 2 * len(case.build()) + 1
+    # The work grows with the square of an epoch's length, so only short passes are chained, and long ones are cut.
+    chosen = list(
+        islice((case for case in cases(name) if 2 <= len(case.build()) <= 8), 3) if chained else cases(name, 5)
+    )
+    assert len(chosen) >= 3
+    for case in chosen:
+        length = len(case.build())
+        if chained or length > 12:
+            case.options["num_batches"] = 2 * length + 1 if chained else 12
         reference, sampler = case.build(), case.build()
         first, second, third = (list(reference) for _ in range(3))
         states = [sampler.state_dict(), *(sampler.state_dict() for _ in sampler)]
@@ -252,10 +255,3 @@ def test_it_survives_pickling_in_mid_pass(name):
     sampler = roomy(name).build()
     next(iter(sampler))
     assert list(pickle.loads(pickle.dumps(sampler))) == list(sampler)
-
-
-def test_it_needs_neither_torch_nor_hydra(name):
-    code = f"import sys; from batchlab.samplers import {CLASSES[name].__name__}; print(*sys.modules)"
-    loaded = python("-c", code).stdout.split()
-    assert "numpy" in loaded
-    assert not {"torch", "hydra"} & set(loaded)

@@ -11,6 +11,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 from batchlab.samplers import MetaSampler
 from tests.samplers.cases import ADAPTIVE
 from tests.samplers.observing import build, train
+from tests.support import python
 
 LABELS = np.arange(40) % 5
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -23,6 +24,13 @@ def meta():
 def epochs(count):
     sampler = meta()
     return [batch for _ in range(count) for batch in sampler]
+
+
+def test_the_samplers_need_neither_torch_nor_hydra():
+    code = "import sys; from batchlab.samplers import *; list(MetaSampler([0, 0, 1, 1], 4)); print(*sys.modules)"
+    loaded = python("-c", code).stdout.split()
+    assert "numpy" in loaded
+    assert not {"torch", "hydra"} & set(loaded)
 
 
 @pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.slow)])
@@ -39,8 +47,11 @@ def test_torchdatas_loader_resumes_from_any_batch_and_from_between_epochs(worker
     for used, state in states:
         resumed = loader()
         resumed.load_state_dict(state)
-        batches = [batch.tolist() for _ in range(3) for batch in resumed]
-        assert batches[:7] == epochs(4)[used : used + 7]
+        batches = [
+            batch.tolist() for _ in range(2) for batch in resumed
+        ]  # The rest of the epoch, if any, and the next.
+        assert len(batches) >= 5
+        assert batches == epochs(4)[used : used + len(batches)]
 
 
 @pytest.mark.parametrize("name", ADAPTIVE)

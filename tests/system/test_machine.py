@@ -1,3 +1,4 @@
+import ctypes
 import os
 import platform
 import resource
@@ -53,6 +54,7 @@ def test_a_large_tensors_pages_are_used_again():
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's allocator is tuned")
 def test_a_run_that_took_much_memory_hands_it_back():
     process = psutil.Process()
+    ctypes.CDLL(None).malloc_trim(0)  # Or the blocks would fit in what earlier tests have freed.
     with machine.keep_freed_memory():
         blocks = [torch.ones(1 << 20) for _ in range(128)]
         del blocks[:-1]  # The last keeps the heap from shrinking by itself.
