@@ -1,4 +1,7 @@
-"""Metrics, as pure functions of embeddings, scores and labels. All but Cllr and the DCFs are fractions."""
+"""Metrics, as pure functions of embeddings, scores and labels.
+
+Every argument may be a NumPy array or a tensor. All metrics but Cllr and the DCFs are fractions from 0 to 1.
+"""
 
 from batchlab.evaluation.calibration import calibration_metrics
 from batchlab.evaluation.classification import classification_metrics

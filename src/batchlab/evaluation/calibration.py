@@ -1,4 +1,4 @@
-"""From scores to log-likelihood ratios, and how far such ratios can be trusted (Brümmer and du Preez, 2006)."""
+"""Calibration of scores as log-likelihood ratios, and metrics of its quality (Brümmer and du Preez, 2006)."""
 
 import math
 from typing import Any, NamedTuple
@@ -11,20 +11,20 @@ from batchlab.evaluation.verification import check_operating_points, checked_sco
 
 CALIBRATION_KEYS = ("cllr", "min_cllr", "act_dcf")
 BINS = 4096
-"""So narrow that a fit to their means is the fit to a million scores, to about five digits."""
+"""The number of histogram bins. A fit to their means matches a fit to a million scores to about five digits."""
 
 
 class LinearCalibration(NamedTuple):
-    """`scale * score + shift` is the natural logarithm of how much likelier the score is for a target."""
+    """A map from a score to its natural log-likelihood ratio, `scale * score + shift`."""
 
     scale: float
     shift: float
 
     @classmethod
     def fit(cls, targets: np.ndarray, impostors: np.ndarray, prior: float) -> "LinearCalibration":
-        """Logistic regression, in which the targets weigh `prior` together, as in BOSARIS.
+        """Fit a logistic regression in which the targets have the total weight `prior`, as in BOSARIS.
 
-        The labels are softened by Laplace's rule, as Platt's are, so that it is finite where no pair is mistaken.
+        The labels are softened by Laplace's rule, as in Platt scaling, so that the fit is finite on separable scores.
         """
         (own, own_shares), (others, other_shares) = _histogram(targets), _histogram(impostors)
         scores, weights = np.r_[own, others], np.r_[prior * own_shares, (1 - prior) * other_shares]
@@ -50,23 +50,29 @@ class LinearCalibration(NamedTuple):
         return self.scale * np.asarray(scores, float) + self.shift
 
     def metrics(self, scores: np.ndarray, targets: np.ndarray, prior: float, weights: Any = None) -> dict[str, float]:
-        """`calibration_metrics` of these scores' ratios, whose order is known without sorting them too."""
+        """Return the `calibration_metrics` of the calibrated scores, reusing the sorted order of the raw ones."""
         lowest = min_cllr(scores * float(np.sign(self.scale)), targets, weights)
-        return _with_costs(lowest, self(scores), targets, prior, weights)
+        return _compute_metrics(lowest, self(scores), targets, prior, weights)
 
 
 def calibration_metrics(llrs: Any, targets: Any, target_prior: float = 0.05, weights: Any = None) -> dict[str, float]:
-    """Cllr in bits, the least that any rising map of the ratios could make it, and the DCF of Bayes' decisions.
+    """Measure how well log-likelihood ratios are calibrated.
 
     Args:
-        llrs: A natural log-likelihood ratio for each pair.
-        weights: As for `verification_metrics`.
+        llrs: The natural log-likelihood ratio of each pair.
+        targets: True for each pair whose items are of one class.
+        target_prior: The prior probability of a target, for the detection cost.
+        weights: The weight of each pair among those of its kind. Defaults to equal weights.
+
+    Returns:
+        `cllr` in bits, `min_cllr` (the lowest that any increasing map of the ratios gives), and `act_dcf` (the
+            detection cost at the Bayes threshold).
     """
     check_operating_points([], target_prior)
-    return _with_costs(min_cllr(llrs, targets, weights), *checked_scores(llrs, targets), target_prior, weights)
+    return _compute_metrics(min_cllr(llrs, targets, weights), *checked_scores(llrs, targets), target_prior, weights)
 
 
-def _with_costs(
+def _compute_metrics(
     lowest: float, llrs: np.ndarray, targets: np.ndarray, target_prior: float, weights: Any
 ) -> dict[str, float]:
     by_kind = [None if weights is None else np.asarray(weights, float)[kind] for kind in (targets, ~targets)]
@@ -83,7 +89,7 @@ def _with_costs(
 
 
 def min_cllr(scores: Any, targets: Any, weights: Any = None) -> float:
-    """It depends only on the scores' order, so they need no calibration."""
+    """Return the Cllr after the best monotonic calibration, which depends only on the order of the scores."""
     false_accepts, misses = corners(scores, targets, weights)
     own, others = -np.diff(misses), np.diff(false_accepts)  # Each stretch's share of each kind, best first.
     chances = isotonic_regression(own / (own + others), weights=own + others, increasing=False).x
@@ -91,7 +97,7 @@ def min_cllr(scores: Any, targets: Any, weights: Any = None) -> float:
 
 
 def _histogram(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean score in each bin that has any, and its share of them."""
+    """Return the mean score of each non-empty bin, and the bin's share of the scores."""
     scores = scores.astype(float)
     bins = ((scores - scores.min()) * (BINS / (np.ptp(scores) or 1))).astype(int)
     counts = np.bincount(bins)

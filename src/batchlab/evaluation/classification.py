@@ -1,4 +1,4 @@
-"""How well items are assigned to known classes."""
+"""Classification among known classes, and its metrics."""
 
 from typing import Any
 
@@ -15,7 +15,11 @@ CLASSIFICATION_KEYS = ["accuracy", "balanced_accuracy"]
 
 
 def classification_metrics(predictions: Labels, labels: Labels) -> dict[str, Any]:
-    """Accuracy, each class's recall, and balanced accuracy, which is the mean of those recalls."""
+    """Measure predicted labels against the true ones.
+
+    Returns:
+        `accuracy`, `recall_per_class`, and `balanced_accuracy`, which is the mean of those recalls.
+    """
     names, codes = encode(labels)
     predictions = label_array(predictions, "predictions")
     if len(predictions) != len(codes):
@@ -30,7 +34,7 @@ def classification_metrics(predictions: Labels, labels: Labels) -> dict[str, Any
 
 
 def class_means(embeddings: Any, codes: np.ndarray) -> torch.Tensor:
-    """The mean direction of each class from 0 on."""
+    """Return the mean direction of each class, [classes, dimensions], for class numbers from 0."""
     return F.normalize(class_sums(unit_vectors(embeddings, len(codes)), codes))
 
 
@@ -39,7 +43,7 @@ def class_sums(vectors: torch.Tensor, codes: np.ndarray) -> torch.Tensor:
 
 
 def nearest_class_mean(embeddings: Any, known: Any, known_labels: Labels) -> np.ndarray:
-    """The label whose mean direction, over the `known` embeddings, is nearest to each embedding.
+    """Return, for each embedding, the label whose mean direction among the `known` embeddings is nearest.
 
     This needs no classifier, so it judges every loss alike, and a class gains nothing from being large.
     """

@@ -1,4 +1,4 @@
-"""N-way K-shot accuracy: telling a few classes apart from a few examples of each."""
+"""N-way K-shot accuracy, which measures how well a few examples tell a few classes apart."""
 
 import math
 from dataclasses import dataclass
@@ -29,13 +29,16 @@ def few_shot_accuracy(
     episodes: int = 2000,
     seed: int = 0,
 ) -> tuple[float, tuple[float, float]]:
-    """The mean accuracy over random episodes, and its 95% interval.
+    """Measure N-way K-shot accuracy over random episodes.
 
-    An episode has `ways` classes, with `shots` examples and one query of each. A query goes to the class whose
+    An episode has `ways` classes, with `shots` examples and one query of each. A query is assigned to the class whose
     examples' mean is nearest by cosine.
 
     Args:
-        within: A superclass for each item. An episode then takes all its classes from one.
+        within: The superclass of each item. Each episode then takes all its classes from one superclass.
+
+    Returns:
+        The mean accuracy, and its 95% confidence interval.
     """
     codes, groups = encode(labels)[1], None if within is None else encode(within, "within")[1]
     if groups is not None and len(groups) != len(codes):
@@ -51,12 +54,12 @@ def few_shot_accuracy(
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """`items` is [episodes, ways, 1 + shots], with each class's query first."""
+    """Few-shot episodes, as item indices [episodes, ways, 1 + shots] with each class's query first."""
 
     items: np.ndarray
 
     def answers(self, unit: torch.Tensor) -> np.ndarray:
-        """[episodes, ways]: 1 for a right answer. A tie of n classes that holds the right one counts 1/n."""
+        """Score each query, [episodes, ways]: 1 if right, 0 if wrong, and 1/n if the right class is in a tie of n."""
         right = []
         for some in torch.from_numpy(self.items).split(max(1, VECTORS_AT_A_TIME // self.items[0].size)):
             vectors = unit[some]
@@ -79,30 +82,32 @@ def draw_episodes(
     seed: int,
     recordings: np.ndarray | None = None,
 ) -> Episodes | None:
-    """None where the data can't fill one. With `superclasses`, each that can is drawn equally often.
+    """Draw the episodes, or return None if the data can't fill one.
 
-    With `recordings`, a query's examples are from other ones than its own.
+    Args:
+        superclasses: Draw each episode within one superclass, using those that are large enough equally often.
+        recordings: Take a query's examples from other recordings than its own.
     """
     whole_number("ways", ways, 2)
     whole_number("shots", shots)
     whole_number("episodes", episodes, 2)
     sizes, order = np.bincount(labels), stable_order(labels)
-    asks = (sizes[labels] - 1 if recordings is None else matches_apart(labels, recordings)) >= shots
-    starts, classes = starts_of(sizes), np.unique(labels[asks])
+    eligible = (sizes[labels] - 1 if recordings is None else matches_apart(labels, recordings)) >= shots
+    starts, classes = starts_of(sizes), np.unique(labels[eligible])
     groups = np.zeros(len(classes), int) if superclasses is None else superclasses[order[starts[classes]]]
     classes, members = classes[stable_order(groups)], np.bincount(groups)
     if not (members >= ways).any():
         return None
     rng = stream(seed, Purpose.EPISODES, ways, shots, superclasses is not None)
     group = np.resize(rng.permutation(np.flatnonzero(members >= ways)), episodes)
-    chosen = classes[starts_of(members)[group, None] + _distinct(members[group], ways, rng)]
+    chosen = classes[starts_of(members)[group, None] + _draw_distinct(members[group], ways, rng)]
     if recordings is not None:
-        return Episodes(_across_recordings(chosen, labels, recordings, asks, shots, rng))
-    return Episodes(order[starts[chosen][..., None] + _distinct(sizes[chosen], shots + 1, rng)].astype(np.int64))
+        return Episodes(_draw_across_recordings(chosen, labels, recordings, eligible, shots, rng))
+    return Episodes(order[starts[chosen][..., None] + _draw_distinct(sizes[chosen], shots + 1, rng)].astype(np.int64))
 
 
 def interval(right: np.ndarray) -> tuple[float, float]:
-    """It covers the luck of the episodes, on these classes with these weights."""
+    """Return the 95% interval of the accuracy. It covers the choice of episodes, not that of classes or weights."""
     margin = NORMAL_95 * right.mean(axis=1).std(ddof=1) / math.sqrt(len(right))
     return float(max(0, right.mean() - margin)), float(min(1, right.mean() + margin))
 
@@ -116,28 +121,28 @@ def too_few(ways: int, shots: int, within: bool) -> str:
     return f"{ways}-way {shots}-shot needs {ways} classes of {shots + 1} items or more, and {where}."
 
 
-def _across_recordings(
+def _draw_across_recordings(
     chosen: np.ndarray,
     labels: np.ndarray,
     recordings: np.ndarray,
-    asks: np.ndarray,
+    eligible: np.ndarray,
     shots: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """For each chosen class, a query among the items that can ask, and its examples from the other recordings."""
+    """Draw, for each chosen class, a query among the `eligible` items and its examples from other recordings."""
     keys = labels.astype(np.int64) << 32 | recordings
     order = keys.argsort(kind="stable")
-    asking, counts = order[asks[order]], np.bincount(labels[asks])
-    queries = asking[starts_of(counts)[chosen] + rng.integers(counts[chosen])]
+    queryable, counts = order[eligible[order]], np.bincount(labels[eligible])
+    queries = queryable[starts_of(counts)[chosen] + rng.integers(counts[chosen])]
     first, end = (keys[order].searchsorted(keys[queries], side) for side in ("left", "right"))
     sizes = np.bincount(labels)
-    places = starts_of(sizes)[chosen][..., None] + _distinct(sizes[chosen] - (end - first), shots, rng)
+    places = starts_of(sizes)[chosen][..., None] + _draw_distinct(sizes[chosen] - (end - first), shots, rng)
     places += np.where(places >= first[..., None], (end - first)[..., None], 0)
     return np.concatenate([queries[..., None], order[places]], axis=-1)
 
 
-def _distinct(limits: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """For each limit, `count` different numbers below it, in random order. This is Floyd's algorithm."""
+def _draw_distinct(limits: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw `count` distinct numbers below each limit, in random order, by Floyd's algorithm."""
     picks = np.empty((*limits.shape, count), np.int64)
     for place in range(count):
         highest = limits - count + place

@@ -10,10 +10,17 @@ from batchlab.evaluation.verification import checked_scores
 
 
 def pair_accuracy(scores: Any, targets: Any, folds: int = 10) -> tuple[float, float]:
-    """The mean accuracy over the folds, and its standard error.
+    """Measure the accuracy of verification by cross-validation, as LFW does.
 
-    The pairs are cut into folds in the order given. Each is judged at the threshold that is right most often on all
-    the others. That lies halfway between two of their scores, and is the lowest if several are as good.
+    The pairs are cut into folds in the order given. Each fold is judged at the threshold that is most accurate on all
+    the others. That threshold lies halfway between two of their scores, and is the lowest if several are equally good.
+
+    Args:
+        scores: The score of each pair. Higher means more alike.
+        targets: True for each pair whose items are of one class.
+
+    Returns:
+        The mean accuracy over the folds, and its standard error.
     """
     scores, targets = checked_scores(scores, targets)
     check_folds(targets, folds)
@@ -25,9 +32,9 @@ def pair_accuracy(scores: Any, targets: Any, folds: int = 10) -> tuple[float, fl
 
 
 def grid_accuracies(cosines: np.ndarray, targets: np.ndarray, folds: int) -> np.ndarray:
-    """Each fold's, as insightface has it.
+    """Return each fold's accuracy as insightface computes it.
 
-    A pair is the same if its squared distance is below the first of 0, 0.01, ..., 3.99 that is best on the others.
+    A pair is accepted if its squared distance is below the first of 0, 0.01, ..., 3.99 that is best on the other folds.
     """
     thresholds, right, sizes = np.arange(0, 4, 0.01), [], []
     for fold in np.array_split(np.arange(len(cosines)), folds):

@@ -12,19 +12,19 @@ from batchlab.evaluation.verification import verification_metrics
 from batchlab.labels import encode
 
 MOST_NUMBERS = 8
-"""A column with more distinct numbers is cut at its quartiles."""
+"""The most distinct numbers that a column may have before it is cut at its quartiles."""
 RATES = ("eer", "min_dcf", "false_accept_rate", "miss_rate")
 
 
 class Grouping(NamedTuple):
-    """`of_pairs` has each pair's place among `names`, or -1."""
+    """An assignment of pairs to groups. `codes` holds each pair's position in `names`, or -1 for no group."""
 
     names: list[str]
-    of_pairs: np.ndarray
+    codes: np.ndarray
 
     @classmethod
     def by_both_sides(cls, values: np.ndarray, pairs: Pairs) -> "Grouping":
-        """A pair is in a group if both of its sides are. An empty value is in none."""
+        """Put a pair in a group if both of its sides have the group's value. An empty value is in no group."""
         known, groups = values != "", np.full(len(values), -1)
         names, groups[known] = _quartiles_or_values(values[known])
         return cls(names, np.where(groups[pairs.left] == groups[pairs.right], groups[pairs.left], -1))
@@ -43,15 +43,15 @@ def rates_by_group(
     settings: EvaluationSettings,
     seed: int,
 ) -> dict[str, dict[str, Any]]:
-    """A group with pairs of only one kind has no rates, and one of few classes has no intervals.
+    """Return each group's error rates. Rates need pairs of both kinds, and intervals need enough classes.
 
     Args:
-        labels: The class of each side, where that is known.
-        threshold: Of the false accept and miss rates. It is one for all groups, as it would be in use.
+        labels: The class of each side, if known.
+        threshold: The threshold for the false accept and miss rates. All groups share it, as they would in use.
     """
     found: dict[str, dict[str, Any]] = {}
     for number, name in enumerate(grouping.names):
-        inside = grouping.of_pairs == number
+        inside = grouping.codes == number
         own, targets = scores[inside], pairs.targets[inside]
         found[name] = group = {"target_pairs": int(targets.sum()), "impostor_pairs": int((~targets).sum())}
         if not all(group.values()):
@@ -84,11 +84,13 @@ def _intervals(
     balance = pairs.class_weights(labels) if settings.balance_classes else None
     curve, point = (ErrorCurve.of(scores, pairs, numbers, at, balance) for at in (None, np.array([threshold, -np.inf])))
 
-    def under(weights: np.ndarray) -> np.ndarray:
+    def measure(weights: np.ndarray) -> np.ndarray:
         whole = curve.metrics_under(weights, [], settings.target_prior)
         return np.column_stack([whole["eer"], whole["min_dcf"], *(rate[:, 0] for rate in point.rates_under(weights))])
 
-    changes = np.concatenate(list(map(under, class_weights(len(present), seed)))) - under(np.ones((1, len(present))))
+    changes = np.concatenate(list(map(measure, class_weights(len(present), seed)))) - measure(
+        np.ones((1, len(present)))
+    )
     low, high = (np.quantile(changes, [0.025, 0.975], axis=0) + [rates[key] for key in RATES]).clip(0, 1)
     # Resampling can't show an error that never happened. For independent pairs, the rule of three bounds that.
     targets, impostors = pairs.targets.sum(), (~pairs.targets).sum()

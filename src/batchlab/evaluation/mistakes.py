@@ -1,4 +1,4 @@
-"""The pairs that a model gets most wrong, which is where wrong labels show."""
+"""The pairs that a model gets most wrong, which often reveal wrong labels."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from batchlab.evaluation.neighbours import TILE_SCORES
 from batchlab.evaluation.pairs import Pairs
 
 MOST_PAIRS = 12
-"""Of each kind."""
+"""The length of each list of mistakes."""
 
 
 class Mistake(NamedTuple):
@@ -19,7 +19,7 @@ class Mistake(NamedTuple):
 
 
 class Mistakes(NamedTuple):
-    """Worst first. An item is in one pair of each list at most, or one stray picture would fill it."""
+    """The worst pairs of each kind, worst first. An item appears once per list, so one outlier can't fill it."""
 
     closest_impostors: list[Mistake]
     farthest_targets: list[Mistake]
@@ -41,7 +41,7 @@ def mistakes_in(pairs: Pairs, scores: np.ndarray) -> Mistakes:
 
 
 def mistakes_among(unit: torch.Tensor, labels: np.ndarray) -> Mistakes:
-    """Of each item's nearest impostor and the farthest item of its own class."""
+    """Find the worst pairs among each item's nearest impostor and the farthest item of its own class."""
     ends, scores, height = [], [], max(1, TILE_SCORES // len(unit))
     for rows in np.split(np.arange(len(unit)), range(height, len(unit), height)):
         cosines, same = (unit[rows] @ unit.T).numpy(), labels[rows, None] == labels

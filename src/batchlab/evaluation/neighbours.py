@@ -1,6 +1,6 @@
-"""Which of each query's nearest items are of its class: exact, and in bounded memory.
+"""Exact ranking of each query's nearest items as matches or impostors, in bounded memory.
 
-Items are in order of class, so that a class is a range of rows.
+Items are sorted by class, so that a class is a range of rows. R is the number of matches that a query has.
 """
 
 from collections.abc import Iterator
@@ -13,17 +13,17 @@ from batchlab.labels import dense
 from batchlab.samplers.arrays import starts_of
 
 TILE_SCORES = 1 << 24
-"""Similarities held at a time, which bounds the memory."""
+"""The number of similarities held at a time, which bounds the memory."""
 KEYS_AT_A_TIME = 1 << 16
-"""Few enough to stay in the CPU's cache."""
+"""The number of keys sorted at a time, which is small enough for the CPU's cache."""
 BAND = 2048
 SHORT_LIST = 64
 RUN = 32
 NOTHING = -2.0
-"""Below every cosine."""
+"""A placeholder that is below every cosine."""
 
 Rankings = Iterator[tuple[np.ndarray, np.ndarray]]
-"""Blocks of queries, and [queries, ranks] which is true where the item at that rank is a match."""
+"""Blocks of queries, each with a [queries, ranks] mask that is true where the item at that rank is a match."""
 
 
 def matches_apart(labels: np.ndarray, recordings: np.ndarray) -> np.ndarray:
@@ -35,30 +35,30 @@ def matches_apart(labels: np.ndarray, recordings: np.ndarray) -> np.ndarray:
 def rankings(
     unit: torch.Tensor, sizes: np.ndarray, recordings: np.ndarray, relevant: np.ndarray, deepest: int
 ) -> Rankings:
-    """For every item that has R > 0 matches: right for its first R ranks, and for its first match up to `deepest`.
+    """Rank the items for each query with R > 0. The first R ranks are exact, as is a first match up to `deepest`.
 
     Args:
-        recordings: The items of a query's class that share its number are not ranked, and so neither is the query.
-        relevant: Each item's R.
+        recordings: The recording of each item. A query's matches from its own recording, and itself, are not ranked.
+        relevant: The R of each item.
     """
     short = max(int(sizes.max()) - 1, deepest) <= SHORT_LIST
-    return (_by_symmetry if short else _by_rows)(unit, sizes, recordings, relevant, deepest)
+    return (_rank_by_symmetry if short else _rank_by_rows)(unit, sizes, recordings, relevant, deepest)
 
 
 def hits_among(cosines: np.ndarray, matches: np.ndarray, ignored: np.ndarray, depth: int) -> np.ndarray:
-    """[queries, depth], from three arrays of [queries, items]. The `ignored` rank last, and as no match."""
+    """Return the [queries, depth] mask of matches, from [queries, items] arrays. `ignored` items rank last."""
     return _largest(np.where(ignored, np.iinfo(np.int32).min + 1, _keys(cosines) - matches), depth) & 1 == 0
 
 
-def _by_rows(
+def _rank_by_rows(
     unit: torch.Tensor, sizes: np.ndarray, recordings: np.ndarray, relevant: np.ndarray, deepest: int
 ) -> Rankings:
-    """A few queries at a time against all items, for when a list for every item would not fit in memory."""
+    """Rank a few queries at a time against all items, for when a list for every item would not fit in memory."""
     start, size = starts_of(sizes).repeat(sizes), sizes.repeat(sizes)
-    asking, height = np.flatnonzero(relevant), max(1, TILE_SCORES // len(unit))
-    tile = torch.empty(min(height, len(asking)), len(unit))
-    for first in range(0, len(asking), height):
-        queries = asking[first : first + height]
+    all_queries, height = np.flatnonzero(relevant), max(1, TILE_SCORES // len(unit))
+    tile = torch.empty(min(height, len(all_queries)), len(unit))
+    for first in range(0, len(all_queries), height):
+        queries = all_queries[first : first + height]
         cosines, depth = (
             torch.mm(unit[queries], unit.T, out=tile[: len(queries)]),
             max(size[queries].max() - 1, deepest),
@@ -73,11 +73,11 @@ def _by_rows(
         yield queries, np.concatenate(hits)
 
 
-def _by_symmetry(
+def _rank_by_symmetry(
     unit: torch.Tensor, sizes: np.ndarray, recordings: np.ndarray, relevant: np.ndarray, deepest: int
 ) -> Rankings:
-    """Every item keeps a short list, so a tile serves its columns as well as its rows, and half the work is saved."""
-    starts, lists = starts_of(sizes), _Lists(sizes, recordings, relevant, deepest)
+    """Rank with a short list for every item, so that a tile serves both its rows and its columns, halving the work."""
+    starts, lists = starts_of(sizes), _ShortLists(sizes, recordings, relevant, deepest)
     edges = np.unique(np.r_[starts[starts.searchsorted(np.arange(0, len(unit), BAND), side="right") - 1], len(unit)])
     bands = [slice(*ends) for ends in pairwise(edges.tolist())]  # No class is cut.
     side = -(-int(np.diff(edges).max()) // RUN) * RUN
@@ -99,8 +99,8 @@ def _by_symmetry(
         yield lists.ranking(rows)
 
 
-class _Lists:
-    """Each item's cosines with its matches and with the nearest impostors so far, best first."""
+class _ShortLists:
+    """The cosines of each item with its matches and with its nearest impostors so far, best first."""
 
     def __init__(self, sizes: np.ndarray, recordings: np.ndarray, relevant: np.ndarray, deepest: int) -> None:
         self._start, self._size = starts_of(sizes).repeat(sizes), sizes.repeat(sizes)
@@ -111,7 +111,7 @@ class _Lists:
         self._floor = np.empty(len(self._start), np.float32)
 
     def begin(self, band: slice, cosines: np.ndarray) -> None:
-        """With the band against itself, where all its matches are."""
+        """Start a band's lists from its cosines with itself, which include all its matches."""
         itself, places = np.arange(len(cosines))[:, None], np.arange(self._matches.shape[1])
         own_class = np.where(places < self._size[band, None], self._start[band, None] - band.start + places, itself)
         beside = self._recordings[band][own_class] == self._recordings[band, None]
@@ -140,7 +140,7 @@ class _Lists:
         return queries, _largest(keys, self._depth) & 1 == 0
 
     def _raise_floor(self, items: np.ndarray) -> None:
-        """An impostor matters only if it may push the first match beyond `deepest`, or the last beyond R."""
+        """Update the cosine that an impostor needs to push the first match beyond `deepest`, or the last beyond R."""
         last, tie = self._relevant[items] - 1, 1e-6
         for_first = np.maximum(self._matches[items, 0] - tie, self._impostors[items, self._deepest - 1])
         for_last = np.maximum(self._matches[items, last] - tie, self._impostors[items, last])
@@ -148,15 +148,16 @@ class _Lists:
 
 
 def _keys(cosines: np.ndarray) -> np.ndarray:
-    """Odd integers in the cosines' order, finer than their rounding.
+    """Convert cosines to odd integers in the same order, finer than their rounding.
 
-    A match's key is made 1 less. It then loses a tie, and is known by being even, so sorting needs no indices.
+    The caller subtracts 1 from a match's key. It then loses a tie, and is known by being even, so sorting needs no
+    indices.
     """
     return (cosines * np.float32(1 << 29)).astype(np.int32) | 1
 
 
 def _largest(values: np.ndarray, count: int) -> np.ndarray:
-    """Best first, along the last axis. Reorders `values`."""
+    """Return the `count` largest values along the last axis, best first. This reorders `values`."""
     if values.shape[-1] > max(2 * count, 256):
         values.partition(-count)
         values = values[..., -count:]

@@ -1,4 +1,4 @@
-"""Open-set identification: the share of known items that are found, at a given share of strangers who get a name."""
+"""Open-set identification: the true positive identification rate at a given false positive rate (TPIR at FPIR)."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,9 +18,10 @@ def open_set_keys(rates: Sequence[float]) -> list[str]:
 
 
 class OpenSet:
-    """One item of each of up to `size` classes is enrolled, and every other item is searched for among them.
+    """An open-set test that enrols one item from each of up to `size` classes, and searches for every other item.
 
-    It is found if its own class scores best and reaches the threshold. With its own class left out, it is a stranger.
+    A probe is identified if its own class scores best and reaches the threshold. With its own class left out of the
+    gallery, the same probe serves as a stranger.
     """
 
     def __init__(self, items: Items, size: int | None, seed: int) -> None:
@@ -38,11 +39,10 @@ class OpenSet:
             self._known = across if across.any() else self._known
 
     def metrics(self, score: Callable[[np.ndarray], np.ndarray], rates: Sequence[float]) -> dict[str, float]:
-        """`score` gives some items' scores with the `gallery`."""
+        """Return the TPIR at each FPIR in `rates`. `score` maps item indices to their scores with the `gallery`."""
         own_scores, best_others = [], []
-        for tile in np.array_split(
-            np.arange(len(self.probes)), 1 + len(self.probes) * len(self.gallery) // TILE_SCORES
-        ):
+        tiles = 1 + len(self.probes) * len(self.gallery) // TILE_SCORES
+        for tile in np.array_split(np.arange(len(self.probes)), tiles):
             scores = score(self.probes[tile])
             is_own = self._own[tile, None] == np.arange(len(self.gallery))
             own_scores.append(np.where(is_own, scores, -np.inf).max(axis=1))
@@ -55,7 +55,7 @@ class OpenSet:
         return metrics
 
     def measurable(self, settings: EvaluationSettings) -> list[float]:
-        """Return the shares of strangers that there are strangers enough for."""
+        """Return the FPIRs that there are enough strangers to measure."""
         return measurable(settings.fpir, len(self.probes), settings.min_false_accepts)
 
     def describe(self) -> dict[str, int]:

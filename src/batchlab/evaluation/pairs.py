@@ -11,12 +11,12 @@ from batchlab.seeding import Purpose, stream
 
 Sides = tuple[np.ndarray, np.ndarray]
 DENSE = 32
-"""A sample of one in so many, or more, is marked off in less time than it is sorted."""
+"""The sparsest sample (one in `DENSE`) that is quicker to order with a mask than by sorting."""
 
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Pair `p` is the items `left[p]` and `right[p]`. `origin` says how they were chosen."""
+    """The pairs to verify. Pair `p` is the items `left[p]` and `right[p]`, and `origin` says how they were chosen."""
 
     left: np.ndarray
     right: np.ndarray
@@ -28,7 +28,7 @@ class Pairs:
         return len(self.targets) - int(np.count_nonzero(self.targets))
 
     def class_weights(self, labels: np.ndarray) -> np.ndarray:
-        """For each pair, a weight that makes an error rate the mean of the classes' own.
+        """Return a weight for each pair that makes an error rate the mean of the classes' own rates.
 
         An impostor pair counts for both of its classes.
         """
@@ -45,7 +45,7 @@ class Pairs:
 def choose_pairs(
     labels: np.ndarray, recordings: np.ndarray | None, max_pairs: int, seed: int, balanced: bool = False
 ) -> Pairs:
-    """All pairs, or a uniform sample of `max_pairs` with as near half of them targets as there are.
+    """Return all pairs, or a uniform sample of `max_pairs` that is as close to half targets as the data allows.
 
     Two items of one recording are too alike to be a fair target, so they are left out, unless no class has
     a second recording. A `balanced` sample thins the targets of the largest classes first, so that no class drops out.
@@ -66,7 +66,7 @@ def choose_pairs(
     impostors = min(all_impostors, max_pairs - targets)
     rng = stream(seed, Purpose.PAIRS)
     if balanced and targets < all_targets:
-        same = _even_sample(first_target, class_end - first_target, np.flatnonzero(new_class) + 1, targets, rng)
+        same = _sample_evenly(first_target, class_end - first_target, np.flatnonzero(new_class) + 1, targets, rng)
         targets = len(same[0])
     else:
         same = _sample(first_target, class_end - first_target, targets, rng)
@@ -78,15 +78,15 @@ def choose_pairs(
 
 
 def _run_ends(changes: np.ndarray) -> np.ndarray:
-    """For each position, the first one after its run. `changes[i]` says that a run ends after position i."""
+    """Return the end of each position's run, exclusive. `changes[i]` is true if a run ends after position i."""
     ends = np.flatnonzero(np.r_[changes, True]) + 1
     return np.repeat(ends, np.diff(ends, prepend=0))
 
 
-def _even_sample(
+def _sample_evenly(
     first: np.ndarray, partners: np.ndarray, class_starts: np.ndarray, count: int, rng: np.random.Generator
 ) -> Sides:
-    """About `count` pairs, with the same number from each class that has so many."""
+    """Sample about `count` pairs, with the same number from each class that has enough."""
     starts = np.r_[0, class_starts]
     totals = np.add.reduceat(partners, starts)
     most = max(1, bisect_right(range(count + 1), count, key=lambda limit: np.minimum(totals, limit).sum()) - 1)
@@ -99,15 +99,15 @@ def _even_sample(
 
 
 def _sample(first: np.ndarray, partners: np.ndarray, count: int, rng: np.random.Generator) -> Sides:
-    """`count` distinct pairs, where position i has `partners[i]` partners from `first[i]` on."""
-    picks, starts = _in_order(int(partners.sum()), count, rng), starts_of(partners)
+    """Sample `count` distinct pairs, where position i has `partners[i]` partners from `first[i]` on."""
+    picks, starts = _sample_sorted(int(partners.sum()), count, rng), starts_of(partners)
     picked = np.diff(picks.searchsorted(starts), append=count)
     picks += np.repeat(first - starts, picked)
     return np.repeat(np.arange(len(first)), picked), picks
 
 
-def _in_order(total: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """`count` distinct numbers below `total`."""
+def _sample_sorted(total: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Sample `count` distinct numbers below `total`, in ascending order."""
     if count == total:
         return np.arange(total)
     picks = rng.choice(total, count, replace=False, shuffle=False)

@@ -1,4 +1,4 @@
-"""What scoring keeps of the training data."""
+"""The statistics of the training data that scoring needs."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from batchlab.evaluation.scoring import one_vector_each
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """The `centre` to take from every embedding, which may be 0, and after that the mean direction of each class."""
+    """The `centre` to subtract from every embedding, which may be 0, and each class's mean direction after that."""
 
     centre: torch.Tensor
     means: torch.Tensor

@@ -1,4 +1,4 @@
-"""A bootstrap over classes: how much a metric would move if other classes had been held out."""
+"""A bootstrap over classes, which shows how much a metric would move if other classes had been held out."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from batchlab.seeding import Purpose, stream
 
 REPLICATES = 1000
 FEWEST_CLASSES = 10
-"""With fewer there is too little to resample."""
+"""The fewest classes that are worth resampling."""
 WEIGHTS_AT_A_TIME = 1 << 22
 THRESHOLDS_A_SIDE = 100
 BINS = 1 << 14
@@ -21,7 +21,7 @@ BINS = 1 << 14
 
 @dataclass(frozen=True, eq=False)
 class Ratio:
-    """A figure that is a sum over classes divided by another. `totals` is [classes] or [classes, thresholds]."""
+    """A metric that is one sum over classes divided by another. `totals` is [classes] or [classes, thresholds]."""
 
     totals: np.ndarray
     counts: np.ndarray
@@ -31,11 +31,11 @@ class Ratio:
         return float(self.totals.sum() / self.counts.sum())
 
     def balanced(self) -> "Ratio":
-        """The mean of the classes' own figures, for one with thresholds."""
+        """Return the ratio that is the mean of the classes' own ratios. `totals` must have thresholds."""
         return Ratio(self.totals / np.maximum(self.counts, 1)[:, None], (self.counts > 0).astype(float))
 
     def under(self, weights: np.ndarray) -> np.ndarray:
-        """The figure with each class taken so many times, for each row of `weights`."""
+        """Return the metric for each row of `weights`, which says how often each class is counted."""
         counts = np.maximum(weights @ self.counts, 1)
         return weights @ self.totals / (counts if self.totals.ndim == 1 else counts[:, None])
 
@@ -59,18 +59,21 @@ class ErrorCurve:
         thresholds: np.ndarray | None = None,
         weights: np.ndarray | None = None,
     ) -> "ErrorCurve":
-        """The last of any `thresholds` that are given has to accept every pair.
+        """Count each class's errors at each threshold.
 
-        With the pairs' `weights` by class, it is the mean of the classes' own curves.
+        Args:
+            thresholds: Descending thresholds, of which the last must accept every pair. Chosen from the scores by
+                default.
+            weights: The pairs' weights by class. The curve is then the mean of the classes' own curves.
         """
         if thresholds is None:
-            # Even in the logarithm of each kind of error, since the operating points are in the tails.
+            # Spaced evenly in the logarithm of each error rate, since the operating points are in the tails.
             own, others = (side.scores for side in sorted_by_kind(scores, pairs.targets, weights))
             picks = [
                 side[np.geomspace(1, len(side), THRESHOLDS_A_SIDE).astype(int) - 1] for side in (own, others[::-1])
             ]
             thresholds = np.unique(np.concatenate([*picks, [scores.min(), np.inf]]))[::-1]
-        first_to_accept = _counts_above(thresholds, scores)
+        first_to_accept = _count_above(thresholds, scores)
         shape = (int(labels.max()) + 1, len(thresholds))
 
         def accepted(kind: np.ndarray, *ends: np.ndarray) -> np.ndarray:
@@ -99,8 +102,8 @@ class ErrorCurve:
         return dict(zip(verification_keys(far), [eer, min_dcf(false_accepts, misses, prior), *tars], strict=True))
 
 
-def _counts_above(thresholds: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """For each score, of falling thresholds. Most scores lie in a bin that has none, and need no search."""
+def _count_above(thresholds: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Count the descending `thresholds` above each score. Most scores lie in a bin without one, and need no search."""
     low, high = scores.min(), scores.max()
     if not np.isfinite(high - low) or high - low < 1e-6:
         return np.searchsorted(-thresholds, -scores)
@@ -123,10 +126,10 @@ def bootstrap(
     prior: float,
     seed: int,
 ) -> dict[str, Any]:
-    """Each metric's change under each resampling of the classes, and a digest of those resamplings.
+    """Return each metric's change under each resampling of the classes, and a digest of the resamplings.
 
-    They depend only on `seed` and the number of classes, so all runs on a split share them, and the difference
-    of two runs' lists is a paired bootstrap. A query keeps its rank in the whole gallery.
+    The resamplings depend only on `seed` and the number of classes. So all runs on a split share them, and the
+    difference of two runs' lists is a paired bootstrap. A query keeps its rank in the whole gallery.
     """
 
     def metrics_under(weights: np.ndarray) -> dict[str, np.ndarray]:
@@ -142,7 +145,7 @@ def bootstrap(
 
 
 def class_weights(classes: int, seed: int) -> Iterator[np.ndarray]:
-    """Blocks of [replicates, classes]: how often each class is drawn."""
+    """Yield [replicates, classes] blocks that say how often each class is drawn."""
     rng, rows = stream(seed, Purpose.BOOTSTRAP), max(1, WEIGHTS_AT_A_TIME // classes)
     for first in range(0, REPLICATES, rows):
         yield rng.multinomial(classes, np.full(classes, 1 / classes), min(rows, REPLICATES - first)).astype(float)

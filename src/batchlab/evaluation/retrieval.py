@@ -1,4 +1,4 @@
-"""How well each item finds the others of its class."""
+"""Retrieval metrics, which measure how well each query finds the other items of its class."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,11 +16,18 @@ from batchlab.samplers.classes import ClassIndex
 
 
 def retrieval_metrics(embeddings: Any, labels: Labels, recall_at: Sequence[int] = (1, 5, 10)) -> dict[str, float]:
-    """Precision@1, recall@K, R-precision and MAP@R, with every item as a query against all the others.
+    """Measure retrieval by cosine, with every item as a query against all the others.
 
-    Items are ranked by cosine. On a tie the item of another class comes first, so that the metrics do not
-    depend on the items' order and a collapsed model scores 0. An item alone in its class is no query, but
-    others can wrongly retrieve it. Recall@K is the share of queries with a match among their first K.
+    On a tie the item of another class ranks first, so the metrics do not depend on the items' order and a collapsed
+    model scores 0. An item that is alone in its class is not a query, but others can wrongly retrieve it.
+
+    Args:
+        embeddings: The items' embeddings, [items, dimensions].
+        labels: The class of each item.
+        recall_at: The values of K. Recall@K is the share of queries with a match among their first K results.
+
+    Returns:
+        `precision_at_1`, `recall_at_K` for each K, `r_precision` and `map_at_r`.
     """
     return {name: ratio.value for name, ratio in retrieval_by_class(embeddings, labels, recall_at).items()}
 
@@ -34,13 +41,16 @@ def reid_metrics(
     gallery_cameras: Labels = None,
     recall_at: Sequence[int] = (1, 5, 10),
 ) -> dict[str, float]:
-    """`map`, and the metrics of `retrieval_metrics`, for queries against a gallery. Recall@K is the CMC's rank K.
+    """Measure retrieval of queries against a gallery, by the rules of re-identification.
 
-    A query's matches from its own camera are left out of its ranking, and so is junk, whose label is -1. A query
-    with no match left is not counted.
+    A query's ranking leaves out its matches from its own camera, and junk items, whose label is -1. A query with no
+    match left is not counted.
+
+    Returns:
+        `map`, and the metrics of `retrieval_metrics`. Recall@K is rank K of the CMC curve.
     """
 
-    def joined(name: str, first: Labels, second: Labels) -> np.ndarray:
+    def join(name: str, first: Labels, second: Labels) -> np.ndarray:
         sides = [label_array(side, name) for side in (first, second)]
         if list(map(len, sides)) != [len(queries), len(gallery)]:
             raise UserError(
@@ -48,12 +58,12 @@ def reid_metrics(
             )
         return np.concatenate([side.astype(str) for side in sides])
 
-    labels = joined("label", query_labels, gallery_labels)
+    labels = join("label", query_labels, gallery_labels)
     cameras = None
     if query_cameras is not None or gallery_cameras is not None:
-        cameras = encode(joined("camera", query_cameras, gallery_cameras))[1]
-    asks = np.arange(len(labels)) < len(queries)
-    roles, codes = np.column_stack([asks, ~asks]) & (labels != JUNK)[:, None], encode(labels)[1]
+        cameras = encode(join("camera", query_cameras, gallery_cameras))[1]
+    is_query = np.arange(len(labels)) < len(queries)
+    roles, codes = np.column_stack([is_query, ~is_query]) & (labels != JUNK)[:, None], encode(labels)[1]
     if not matches_in_gallery(codes, roles, cameras).any():
         raise UserError("No query has a match in the gallery, outside its own camera. Check the labels.")
     unit = torch.cat([unit_vectors(side, len(side)) for side in (queries, gallery)])
@@ -65,7 +75,7 @@ def reid_metrics(
 def retrieval_by_class(
     embeddings: Any, labels: Labels, recall_at: Sequence[int], recordings: np.ndarray | None = None
 ) -> dict[str, Ratio]:
-    """Each metric as its sum over a class's queries, and their number. A query's own recording has no match."""
+    """Return each retrieval metric as sums by class. A query's matches from its own recording are left out."""
     index = ClassIndex.of(labels)
     order = torch.from_numpy(index.members.astype(np.int64))
     unit = unit_vectors(embeddings, len(order))[order]
@@ -75,45 +85,42 @@ def retrieval_by_class(
     classes = index.codes[index.members]
     own = np.arange(len(classes)) if recordings is None else recordings[index.members]
     relevant = index.sizes[classes] - 1 if recordings is None else matches_apart(classes, own)
-    return _by_class(rankings(unit, index.sizes, own, relevant, _deepest(recall_at)), classes, relevant, recall_at)
+    deepest = max((whole_number("recall_at", k) for k in recall_at), default=1)
+    return _sum_by_class(rankings(unit, index.sizes, own, relevant, deepest), classes, relevant, recall_at)
 
 
 def gallery_retrieval_by_class(
     unit: torch.Tensor, labels: np.ndarray, roles: np.ndarray, recordings: np.ndarray | None, recall_at: Sequence[int]
 ) -> dict[str, Ratio]:
-    """The same for queries against a gallery, from which a query and its matches in its own recording are left out.
+    """Return each retrieval metric, and `map`, as sums by class, for queries against a whole gallery.
 
-    The whole gallery is ranked, which gives `map` too.
+    A query's ranking leaves out the query itself, and its matches from its own recording.
 
     Args:
-        roles: [items, 2]: whether each is a query, and whether it is in the gallery.
+        roles: An [items, 2] mask of the queries and of the gallery's items.
     """
     own = np.arange(len(labels)) if recordings is None else recordings
     relevant, gallery = matches_in_gallery(labels, roles, recordings), np.flatnonzero(roles[:, 1])
     known, recall_at = unit[gallery].T, [whole_number("recall_at", k) for k in recall_at]
 
-    def ranked() -> Rankings:
-        asking, height = np.flatnonzero(relevant), max(1, TILE_SCORES // len(gallery))
-        for queries in np.split(asking, range(height, len(asking), height)):
+    def rank() -> Rankings:
+        all_queries, height = np.flatnonzero(relevant), max(1, TILE_SCORES // len(gallery))
+        for queries in np.split(all_queries, range(height, len(all_queries), height)):
             matches, beside = (column[queries, None] == column[gallery] for column in (labels, own))
             yield queries, hits_among((unit[queries] @ known).numpy(), matches, matches & beside, len(gallery))
 
-    return _by_class(ranked(), labels, relevant, recall_at, whole=True)
+    return _sum_by_class(rank(), labels, relevant, recall_at, whole=True)
 
 
 def matches_in_gallery(labels: np.ndarray, roles: np.ndarray, recordings: np.ndarray | None) -> np.ndarray:
-    """R for each query, and 0 for any other item."""
+    """Return the number of matches that each query has in the gallery, and 0 for other items."""
     own = np.arange(len(labels)) if recordings is None else recordings
     groups = np.unique(np.column_stack([labels, own]), axis=0, return_inverse=True)[1].ravel()
     of_class, of_group = (np.bincount(codes, weights=roles[:, 1]).astype(int)[codes] for codes in (labels, groups))
     return (of_class - of_group) * roles[:, 0]
 
 
-def _deepest(recall_at: Sequence[int]) -> int:
-    return max((whole_number("recall_at", k) for k in recall_at), default=1)
-
-
-def _by_class(
+def _sum_by_class(
     ranked: Rankings, classes: np.ndarray, relevant: np.ndarray, recall_at: Sequence[int], whole: bool = False
 ) -> dict[str, Ratio]:
     keys = retrieval_keys(recall_at) + ["map"] * whole

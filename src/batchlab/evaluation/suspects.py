@@ -1,4 +1,4 @@
-"""Items and classes whose embeddings disagree with their labels. Each list is in order, the most suspect first."""
+"""Items and classes whose embeddings disagree with their labels. Each list has the most suspect first."""
 
 from typing import NamedTuple
 
@@ -10,14 +10,14 @@ from batchlab.evaluation.classification import class_sums
 from batchlab.evaluation.neighbours import TILE_SCORES
 
 DUPLICATE_SHARE = 0.1
-"""Near duplicates are closer than this share of the usual distance within a class, as 1 - cosine."""
+"""The share of the usual distance within a class (1 - cosine) below which two items are near duplicates."""
 LOOSEST_CLASSES = 0.1
-"""Two classes are likely one if they are as alike as this quantile of the classes are within themselves."""
+"""The quantile of the similarity within classes above which two classes are likely to be one."""
 ROUNDING = 1e-5
 
 
 class WrongLabels(NamedTuple):
-    """Each item's cosine with the mean of the rest of its class, and with that of the nearest other class."""
+    """Items with their cosine to the rest of their `own` class, and to the nearest `other`, which is `suggested`."""
 
     items: np.ndarray
     own: np.ndarray
@@ -26,7 +26,7 @@ class WrongLabels(NamedTuple):
 
 
 class ClosePairs(NamedTuple):
-    """Of items or of classes. The first so many are `likely` to be the same."""
+    """Pairs of items or of classes, closest first. The first `likely` pairs are probably the same."""
 
     left: np.ndarray
     right: np.ndarray
@@ -35,37 +35,37 @@ class ClosePairs(NamedTuple):
 
 
 def wrong_labels(unit: torch.Tensor, labels: np.ndarray) -> WrongLabels:
-    """An item that is alone in its class has nothing to disagree with, and is left out."""
+    """Rank the items by how much nearer another class is than their own. Items alone in their class are left out."""
     sums, items = class_sums(unit, labels), np.flatnonzero(np.bincount(labels)[labels] > 1)
-    asked, classes = unit[items], labels[items]
-    own = (asked * F.normalize(sums[classes] - asked)).sum(dim=1).numpy()
-    other, suggested = nearest(asked, classes, F.normalize(sums), np.arange(len(sums)))
+    queries, classes = unit[items], labels[items]
+    own = (queries * F.normalize(sums[classes] - queries)).sum(dim=1).numpy()
+    other, suggested = nearest(queries, classes, F.normalize(sums), np.arange(len(sums)))
     order = np.argsort(own - other, kind="stable")
     return WrongLabels(items[order], own[order], suggested[order], other[order])
 
 
 def duplicates(unit: torch.Tensor, labels: np.ndarray, groups: np.ndarray) -> ClosePairs:
-    """Each item with its nearest of another group."""
-    within = _within_classes(unit, labels)
+    """Pair each item with its nearest item from another group."""
+    within = _class_similarities(unit, labels)
     usual = 1 - float(np.median(within)) if len(within) else 0
     return _close_pairs(unit, groups, 1 - DUPLICATE_SHARE * usual - ROUNDING)
 
 
 def same_classes(unit: torch.Tensor, labels: np.ndarray, groups: np.ndarray) -> ClosePairs:
-    """Each class with its nearest of another group, by the mean cosine between their items."""
-    within = _within_classes(unit, labels)
+    """Pair each class with its nearest class from another group, by the mean cosine between their items."""
+    within = _class_similarities(unit, labels)
     means = class_sums(unit, labels) / torch.from_numpy(np.bincount(labels))[:, None]
     return _close_pairs(means, groups, float(np.quantile(within, LOOSEST_CLASSES)) if len(within) else 1 - ROUNDING)
 
 
 def nearest(
-    asked: torch.Tensor, groups: np.ndarray, known: torch.Tensor, known_groups: np.ndarray
+    queries: torch.Tensor, groups: np.ndarray, known: torch.Tensor, known_groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, its highest product with a known row of another group, and which. It is -inf without one."""
+    """Return each query's highest product with a `known` row of another group, or -inf if none, and that row."""
     size, theirs = max(1, TILE_SCORES // len(known)), torch.from_numpy(known_groups)
     best = [
         (tile @ known.T).masked_fill_(own[:, None] == theirs, -torch.inf).max(dim=1)
-        for tile, own in zip(asked.split(size), torch.from_numpy(groups).split(size), strict=True)
+        for tile, own in zip(queries.split(size), torch.from_numpy(groups).split(size), strict=True)
     ]
     return torch.cat([each.values for each in best]).numpy(), torch.cat([each.indices for each in best]).numpy()
 
@@ -79,7 +79,7 @@ def _close_pairs(rows: torch.Tensor, groups: np.ndarray, threshold: float) -> Cl
     return ClosePairs(pairs[0, order], pairs[1, order], scores[order], int((scores[order] >= threshold).sum()))
 
 
-def _within_classes(unit: torch.Tensor, labels: np.ndarray) -> np.ndarray:
-    """The mean cosine of the pairs of each class that has any."""
+def _class_similarities(unit: torch.Tensor, labels: np.ndarray) -> np.ndarray:
+    """Return the mean cosine within each class that has two or more items."""
     sizes, squares = np.bincount(labels), class_sums(unit, labels).square().sum(dim=1).numpy()
     return (squares - sizes)[sizes > 1] / (sizes * (sizes - 1))[sizes > 1]

@@ -1,4 +1,4 @@
-"""Where to draw the line between the same and different, from the scores of validation pairs."""
+"""Decision thresholds, fitted on the scores of validation pairs."""
 
 import math
 from dataclasses import dataclass, field
@@ -10,16 +10,16 @@ from batchlab.evaluation.calibration import LinearCalibration
 from batchlab.evaluation.verification import Sorted, corners_of, equal_error_rate, sorted_by_kind
 
 FEWEST_FALSE_ACCEPTS = 10
-"""A rate that rests on fewer is out by a third or more."""
+"""The fewest errors that a rate may rest on. With fewer, it is off by a third or more."""
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """The scores of each kind of pair, in ascending order. A score that reaches a threshold is accepted.
+    """The sorted scores of target and impostor pairs, which give thresholds. A score that reaches one is accepted.
 
     Args:
-        classes: How many the pairs are among, where that is known.
-        enrolled: One side of each pair is a model of several items.
+        classes: The number of classes that the pairs come from, if known.
+        enrolled: True if one side of each pair is a model enrolled from several items.
     """
 
     targets: np.ndarray
@@ -46,7 +46,7 @@ class Calibration:
         return self._fitted[prior]
 
     def rates(self, threshold: float) -> tuple[float, float]:
-        """Of false accepts and of misses."""
+        """Return the false accept rate and the miss rate at `threshold`."""
         rejected, missed = (
             int(scores.astype(float).searchsorted(threshold)) for scores in (self.impostors, self.targets)
         )
@@ -57,7 +57,7 @@ class Calibration:
         return equal_error_rate(*corners_of(Sorted(self.targets), Sorted(self.impostors)))
 
     def at_equal_error(self) -> float:
-        """Midway between the two scores where the rates are closest."""
+        """Return the threshold midway between the two scores where the error rates are closest."""
         scores = np.unique(np.concatenate([self.targets, self.impostors])).astype(float)
         false_accepts = 1 - self.impostors.searchsorted(scores) / len(self.impostors)
         misses = self.targets.searchsorted(scores) / len(self.targets)
@@ -65,7 +65,7 @@ class Calibration:
         return float(scores[max(0, lowest - 1) : lowest + 1].mean())
 
     def at_false_accept_rate(self, far: float) -> float:
-        """Midway between the best impostor that must be rejected and the next score above it."""
+        """Return the threshold midway between the best impostor that must be rejected and the next score above it."""
         count = len(self.impostors)
         allowed = math.floor(round(far * count, 6))
         if allowed >= count:
@@ -76,7 +76,7 @@ class Calibration:
 
     @property
     def independent_pairs(self) -> int:
-        """The impostor pairs of two classes score much alike, so together they count as one."""
+        """The number of independent impostor pairs. Those of the same two classes score alike, and count as one."""
         count = len(self.impostors)
         return count if self.classes is None else min(count, math.comb(self.classes, 2))
 
@@ -86,13 +86,14 @@ class Calibration:
         return min(1, FEWEST_FALSE_ACCEPTS / self.independent_pairs)
 
     def safe_threshold(self, far: float, lacks_strangers: bool = False) -> float:
-        """As `at_false_accept_rate`, but below the `lowest_far` it is extrapolated so as to accept too few.
+        """Return the threshold for `far`, extrapolated below `lowest_far` so as to err toward rejecting.
 
         The highest scores are given an exponential tail, which falls off more slowly than real ones do, and is widened
-        by the doubt in its scale. Cosines go through Fisher's transformation, which keeps the threshold below 1.
+        by the uncertainty of its scale. Cosines go through Fisher's transformation, which keeps the threshold below 1.
 
         Args:
-            lacks_strangers: It is for strangers, and these pairs are of training classes, which score lower together.
+            lacks_strangers: True if the threshold is for strangers but the pairs are of training classes, whose
+                impostor scores are lower.
         """
         observed = self.at_false_accept_rate(far)
         if far >= (share := 0.5 if lacks_strangers else self.lowest_far):
@@ -107,7 +108,7 @@ class Calibration:
         return max(observed, math.tanh(threshold) if are_cosines else float(threshold))
 
     def shortage(self, far: float, wanted: str) -> str | None:
-        """Return a message on the data that this rate would take, if there is less."""
+        """Return a message that says how much data `far` needs, or None if there is enough."""
         if far >= self.lowest_far:
             return None
         pairs, among = math.ceil(FEWEST_FALSE_ACCEPTS / far), f" among {self.classes:,} classes" if self.classes else ""

@@ -1,4 +1,4 @@
-"""Embeddings made ready for cosine scoring."""
+"""Checks and normalisation of embeddings for cosine scoring."""
 
 from typing import Any
 
@@ -9,10 +9,10 @@ from batchlab.errors import UserError
 
 
 def unit_vectors(embeddings: Any, count: int) -> torch.Tensor:
-    """`count` embeddings as float32 rows of length 1, on the CPU."""
+    """Check that there are `count` finite embeddings, and return them as float32 unit vectors on the CPU."""
     vectors = torch.as_tensor(embeddings).detach().cpu().float()
     if vectors.ndim != 2 or len(vectors) != count:
-        raise UserError(f"Embeddings of shape {list(vectors.shape)} for {count} labels. Give one row a label.")
+        raise UserError(f"Embeddings of shape {list(vectors.shape)} for {count} labels. Give one row per label.")
     if not vectors.norm(dim=1).isfinite().all():
         raise UserError(
             "The embeddings hold NaN or infinity, or overflow. Check the inputs, or lower the learning rate."
