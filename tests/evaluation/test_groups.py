@@ -48,7 +48,7 @@ def test_many_numbers_are_cut_at_their_quartiles():
     ]
     assert Grouping.by_both_sides((LABELS % 2).astype(str), PAIRS).names == ["0", "1"]
     shorter = Grouping.by_shorter_side(np.where(LABELS < 10, 1.0, 5.0), PAIRS)
-    assert (shorter.of_pairs == 0).tolist() == ((LABELS[PAIRS.left] < 10) | (LABELS[PAIRS.right] < 10)).tolist()
+    assert (shorter.codes == 0).tolist() == ((LABELS[PAIRS.left] < 10) | (LABELS[PAIRS.right] < 10)).tolist()
 
 
 def test_metadata_is_matched_by_whichever_column_names_the_classes_or_files(tmp_path):
