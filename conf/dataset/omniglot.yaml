@@ -5,7 +5,7 @@ dataset:
   root: null  # A folder with the two zips, or unpacked. Without it they are downloaded.
   image_size: 28
   rotations: false  # Each rotation of a character by 90 degrees is a new class to train on.
-  flips: false  # So is the mirror image of each.
+  flips: false  # The mirror image of each class is a new class to train on.
   fit_ink: false  # Put the frame around the ink, wherever and however large a character was drawn.
   validation: 0.1
 

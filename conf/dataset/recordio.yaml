@@ -5,6 +5,6 @@ defaults:
 
 dataset:
   _target_: batchlab.data.recordio
-  root: null  # The folder that holds it, or a .rec file of any name.
+  root: null  # The folder that holds train.rec, or a .rec file of any name.
   image_size: 112
   channels: 3  # 1 for grey.

@@ -8,4 +8,4 @@ dataset:
   root: null  # The corpus, its zip, or a folder that holds either.
   trials: null  # By default its trials.txt, where there is one.
   crop_frames: 200  # The length of a training crop, in frames of 10 ms.
-  speeds: [1]  # With [0.9,1,1.1], each speaker is three to train on.
+  speeds: [1]  # The training speeds. With [0.9,1,1.1], each speaker becomes three classes.

@@ -5,5 +5,5 @@ defaults:
 
 dataset:
   _target_: batchlab.data.tensor_file
-  path: null
+  path: null  # The file of arrays.
   recordings: null  # The entry that names each item's recording, video or camera.

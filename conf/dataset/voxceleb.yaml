@@ -10,4 +10,4 @@ dataset:
   trials: null  # By default veri_test2.txt, or else veri_test.txt, in or beside those folders.
   validation: none  # The published recipes train on all of it.
   crop_frames: 200  # The length of a training crop, in frames of 10 ms.
-  speeds: [1]  # With [0.9,1,1.1], each speaker is three to train on.
+  speeds: [1]  # The training speeds. With [0.9,1,1.1], each speaker becomes three classes.

@@ -4,12 +4,12 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from batchlab.builders.auto import resolve_auto
 from batchlab.builders.data import build_data, build_splits
 from batchlab.builders.evaluation import build_evaluation
 from batchlab.builders.loggers import build_loggers
 from batchlab.builders.model import build_compute, build_model
 from batchlab.builders.trainer import build_trainer
+from batchlab.config.auto import resolve_auto
 from batchlab.runs.log import Terminal
 from batchlab.runs.request import Request
 from batchlab.stages.job import Job

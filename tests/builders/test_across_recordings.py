@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import batchlab
-from batchlab.builders.auto import resolve_auto
 from batchlab.builders.data import build_splits
 from batchlab.builders.sampler import build_sampler
+from batchlab.config.auto import resolve_auto
 from batchlab.config.compose import choices_of, compose, plain_values
 from batchlab.config.validate import Config
 from tests.support import write_images

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from batchlab.builders.auto import auto_group_size, resolve_auto
 from batchlab.builders.data import build_splits
+from batchlab.config.auto import resolve_auto
 from batchlab.config.compose import compose, plain_values
 from batchlab.config.validate import Config
 from batchlab.runs.identity import flatten
+from batchlab.samplers.sizes import auto_group_size
 
 
 def test_each_auto_is_resolved_into_a_new_config(pictures):

@@ -29,7 +29,7 @@ def insightface_accuracies(distances, same):
 
 def with_mirror(run, images):
     """The sum of the network's own outputs."""
-    network = batchlab.load(run)._network
+    network = batchlab.load(run)._run.network
     batches = ([np.array(view(image)) for image in images] for view in (Image.Image.copy, ImageOps.mirror))
     with torch.no_grad():
         return sum(network(torch.tensor(np.array(batch)).permute(0, 3, 1, 2) / 255) for batch in batches).numpy()

@@ -68,4 +68,4 @@ def test_labels_that_may_be_one_class_stop_the_run_until_it_is_told(tmp_path, so
     assert all_classes(split("dataset.ambiguous_labels=different")) == apart
     joined = split("dataset.ambiguous_labels=same")
     assert (all_classes(joined), joined.test.class_sizes.tolist()) == (["anna", "ben"], [3, 1])
-    assert categories is None or len(set(joined.train.superclasses)) == 1
+    assert (joined.train.superclasses is None) if categories is None else len(set(joined.train.superclasses)) == 1

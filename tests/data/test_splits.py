@@ -3,11 +3,11 @@ import shutil
 import numpy as np
 import pytest
 
-from batchlab.builders.auto import auto_batch_size, auto_group_size
 from batchlab.data import image_folder, in_memory
 from batchlab.data.corpus import TEST, TRAIN, Corpus
 from batchlab.data.holding_out import ValidationDraw
 from batchlab.data.splits import split_corpus
+from batchlab.samplers.sizes import auto_batch_size, auto_group_size
 from tests.support import write_images
 
 

@@ -5,6 +5,8 @@ import pytest
 import torch
 
 import batchlab
+from batchlab.data.loader import Loader
+from batchlab.inference.inputs import collect_items
 from batchlab.models import MLP
 
 pytestmark = pytest.mark.slow
@@ -42,7 +44,7 @@ def test_orientations_are_in_the_graph_and_a_transform_has_to_be_left_out_on_pur
     assert not list(tmp_path.iterdir())
     shape, run = exported(model, tmp_path / "drawings.onnx", preprocessing=False)
     assert shape == ["batch", 1, 8, 8]
-    model._loader = type(model._loader)()  # Without the transform.
+    model._run = model._run._replace(loader=Loader())  # Without the transform.
     pictures = np.random.default_rng(0).integers(256, size=(3, 1, 8, 8), dtype=np.uint8)
     assert run(pictures / np.float32(255)) == pytest.approx(model.embed(pictures), abs=1e-4)
     assert not re.search(rb"batchlab/inference|site-packages|\.py\b", (tmp_path / "drawings.onnx").read_bytes())
@@ -50,7 +52,7 @@ def test_orientations_are_in_the_graph_and_a_transform_has_to_be_left_out_on_pur
 
 def test_the_mirror_image_and_the_mean_are_in_the_graph(faces, tmp_path):
     pictures = np.random.default_rng(0).integers(256, size=(3, 3, 12, 10), dtype=np.uint8)
-    framed = faces._card.inputs.source(faces._card.inputs.collect(pictures)).read(np.arange(3)).numpy()
+    framed = faces._modality.source_of(collect_items(pictures, faces._modality)).read(np.arange(3)).numpy()
     found = exported(faces, tmp_path / "faces.onnx")[1](framed / np.float32(255))
     assert found == pytest.approx(faces.embed(pictures), abs=1e-4)
 

@@ -186,7 +186,7 @@ def test_the_global_generators_are_left_as_they_were(run_of, files):
         (lambda faces, _, files: faces.identify(files / "p0", {}), "gallery must be"),
         (lambda _, run, files: batchlab.load(run).embed(np.zeros((2, 23))), r"shape \[23\].*\[24\]"),
         (lambda _, run, files: batchlab.load(run).embed(np.full(24, np.nan)), "item 0 holds NaN"),
-        (lambda _, run, files: batchlab.load(run).embed(files / "p0/0.jpg"), "trained on arrays"),
+        (lambda _, run, files: batchlab.load(run).embed(files / "p0/0.jpg"), "no files but arrays"),
         (lambda _, run, files: batchlab.load(files), "not the folder of a run"),
     ],
 )
@@ -235,8 +235,8 @@ def test_a_long_clip_is_embedded_in_pieces(run_of, monkeypatch):
     model, lengths = batchlab.load(run_of("voices")), []
     wave = np.random.default_rng(0).uniform(-0.3, 0.3, 200 * 16000).astype(np.float32) * np.linspace(0, 1, 200 * 16000)
     with torch.no_grad():
-        mean = model._network(torch.from_numpy(wave).float().view(4, -1)).mean(dim=0)
-    model._network.register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1]))
+        mean = model._run.network(torch.from_numpy(wave).float().view(4, -1)).mean(dim=0)
+    model._run.network.register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1]))
     assert model.embed(wave)[0] == pytest.approx((mean / mean.norm()).numpy(), abs=1e-3)
     assert set(lengths) == {50 * 16000}
 
@@ -244,7 +244,7 @@ def test_a_long_clip_is_embedded_in_pieces(run_of, monkeypatch):
 @pytest.mark.parametrize("value", [float("nan"), 1e30])
 def test_embeddings_that_would_give_nan_scores_are_an_error(vector_run, value):
     model = batchlab.load(vector_run)
-    model._network.layers[-1].bias.data.fill_(value)
+    model._run.network.layers[-1].bias.data.fill_(value)
     with pytest.raises(batchlab.UserError, match="scores would be NaN"):
         model.verify(np.zeros(24), np.ones(24))
     with pytest.raises(batchlab.UserError, match="scores would be NaN"):

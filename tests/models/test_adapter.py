@@ -51,8 +51,8 @@ def test_its_backbone_stays_as_it_was_and_the_run_needs_no_other_folder(base, pi
             batchlab.train(*settings, f"trainer.steps={steps}", "augment=affine", folder=tmp_path / name)
     assert outcome(tmp_path / "whole") == outcome(tmp_path / "resumed")
     adapted, original = batchlab.load(tmp_path / "whole"), batchlab.load(base)
-    for name, tensor in original._network.state_dict().items():
-        assert torch.equal(adapted._network.backbone.state_dict()[name], tensor)
+    for name, tensor in original._run.network.state_dict().items():
+        assert torch.equal(adapted._run.network.backbone.state_dict()[name], tensor)
     picture = np.random.default_rng(0).random((12, 12, 3))
     assert 0.5 < (adapted.embed(picture) @ original.embed(picture).T).item() < 0.9999
 

@@ -83,7 +83,7 @@ def test_a_run_learns_the_weights_of_the_layers_and_opens_without_its_backbones_
     )
     shutil.rmtree(name)
     model = batchlab.load(tmp_path / "run")
-    assert np.ptp(model._network.pool.weights.detach().numpy()) > 0
+    assert np.ptp(model._run.network.pool.weights.detach().numpy()) > 0
     assert model.evaluate()["test"] == run["test"]
 
 

@@ -64,7 +64,7 @@ def test_batch_norm_is_measured_on_the_averaged_weights_unless_it_is_frozen(pict
     keys = ["augment=none", "dataset.validation=none", "trainer.ema=0.9", "optimizer.lr=0.1", "batch_size=52"]
     batchlab.train(*pictures, *SHORT, *keys, f"model.freeze_batch_norm={frozen}", folder=tmp_path)
     model, inputs = batchlab.load(tmp_path), []
-    norm = next(layer for layer in model._network.modules() if isinstance(layer, torch.nn.BatchNorm2d))
+    norm = next(layer for layer in model._run.network.modules() if isinstance(layer, torch.nn.BatchNorm2d))
     norm.register_forward_pre_hook(lambda _, given: inputs.append(given[0]))
     root = pictures[1].partition("=")[2]
     model.embed(

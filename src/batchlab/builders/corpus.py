@@ -1,36 +1,31 @@
-"""From a config to its corpus: the labelled items, before they are split."""
+"""Building the corpus that a config names: the labelled items, before they are split."""
 
-import logging
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from pathlib import Path
+from typing import Any
 
-from batchlab.builders.files import without_unreadable
-from batchlab.builders.named_sets import with_named_sets
-from batchlab.builders.reading import read_once
+from batchlab.config.trust import foreign_targets
 from batchlab.config.validate import Config
-from batchlab.data.classes import with_settled_names, without_unlabelled
-from batchlab.data.corpus import VALIDATION, Corpus, NoDataError
-from batchlab.data.datasets.faces import with_alignment
+from batchlab.data.cache.folder import held_folders, hold_folders
+from batchlab.data.corpus import Corpus, NoDataError
 from batchlab.data.datasets.huggingface import is_huggingface
-from batchlab.data.datasets.named_sets import is_pickled_pairs
-from batchlab.data.encoded import EncodedModality, EncodedSource
+from batchlab.data.datasets.tables import table
+from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import FileSource
+from batchlab.data.formats.entry import ListOptions
 from batchlab.data.loader import seed_globals
-from batchlab.data.modalities.audio.clips import ClipSource
-from batchlab.data.modalities.audio.modality import Audio
-from batchlab.data.source import Source
+from batchlab.data.opening import prepare_corpus
+from batchlab.data.request import DataRequest
 from batchlab.errors import UserError
-from batchlab.options.wording import qualify_errors
+from batchlab.runs.identity import REPLICATE_KEYS
+from batchlab.runs.log import log, recorded
 from batchlab.seeding import Purpose, derived_seed
 from batchlab.system.cache import SweepCache
 
-log = logging.getLogger(__name__)
-
 
 def choice_for(data: Any) -> str:
-    """The file of `conf/dataset` that has the settings for this data from Python."""
+    """Return the choice of `dataset` that has the settings for data that is passed in Python."""
     if not (isinstance(data, Corpus) or is_huggingface(data)):
         raise UserError(
             f"data= takes a Hugging Face dataset or batchlab.data.in_memory(items, labels), and got a "
@@ -39,25 +34,26 @@ def choice_for(data: Any) -> str:
     return "tensor" if isinstance(data, Corpus) else "huggingface"
 
 
-def build_corpus(
-    config: Config,
-    data: Any = None,
-    prepared: Callable[[Source], Source] | None = None,
-    cache: SweepCache | None = None,
-) -> Corpus:
-    """`prepared` changes how the dataset's items are read, in place of `dataset.align` and `dataset.vad`."""
-    corpus = _build_dataset(config, data, cache or SweepCache())
-    source = (prepared or partial(_prepared, config))(corpus.items.source)
-    corpus = replace(corpus, items=replace(corpus.items, source=source))
-    if config.data.split_version > 1 and len(corpus.items):
-        with qualify_errors("dataset", ["ambiguous_labels"]):
-            corpus = with_settled_names(without_unlabelled(corpus), config.data.ambiguous_labels)
-    return without_unreadable(config, _of_one_channel(config, with_named_sets(config, corpus)))
+def build_request(config: Config, **purpose: Any) -> DataRequest:
+    """Return what the config's run asks of its data, with the fields of `purpose` in place of the run's own."""
+    uses: dict[str, Any] = {"trains": config.trainer.trains, "needs_reference": config.evaluation.needs_reference}
+    return DataRequest(config.data, config.loader, **uses | purpose)
 
 
-def _build_dataset(config: Config, data: Any, cache: SweepCache) -> Corpus:
+def build_corpus(config: Config, request: DataRequest, data: Any = None) -> Corpus:
+    """Read the config's dataset, or take the `data` from Python, and prepare it as the request says."""
+    corpus, section, settings = _build_dataset(config, request, data), config.values["dataset"], config.data
+    unit, boxes = section.get("span_unit", "auto"), section.get("boxes", True)
+    options = ListOptions(settings.encoding, None, unit, settings.channel_column, config.evaluation.groups, boxes)
+    tables = []
+    if config.component("dataset").target is table:
+        tables = [(section["test_path"], section["test_root"] or section["root"]), (section["path"], section["root"])]
+    return prepare_corpus(corpus, request, options, [(path, root) for path, root in tables if path is not None])
+
+
+def _build_dataset(config: Config, request: DataRequest, data: Any) -> Corpus:
     settings, dataset = config.data, config.component("dataset")
-    validation = None if is_pickled_pairs(settings.validation_path) else settings.validation_path
+    validation = None if settings.validates_on_pairs else settings.validation_path
     if validation is not None and (data is not None or not dataset.takes("validation")):
         raise UserError(
             f"dataset.validation={settings.validation} is read as a folder or a trial list, which this dataset does "
@@ -73,42 +69,37 @@ def _build_dataset(config: Config, data: Any, cache: SweepCache) -> Corpus:
     try:
         if is_huggingface(data):
             data = read(data=data)
-        corpus = read_once(config, read, cache) if data is None else data
+        corpus = _read_once(config, read, request.cache) if data is None else data
     except UserError as error:
-        kind = error.__cause__.modality if isinstance(error.__cause__, NoDataError) else None
-        if config.trainer.trains or validation or not settings.test_set_paths or not isinstance(kind, EncodedModality):
+        modality = error.__cause__.modality if isinstance(error.__cause__, NoDataError) else None
+        if request.trains or validation or not settings.test_set_paths or not isinstance(modality, EncodedModality):
             raise
-        return Corpus.empty(FileSource([], kind))
+        return Corpus.empty(FileSource([], modality))
     if not isinstance(corpus, Corpus):
         raise UserError(
             f"dataset={dataset.choice} gave a {type(corpus).__name__}. "
             "Return batchlab.data.in_memory(dataset, labels) from a function of your own."
         )
-    unwanted = not (validation or settings.validation_share)
-    if unwanted and corpus.parts is not None and 0 < (corpus.parts == VALIDATION).sum() < len(corpus.parts):
-        log.info("The data's own validation part is used for nothing.")
-        return corpus.subset(corpus.parts != VALIDATION)
     return corpus
 
 
-def _of_one_channel(config: Config, corpus: Corpus) -> Corpus:
-    if not isinstance(channel := config.data.channel, int):
+def _read_once(config: Config, read: Callable[[], Corpus], cache: SweepCache) -> Corpus:
+    """Return the corpus from the cache if an earlier job read it, and log again what that reading logged."""
+    section = config.values["dataset"]
+    # A user's own dataset may have a state. Outside a job, the messages of the reading would be lost.
+    if foreign_targets(section) or not log.handlers:
+        return read()
+    settings = {name: value for name, value in section.items() if f"dataset.{name}" not in REPLICATE_KEYS}
+    key = repr([settings, config.evaluation.groups, Path.cwd()])
+    if (earlier := cache.corpora.get(key)) is not None:
+        corpus, messages, folders = earlier
+        hold_folders(folders)
+        for message in messages:
+            log.log(message.levelno, message.getMessage())
         return corpus
-
-    def chosen(items: Any) -> Any:
-        if not (isinstance(items.source, FileSource) and items.source.modality.name == "audio"):
-            raise UserError(f"dataset.channel={channel} is for audio files. Use dataset.channel=null.")
-        return replace(items, source=ClipSource.of_channel(items.source, channel)) if len(items) else items
-
-    return replace(corpus, items=chosen(corpus.items), test_sets=list(map(chosen, corpus.test_sets)))
-
-
-def _prepared(config: Config, source: Source) -> Source:
-    if config.data.vad:
-        if not (isinstance(source, EncodedSource) and isinstance(source.modality, Audio)):
-            raise UserError("dataset.vad=true is for audio files. Use dataset.vad=false.")
-        source = source.read_as(source.modality.with_vad())
-    if not config.data.align:
-        return source
-    kind = with_alignment(source.modality, config.data.detector)
-    return cast(EncodedSource, source).read_as(kind)
+    cache.corpora.clear()  # Two corpora may not fit into memory together.
+    cache.digests.clear()
+    with recorded() as messages:
+        corpus = read()
+    cache.corpora[key] = corpus, messages, held_folders()
+    return corpus

@@ -1,6 +1,4 @@
-"""The config's sampler, on the training labels."""
-
-from typing import Any
+"""Building the sampler, on the training labels."""
 
 import numpy as np
 
@@ -10,14 +8,15 @@ from batchlab.data.corpus import Items
 from batchlab.data.loader import seed_globals
 from batchlab.errors import UserError
 from batchlab.samplers.classes import ClassIndex
+from batchlab.samplers.sizes import sampler_arguments
 from batchlab.samplers.steps import Sampler
 from batchlab.seeding import Purpose, derived_seed
 
 
 def build_sampler(config: Config, items: Items) -> Sampler:
-    """`config` has its sizes resolved."""
+    """Build the sampler of a config whose batch size and group size are resolved."""
     component, settings = config.component("sampler"), config.run
-    supplied = sampler_arguments(int(settings.batch_size), int(settings.group_size), settings.seed, items)
+    supplied = sampler_arguments(int(settings.batch_size), int(settings.group_size), settings.seed, len(items.classes))
     # By name, so that options and warnings speak of the user's own labels. Our samplers need no name for each item.
     ours = component.target.__module__.startswith("batchlab.samplers.")
     labels = ClassIndex(items.classes, items.labels) if ours else items.classes[items.labels]
@@ -30,18 +29,6 @@ def build_sampler(config: Config, items: Items) -> Sampler:
     if len(sampler) == 0:
         raise UserError(f"sampler={component.choice} has no batches. Try a smaller batch_size.")
     return sampler
-
-
-def sampler_arguments(batch_size: int, group_size: int, seed: int, items: Items) -> dict[str, Any]:
-    """What the run fills in, besides the labels."""
-    return {
-        "batch_size": batch_size,
-        "seed": seed,
-        "rank": 0,  # Every rank draws the whole batch, and its loader reads a share of it.
-        "world_size": 1,
-        "samples_per_class": group_size,
-        "classes_per_batch": max(1, min(batch_size // group_size, len(items.classes))),
-    }
 
 
 def _hierarchy(component: Component, items: Items) -> np.ndarray:

@@ -3,26 +3,23 @@
 import inspect
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import nn
 
+from batchlab.builders.corpus import build_request
 from batchlab.builders.data import Data
-from batchlab.builders.features import as_features, has_frozen_backbone
-from batchlab.builders.files import check_source
 from batchlab.builders.sampler import build_sampler
 from batchlab.compute.devices import Compute
 from batchlab.compute.ranks import Ranks
 from batchlab.config.validate import Config
 from batchlab.data.augment import Augment
+from batchlab.data.checking import check_source
 from batchlab.data.corpus import Items
-from batchlab.data.encoded import EncodedSource
-from batchlab.data.modalities.audio.augment import AudioAugment
-from batchlab.data.modalities.audio.modality import Audio
-from batchlab.data.modalities.image.augment import ImageAugment
-from batchlab.data.source import Kind, KindName
+from batchlab.data.modality import Modality
 from batchlab.errors import UserError
+from batchlab.evaluation.embedding import Embedder
 from batchlab.losses.hooks import call_hook
 from batchlab.losses.needs import Needs, check_pairing
 from batchlab.models.adapter import Adapter
@@ -32,6 +29,7 @@ from batchlab.seeding import Purpose, derived_seed
 from batchlab.training.averaging import choose_average
 from batchlab.training.batches import check_can_resume
 from batchlab.training.classifier import keep_classifier
+from batchlab.training.features import compute_features, has_frozen_backbone, is_constant
 from batchlab.training.fine_tuning import freeze_batch_norm, parameter_groups
 from batchlab.training.phases import Phase, check_large_margin, large_margin_phase
 from batchlab.training.shards import ClassShards
@@ -39,7 +37,6 @@ from batchlab.training.state import TrainState
 from batchlab.training.trainer import Trainer, seed_everything
 
 PROBED_BATCHES = 1000
-AUGMENTED_KINDS: dict[Any, KindName] = {ImageAugment: "images", AudioAugment: "audio"}
 
 
 def build_trainer(config: Config, data: Data, model: nn.Module, compute: Compute, resumed: bool) -> Trainer:
@@ -52,7 +49,7 @@ def build_trainer(config: Config, data: Data, model: nn.Module, compute: Compute
     augment = _build_augment(config, data.modality, model, compute.ranks)
 
     with torch.no_grad():
-        dimensions = model.eval()(data.example.to(compute.device)).shape[1]
+        dimensions = model.eval()(*(each.to(compute.device) for each in data.example)).shape[1]
     seed_everything(derived_seed(config.run.seed, Purpose.LOSS), compute.device)
     loss = config.component("loss").build(
         embedding_dim=dimensions, embedding_size=dimensions, num_classes=len(items.classes)
@@ -74,9 +71,9 @@ def build_trainer(config: Config, data: Data, model: nn.Module, compute: Compute
     state = TrainState(model, loss, optimizer, compute.scaler(), sampler, shards, average)
 
     loader, head = data.loader, None
-    if has_frozen_backbone(model) and (
-        features := as_features(config, data, items, augment, adapter := cast(Adapter, model), compute)
-    ):
+    if has_frozen_backbone(model) and is_constant(items, loader, augment, config.choices.get("augment")):
+        adapter = cast(Adapter, model)
+        features = compute_features(items, Embedder(adapter, loader, compute, config.evaluation))
         phases = [replace(phase, items=features) for phase in phases]
         loader, head = replace(loader, workers=0), adapter.head
     batch_size = cast(int, config.run.batch_size)
@@ -89,19 +86,14 @@ def _build_phases(config: Config, items: Items, loss: nn.Module, steps: int, ste
     check_large_margin(settings, loss, config.choices.get("loss"))
     if not settings.steps:
         return [first]
-    if settings.crop_frames is not None:
-        if not (isinstance(source, EncodedSource) and isinstance(source.modality, Audio)):
-            raise UserError("large_margin.crop_frames is for audio. Use large_margin.crop_frames=null.")
-        items = replace(items, source=source.read_as(source.modality.cropped_to(settings.crop_frames), source.stored))
+    items = replace(items, source=source.read_as(source.modality.configure("large_margin", settings)))
     return [first, large_margin_phase(settings, steps, items)]
 
 
-def _build_augment(config: Config, kind: Kind, model: nn.Module, ranks: Ranks) -> Augment:
+def _build_augment(config: Config, modality: Modality, model: nn.Module, ranks: Ranks) -> Augment:
     component = config.component("augment")
-    if (meant_for := AUGMENTED_KINDS.get(component.target, kind.name)) != kind.name:
-        raise UserError(f"augment={component.choice} is for {meant_for}, not {kind.name}. Use augment=none.")
-    kind.check_augment(component.options)
-    augment = component.build(seed=config.run.seed, cache=partial(check_source, config))
+    modality.check_augment(component.target, component.choice, component.options)
+    augment = component.build(seed=config.run.seed, cache=partial(check_source, build_request(config)))
     if getattr(augment, "gives_masks", False) and len(inspect.signature(model.forward).parameters) < 2:
         raise UserError(
             f"model={config.choices.get('model')} does not take SpecAugment's masks. "

@@ -17,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from batchlab.errors import UserError
 from batchlab.options.settings import common_defaults, conf_folder
+from batchlab.options.wording import typed_keys
 from batchlab.runs.environment import Environment
 from batchlab.runs.identity import flatten
 from batchlab.runs.request import Request
@@ -78,13 +79,18 @@ def request_of(hydra_config: DictConfig, hydra_node: Any, data_from_python: bool
     config_dirs = [source["path"] for source in sources if source["provider"] == "command-line"]
     values, choices = plain_values(hydra_config), choices_of(hydra_node)
     environment = Environment.of(plain_values(hydra_config, resolve=False))
-    explicit = _explicit_keys(values, choices, overrides) if section_keys(values).get("model.weights") else []
+    explicit = explicit_keys(values, choices, overrides)
     return Request(values, choices, overrides, config_dirs, str(Path.cwd()), data_from_python, environment, explicit)
 
 
-def _explicit_keys(values: dict[str, Any], choices: dict[str, str], overrides: Sequence[str]) -> list[str]:
-    """Return the keys that were typed, that a recipe sets, or that a file of the user's changes from our default."""
-    keys, defaults = {word.lstrip("+").partition("=")[0] for word in overrides}, flatten(common_defaults())
+def explicit_keys(values: dict[str, Any], choices: dict[str, str], overrides: Sequence[str]) -> list[str]:
+    """Return the keys that were typed, that a recipe sets, or that a file of the user's changes from our default.
+
+    They matter only to a run that starts from other weights, so any other run has none.
+    """
+    if not section_keys(values).get("model.weights"):
+        return []
+    keys, defaults = typed_keys(overrides), flatten(common_defaults())
     for group in ("dataset", "model"):
         defaults |= flatten({group: choice_values(group, choices.get(group))})
     keys |= flatten(choice_values("experiment", choices.get("experiment"))).keys()

@@ -19,19 +19,26 @@ Section = TypeVar("Section")
 
 
 class Config:
-    """It never changes: `changed` gives a new one.
+    """A run's checked settings. It never changes: `changed` gives a new one.
 
     Args:
         choices: The file chosen from each config group.
-        overrides: As they were typed, which decides between two budgets, and tells what was set on purpose.
+        overrides: The overrides as they were typed, which decide between two budgets.
+        explicit: The keys that the user or the recipe set, which are not inherited from the run of the first weights.
     """
 
-    def __init__(self, values: Mapping[str, Any], choices: Mapping[str, str], overrides: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        values: Mapping[str, Any],
+        choices: Mapping[str, str],
+        overrides: Sequence[str] = (),
+        explicit: Sequence[str] = (),
+    ) -> None:
         _check_sections(values)
         self._values = copy.deepcopy(dict(values))
         self._values["trainer"] = with_one_budget(self._values["trainer"], overrides)
         self.choices: Mapping[str, str] = MappingProxyType(dict(choices))
-        self.overrides = tuple(overrides)
+        self.overrides, self.explicit = tuple(overrides), tuple(explicit)
         self.run = self._settings(RunSettings, "")
         self.data = self._settings(DataSettings, "dataset")
         self.sampler = self._settings(SamplerSettings, "sampler")
@@ -64,7 +71,7 @@ class Config:
 
     def changed(self, values: Mapping[str, Any], choices: Mapping[str, str]) -> "Config":
         """With these top-level settings and sections, and these choices, in place of its own."""
-        return Config(self._values | dict(values), {**self.choices, **choices}, self.overrides)
+        return Config(self._values | dict(values), {**self.choices, **choices}, self.overrides, self.explicit)
 
     def _settings(self, section: type[Section], key: str) -> Section:
         values, names = self._values[key] if key else self._values, [field.name for field in section_fields(key)]

@@ -13,10 +13,12 @@ from batchlab.data.datasets.tensors import in_memory, tensor_file
 from batchlab.data.loader import seed_worker
 from batchlab.data.modalities.audio.augment import AudioAugment
 from batchlab.data.modalities.image.augment import ImageAugment
+from batchlab.data.modality import Modality, register_modality
 
 __all__ = [
     "AudioAugment",
     "ImageAugment",
+    "Modality",
     "NoAugment",
     "audio_folder",
     "cub",
@@ -27,6 +29,7 @@ __all__ = [
     "omniglot",
     "orl",
     "recordio",
+    "register_modality",
     "seed_worker",
     "shards",
     "sop",

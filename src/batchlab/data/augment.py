@@ -1,19 +1,17 @@
 """What all augmentation shares. It works on whole batches, as a pure function of seed, step and position."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
+from batchlab.data.source import Inputs
 from batchlab.speech import FULL_SCALE
 from batchlab.system.tensors import sent_to
 
-ModelInputs = torch.Tensor | tuple[torch.Tensor, ...]
-"""The model's argument, or its several. Each has a row an item."""
-
 
 class Augment(Protocol):
-    def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> ModelInputs:
+    def __call__(self, inputs: Any, step: int, offset: int = 0) -> Inputs:
         """`inputs` are float items, at positions from `offset` on in the global batch of this step."""
 
 
@@ -24,7 +22,7 @@ def as_float(inputs: torch.Tensor) -> torch.Tensor:
 
 
 class NoAugment:
-    def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> torch.Tensor:
+    def __call__(self, inputs: Inputs, step: int, offset: int = 0) -> Inputs:
         return inputs
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from batchlab.data.cache.folder import cached
 from batchlab.data.encoded import KEY_BYTES, EncodedModality, EncodedSource, Packed, UnreadableError, unreadable
-from batchlab.data.source import spread_rows
+from batchlab.data.source import spread_indices
 from batchlab.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -93,7 +93,7 @@ class ContainerSource(EncodedSource):
 
     def fingerprint(self, rows: np.ndarray) -> bytes:
         digest = hashlib.sha256(self._index.sizes[rows].astype("<i8").tobytes())
-        for place in spread_rows(len(rows)):
+        for place in spread_indices(len(rows)):
             with suppress(UnreadableError):
                 digest.update(self.content(int(rows[place])).data)
         return digest.digest()

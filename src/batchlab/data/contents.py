@@ -16,14 +16,13 @@ from batchlab.data.class_names import name_digests
 from batchlab.data.corpus import Items
 from batchlab.data.loader import Loader
 from batchlab.data.near_copies import SIDE, at_one_size, near_copies, perceptual_hash
-from batchlab.data.source import SILENT, Digests, Source, digest_of
+from batchlab.data.source import SILENT, Digests, Source, as_tuple, digest_of
 from batchlab.errors import UserError
 from batchlab.labels import connected, dense
 
 log = logging.getLogger(__name__)
 
 PAIRS_FORMAT = 1
-VALUES_AT_A_TIME = 1 << 20
 FEW_PICTURES = 500
 """So few are searched in less time than the cache takes."""
 
@@ -62,11 +61,11 @@ def find_copies(sets: Sequence[Items], read: Mapping[Source, Digests], near: boo
 def array_digests(source: Source, workers: int) -> Digests:
     """Return those of every row of a source that needs no decoding."""
     rows, exact, hashes = np.arange(len(source)), list[bytes](), []
-    size = 1 if source.runs_user_code else max(1, VALUES_AT_A_TIME // source.load(0).numel())
-    for batch in Loader(workers=workers).in_order(Items(source, rows, np.zeros_like(rows), np.zeros(1)), size):
-        values = batch.inputs.numpy()
+    items = Items(source, rows, np.zeros_like(rows), np.zeros(1))
+    for batch in Loader(workers=workers).in_order(items, source.items_per_read):
+        values = as_tuple(batch.inputs)[0].numpy()
         exact += map(digest_of, values)
-        hashes += [perceptual_hash(values.transpose(0, 2, 3, 1))] if values.ndim == 4 else []
+        hashes += [perceptual_hash(values.transpose(0, 2, 3, 1))] if source.modality.has_pictures else []
     return Digests(np.frombuffer(b"".join(exact), "<u8"), np.concatenate(hashes) if hashes else None)
 
 

@@ -7,18 +7,19 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from batchlab.data.source import Kind, Source
+from batchlab.data.modality import Modality
+from batchlab.data.source import Source
 from batchlab.errors import UserError
 from batchlab.findings import REASONS
 from batchlab.labels import dense, encode
 
 
 class NoDataError(UserError):
-    """A dataset is given no path. Its `kind` still says how the items of `dataset.test_sets` are to be prepared."""
+    """A dataset is given no path. Its `modality` still says how the items of `dataset.test_sets` are to be prepared."""
 
-    def __init__(self, message: str, kind: Kind | None = None) -> None:
+    def __init__(self, message: str, modality: Modality | None = None) -> None:
         super().__init__(message)
-        self.modality = kind
+        self.modality = modality
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,22 +1,25 @@
-"""Images and audio, which have to be decoded. This is all that the cache and the checks know of them."""
+"""Items that are kept encoded, such as image and audio files. The cache and the checks know them only as such."""
 
 import copy
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
-import torch
 
-from batchlab.data.source import Clips, Kind, Source
+from batchlab.data.modality import Modality
+from batchlab.data.source import Inputs, Source
 from batchlab.errors import UserError
 
 KEY_BYTES = 16
+Listing = Sequence[tuple[Path, Sequence[str]]]
+"""Root folders, each with the paths below it."""
 
 
 class UnreadableError(UserError):
-    """A file that can't be decoded, with its `cause` alone for a list of such files."""
+    """A file can't be decoded. `cause` is the reason alone, for a list of such files."""
 
     def __init__(self, message: str, cause: str = "") -> None:
         super().__init__(message)
@@ -32,7 +35,7 @@ class Packed(NamedTuple):
 
 
 def unreadable(path: Path | Packed, noun: str, cause: str) -> UnreadableError:
-    """Decoders say little of a file that is missing or empty, so that is looked into first."""
+    """Return the error for a file that failed to decode. It names a missing or empty file, which decoders do not."""
     if isinstance(path, Packed):
         return UnreadableError(f"{path.location} can't be read as {noun} ({cause}). Get that file again.", cause)
     try:
@@ -46,62 +49,90 @@ def unreadable(path: Path | Packed, noun: str, cause: str) -> UnreadableError:
 
 
 class Decoded(Protocol):
-    """Decoded items end to end in `values`, and in `spans` where each row lies among them, or -1."""
+    """Decoded items end to end in `values`, with the start and the stop of each item in `spans`, or -1."""
 
     values: np.ndarray
     spans: np.ndarray
 
 
-class EncodedModality(Kind):
-    """A kind of data that is kept encoded."""
+@dataclass(frozen=True)
+class EncodedModality(Modality):
+    """A modality whose items are files that have to be decoded.
 
-    suffixes: tuple[str, ...]
-    unread_suffixes: tuple[str, ...]
-    """Of the same kind, but they have to be converted to `usual_suffix`."""
-    slow_suffixes: tuple[str, ...] = ()
-    """Those of `suffixes` that people convert too, and then keep beside the copy."""
-    usual_suffix: str
-    transform_skips_cache = False
-    """Whether `load` needs more of an item than `decode` keeps."""
-    hash_length = 0
-    """The float16 values of a `perceptual_hash`."""
+    Attributes:
+        folder_dataset: The choice of `dataset` that reads a folder of such files.
+        unread_suffixes: The suffixes of such files that have to be converted to `usual_suffix` first.
+        slow_suffixes: The `suffixes` of files that people convert too, and then keep beside the copy.
+        hash_length: The number of float16 values in a `perceptual_hash`.
+        reads_kaldi: True if a Kaldi folder can list the items.
+        scores_trials_in_folds: True if the field scores a named test list in folds, as LFW's is.
+    """
+
+    folder_dataset: ClassVar[str]
+    suffixes: ClassVar[tuple[str, ...]]
+    unread_suffixes: ClassVar[tuple[str, ...]]
+    slow_suffixes: ClassVar[tuple[str, ...]] = ()
+    usual_suffix: ClassVar[str]
+    hash_length: ClassVar[int] = 0
+    reads_kaldi: ClassVar[bool] = False
+    scores_trials_in_folds: ClassVar[bool] = False
 
     @property
     @abstractmethod
     def recipe(self) -> str:
-        """All that `decode` depends on but the content. Change it whenever `decode` changes."""
+        """A text of everything but the content that `decode` depends on. It names the store in the cache."""
+
+    @property
+    def transform_skips_cache(self) -> bool:
+        """True if `load` needs more of an item than `decode` keeps."""
+        return False
 
     @abstractmethod
     def decode(self, content: Any) -> np.ndarray:
-        """From what `EncodedSource.content` gives to what the cache keeps."""
+        """Convert the result of `EncodedSource.content` to the array that the cache keeps."""
 
     @abstractmethod
-    def decoded_bytes(self, source: "EncodedSource", rows: np.ndarray) -> int:
-        """What these rows take once decoded. An estimate will do."""
+    def decoded_bytes(self, source: "EncodedSource", indices: np.ndarray) -> int:
+        """Estimate the bytes that these items take once decoded."""
 
     @abstractmethod
-    def load(self, source: "EncodedSource", row: int) -> Any: ...
+    def load(self, source: "EncodedSource", index: int) -> Any:
+        """Return an item as a transform expects it."""
 
     @abstractmethod
     def read(
-        self, source: "EncodedSource", rows: np.ndarray, variants: np.ndarray, draws: np.ndarray | None
-    ) -> torch.Tensor | Clips:
-        """The batch that `load`, `to_tensor` and `collate` would give, but from the cache where it has the rows."""
+        self, source: "EncodedSource", indices: np.ndarray, variants: np.ndarray, draws: np.ndarray | None
+    ) -> Inputs:
+        """Return the batch that `load`, `to_tensor` and `collate` would give, from the cache where it has the items."""
+
+    @abstractmethod
+    def source_of_parts(self, files: Listing, parts: Sequence[Any]) -> "EncodedSource":
+        """Return a source of parts of files, such as boxes. `files` names a file for each, and None is all of it."""
 
     def is_silent(self, decoded: np.ndarray) -> bool:
-        """Given what `decode` made, or the bytes of that."""
+        """Return True if a decoded item, or its bytes, has no content to embed."""
         return False
 
     def perceptual_hash(self, decoded: np.ndarray) -> bytes:
-        """Return what an item has in common with its near copies, given the same as `is_silent`."""
+        """Return what a decoded item, or its bytes, has in common with its near copies."""
         return b""
+
+    def augment_folders(self, options: dict[str, Any]) -> dict[str, Path]:
+        """Return the folders of such files that the options of `augment` name, by option."""
+        return {}
+
+    def adopt(self, source: Source) -> Source:
+        if not (isinstance(source, EncodedSource) and source.modality.name == self.name):
+            raise UserError(f"This model takes files of {self.name}, and that data is something else. Name other data.")
+        return source.read_as(self)
 
 
 class EncodedSource(Source):
-    """A row may be a file, a record in a container or a span of a recording.
+    """A source whose items are files, records in a container, or parts of files.
 
     Attributes:
         roots: The folders or containers that it reads. They name its store in the cache.
+        stored: The decoded items, if the cache has them.
     """
 
     modality: EncodedModality
@@ -109,42 +140,44 @@ class EncodedSource(Source):
     stored: Decoded | None = None
 
     @abstractmethod
-    def content(self, row: int) -> Any:
-        """A file's path, `Packed` bytes, a PIL image or a waveform of int16. It may raise UnreadableError."""
+    def content(self, index: int) -> Any:
+        """Return a file's path, `Packed` bytes, a PIL image or a waveform of int16, or raise `UnreadableError`."""
 
     @abstractmethod
-    def keys(self, rows: np.ndarray) -> np.ndarray:
-        """For each row, `KEY_BYTES` that change whenever its content may have."""
+    def keys(self, indices: np.ndarray) -> np.ndarray:
+        """Return `KEY_BYTES` for each item, which change whenever its content may have."""
 
-    def decode(self, row: int) -> np.ndarray:
-        return self.modality.decode(self.content(row))
+    def decode(self, index: int) -> np.ndarray:
+        return self.modality.decode(self.content(index))
 
-    def decoded_size(self, row: int) -> int:
-        """In bytes. An estimate will do."""
-        return self.decode(row).nbytes
+    def decoded_size(self, index: int) -> int:
+        """Estimate the bytes that an item takes once decoded."""
+        return self.decode(index).nbytes
 
-    def blocks(self, rows: np.ndarray, size: int) -> list[np.ndarray]:
-        """These rows in blocks of about `size`, with those together that are best decoded together."""
-        return [rows[first : first + size] for first in range(0, len(rows), size)]
+    def blocks(self, indices: np.ndarray, size: int) -> list[np.ndarray]:
+        """Divide items into blocks of about `size`, keeping together those that are best decoded together."""
+        return [indices[first : first + size] for first in range(0, len(indices), size)]
 
-    def reading(self, rows: np.ndarray) -> "EncodedSource":
-        """This source, told that each of these rows is about to be read, so that it decodes their file once."""
+    def reading(self, indices: np.ndarray) -> "EncodedSource":
+        """Return a source that expects these items to be read next, and so decodes a file that they share once."""
         return self
 
-    def load(self, row: int) -> Any:
-        return self.modality.load(self, row % len(self))
+    def load(self, index: int) -> Any:
+        return self.modality.load(self, index % len(self))
 
-    def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor | Clips:
-        return self.modality.read(self, rows % len(self), rows // len(self), draws)
+    def read(self, indices: np.ndarray, draws: np.ndarray | None = None) -> Inputs:
+        return self.modality.read(self, indices % len(self), indices // len(self), draws)
 
-    def cached_bytes(self, row: int) -> np.ndarray | None:
-        """Those of `decode(row)`, if the cache has them."""
-        if self.stored is None or self.stored.spans[row, 0] < 0:
+    def cached_bytes(self, index: int) -> np.ndarray | None:
+        """Return the bytes of `decode(index)`, if the cache has them."""
+        if self.stored is None or self.stored.spans[index, 0] < 0:
             return None
-        return self.stored.values[slice(*self.stored.spans[row])]
+        return self.stored.values[slice(*self.stored.spans[index])]
 
-    def read_as(self, kind: EncodedModality, stored: Decoded | None = None) -> "EncodedSource":
-        """The same rows, prepared as `kind` says, and taken from the cache if it has them `stored`."""
+    def read_as(self, modality: Any, stored: Decoded | None = None) -> "EncodedSource":
+        """Return a source of the same items in `modality`. It keeps the cached items if that decodes them alike."""
         source = copy.copy(self)
-        source.modality, source.stored = kind, stored
+        if stored is None and self.stored is not None and modality.recipe == self.modality.recipe:
+            stored = self.stored
+        source.modality, source.stored = modality, stored
         return source

@@ -13,14 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from batchlab.data.encoded import KEY_BYTES, EncodedModality, EncodedSource
+from batchlab.data.encoded import KEY_BYTES, EncodedModality, EncodedSource, Listing
 from batchlab.data.listing import list_files, nfc
-from batchlab.data.source import spread_rows
+from batchlab.data.source import spread_indices
 from batchlab.errors import first_few
 from batchlab.labels import encode, text_array
 
-Listing = Sequence[tuple[Path, Sequence[str]]]
-"""For each root folder, the paths below it."""
 FINGERPRINTED_BYTES = 1 << 20
 STAMP = np.dtype([("key", f"S{KEY_BYTES}"), ("size", "<i8")])
 
@@ -68,7 +66,7 @@ class FileSource(EncodedSource):
     def fingerprint(self, rows: np.ndarray) -> bytes:
         digest = hashlib.sha256(os.fsencode(nfc(os.fsdecode(b"\0".join(self._names[rows].tolist())))))
         digest.update(self._stamps["size"][rows].tobytes())
-        for place in spread_rows(len(rows)):  # In an uncompressed format, sizes say nothing of contents.
+        for place in spread_indices(len(rows)):  # In an uncompressed format, sizes say nothing of contents.
             with suppress(OSError):
                 digest.update(self.path(rows[place]).read_bytes())
         return digest.digest()
@@ -116,7 +114,7 @@ class FileParts(FileSource):
     def fingerprint(self, rows: np.ndarray) -> bytes:
         digest = hashlib.sha256(ascii([nfc(self.name(row)) for row in rows.tolist()]).encode())
         digest.update(self._stamps["size"][rows].tobytes())
-        for path in dict.fromkeys(self.path(rows[place]) for place in spread_rows(len(rows))):
+        for path in dict.fromkeys(self.path(rows[place]) for place in spread_indices(len(rows))):
             with suppress(OSError), path.open("rb") as file:
                 digest.update(file.read(FINGERPRINTED_BYTES))
         return digest.digest()

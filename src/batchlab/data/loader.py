@@ -12,8 +12,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from batchlab.data.corpus import Items
-from batchlab.data.encoded import EncodedSource
-from batchlab.data.source import Clips
+from batchlab.data.source import Inputs, map_tensors
 from batchlab.errors import UserError
 from batchlab.samplers.ranks import share_of
 from batchlab.seeding import Purpose, derived_seed, stream
@@ -70,8 +69,7 @@ class Batch(NamedTuple):
     """The `indices` and `labels` of the whole batch, and the `inputs` of this rank's share, from `offset` on."""
 
     indices: torch.Tensor
-    inputs: Any
-    """A tensor, but `Clips` for audio that is to be scored."""
+    inputs: Inputs
     labels: torch.Tensor
     offset: int = 0
 
@@ -161,13 +159,13 @@ class _Reader(Dataset[Batch | UserError]):
         own = share_of(len(indices), *self._place) or range(1)
         inputs = self._inputs(step, self._items.rows[indices[own]], own.start)
         labels = torch.from_numpy(self._items.labels[indices]).long()
-        inputs = Clips(*map(send_to_parent, inputs)) if isinstance(inputs, Clips) else send_to_parent(inputs)
+        inputs = map_tensors(send_to_parent, inputs)
         return Batch(send_to_parent(torch.from_numpy(indices)), inputs, send_to_parent(labels), own.start)
 
-    def _inputs(self, step: int, rows: np.ndarray, offset: int) -> torch.Tensor | Clips:
+    def _inputs(self, step: int, rows: np.ndarray, offset: int) -> Inputs:
         """Training steps count from 1. At step 0, which is scoring, the item alone decides."""
         source = self._items.source
-        crops = step and isinstance(source, EncodedSource)
+        crops = step and source.modality.crops_at_random
         draws = stream(self._seed, Purpose.CROP, step).random(offset + len(rows))[offset:] if crops else None
         if not self._transforms and not source.runs_user_code:
             return source.read(rows, draws)

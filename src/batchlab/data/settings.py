@@ -92,6 +92,11 @@ class DataSettings(ImageReading, AudioReading):
     def validation_path(self) -> str | None:
         return self.validation if isinstance(self.validation, str) and self.validation.lower() != "none" else None
 
+    @property
+    def validates_on_pairs(self) -> bool:
+        """True if the validation data is a `.bin` file of pairs, which is no part of the dataset."""
+        return str(self.validation).lower().endswith(".bin")
+
 
 @dataclass(frozen=True)
 class LoaderSettings(Settings):

@@ -1,24 +1,31 @@
-"""Where items' contents come from, and what kind of data they are."""
+"""Where the contents of a dataset's items are read from."""
 
+import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 
-KindName = Literal["images", "audio", "vectors"]
+if TYPE_CHECKING:
+    from batchlab.data.modality import Modality
 
+Inputs = torch.Tensor | tuple[torch.Tensor, ...]
+"""A batch of items: one tensor, or several, such as tokens and their mask."""
 
 SILENT = np.uint64(1)
-"""In place of the digest of a clip that tells nothing of a speaker."""
+"""The digest of a clip that tells nothing of a speaker."""
 
 
 class Digests(NamedTuple):
-    """For each row of a source: 64 bits of its decoded values, or 0 if it was not read.
+    """The digests of a source's items, which are 0 for an item that was not read.
 
-    Pictures have a `perceptual` hash too, and rows that are whole files 64 bits of the `files`' own bytes.
+    Attributes:
+        exact: 64 bits of each item's decoded values.
+        perceptual: The perceptual hash of each picture.
+        files: 64 bits of each file's own bytes, where the items are whole files.
     """
 
     exact: np.ndarray
@@ -26,101 +33,89 @@ class Digests(NamedTuple):
     files: np.ndarray | None = None
 
 
-class Clips(NamedTuple):
-    """Waveforms of different lengths, end to end in one tensor so that a worker hands them over as one."""
-
-    samples: torch.Tensor
-    lengths: torch.Tensor
-
-    @classmethod
-    def of(cls, clips: Sequence[np.ndarray]) -> "Clips":
-        samples = clips[0] if len(clips) == 1 and clips[0].flags.writeable else np.concatenate(clips)
-        return cls(torch.from_numpy(samples), torch.tensor([len(clip) for clip in clips]))
-
-    def apart(self) -> list[np.ndarray]:
-        return np.split(self.samples.numpy(), self.lengths.cumsum(0)[:-1].tolist())
-
-
-class Kind(ABC):
-    """How items of one kind of data are cropped and batched, wherever they are kept."""
-
-    name: KindName
-    noun: str
-    """What messages call one item."""
-    variants: Sequence[str] = ("",)
-    """Changes that each make new classes to train on, by the suffix that they give a class's name.
-
-    With n rows of data, training reads variant v of row r as row `v * n + r`.
-    """
-    orientations: Sequence[Callable[[torch.Tensor], torch.Tensor]] = ()
-    """Where the variants are rotated or mirrored images, what makes each of a batch."""
-    training_shape: tuple[int, ...] | None = None
-    """That of a training crop, where items are scored whole and so have another."""
-
-    @abstractmethod
-    def to_tensor(self, item: Any) -> torch.Tensor:
-        """What `Source.load` or a transform gave, as [features], [samples] or [channels, height, width]."""
-
-    @abstractmethod
-    def collate(
-        self, items: list[torch.Tensor], variants: np.ndarray, draws: np.ndarray | None
-    ) -> torch.Tensor | Clips:
-        """A batch. For training there is a draw from 0 to 1 for each item, to place its crop."""
-
-    def check_augment(self, options: Mapping[str, Any]) -> None:  # noqa: B027
-        """Refuse an augmentation that would undo the variants."""
-
-    @property
-    def preprocessing(self) -> dict[str, Any]:
-        """What model.json records, so that new items are prepared in the same way."""
-        return {}
-
-
 class Source(ABC):
-    """Numbered rows of data. A user's transform goes between `load` and `kind.to_tensor`."""
+    """Numbered items of one modality. A user's transform goes between `load` and `modality.to_tensor`.
 
-    modality: Kind
+    In a source of n items, training reads variant v of item i at the index `v * n + i`.
+
+    Attributes:
+        slow: True if reading without the cache is enough work for worker processes.
+        runs_user_code: True if `load` may draw from the global random generators.
+        items_per_read: The number of items that fit one batch when the whole source is read for its digests.
+        columns: The further columns of the dataset's list, for error rates by group.
+        file_numbers: Each item's file, where an item may be a part of one.
+    """
+
+    modality: "Modality"
     slow = True
-    """Whether reading, without the cache, is work enough to be worth worker processes."""
     runs_user_code = False
-    """Whether `load` may draw from the global random generators."""
+    items_per_read = 1
     columns: Mapping[str, np.ndarray] = {}
-    """What its list says of each row, for error rates by group."""
     file_numbers: np.ndarray | None = None
-    """Each row's file, where a row may be a part of one."""
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def load(self, row: int) -> Any:
-        """The item as a transform expects it: a PIL image, or a tensor."""
+    def load(self, index: int) -> Any:
+        """Return an item as a transform expects it, such as a PIL image or a tensor."""
 
     @abstractmethod
-    def fingerprint(self, rows: np.ndarray) -> bytes:
-        """Changes with the data of these rows, and not with where it is kept."""
+    def fingerprint(self, indices: np.ndarray) -> bytes:
+        """Return a digest that changes with the data of these items, and not with where it is kept."""
 
-    def name(self, row: int) -> str:
-        """What the user knows the item by."""
-        return f"item {row}"
+    def name(self, index: int) -> str:
+        """Return the name by which the user knows an item."""
+        return f"item {index}"
 
-    def location(self, row: int) -> str:
-        """Where the user finds the item."""
-        return self.name(row)
+    def location(self, index: int) -> str:
+        """Return where the user finds an item, such as its full path."""
+        return self.name(index)
 
-    def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor | Clips:
-        return self.collate([self.modality.to_tensor(self.load(row)) for row in rows.tolist()], rows, draws)
+    def read(self, indices: np.ndarray, draws: np.ndarray | None = None) -> Inputs:
+        return self.collate([self.modality.to_tensor(self.load(index)) for index in indices.tolist()], indices, draws)
 
-    def collate(self, items: list[torch.Tensor], rows: np.ndarray, draws: np.ndarray | None) -> torch.Tensor | Clips:
-        return self.modality.collate(items, rows // len(self), draws)
+    def collate(self, items: list[torch.Tensor], indices: np.ndarray, draws: np.ndarray | None) -> Inputs:
+        return self.modality.collate(items, indices // len(self), draws)
 
-    def transformed_to(self, item: torch.Tensor) -> "Source":
-        """This source, given that `dataset.transform` makes such items of it. Only arrays can change their kind."""
-        return self
+    def read_as(self, modality: "Modality") -> "Source":
+        """Return a source of the same items that prepares them as `modality` does."""
+        source = copy.copy(self)
+        source.modality = modality
+        return source
 
 
-def spread_rows(count: int, about: int = 100) -> range:
-    """Evenly spaced rows, for a fingerprint or an estimate that can't afford to read them all."""
+class ListSource(Source):
+    """A sequence of items in memory, of a modality that the user defines."""
+
+    slow = False
+
+    def __init__(self, items: Sequence[Any], modality: "Modality") -> None:
+        self._items, self.modality = items, modality
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def load(self, index: int) -> Any:
+        return self._items[index % len(self)]
+
+    def fingerprint(self, indices: np.ndarray) -> bytes:
+        digests = (digest_of(self.modality.to_tensor(self.load(index)).numpy()) for index in indices.tolist())
+        return hashlib.sha256(b"".join(digests)).digest()
+
+
+def as_tuple(inputs: Inputs) -> tuple[torch.Tensor, ...]:
+    """Return a batch as the model's arguments. A DataLoader may have made a list of a tuple."""
+    return (inputs,) if isinstance(inputs, torch.Tensor) else tuple(inputs)
+
+
+def map_tensors(change: Callable[[torch.Tensor], Any], inputs: Inputs) -> Inputs:
+    """Apply `change` to the tensor of a batch, or to each of its tensors."""
+    return change(inputs) if isinstance(inputs, torch.Tensor) else tuple(map(change, inputs))
+
+
+def spread_indices(count: int, about: int = 100) -> range:
+    """Return evenly spaced indices, for a fingerprint or an estimate that can't afford to read every item."""
     return range(0, count, max(1, count // about))
 
 

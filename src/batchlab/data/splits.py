@@ -17,10 +17,11 @@ from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, EvaluationSet,
 from batchlab.data.fingerprints import fingerprints
 from batchlab.data.holding_out import Draws, ValidationDraw
 from batchlab.data.inventory import Inventory
-from batchlab.data.source import SILENT, Kind, Source
+from batchlab.data.modality import Modality
+from batchlab.data.source import SILENT, Source
 from batchlab.data.training_record import TrainingRecord
 from batchlab.errors import UserError, first_few
-from batchlab.findings import REASONS
+from batchlab.findings import REASONS, left_out_in_words
 
 log = logging.getLogger(__name__)
 
@@ -70,13 +71,13 @@ class Splits:
     skipped: Mapping[str, str] = field(default_factory=dict)
     test_sets: Sequence[EvaluationSet] = ()
     shared_fingerprint: str | None = None
-    own_modality: Kind | None = None
+    own_modality: Modality | None = None
     left_out: Sequence[LeftOut] = ()
     left_out_trials: int = 0
     training: TrainingRecord = field(default_factory=TrainingRecord)
 
     @property
-    def modality(self) -> Kind:
+    def modality(self) -> Modality:
         return self.own_modality or self.test.source.modality
 
     @property
@@ -89,6 +90,17 @@ class Splits:
         digests = {"fingerprint": self.fingerprint, "shared_fingerprint": self.shared_fingerprint}
         left_out = counts_of(self.left_out) | {"trials": self.left_out_trials}
         return digests | {"split": self.by, "sizes": sizes, "skipped": len(self.skipped), "left_out": left_out}
+
+    def summary(self) -> list[str]:
+        """Return a line for the size of each part, and one for the items that were left out."""
+        lines = []
+        for name, items in [("train", self.train), *((items.name, items) for items in self.held_out)]:
+            if items:
+                trials = getattr(items, "trials", None)
+                unlabelled = len(items.classes) == 1
+                extent = f"{len(trials.left):,} trials" if trials and unlabelled else f"{len(items.classes):,} classes"
+                lines.append(f"{name}: {len(items):,} {items.source.modality.noun}s, {extent}")
+        return [*lines, *filter(None, [left_out_in_words(counts_of(self.left_out))])]
 
     def read_from(self, sources: Mapping[Source, Source]) -> "Splits":
         """With each of these sources replaced."""
@@ -110,6 +122,7 @@ def split_corpus(
     test: float = 0.2,
     draw: ValidationDraw = ValidationDraw(),  # noqa: B008
     safeguards: Safeguards | None = Safeguards(),
+    is_trained: bool = False,
 ) -> Splits:
     """Hold out whatever the corpus does not bring itself, and leave out what would leak.
 
@@ -117,11 +130,13 @@ def split_corpus(
         split: `classes` holds out whole classes. `items` holds out the same share of every class.
         validation: The share of what is left after the test data. 0 for none.
         test: The share of all the data.
+        is_trained: The model is trained already and knows its classes, so it needs no training items.
     """
     parts, by = corpus.given_parts, split_kind(corpus, split)
     if by == "items" and corpus.conventional:
         parts[:] = TRAIN
-    table = _inventory(corpus, parts, safeguards)
+    contents = (safeguards and safeguards.contents) or Contents.unknown(sum(map(len, corpus.sets)))
+    table = Inventory(corpus, parts, contents, safeguards is not None and safeguards.keeps_recordings)
     if split == "auto" and by == "items" and not parts.any() and _has_one_recording_a_class(table):
         by = "classes"
 
@@ -141,12 +156,15 @@ def split_corpus(
             table.leave_out(drawn & ~table.classes_with(table.of_part(TRAIN))[table.labels], "leaks")
 
         splits = _splits(table, by, safeguards is not None)
-        if TRAIN in parts and splits.train is None:
+        if TRAIN in parts and splits.train is None and not is_trained:
             raise UserError("No item is left to train on. Give training data that is not in the held-out data too.")
         if VALIDATION in table.parts and splits.validation is None:
             raise UserError("No item is left to validate on. Give other items, or use validation=0.15 to draw some.")
         for scored in splits.held_out:
-            check_scorable(by if scored.source is corpus.items.source else "classes", scored, splits.train)
+            if by == "classes" or scored.source is not corpus.items.source:
+                _check_has_pairs(scored)
+            elif not is_trained:
+                _check_was_trained_on(scored, splits.train)
     for name, part in (("validation", VALIDATION), ("test", TEST)):
         if part not in parts and (count := table.of_part(part)[: len(parts)].sum()) > MANY_ITEMS:
             log.info(
@@ -156,22 +174,6 @@ def split_corpus(
     of_parts = fingerprints(corpus)
     shared_fingerprint = None if shared is None else of_parts(shared)
     return replace(splits, fingerprint=of_parts(_recorded_parts(table)), shared_fingerprint=shared_fingerprint)
-
-
-def split_for_testing(corpus: Corpus, by: SplitKind, safeguards: Safeguards) -> Splits:
-    """Return the splits of a corpus that is only to be scored, by a model which is trained already."""
-    table = _inventory(corpus, corpus.given_parts, safeguards)
-    with _counting_what_is_left_out(table):
-        _guard(table, by, safeguards)
-        splits = _splits(table, by, guarded=True)
-        for scored in splits.held_out if by == "classes" else splits.test_sets:
-            check_scorable("classes", scored, None)
-    return splits
-
-
-def _inventory(corpus: Corpus, parts: np.ndarray, safeguards: Safeguards | None) -> Inventory:
-    contents = (safeguards and safeguards.contents) or Contents.unknown(sum(map(len, corpus.sets)))
-    return Inventory(corpus, parts, contents, safeguards is not None and safeguards.keeps_recordings)
 
 
 def _guard(table: Inventory, by: SplitKind, safeguards: Safeguards) -> np.ndarray:
@@ -321,17 +323,18 @@ def _has_one_recording_a_class(table: Inventory) -> bool:
     return bool(units.max() < 2 and (copies > 1).sum() >= FEWEST_TO_SPLIT)
 
 
-def check_scorable(by: SplitKind, scored: EvaluationSet, train: Items | None) -> None:
-    if by == "items":
-        seen = np.isin(scored.classes, [] if train is None else train.classes)
-        if not seen.all():
-            raise UserError(
-                f"split=items scores the classes that it trained on, but the training data lacks the {scored.name} "
-                f"classes {first_few(scored.classes[~seen])}. Use split=classes."
-            )
-        if train is not None and len(train.classes) < 2:
-            raise UserError(f"All items have the class {train.classes[0]}. Give data of at least 2 classes.")
-        return
+def _check_was_trained_on(scored: EvaluationSet, train: Items | None) -> None:
+    seen = np.isin(scored.classes, [] if train is None else train.classes)
+    if not seen.all():
+        raise UserError(
+            f"split=items scores the classes that it trained on, but the training data lacks the {scored.name} "
+            f"classes {first_few(scored.classes[~seen])}. Use split=classes."
+        )
+    if train is not None and len(train.classes) < 2:
+        raise UserError(f"All items have the class {train.classes[0]}. Give data of at least 2 classes.")
+
+
+def _check_has_pairs(scored: EvaluationSet) -> None:
     if scored.trials is None and (len(scored.classes) < 2 or scored.class_sizes.max() < 2):
         raise UserError(
             f"The {scored.name} data has {len(scored.classes)} classes and at most {scored.class_sizes.max()} items "

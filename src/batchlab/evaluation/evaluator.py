@@ -203,11 +203,7 @@ class Evaluator:
             "classes": len(self.items.classes),
             "score": "cosine",
         }
-        if self.items.source.modality.name == "audio" and not settings.crops:
-            description |= {"clips": "whole"}
-        if settings.crops:
-            description |= {"score": "minus the mean distance", "crops": settings.crops}
-            description |= {"crop_frames": settings.crop_frames}
+        description |= self.items.source.modality.describe_scoring(settings)
         if self._reference is not None:
             description |= {"items_per_class_mean": settings.items_per_class_mean}
             description |= {"subtract_mean": settings.subtract_mean, "as_norm": settings.as_norm}

@@ -134,7 +134,7 @@ def array_key(*arguments: Any) -> tuple[Any, ...]:
     return tuple((each.dtype.str, each.tobytes()) if isinstance(each, np.ndarray) else each for each in arguments)
 
 
-@cached(LRUCache(CACHED_SCORES, lambda sides: sum(len(side.scores) for side in sides)), array_key, Lock())
+@cached(LRUCache(CACHED_SCORES, lambda sides: len(sides[0].scores) + len(sides[1].scores)), array_key, Lock())
 def sorted_by_kind(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None) -> tuple[Sorted, Sorted]:
     """Return the sorted target scores and impostor scores, which the metrics, DET curve and calibration share."""
 

@@ -1,7 +1,6 @@
 """`batchlab audit`: ranked lists of what is likely to be wrong in a dataset."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,20 +10,19 @@ import torch
 
 from batchlab.builders.data import build_data
 from batchlab.builders.evaluation import build_embedder
-from batchlab.builders.files import read_contents
+from batchlab.data.checking import read_contents
 from batchlab.data.corpus import Corpus, EvaluationSet, Items
+from batchlab.data.loader import Loader
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
 from batchlab.evaluation import suspects
 from batchlab.evaluation.scoring import one_vector_each
 from batchlab.evaluation.suspects import ClosePairs
 from batchlab.evaluation.vectors import unit_vectors
-from batchlab.inference.card import LoadedRun
-from batchlab.inference.evaluation_data import EvaluationData
+from batchlab.inference.named_data import NamedData
 from batchlab.inference.opening import open_data
-from batchlab.inference.previews import previews
 from batchlab.report.audit import FEWEST_ROWS, Finding, Findings, audit_files, write_audit
-from batchlab.runs.request import Request
+from batchlab.report.document import Preview
 from batchlab.system.outputs import writing
 
 SPLITS = np.array(["train", "validation", "test", "none"])
@@ -41,21 +39,20 @@ class Described(NamedTuple):
     split: str
 
 
-def audit(run: LoadedRun, overrides: Sequence[str], data: Any, out: Path, force: bool) -> dict[str, Any]:
+def audit(named: NamedData, out: Path, force: bool) -> dict[str, Any]:
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Name a folder for the audit.")
-    asked = EvaluationData(Request.read(run.folder.request), run.card, overrides, data)
-    with writing("audit", audit_files(out), asked.paths, force):
-        return _audit(run, asked, data, out)
+    with writing("audit", audit_files(out), named.paths, force):
+        return _audit(named, out)
 
 
-def _audit(run: LoadedRun, asked: EvaluationData, data: Any, out: Path) -> dict[str, Any]:
-    config, corpus, own_splits = open_data(run, asked, data)
+def _audit(named: NamedData, out: Path) -> dict[str, Any]:
+    run, (config, request, corpus, own_splits) = named.run, open_data(named)
     if len(corpus.items.classes) < 2:
         raise UserError("An audit needs labelled items of 2 classes or more. Name them: dataset.root=FOLDER.")
     out.mkdir(parents=True, exist_ok=True)
 
-    readable = read_contents(config, Corpus(corpus.items))[0].items
+    readable = read_contents(Corpus(corpus.items), request)[0].items
     whole = Splits("classes", None, None, EvaluationSet.of(readable, "audited"), "")
     checked = build_data(config, whole, run.compute.device)
     items: Items = checked.splits.test
@@ -70,8 +67,14 @@ def _audit(run: LoadedRun, asked: EvaluationData, data: Any, out: Path) -> dict[
         "leaks": audited.leaks(by_items),
     }
     counts = {"items": len(items), "classes": len(items.classes), "splits": audited.split_count}
-    write_audit(out, findings, counts, lambda rows: previews(checked.loader, items.subset(np.array(rows))))
+    write_audit(out, findings, counts, lambda rows: _previews(checked.loader, items.subset(np.array(rows))))
     return {"out": str(out)} | counts | {name: found.likely for name, found in findings.items()}
+
+
+def _previews(loader: Loader, items: Items) -> list[Preview]:
+    """Return the items as the model gets them, as small files for a page. Some modalities have none."""
+    batches = replace(loader, workers=0).in_order(items, 1)
+    return [Preview(*file) for batch in batches if (file := items.source.modality.preview(batch.inputs))]
 
 
 def _splits_of(corpus: Corpus, own: Splits | None) -> np.ndarray:

@@ -2,37 +2,35 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from batchlab.errors import UserError
+from batchlab.evaluation.model_card import replace_calibration
 from batchlab.evaluation.thresholds import Calibration
-from batchlab.inference.card import LoadedRun, replace_calibration
-from batchlab.inference.evaluating import changed_scoring, embed_tests, open_for_testing, summary_of
-from batchlab.inference.evaluation_data import EvaluationData
+from batchlab.inference.evaluating import changed_scoring, embed_tests, open_for_testing, summarise_items
+from batchlab.inference.loading import LoadedRun
+from batchlab.inference.named_data import NamedData
 from batchlab.runs.folder import RunFolder
-from batchlab.runs.request import Request
 
 PAIRS = 4_000_000
-"""More than an evaluation takes: a gallery's threshold lies far out in the tail of the impostors' scores."""
+"""The most pairs. An evaluation takes fewer, but a gallery's threshold lies in the tail of impostor scores."""
 
 
-def calibrate(run: LoadedRun, overrides: Sequence[str], data: Any, out: Path) -> dict[str, Any]:
+def calibrate(named: NamedData, out: Path) -> dict[str, Any]:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} exists, and is left as it is. Name a new folder for the calibrated copy.")
     out.parent.mkdir(parents=True, exist_ok=True)
-    pairs = [] if any("evaluation.max_pairs=" in word for word in overrides) else [f"evaluation.max_pairs={PAIRS}"]
-    asked = EvaluationData(Request.read(run.folder.request), run.card, [*overrides, *pairs], data)
-    config, splits, is_own = open_for_testing(run, asked, data)
+    run, (config, splits, is_own) = named.run, open_for_testing(named)
     if changed := changed_scoring(config, run.card):
         raise UserError(f"evaluation.{changed[0]} would fit thresholds to other scores than the model's. Leave it out.")
 
-    test, _, embedded = embed_tests(run, config, replace(splits, test_sets=()))
+    evaluation, embedded = embed_tests(run, config, replace(splits, test_sets=()))
+    test = evaluation.test
     if (calibration := test.calibration(test.scored(embedded), embedded)) is None:
         raise UserError("This data has no pairs of both kinds. Give 2 classes or more, with 2 items in one of them.")
-    _write_copy(run, calibration, summary_of(splits.test), out)
+    _write_copy(run, calibration, summarise_items(splits.test), out)
     return {
         "out": str(out),
         "own_test_data": is_own,
@@ -48,7 +46,7 @@ def calibrate(run: LoadedRun, overrides: Sequence[str], data: Any, out: Path) ->
 
 
 def _write_copy(run: LoadedRun, calibration: Calibration, data: dict[str, Any], out: Path) -> None:
-    """It appears whole or not at all. The checkpoints stay with the run."""
+    """Write the calibrated copy, which appears whole or not at all. The checkpoints stay with the run."""
     with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as temporary:
         (copy := Path(temporary, "copy")).mkdir()
         for path in run.folder.results:

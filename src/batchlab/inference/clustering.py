@@ -9,11 +9,11 @@ import torch
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
+from batchlab.data.modality import NamedItem
 from batchlab.errors import UserError, whole_number
 from batchlab.evaluation.classification import class_means
 from batchlab.evaluation.scoring import one_vector_each
 from batchlab.evaluation.thresholds import Calibration
-from batchlab.inference.inputs import NamedItem
 from batchlab.system.files import as_text, write_table
 
 MOST_ITEMS = 20_000

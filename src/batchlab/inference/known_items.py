@@ -9,23 +9,25 @@ from typing import Any
 
 from batchlab.data.datasets.labelling import are_splits
 from batchlab.data.datasets.tensors import in_memory
+from batchlab.data.encoded import EncodedModality
 from batchlab.data.formats.archives import data_folder, is_archive
 from batchlab.data.formats.kaldi import read_kaldi
 from batchlab.data.listing import nfc
+from batchlab.data.modality import Modality, NamedItem
 from batchlab.errors import UserError, first_few
-from batchlab.inference.inputs import PATH, Inputs, NamedItem, arrays_in
+from batchlab.inference.inputs import PATH, collect_items, read_arrays
 from batchlab.labels import unlabelled_among
 
 
-def named_items(given: Any, inputs: Inputs) -> tuple[list[str], list[NamedItem]]:
+def named_items(given: Any, modality: Modality) -> tuple[list[str], list[NamedItem]]:
     """A name for each item: its key in a mapping, its folder, its file's own name, its speaker, or its `y`."""
     if isinstance(given, Mapping) and given:
-        named = [(str(name), item) for name, items in given.items() for item in inputs.collect(items)]
+        named = [(str(name), item) for name, items in given.items() for item in collect_items(items, modality)]
         return [name for name, _ in named], [item for _, item in named]
     paths = given if isinstance(given, list | tuple) else [given]
     if not paths or not all(isinstance(path, PATH) for path in paths):
         raise UserError("The gallery must be a folder, or a dict from each name to its items.")
-    found = [_named_at(path, inputs) for path in paths]
+    found = [_named_at(path, modality) for path in paths]
     return [name for names, _ in found for name in names], [item for _, items in found for item in items]
 
 
@@ -40,19 +42,19 @@ def warn_of_numbered_names(names: Sequence[str], paths: Sequence[str]) -> None:
         )
 
 
-def _named_at(gallery: Any, inputs: Inputs) -> tuple[list[str], list[NamedItem]]:
-    if inputs.media is None:
-        arrays = arrays_in(Path(gallery).expanduser())
+def _named_at(gallery: Any, modality: Modality) -> tuple[list[str], list[NamedItem]]:
+    if not isinstance(modality, EncodedModality):
+        arrays = read_arrays(Path(gallery).expanduser())
         if "y" not in arrays:
             raise UserError(f"{gallery} has no names. Save it with numpy.savez(path, x=x, y=names).")
         items = in_memory(arrays["x"], arrays["y"]).items
         named = ~unlabelled_among(items.classes.tolist())[items.labels]
         return list(map(str, items.classes[items.labels[named]].tolist())), list(
-            compress(inputs.collect(gallery), named)
+            compress(collect_items(gallery, modality), named)
         )
     if (path := Path(gallery).expanduser()).is_file() and not is_archive(path):
-        return [nfc(path.stem)], inputs.collect(gallery)
-    folder, given = data_folder("gallery", Path(gallery)), inputs.collect(gallery)
+        return [nfc(path.stem)], collect_items(gallery, modality)
+    folder, given = data_folder("gallery", Path(gallery)), collect_items(gallery, modality)
     if any(not isinstance(item.content, Path) for item in given):
         speakers = {entry.id: entry.label for entry in read_kaldi(folder, "gallery")}
         return [speakers[item.name] for item in given], given

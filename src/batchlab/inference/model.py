@@ -5,36 +5,32 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
-from batchlab.builders.network import build_network
-from batchlab.compute.devices import Compute
-from batchlab.config.components import instantiate
-from batchlab.config.trust import foreign_targets, require_trust
 from batchlab.data.corpus import Items
 from batchlab.data.listing import nfc
-from batchlab.data.loader import Loader, globals_kept
-from batchlab.errors import Note, UserError, first_few, whole_number
+from batchlab.data.loader import globals_kept
+from batchlab.data.modality import NamedItem
+from batchlab.errors import Note, UserError, whole_number
 from batchlab.evaluation.embedding import Embedder
+from batchlab.evaluation.model_card import model_digest
 from batchlab.evaluation.scoring import CrossScorer, one_vector_each
 from batchlab.evaluation.vectors import unit_vectors
-from batchlab.inference.card import LoadedRun, ModelCard, model_digest
 from batchlab.inference.exporting import export_onnx
 from batchlab.inference.gallery import SUFFIX, Gallery, changing, is_gallery_file
-from batchlab.inference.inputs import NamedItem
+from batchlab.inference.inputs import collect_items
 from batchlab.inference.known_items import named_items, warn_of_numbered_names
+from batchlab.inference.loading import load_run
 from batchlab.inference.results import Enrollment, Identification, Verification
 from batchlab.inference.search import Search
-from batchlab.models.weights import load_weights
-from batchlab.runs.environment import reveal
-from batchlab.runs.folder import RunFolder
-from batchlab.speech import SHORTEST_SECONDS
 from batchlab.system.outputs import check_destination, writing
+
+if TYPE_CHECKING:
+    from batchlab.inference.named_data import NamedData
 
 NO_THRESHOLD = "had no validation pairs to fit a threshold on"
 STRANGERS_NAMED = 0.01
@@ -56,27 +52,21 @@ class TrainedModel:
         detector: str | Path | None = None,
         channel: int | None = None,
     ) -> None:
-        self._folder, self._trust = RunFolder(Path(run).expanduser().absolute()), trust
-        self._stored = card = ModelCard.read(self._folder)
-        self._card = replace(card, inputs=card.inputs.aligning(align, detector, self._folder.detector).on(channel))
-        if not trust:
-            require_trust(foreign_targets([card.model, card.inputs.transform]), self._folder.path)
-        self._compute = Compute.choose(device, "fp32")
-        with globals_kept():
-            network = build_network(card.model, None, card.inputs.shape, download=False)
-            self._loader = Loader(transform=instantiate("dataset.transform", reveal(card.inputs.transform)))
-        load_weights(network, self._folder.weights)
-        self._network, self._digest = self._compute.place(network).eval(), model_digest(self._folder, card)
+        options = {"align": align, "detector": detector, "channel": channel}
+        self._run = load_run(Path(run).expanduser().absolute(), device, trust, options)
+        self._folder, self._card, self._modality = self._run.folder, self._run.card, self._run.modality
+        self._digest = model_digest(self._folder, self._card)
+        self._dataset_keys = [] if channel is None else [f"dataset.channel={channel}"]
         self._searched: tuple[object, Search] | None = None
 
     def embed(self, items: Any) -> np.ndarray:
         """[items, dimensions] in float32. Each row has length 1, so the product of two is their cosine."""
-        embeddings = self._embedded(self._card.inputs.collect(items))
+        embeddings = self._embedded(collect_items(items, self._modality))
         return unit_vectors(one_vector_each(embeddings), len(embeddings)).numpy()
 
     def names(self, items: Any) -> list[str]:
         """What each row of `embed(items)` stands for: a file's path, an utterance's id, or an array's place."""
-        return [given.name for given in self._card.inputs.collect(items)]
+        return [given.name for given in collect_items(items, self._modality)]
 
     def verify(self, a: Any, b: Any, *, far: float | None = None, threshold: float | None = None) -> Verification:
         """Whether two items are of one class, by default at the threshold of equal error rates.
@@ -86,7 +76,7 @@ class TrainedModel:
             threshold: A score of your own choice.
         """
         threshold, calibration = self._threshold(far, threshold), self._card.calibration
-        sides = [self._card.inputs.collect(side) for side in (a, b)]
+        sides = [collect_items(side, self._modality) for side in (a, b)]
         if many := next((side for side in sides if len(side) > 1), None):
             raise UserError(f"verify takes one item on each side, and got {len(many):,}, from {many[0].name} on.")
         left, right = self._embedded([*sides[0], *sides[1]]).split(1)
@@ -138,7 +128,7 @@ class TrainedModel:
             threshold: A score of your own choice.
         """
         whole_number("top", top)
-        asked, search, calibration = self._card.inputs.collect(items), self._search(gallery), self._card.calibration
+        asked, search, calibration = collect_items(items, self._modality), self._search(gallery), self._card.calibration
         chosen, found = self._threshold(far, threshold, STRANGERS_NAMED, chances=len(search.gallery)), []
         if chosen is not None and threshold is None:
             chosen = search.held_to(chosen, far or STRANGERS_NAMED)
@@ -176,8 +166,8 @@ class TrainedModel:
             check_destination(path, ".csv")
         with writing("cluster", [path] if path else [], self._folder.existing_files, force):
             if superclasses is not None:
-                return clustering.of_classes(*named_items(items, self._card.inputs), self._embedded, superclasses, path)
-            given = self._card.inputs.collect(items)
+                return clustering.of_classes(*named_items(items, self._modality), self._embedded, superclasses, path)
+            given = collect_items(items, self._modality)
             clustering.check_sizes(len(given), "items", "clusters", clusters)
             if threshold is not None:
                 threshold = self._threshold(None, threshold)
@@ -206,22 +196,22 @@ class TrainedModel:
         """
         from batchlab.inference.evaluating import evaluate  # Like the next two, it is slow to import.
 
-        with self._on_a_dataset(overrides) as (run, keys):
-            return evaluate(run, keys, data, scores, scores_format, force)
+        with self._named_data(overrides, data) as named:
+            return evaluate(named, scores, scores_format, force)
 
     def calibrate(self, *overrides: str, out: str | Path, data: Any = None) -> dict[str, Any]:
         """Copy the model to a new folder, with thresholds that are fitted on what `evaluate` would score."""
-        from batchlab.inference.calibrating import calibrate
+        from batchlab.inference.calibrating import PAIRS, calibrate
 
-        with self._on_a_dataset(overrides) as (run, keys):
-            return calibrate(run, keys, data, Path(out).expanduser())
+        with self._named_data([f"evaluation.max_pairs={PAIRS}", *overrides], data) as named:
+            return calibrate(named, Path(out).expanduser())
 
     def audit(self, *overrides: str, out: str | Path, data: Any = None, force: bool = False) -> dict[str, Any]:
         """Write ranked lists of likely faults, in all the run's data or in other. Returns how many of each kind."""
         from batchlab.inference.auditing import audit
 
-        with self._on_a_dataset(overrides) as (run, keys):
-            return audit(run, keys, data, Path(out).expanduser(), force)
+        with self._named_data(overrides, data) as named:
+            return audit(named, Path(out).expanduser(), force)
 
     def export(self, path: str | Path, *, preprocessing: bool = True, force: bool = False) -> float:
         """Write the model as ONNX. Returns the largest difference between onnxruntime's embeddings and torch's.
@@ -231,18 +221,19 @@ class TrainedModel:
             force: Replace a file that `export` did not write.
         """
         check_destination(path := Path(path).expanduser(), ".onnx")
-        inputs = [*self._folder.existing_files, *([detector.path] if (detector := self._card.inputs.detector) else [])]
+        inputs = [*self._folder.existing_files, *(each.path for each in self._modality.attachments.values())]
         with writing("export", [path], inputs, force), globals_kept():
-            return export_onnx(self._network, self._stored, path, preprocessing)
+            return export_onnx(self._run, path, preprocessing)
 
     @contextmanager
-    def _on_a_dataset(self, overrides: Sequence[str]) -> Iterator[tuple[LoadedRun, list[str]]]:
-        channel = [] if self._card.inputs.channel is None else [f"dataset.channel={self._card.inputs.channel}"]
-        with globals_kept(), self._compute.tuned():
-            yield LoadedRun(self._folder, self._card, self._network, self._compute, self._trust), [*channel, *overrides]
+    def _named_data(self, overrides: Sequence[str], data: Any) -> Iterator["NamedData"]:
+        from batchlab.inference.named_data import NamedData
+
+        with globals_kept(), self._run.compute.tuned():
+            yield NamedData.parse(self._run, [*self._dataset_keys, *overrides], data)
 
     def _gallery_of(self, given: Any) -> Gallery:
-        names, items = named_items(given, self._card.inputs)
+        names, items = named_items(given, self._modality)
         embeddings = self._embedded(items)
         return Gallery(names, [item.name for item in items], embeddings, self._digest, str(self._folder.path))
 
@@ -266,18 +257,11 @@ class TrainedModel:
         return self._searched[1]
 
     def _embedded(self, given: list[NamedItem]) -> torch.Tensor:
-        """A silent clip would match any other silence, so it is an error."""
-        card, rows, silent = self._card, np.arange(len(given)), list[int]()
-        items = Items(card.inputs.source(given), rows, np.zeros_like(rows), np.zeros(1))
+        run, card, indices = self._run, self._card, np.arange(len(given))
+        items = Items(run.modality.source_of(given), indices, np.zeros_like(indices), np.zeros(1))
         with globals_kept():
-            embeddings = Embedder(self._network, self._loader, self._compute, card.evaluation)(items, silent=silent)
-        if silent:
-            fault = "no speech" if card.inputs.vad else "only silence"
-            raise UserError(
-                f"There is {fault}, or less than {SHORTEST_SECONDS:g} s of sound, in "
-                f"{first_few(given[row].name for row in silent)}, which tells of no speaker. Check the recording, or "
-                "leave it out."
-            )
+            embed = Embedder(run.network, run.loader, run.compute, card.evaluation)
+            embeddings = embed(items, names=[item.name for item in given])
         return embeddings if card.reference is None else embeddings - card.reference.centre
 
     @property

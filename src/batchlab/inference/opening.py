@@ -1,77 +1,62 @@
-"""Opening the data that a command names, prepared as the run's own was."""
+"""Opening the data that a command names, and telling whether it is the run's own."""
 
 import warnings
 from contextlib import nullcontext, suppress
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
-from batchlab.builders.corpus import build_corpus
-from batchlab.builders.data import split_as_configured
-from batchlab.builders.lineage import inherited_by
+from batchlab.builders.corpus import build_corpus, build_request
 from batchlab.config.trust import foreign_targets, require_trust, working_in
 from batchlab.config.validate import Config
 from batchlab.data.corpus import Corpus
-from batchlab.data.encoded import EncodedSource
-from batchlab.data.modalities.arrays import item_tensor
-from batchlab.data.source import Source, spread_rows
+from batchlab.data.opening import hold_out
+from batchlab.data.request import DataRequest
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
-from batchlab.inference.card import LoadedRun, ModelCard
-from batchlab.inference.evaluation_data import EvaluationData, Scope
-from batchlab.runs.folder import RunFolder, read_json
-from batchlab.runs.request import corrupt_file
+from batchlab.inference.named_data import NamedData
+from batchlab.runs.folder import RunFolder
+from batchlab.runs.lineage import ancestors_trained_on
+from batchlab.runs.record import RunRecord
 
 
-class Opened(NamedTuple):
-    """`own_splits` are the run's, if this is its data."""
+class OpenedData(NamedTuple):
+    """A corpus as a trained model reads it. `own_splits` are the run's, if this is the run's data."""
 
     config: Config
+    request: DataRequest
     corpus: Corpus
     own_splits: Splits | None
 
 
-def open_data(run: LoadedRun, asked: EvaluationData, data: Any) -> Opened:
-    def opened(config: Config, as_started: bool) -> Opened:
-        if not run.trust:
-            require_trust(foreign_targets(config.values["dataset"]), run.folder.path)
-        with working_in(asked.request.working_folder, run.trust) if as_started else nullcontext():
-            corpus = build_corpus(config, data, partial(_as_in_the_run, card=run.card))
-        return Opened(config, corpus, _own_splits(config, corpus, run.folder))
-
-    if asked.scope is Scope.RECORDED:
-        return opened(asked.as_recorded(), as_started=True)
-    if asked.scope is Scope.MOVED_OR_OTHER:
+def open_data(named: NamedData) -> OpenedData:
+    if named.is_own:
+        return _open(named, named.own_config(), in_runs_folder=True)
+    if not named.is_other:
         with suppress(UserError), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # They may be of a mixture of old and new data that nobody asked for.
-            if (moved := opened(asked.as_recorded(), as_started=True)).own_splits is not None:
+            if (moved := _open(named, named.own_config(), in_runs_folder=True)).own_splits is not None:
                 return moved
-    return opened(asked.as_other(), as_started=asked.keeps_data)
+    return _open(named, named.other_config(), in_runs_folder=named.keeps_files)
 
 
-def _as_in_the_run(source: Source, card: ModelCard) -> Source:
-    inputs, media = card.inputs, card.inputs.media
-    if isinstance(source, EncodedSource):
-        if media is not None and source.modality.name == media.name:
-            return source.read_as(media)
-    elif media is None and (inputs.transform or list(item_tensor(source.load(0)).shape) == inputs.shape):
-        inputs.check_scale(item_tensor(source.load(row)) for row in spread_rows(len(source)))
-        return source
-    taken = f"arrays of the shape {inputs.shape}" if media is None else f"files of {inputs.kind}"
-    raise UserError(f"This model takes {taken}, and that data is something else. Name other data.")
+def _open(named: NamedData, config: Config, in_runs_folder: bool) -> OpenedData:
+    run = named.run
+    if not run.trust:
+        require_trust(foreign_targets(config.values["dataset"]), run.folder.path)
+    request = build_request(config, trains=False, modality=run.modality)
+    with working_in(named.request.working_folder, run.trust) if in_runs_folder else nullcontext():
+        corpus = build_corpus(config, request, named.data)
+    return OpenedData(config, request, corpus, _own_splits(corpus, request, run.folder))
 
 
-def _own_splits(config: Config, corpus: Corpus, folder: RunFolder) -> Splits | None:
-    """The run's own, if this is its data."""
-    try:
-        stored = read_json(folder.metrics_file)["data"]
-        count, fingerprint = sum(size["items"] for size in stored["sizes"].values()), stored["fingerprint"]
-        most = count + sum(stored.get("left_out", {}).values())
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise corrupt_file(folder.metrics_file, error) from error
-    if not (count <= len(corpus.items) <= most or corpus.named_sets):
+def _own_splits(corpus: Corpus, request: DataRequest, folder: RunFolder) -> Splits | None:
+    """Return the run's splits if the corpus, split as the run split it, has the run's fingerprint."""
+    stored = RunRecord(folder.path).metrics.data
+    count = sum(size.items for size in stored.sizes.values())
+    if not (count <= len(corpus.items) <= count + sum(stored.left_out.values()) or corpus.named_sets):
         return None
     try:
-        splits = split_as_configured(config, corpus, inherited_by(folder))
+        splits = hold_out(corpus, replace(request, trained=ancestors_trained_on(folder)))
     except UserError:
         return None
-    return splits if splits.fingerprint == fingerprint else None
+    return splits if splits.fingerprint == stored.fingerprint else None

@@ -35,6 +35,8 @@ class HuggingFaceModel(nn.Module):
         architecture: The description that a finished run stores, so that it opens without the Hub.
     """
 
+    modalities = ("audio", "images")
+
     def __init__(
         self,
         input_shape: Sequence[int] = (3, 224, 224),

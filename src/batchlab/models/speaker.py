@@ -14,6 +14,8 @@ Tensors = dict[str, torch.Tensor]
 class SpeakerModel(nn.Module, ABC):
     """Base class of the models that map 16 kHz waveforms [items, samples], of any one length, to embeddings."""
 
+    modalities = ("audio",)
+
     def __init__(self, front_end: FrontEnd) -> None:
         super().__init__()
         self.front_end = front_end

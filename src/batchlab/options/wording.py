@@ -15,6 +15,11 @@ def as_typed(value: Any) -> str:
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def typed_keys(overrides: Collection[str]) -> set[str]:
+    """Return the keys that a command line's overrides set."""
+    return {word.lstrip("+").partition("=")[0] for word in overrides}
+
+
 def unknown_key(key: str, known: Collection[str]) -> str:
     """Return the message for an unknown config key, with the likeliest known key or a list of its siblings."""
     parent = key.rpartition(".")[0]

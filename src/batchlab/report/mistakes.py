@@ -15,16 +15,9 @@ TITLES = (
 )
 
 
-def as_rgb(pictures: np.ndarray) -> np.ndarray:
-    """Convert [pictures, height, width, channels] of any type and range to three channels of uint8."""
-    if pictures.dtype != np.uint8:
-        pictures = ((pictures - pictures.min()) / max(np.ptp(pictures), 1e-12) * 255).astype(np.uint8)
-    return pictures[..., :3] if pictures.shape[3] >= 3 else pictures[..., :1].repeat(3, axis=3)
-
-
 def mistakes_picture(impostors: Sequence[NamedPair], targets: Sequence[NamedPair], pictures: np.ndarray) -> bytes:
-    """Draw the pairs as a PNG file. `pictures` is [2 * pairs, height, width, channels], in the order of the lists."""
-    remaining, side = iter(as_rgb(pictures)), (CELL_WIDTH - 0.4) / 2
+    """Draw the pairs as a PNG file. `pictures` is [2 * pairs, height, width, 3], in the order of the lists."""
+    remaining, side = iter(pictures), (CELL_WIDTH - 0.4) / 2
     heights = [TITLE_HEIGHT + CELL_HEIGHT * -(-len(pairs) // COLUMNS) for pairs in (impostors, targets)]
     with new_figure(COLUMNS * CELL_WIDTH, sum(heights), layout=None) as (figure, render):
         # One set of axes, in inches from the top left. One for each picture would take seconds to lay out.

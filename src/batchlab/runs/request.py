@@ -25,7 +25,6 @@ class Request:
         data_from_python: True if the data was passed in Python, so that the config does not say where it is.
         environment: The variables that the config takes. A request that was read has references in their place.
         explicit: The keys that the user or the recipe set, which are not inherited from the run of the first weights.
-            None for a stored request that has no such list.
     """
 
     config: dict[str, Any]
@@ -35,7 +34,7 @@ class Request:
     working_folder: str
     data_from_python: bool = False
     environment: Environment = field(default_factory=Environment)
-    explicit: list[str] | None = None
+    explicit: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, path: Path) -> "Request":
@@ -46,7 +45,7 @@ class Request:
             return cls(
                 config=upgrade(stored["config"]),
                 overrides=upgrade_overrides(stored["overrides"], stored["config"]),
-                explicit=stored.get("explicit"),
+                explicit=stored.get("explicit", []),
                 data_from_python=stored["own_data"],
                 environment=Environment(**stored.get("environment", {})),
                 **{name: stored[name] for name in ("choices", "config_dirs", "working_folder")},

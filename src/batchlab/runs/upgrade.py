@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from batchlab.options.settings import common_defaults
-from batchlab.options.wording import as_typed
+from batchlab.options.wording import as_typed, typed_keys
 
 
 class Change(NamedTuple):
@@ -114,7 +114,7 @@ def without_implied(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def with_former_defaults(config: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     """Return a newly composed config as batchlab 0.1 would have composed it, for a folder which that release began."""
-    typed = {word.lstrip("+").partition("=")[0] for word in overrides}
+    typed = typed_keys(overrides)
     return _replaced(
         config, {key: (now, before) for key, (before, now) in CHANGED_DEFAULTS.items() if key not in typed}
     )
@@ -135,8 +135,7 @@ def former_overrides(config: Mapping[str, Any], overrides: Sequence[str]) -> lis
 
 def has_former_defaults(config: Mapping[str, Any], overrides: Sequence[str]) -> bool:
     """Return True if an upgraded config is that of a run which batchlab 0.1 began, or of a job in such a sweep."""
-    typed = any(word.lstrip("+").startswith("dataset.split_version=") for word in overrides)
-    return config["dataset"]["split_version"] == 1 and not typed
+    return config["dataset"]["split_version"] == 1 and "dataset.split_version" not in typed_keys(overrides)
 
 
 def _replaced(config: Mapping[str, Any], changes: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:

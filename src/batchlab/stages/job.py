@@ -7,9 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from batchlab.builders.inheritance import settings_to_inherit, with_inherited
-from batchlab.builders.sources import build_provenance, files_changed_since
 from batchlab.compute.ranks import Ranks
+from batchlab.config.inheritance import settings_to_inherit, with_inherited
 from batchlab.config.validate import Config
 from batchlab.data.cache.folder import release_folders
 from batchlab.data.splits import Splits
@@ -24,6 +23,7 @@ from batchlab.runs.provenance import Provenance, conceal_paths
 from batchlab.runs.record import RunRecord
 from batchlab.runs.request import Request
 from batchlab.runs.scores import headline
+from batchlab.stages.provenance import build_provenance, files_changed_since
 from batchlab.system.faults import MachineFault, explain_machine_faults, resume_command
 from batchlab.system.files import remove_temporary_files
 from batchlab.system.signals import Signals
@@ -82,9 +82,9 @@ class Job:
     def configure(self) -> Config:
         """Return the checked config, with the settings that it takes from the run that `model.weights` names."""
         request, is_new = self.ranks.from_main(lambda: self.request), self.earlier is None
-        config = Config(request.config, request.choices, request.overrides)
-        earlier = None if is_new else self.record.metrics.as_dict()
-        self.inherited = self.ranks.from_main(lambda: settings_to_inherit(config, earlier))
+        config = Config(request.config, request.choices, request.overrides, request.explicit)
+        begun = None if is_new else self.record.metrics
+        self.inherited = self.ranks.from_main(lambda: settings_to_inherit(config, begun))
         self.trained_before = self.ranks.from_main(
             lambda: weights_trained_on(config.model.weights) if is_new else ancestors_trained_on(self.folder)
         )

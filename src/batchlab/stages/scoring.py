@@ -11,12 +11,12 @@ from torch import nn
 from batchlab.builders.data import Data
 from batchlab.builders.evaluation import Evaluation
 from batchlab.config.validate import Config
+from batchlab.data.modality import store_modality
 from batchlab.evaluation.embedding import embedded_once
 from batchlab.evaluation.evaluator import Evaluator, Measured
+from batchlab.evaluation.model_card import ModelCard
 from batchlab.evaluation.reference import Reference
 from batchlab.evaluation.thresholds import Calibration
-from batchlab.inference.card import ModelCard
-from batchlab.inference.inputs import Inputs
 from batchlab.models.weights import copy_weights, save_weights
 from batchlab.report.mistakes import mistakes_picture
 from batchlab.report.run_plots import write_run_plots
@@ -69,7 +69,7 @@ def score_and_save(
         named = evaluation.test_sets.items()
         job.update(test_sets={name: test(name, each, folder.scores_of(name)).metrics for name, each in named})
     _model_card(job, config, data, evaluation.embed.model, measured.reference, calibration).write(
-        folder, run_trained_on(folder)
+        folder, run_trained_on(folder), data.modality.attachments.values()
     )
     write_run_plots(folder.path)
     for message in job.record.shortfalls:
@@ -86,7 +86,7 @@ def _model_card(
     values = job.request.environment.conceal(values)
     return ModelCard(
         model=values["model"],
-        inputs=Inputs.of(data.modality, data.example[0], values["dataset"]["transform"]),
+        inputs=store_modality(data.modality, data.example[0][0], values["dataset"]["transform"]),
         evaluation=config.evaluation,
         classes=train.classes.tolist() if train and classifies else [],
         classifies=classifies,
@@ -111,9 +111,9 @@ def _save_mistakes(evaluator: Evaluator, measured: Measured, data: Data, record:
         for name, pairs in zip(("impostor", "target"), mistakes, strict=True)
     }
     record.write_mistakes(lists)
-    if data.modality.name == "images":
+    if data.modality.has_pictures:
         shown = verifier.items_of_sides[[side for pairs in mistakes for pair in pairs for side in pair[:2]]]
-        pictures = next(data.loader.in_order(items.subset(shown), len(shown))).inputs.permute(0, 2, 3, 1).numpy()
+        pictures = data.modality.draw(next(data.loader.in_order(items.subset(shown), len(shown))).inputs)
         write_atomically(
             record.folder.mistakes.with_suffix(".png"), mistakes_picture(lists["impostor"], lists["target"], pictures)
         )

@@ -33,7 +33,7 @@ def score_starting_point(
     if validation is None or (trainer is not None and trainer.state.step):
         return
     entries = {}
-    if validation.evaluator.items.source.modality.name == "vectors":
+    if validation.evaluator.items.source.modality.is_embedding:
         entries["raw_validation"] = raw = _scores(job, config, validation.of(nn.Identity()), None, cache)
         log.info(f"The vectors as they are  validation: {headline(raw) or 'no finite scores'}")
     if trainer is None:

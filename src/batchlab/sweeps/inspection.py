@@ -10,9 +10,9 @@ from typing import cast
 
 import numpy as np
 
-from batchlab.builders.auto import resolve_sizes
-from batchlab.builders.data import training_labels
+from batchlab.builders.data import build_training_labels
 from batchlab.builders.sampler import build_sampler
+from batchlab.config.auto import resolve_sizes
 from batchlab.config.compose import choices_of, compose, config_groups, plain_values
 from batchlab.config.overrides import explain_override_errors
 from batchlab.config.validate import Config
@@ -42,7 +42,7 @@ def inspect_samplers(overrides: Sequence[str], config_dir: Path | None = None, f
 
 
 def _inspect(chosen: Config, configs: Mapping[str, Config | UserError], picture: Path, figures: Path) -> None:
-    items = training_labels(chosen)
+    items = build_training_labels(chosen)
     if items is None:
         raise UserError("There is no training data to sample from. Set dataset.root=FOLDER.")
     items = items.with_variants()

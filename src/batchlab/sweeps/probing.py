@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 from omegaconf import DictConfig
 
-from batchlab.builders.auto import resolve_auto
 from batchlab.builders.data import build_splits
-from batchlab.builders.inheritance import settings_to_inherit, with_inherited
 from batchlab.builders.sampler import build_sampler
-from batchlab.config.compose import choices_of
+from batchlab.config.auto import resolve_auto
+from batchlab.config.compose import choices_of, explicit_keys
+from batchlab.config.inheritance import settings_to_inherit, with_inherited
 from batchlab.config.overrides import explain_override_errors
 from batchlab.config.validate import Config
 from batchlab.data.splits import Splits
@@ -38,7 +38,8 @@ class Probe:
         words = list(job.values())
         with explain_override_errors(words), _ignore_warnings():
             composed = job_config(self._sweep, job)
-            config = Config(job_values(composed), choices_of(composed.hydra), words)
+            values, choices = job_values(composed), choices_of(composed.hydra)
+            config = Config(values, choices, words, explicit_keys(values, choices, words))
             config = with_inherited(config, settings_to_inherit(config, None))
             data = json.dumps([config.values["dataset"], config.model.weights], default=str)
             if data not in self._splits:

@@ -14,6 +14,7 @@ import torch
 from batchlab.compute.devices import Compute
 from batchlab.data.augment import Augment, as_float
 from batchlab.data.loader import Batch, Loader, seed_globals
+from batchlab.data.source import as_tuple, map_tensors
 from batchlab.losses.hooks import call_hook
 from batchlab.seeding import Purpose, derived_seed, stream
 from batchlab.training.batches import pauses_after, remaining_batches
@@ -126,8 +127,8 @@ class Trainer:
 
     def _augment(self, batch: Batch, number: int) -> tuple[torch.Tensor, ...]:
         offset = [batch.offset] if self.compute.ranks.size > 1 else []  # A user's augmentation may not take one.
-        augmented = self.augment(as_float(self.compute.send(batch.inputs)), number, *offset)
-        return augmented if isinstance(augmented, tuple) else (augmented,)
+        inputs = map_tensors(lambda tensor: as_float(self.compute.send(tensor)), batch.inputs)
+        return as_tuple(self.augment(inputs, number, *offset))
 
     def _set_modes(self, batch_size: int) -> int:
         """Put each layer in training or eval mode, and return the number of micro-batches.

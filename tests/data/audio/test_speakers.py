@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from safetensors.numpy import load_file
 from scipy.io import wavfile
 from sklearn.metrics import roc_curve
 
@@ -71,7 +72,8 @@ def scores(folder):
 def test_each_recipe_trains_and_its_written_scores_give_its_scores(data, tmp_path, recipe, model, batch, augmented):
     small = [*SHORT, f"batch_size={batch}", "trainer.steps=2", "trainer.micro_batch_size=4", *sounds(data) * augmented]
     small += [] if recipe == "ecapa" else ["evaluation.crops=2"]
-    result = batchlab.train(f"experiment=voxceleb_{recipe}", f"dataset.root={data}", *small, folder=tmp_path)
+    name = f"{'retired/' * (recipe == 'ecapa')}voxceleb_{recipe}"
+    result = batchlab.train(f"experiment={name}", f"dataset.root={data}", *small, folder=tmp_path)
     assert yaml.safe_load((tmp_path / "config.yaml").read_text())["model"]["_target_"].endswith(model)
     assert (len(history(tmp_path)), result["validation"]) == (2, {})
 
@@ -120,7 +122,7 @@ def test_the_default_model_learns_voices(tmp_path):
 
 def test_every_sampler_and_loss_takes_audio_at_several_speeds(train, data, tmp_path):
     (tmp_path / "groups.csv").write_text("".join(f"id{speaker:05},{speaker % 4}\n" for speaker in range(20)))
-    groups = config_groups()
+    groups, trained = config_groups(), set()
     for number, loss in enumerate(groups["loss"]):
         sampler = groups["sampler"][number % len(groups["sampler"])]
         result = batchlab.train(
@@ -130,7 +132,11 @@ def test_every_sampler_and_loss_takes_audio_at_several_speeds(train, data, tmp_p
             folder=tmp_path / loss,
         )
         assert result["protocol"]["test"]["targets_cross_recordings"]
-        assert float(losses(tmp_path / loss)[0]) >= 0
+        assert 0 < float(losses(tmp_path / loss)[0]) < np.inf, loss
+        classes = load_file(tmp_path / loss / "trained_on.safetensors")["classifier_rows"]
+        assert len(set(classes)) == 2 * result["data"]["sizes"]["train"]["classes"]
+        trained.add(result["sampler"])
+    assert trained == set(groups["sampler"])
 
 
 def test_a_run_is_the_same_with_workers_and_without_the_cache(train, data, tmp_path):

@@ -11,7 +11,7 @@ from PIL import Image
 import batchlab
 from batchlab import UserError
 from batchlab.cli import main
-from batchlab.data.datasets import faces
+from batchlab.data.modalities.image import detector as published
 from batchlab.data.modalities.image.alignment import LANDMARKS, aligned, landmarks_in
 from batchlab.data.modalities.image.detector import Detector
 
@@ -134,7 +134,7 @@ def test_the_export_says_that_it_takes_aligned_faces(trained, tmp_path):
 
 
 def test_the_detector_is_downloaded_and_checked(trained, yunet, tmp_path, monkeypatch):
-    assert hashlib.sha256(yunet.read_bytes()).hexdigest() == faces.DETECTOR_SHA256
+    assert hashlib.sha256(yunet.read_bytes()).hexdigest() == published.DETECTOR_SHA256
     _, words, result = trained
     served = tmp_path / "yunet.onnx"
     monkeypatch.setattr("pooch.HTTPDownloader.__call__", lambda _self, _url, file, _pooch: shutil.copy(served, file))

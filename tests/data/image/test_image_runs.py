@@ -63,7 +63,7 @@ def table(path):
         ("vggface2_angleproto", "dataset.root={}/vgg batch_size=8 dataset.image_size=20 dataset.crop_size=16"),
         ("vggface2_amsoftmax", "dataset.root={}/vgg batch_size=4 dataset.image_size=20 dataset.crop_size=16"),
         ("sop_hierarchical", "dataset.root={} batch_size=12 group_size=2 dataset.image_size=16 model.pretrained=false"),
-        ("lfw", "dataset.root={} batch_size=8 dataset.image_size=16 model.pretrained=false dataset.validation=none"),
+        ("lfw", "dataset.root={} batch_size=8 dataset.image_size=16 model.pretrained=false dataset.align=false"),
     ],
 )
 def test_each_recipe_trains(data, tmp_path, recipe, small):

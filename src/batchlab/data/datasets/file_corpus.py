@@ -3,23 +3,20 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from batchlab.data.corpus import TEST, Corpus, Items, Trials
 from batchlab.data.datasets.labelling import Labeller
-from batchlab.data.encoded import EncodedModality
-from batchlab.data.files import FileSource, Listing
+from batchlab.data.encoded import EncodedModality, Listing
+from batchlab.data.files import FileSource
 from batchlab.data.formats.enrollment import enrolled, make_unused_list_error
 from batchlab.data.formats.entry import Cut
 from batchlab.data.formats.paths import match_files, require_one_file_each, warn_of_other_suffixes
 from batchlab.data.formats.superclasses import read_superclasses
 from batchlab.data.formats.trials import read_trials
 from batchlab.data.listing import nfc
-from batchlab.data.modalities.audio.clips import ClipSource
-from batchlab.data.modalities.audio.spans import Span
-from batchlab.data.modalities.image.boxes import Box, BoxSource
 from batchlab.errors import UserError, first_few
 from batchlab.labels import encode
 
@@ -78,14 +75,12 @@ def build_source(items: Listing, modality: EncodedModality, cuts: Mapping[tuple[
     """Return the source of these items. The name of a span or a box is that of its file plus the cut's suffix."""
     if not cuts:
         return FileSource(items, modality)
-    source: Any
-    source, whole = (ClipSource, Span()) if modality.name == "audio" else (BoxSource, Box())
-    own = [[cuts.get((root, name), whole) for name in names] for root, names in items]
+    own = [[cuts.get((root, name)) for name in names] for root, names in items]
     files = [
-        (root, [name.removesuffix(cut.suffix) for name, cut in zip(names, each, strict=True)])
+        (root, [name.removesuffix(cut.suffix) if cut else name for name, cut in zip(names, each, strict=True)])
         for (root, names), each in zip(items, own, strict=True)
     ]
-    return source(files, modality, [cut for each in own for cut in each])
+    return cast(FileSource, modality.source_of_parts(files, [cut for each in own for cut in each]))
 
 
 def _apply_trials(

@@ -69,7 +69,7 @@ def huggingface(
         is_audio = kinds[column] == "audio"
         modality = Audio(crop_frames, speeds) if is_audio else Images(Framing(image_size, zoom, crop_size), channels)
         x = ColumnSource(table, column, modality)
-    return replace(in_memory(x, *labels), parts=parts)
+    return replace(in_memory(x, labels[0], labels[1], labels[2]), parts=parts)
 
 
 def is_huggingface(data: object) -> bool:

@@ -12,6 +12,7 @@ from batchlab.data.datasets.labelling import REGEX_EXAMPLE, Labeller, are_splits
 from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import find_files
 from batchlab.data.listing import contents_of, lone_folder
+from batchlab.data.modality import MODALITIES
 from batchlab.errors import UserError, first_few, whole_number
 
 Depth = int | Literal["auto"]
@@ -55,10 +56,13 @@ class Layout:
         if not names and self.pattern is not None:
             raise UserError(f"No {noun} in {root} matches pattern={self.pattern}. Try pattern=null for all of them.")
         if not names:
-            other = "audio_folder for audio" if self.modality.name == "images" else "folder for images"
+            others = (each for each in MODALITIES.values() if each.name != self.modality.name)
+            hints = [
+                f"dataset={each.folder_dataset} for {each.name}" for each in others if issubclass(each, EncodedModality)
+            ]
             raise UserError(
                 f"{root} holds no {noun}s. Put files such as class/name.{self.modality.usual_suffix} there, "
-                f"or use dataset={other}."
+                f"or use {' or '.join(hints)}."
             )
         if self.label_regex is None:
             return self._keep_files_in_classes(root, names)

@@ -17,7 +17,7 @@ from batchlab.data.formats.paths import FileFinder, is_exact, normalize_path, wa
 from batchlab.data.listing import nfc
 from batchlab.data.modalities.audio.containers import header_length
 from batchlab.data.modalities.audio.spans import Span
-from batchlab.data.source import spread_rows
+from batchlab.data.source import spread_indices
 from batchlab.errors import UserError, first_few
 from batchlab.labels import text_array
 
@@ -103,7 +103,7 @@ def read_parts(
     if root is not None:
         folder = data_folder(root_option, root)
         roots = [folder, *folder.parents[:2]] if is_archive(root) else [folder]  # With its lone folders, or without.
-    sample = [entries[index].path for index in spread_rows(len(entries))]
+    sample = [entries[index].path for index in spread_indices(len(entries))]
     best = max(roots, key=lambda folder: sum(finder.find(folder, written) is not None for written in sample))
     home = Path(os.path.normpath(best))
     found = [finder.find(home, entry.path) for entry in entries]

@@ -22,7 +22,7 @@ from batchlab.data.formats.pickled_pairs import read_pickled_pairs
 from batchlab.data.formats.templates import read_landmarks, read_template_pairs, read_templates
 from batchlab.data.formats.trials import read_trials
 from batchlab.data.listing import locate, nfc
-from batchlab.data.modalities.image.alignment import ALIGNMENT_VERSION, FaceCrops, aligned
+from batchlab.data.modalities.image.alignment import ALIGNMENT_VERSION, aligned
 from batchlab.data.modalities.image.decoding import open_image
 from batchlab.data.modalities.image.modality import Images
 from batchlab.errors import UserError
@@ -32,7 +32,7 @@ FOLDS = 10
 IJB_FILES = ("meta/*_template_pair_label.txt", "loose_crop", "meta/*_face_tid_mid.txt", "meta/*_name_5pts_score.txt")
 
 
-def is_pickled_pairs(path: str | Path | None) -> bool:
+def _is_pickled_pairs(path: str | Path | None) -> bool:
     return str(path).lower().endswith(".bin")
 
 
@@ -62,9 +62,9 @@ class SetReader:
     ) -> EvaluationSet:
         if not trials.exists():
             raise UserError(f"{trials} does not exist (looked at {trials.absolute()}). Check the path.")
-        if enrollment and (templates or trials.is_dir() or is_pickled_pairs(trials)):
+        if enrollment and (templates or trials.is_dir() or _is_pickled_pairs(trials)):
             raise UserError(f"{enrollment} goes with a list of trials between models and files. Leave it out.")
-        if trials.is_dir() or is_pickled_pairs(trials):
+        if trials.is_dir() or _is_pickled_pairs(trials):
             if root or templates or landmarks:
                 raise UserError(f"{trials} brings its own images. Name it alone.")
             return self.read(name, *_find_ijb_files(trials)) if trials.is_dir() else self._read_pickled(name, trials)
@@ -78,7 +78,7 @@ class SetReader:
             raise make_unused_list_error(enrollment)
         listed, names = with_models or (listed, listed.names.tolist())
         items = self._find_in_lists(names, trials, root) or self._make_items(*self._find_files(names, trials, root), {})
-        if self._source.modality.name != "images":
+        if not self._source.modality.scores_trials_in_folds:
             return EvaluationSet.of(items, name, listed)
         return replace(EvaluationSet.of(items, name, _add_folds(listed)), threshold_grid=True)
 
@@ -129,10 +129,10 @@ class SetReader:
         classes, numbers = encode([known.get(name, label) for name, label in zip(names, labels, strict=True)])
         return Items(source, np.arange(len(names)), numbers, classes)
 
-    def _make_face_crops(self, path: Path) -> FaceCrops:
+    def _make_face_crops(self, path: Path) -> Images:
         if not isinstance(self._source.modality, Images):
             raise UserError(f"{path} is for faces, and this dataset has no images. Leave it out.")
-        return FaceCrops.like(self._source.modality)
+        return self._source.modality.as_prealigned()
 
     def _find_files(self, names: list[str], path: Path, root: Path | None) -> tuple[Path, list[str]]:
         """Find the files in `root`, or else in the first of the dataset's and the list's folders to have them all."""
@@ -165,7 +165,7 @@ class SetReader:
 class _LandmarkSource(FileSource):
     """Photos that are aligned by the landmarks that come with them."""
 
-    def __init__(self, root: Path, files: Sequence[str], modality: FaceCrops, points: np.ndarray) -> None:
+    def __init__(self, root: Path, files: Sequence[str], modality: Images, points: np.ndarray) -> None:
         super().__init__([(root, files)], modality)
         self._points, self._size = points, modality.framing.size
 

@@ -13,7 +13,6 @@ from batchlab.data.corpus import PART_NAMES, TRAIN, Corpus, Items, NoDataError
 from batchlab.data.formats.recordio import extract_image, scan_records
 from batchlab.data.formats.shards import scan_shards
 from batchlab.data.listing import existing_folder, list_files, locate
-from batchlab.data.modalities.image.alignment import FaceCrops
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
 from batchlab.errors import UserError, first_few
@@ -27,7 +26,7 @@ def recordio(root: str | Path | None = None, image_size: ImageSize = 112, channe
     Args:
         root: The folder that holds `train.rec`, or a `.rec` file of any name.
     """
-    modality = FaceCrops(Framing(image_size), channels)
+    modality = Images(Framing(image_size), channels, prealigned=True)
     if root is None:
         raise NoDataError("No data is named. Set root=FOLDER, to the folder with train.rec.", modality)
     given = Path(root).expanduser().absolute()

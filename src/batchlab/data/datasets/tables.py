@@ -70,12 +70,9 @@ def table(
     folders, lists = find_held_out(test_root, validation, trials)
     parts = {part: entries for part, entries in parts.items() if part not in folders}
 
-    framing = Framing(image_size, zoom, crop_size)
-    modality = _choose_modality(parts, Images(framing, channels), Audio(crop_frames, speeds))
-    if modality.name == "audio" and (framing, channels) != (Framing(64), 3):
-        raise UserError("The table lists audio files. Leave image_size, channels, zoom and crop_size as they were.")
-    if modality.name == "images" and (crop_frames, list(speeds)) != (200, [1]):
-        raise UserError("The table lists images. Leave crop_frames and speeds as they were.")
+    modality = _choose_modality(
+        parts, Images(Framing(image_size, zoom, crop_size), channels), Audio(crop_frames, speeds)
+    )
 
     listed = {part: NamedEntries.from_paths(by_path) for part, by_path in parts.items()}
     files: Files = {part: (own.home, list(own.entries)) for part, own in listed.items()}
@@ -98,7 +95,8 @@ def table(
     return _add_roles(replace(corpus, own_labels=own_labels), entries)
 
 
-def _choose_modality(parts: Parts, pictures: EncodedModality, clips: EncodedModality) -> EncodedModality:
+def _choose_modality(parts: Parts, images: Images, audio: Audio) -> EncodedModality:
+    """Return the modality of the listed files. The options of the other one must have their defaults."""
     kinds = {
         bool(entry.span.suffix) or not is_image_name(name): name
         for entries in parts.values()
@@ -107,7 +105,11 @@ def _choose_modality(parts: Parts, pictures: EncodedModality, clips: EncodedModa
     }
     if len(kinds) == 2:
         raise UserError(f"The table has both images and audio files: {kinds[False]}, {kinds[True]}. Keep one kind.")
-    return clips if True in kinds else pictures
+    if True in kinds and images != Images(Framing(64), 3):
+        raise UserError("The table lists audio files. Leave image_size, channels, zoom and crop_size as they were.")
+    if True not in kinds and (audio.crop_frames, list(audio.speeds)) != (200, [1]):
+        raise UserError("The table lists images. Leave crop_frames and speeds as they were.")
+    return audio if True in kinds else images
 
 
 def _find_recording(name: str, label: str) -> str | None:

@@ -11,7 +11,8 @@ from torch.utils.data import TensorDataset
 from batchlab.data.corpus import Corpus, Items
 from batchlab.data.formats.superclasses import read_superclasses
 from batchlab.data.modalities.arrays import SCALAR, ArraySource, DatasetSource
-from batchlab.data.source import Source
+from batchlab.data.modality import Modality
+from batchlab.data.source import ListSource, Source
 from batchlab.errors import UserError, first_few
 from batchlab.labels import Labels, as_array, encode, text_array
 from batchlab.system.tensors import read_tensors
@@ -48,7 +49,9 @@ def tensor_file(
     return in_memory(content["x"], content["y"], parents, recordings and content[recordings])
 
 
-def in_memory(x: Any, y: Labels = None, superclass: Labels = None, recordings: Labels = None) -> Corpus:
+def in_memory(
+    x: Any, y: Labels = None, superclass: Labels = None, recordings: Labels = None, modality: Modality | None = None
+) -> Corpus:
     """Wrap data that is in memory for `batchlab.train(data=...)`.
 
     Args:
@@ -57,13 +60,14 @@ def in_memory(x: Any, y: Labels = None, superclass: Labels = None, recordings: L
         y: One label an item, or one-hot rows. A `TensorDataset` may bring its own.
         superclass: One label an item, for the hierarchical sampler.
         recordings: One label an item, such as its video or its camera.
+        modality: A kind of data of your own. `x` is then a sequence of the items that it takes.
     """
     if isinstance(x, TensorDataset):
         y = x.tensors[1] if y is None and len(x.tensors) > 1 else y
         x = x.tensors[0]
     if y is None:
         raise UserError("The labels are missing. Pass one an item: in_memory(dataset, labels).")
-    x = _stack(x)
+    x = _stack(x) if modality is None else ListSource(x, modality)
     kind = ArraySource if isinstance(x, np.ndarray | torch.Tensor) else DatasetSource
     source = x if isinstance(x, Source) else kind(x)
     classes, labels = encode(_decode_one_hot(y), "y")

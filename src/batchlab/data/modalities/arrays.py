@@ -1,70 +1,134 @@
-"""Sources of vectors or images that need no decoding."""
+"""The modalities and the sources of vectors and images that are already arrays."""
 
-import copy
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 
+from batchlab.data.encoded import EncodedSource
 from batchlab.data.modalities.image.decoding import pixels
-from batchlab.data.source import Clips, Kind, KindName, Source, spread_rows
+from batchlab.data.modalities.image.pictures import CHANNELS, Pictures, holds_several_pictures
+from batchlab.data.modality import Modality, NamedItem, register_modality
+from batchlab.data.source import Inputs, Source, spread_indices
 from batchlab.errors import UserError, first_few
 
-CHANNELS = (1, 2, 3, 4)
 BLOCK_VALUES = 1 << 20
 SCALAR = int | float | np.number
+FAR_ABOVE_1 = 32
 
 
 @dataclass(frozen=True)
-class Arrays(Kind):
-    """They are used as they are, and never cropped."""
+class Arrays(Modality):
+    """The base of the modalities whose items are used as they are.
 
-    name: KindName
-    noun: str
+    Attributes:
+        shape: For a trained model, the shape of an item that it takes.
+        transformed: For a trained model, True if `dataset.transform` makes that shape of any other.
+        peak: For a trained model of images, the largest value in one as the model got it, to tell 0-1 from 0-255.
+    """
 
-    @classmethod
-    def like(cls, item: torch.Tensor) -> "Arrays":
-        """An array has only its shape to say what it is. This is the one place that goes by that."""
-        return cls("vectors", "vector") if item.ndim == 1 else cls("images", "image")
+    shape: Sequence[int] = ()
+    transformed: bool = False
+    peak: float | None = None
 
     def to_tensor(self, item: Any) -> torch.Tensor:
         return item_tensor(item)
 
-    def collate(self, items: list[torch.Tensor], variants: np.ndarray, draws: np.ndarray | None) -> torch.Tensor:
-        return torch.stack(items)
+    def after_transform(self, item: torch.Tensor) -> Modality:
+        return modality_of(item)
+
+    def store(self, example: torch.Tensor, transformed: bool) -> dict[str, Any]:
+        return {"peak": float(example.max())} if self.has_pictures and not transformed else {}
+
+    @classmethod
+    def restore(cls, stored: Mapping[str, Any], folder: Path, options: Mapping[str, Any]) -> "Arrays":
+        return cls(stored["shape"], stored["transform"] is not None, stored.get("peak"))
+
+    def source_of(self, items: Sequence[NamedItem]) -> Source:
+        loaded = []
+        for name, content in items:
+            if not self._fits(item := item_tensor(content)):
+                raise UserError(f"{name} has the shape {list(item.shape)}. Give items of the shape {self.shape}.")
+            if not item.isfinite().all():
+                raise UserError(f"{name} holds NaN or infinity. Fill those values in, or leave it out.")
+            self._check_scale(item)
+            loaded.append(content if isinstance(content, Image.Image) else item)
+        return DatasetSource(loaded).read_as(self)
+
+    def adopt(self, source: Source) -> Source:
+        if isinstance(source, EncodedSource) or not self._fits(item_tensor(source.load(0))):
+            raise UserError(
+                f"This model takes arrays of the shape {self.shape}, and that data is something else. Name other data."
+            )
+        for index in spread_indices(len(source)) if self.peak is not None else ():
+            self._check_scale(item_tensor(source.load(index)))
+        return source
+
+    def _fits(self, item: torch.Tensor) -> bool:
+        return self.transformed or list(item.shape) == self.shape
+
+    def _check_scale(self, item: torch.Tensor) -> None:
+        """Refuse an image of 0-255 for a model of 0-1, and the reverse."""
+        if self.peak is None:
+            return
+        trained = f"This model was trained on values up to about {self.peak:.3g}"
+        if item.dtype == torch.uint8 and self.peak > 1:
+            raise UserError(f"{trained}, and uint8 is scaled to 0-1. Give floats, scaled as its training data was.")
+        if item.is_floating_point() and self.peak <= 1 and item.max() > FAR_ABOVE_1:
+            raise UserError(
+                f"{trained}, and these floats go up to {item.max():.3g}. Give uint8, or divide them by 255."
+            )
+
+
+@register_modality
+@dataclass(frozen=True)
+class Vectors(Arrays):
+    """Vectors of features, such as another model's embeddings."""
+
+    name, noun, is_embedding = "vectors", "vector", True
+
+
+@dataclass(frozen=True)
+class ImageArrays(Pictures, Arrays):
+    """Images that are arrays already, and are never framed. model.json stores them as images without a framing."""
+
+    def is_batch(self, shape: tuple[int, ...]) -> bool:
+        return holds_several_pictures(shape, (1, self.shape[0]))
+
+
+def modality_of(item: torch.Tensor) -> Arrays:
+    """Return the modality of an array, which has only its shape to say what it is."""
+    return Vectors() if item.ndim == 1 else ImageArrays()
 
 
 class _InMemory(Source):
-    def collate(self, items: list[torch.Tensor], rows: np.ndarray, draws: np.ndarray | None) -> torch.Tensor | Clips:
-        for row, item in zip(rows, items, strict=True):
+    def collate(self, items: list[torch.Tensor], indices: np.ndarray, draws: np.ndarray | None) -> Inputs:
+        for index, item in zip(indices, items, strict=True):
             if item.shape != items[0].shape:
                 raise UserError(
-                    f"Item {rows[0]} has the shape {tuple(items[0].shape)} and item {row} has "
+                    f"Item {indices[0]} has the shape {tuple(items[0].shape)} and item {index} has "
                     f"{tuple(item.shape)}. Make them equal, with a Resize in dataset.transform."
                 )
-        return super().collate(items, rows, draws)
-
-    def transformed_to(self, item: torch.Tensor) -> Source:
-        source = copy.copy(self)
-        source.modality = Arrays.like(item)
-        return source
+        return super().collate(items, indices, draws)
 
 
 class ArraySource(_InMemory):
-    """It keeps `x` as it is, and converts what is read. As float32, the whole may be four times as large."""
+    """An array of items. Only what is read is converted, since float32 may take four times the memory."""
 
     slow = False
 
     def __init__(self, x: np.ndarray | torch.Tensor) -> None:
         _check_shape(x)
         self._x = x if isinstance(x, np.ndarray) else x.detach().cpu()
-        self.modality = Arrays.like(self.load(0))
+        self.modality = modality_of(self.load(0))
+        self.items_per_read = max(1, BLOCK_VALUES // math.prod(x.shape[1:]))
         blocks = self._blocks(np.arange(len(x)))
         if bad := [row for rows, items in blocks for row in rows[~items.flatten(1).isfinite().all(dim=1).numpy()]]:
             raise UserError(
@@ -95,19 +159,21 @@ class ArraySource(_InMemory):
         return digest.digest()
 
     def _blocks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
-        size = max(1, BLOCK_VALUES // math.prod(self._x.shape[1:]))
+        size = self.items_per_read
         return ((block, self.read(block)) for block in np.split(rows, range(size, len(rows), size)))
 
 
 class DatasetSource(_InMemory):
+    """A map-style dataset whose entries are items, or start with one."""
+
     runs_user_code = True
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
 
     @cached_property
-    def modality(self) -> Kind:  # type: ignore[override]
-        return Arrays.like(item_tensor(self.load(0)))
+    def modality(self) -> Modality:  # type: ignore[override]
+        return modality_of(item_tensor(self.load(0)))
 
     def __len__(self) -> int:
         return len(self._dataset)
@@ -118,7 +184,7 @@ class DatasetSource(_InMemory):
         return entry[0] if is_record else entry
 
     def fingerprint(self, rows: np.ndarray) -> bytes:
-        sample = (item_tensor(self.load(int(rows[place]))).numpy().tobytes() for place in spread_rows(len(rows)))
+        sample = (item_tensor(self.load(int(rows[place]))).numpy().tobytes() for place in spread_indices(len(rows)))
         return hashlib.sha256(b"".join(sample)).digest()
 
 
@@ -136,7 +202,7 @@ def _check_shape(x: np.ndarray | torch.Tensor) -> None:
 
 
 def _standard_form(x: np.ndarray | torch.Tensor) -> torch.Tensor:
-    """float32 [items, features], or uint8 or float32 [items, channels, height, width]."""
+    """Return a batch as float32 [items, features], or uint8 or float32 [items, channels, height, width]."""
     if isinstance(x, np.ndarray):
         if x.dtype.kind not in "biuf":
             raise UserError(f"x holds {x.dtype} values. Give numbers, as an array of vectors or of images.")

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from scipy.fft import next_fast_len
 
-from batchlab.data.augment import ModelInputs, to_device_of
+from batchlab.data.augment import to_device_of
 from batchlab.data.encoded import EncodedSource
 from batchlab.data.files import FileSource
 from batchlab.data.listing import existing_folder, list_files
 from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES
-from batchlab.data.modalities.audio.modality import Audio, clip_of, segment_of
+from batchlab.data.modalities.audio.modality import Audio, read_clip, read_clip_segment
+from batchlab.data.source import Inputs
 from batchlab.errors import UserError, number_in, whole_number
 from batchlab.seeding import Purpose, stream
 from batchlab.speech import FULL_SCALE
@@ -37,6 +38,8 @@ class AudioAugment:
         masks: How many of each.
         cache: Puts a source's files into the decode cache.
     """
+
+    modalities = ("audio",)
 
     def __init__(
         self,
@@ -75,7 +78,7 @@ class AudioAugment:
     def gives_masks(self) -> bool:
         return any(self._widest)
 
-    def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> ModelInputs:
+    def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> Inputs:
         """With SpecAugment it also returns the masks, which the model's front end applies."""
         if self._recordings:
             inputs = self._changed(inputs, step, offset)
@@ -94,7 +97,7 @@ class AudioAugment:
             rng = stream(self._seed, Purpose.NOISE, step, offset + place)
             kind = list(self._odds)[rng.choice(len(chances), p=chances)]
             if kind == "reverb":
-                rooms[place] = clip_of(self._recordings[kind], int(rng.integers(len(self._recordings[kind]))))
+                rooms[place] = read_clip(self._recordings[kind], int(rng.integers(len(self._recordings[kind]))))
             elif kind != "clean":
                 added[place] = self._noise(kind, length, rng)
         power = waves.square().mean(dim=1, keepdim=True) + POWER_FLOOR
@@ -109,7 +112,7 @@ class AudioAugment:
         recordings, total = self._recordings[kind], np.zeros(length, np.float32)
         voices = int(rng.integers(self._voices[0], self._voices[1] + 1)) if kind == "babble" else 1
         for row in rng.choice(len(recordings), voices, replace=voices > len(recordings)).tolist():
-            wave = segment_of(recordings, row, length, rng.random()) / np.float32(FULL_SCALE)
+            wave = read_clip_segment(recordings, row, length, rng.random()) / np.float32(FULL_SCALE)
             wanted = 10 ** (-rng.uniform(*self._snr[kind]) / 10)
             total += wave * np.float32(np.sqrt(wanted / (np.square(wave).mean() + POWER_FLOOR)))
         return total

@@ -2,15 +2,17 @@
 
 import copy
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from batchlab.data.encoded import EncodedModality, EncodedSource, UnreadableError
-from batchlab.data.files import FileParts, FileSource, Listing
+from batchlab.data.encoded import EncodedModality, EncodedSource, Listing, UnreadableError
+from batchlab.data.files import FileParts, FileSource
 from batchlab.data.modalities.audio.containers import header_length
-from batchlab.data.modalities.audio.decoding import read_spans
-from batchlab.data.modalities.audio.spans import Span, Unit
+from batchlab.data.modalities.audio.decoding import quantised, read_spans
+from batchlab.data.modalities.audio.spans import Clip, Span, Unit
+from batchlab.errors import UserError
 from batchlab.speech import RATE
 
 SPAN = np.dtype([("start", "<f8"), ("stop", "<f8"), ("in_samples", "?"), ("channel", "<i4")])
@@ -67,6 +69,27 @@ class ClipSource(FileParts):
             return super().decoded_size(row)
         (start, stop), (frames, rate) = self.span(row).frames(header[1]), header
         return 2 * max(0, min(stop or frames, frames) - start) * RATE // rate
+
+
+class ClipsOrWaves(ClipSource):
+    """The paths, Kaldi utterances and waveforms that a user gives to a trained model."""
+
+    def __init__(self, contents: list[Any], modality: EncodedModality, channel: int | None) -> None:
+        clips = [Clip(content, Span()) if isinstance(content, Path) else content for content in contents]
+        names = [str(clip.path) if isinstance(clip, Clip) else "" for clip in clips]
+        spans = [clip.span.on(channel) if isinstance(clip, Clip) else Span() for clip in clips]
+        super().__init__([(Path(), names)], modality, spans)
+        self._clips = clips
+
+    def content(self, index: int) -> Any:
+        if isinstance(self._clips[index], Clip):
+            return super().content(index)
+        wave = np.asarray(self._clips[index])
+        if wave.ndim != 1 or len(wave) <= 2 or not (wave.dtype == np.int16 or wave.dtype.kind == "f"):
+            raise UserError(f"Item {index} is not a waveform. Give one channel at 16 kHz, as floats or int16.")
+        if not np.isfinite(wave).all():
+            raise UserError(f"Item {index} holds NaN or infinity. Fill those values in, or leave it out.")
+        return wave if wave.dtype == np.int16 else quantised(wave.astype(np.float32))
 
 
 def _number(value: float | None) -> float:

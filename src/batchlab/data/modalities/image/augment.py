@@ -28,6 +28,8 @@ class ImageAugment:
         contrast: As a share of each value's distance from the image's mean.
     """
 
+    modalities = ("images",)
+
     rotate: float = 0.0
     shear: float = 0.0
     scale: float = 0.0

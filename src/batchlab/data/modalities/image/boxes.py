@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchlab.data.encoded import EncodedModality, unreadable
-from batchlab.data.files import FileParts, Listing
+from batchlab.data.encoded import EncodedModality, Listing, unreadable
+from batchlab.data.files import FileParts
 from batchlab.data.modalities.image.decoding import open_image, without_pillows_limit
 
 

@@ -8,9 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from batchlab.data.cache.downloads import download
 from batchlab.errors import UserError, first_line
 from batchlab.system.onnx import onnx_session, require_onnx
 
+DETECTOR_URL = (
+    "https://raw.githubusercontent.com/ShiqiYu/libfacedetection.train/0047ac24afb1a50a0c6105001c89d1b5b805dbf1"
+    "/onnx/yunet_n_dynamic.onnx"
+)
+DETECTOR_SHA256 = "104ee26c71d5c270ce79a6b3dced91c91013260d29a6bf18f9296c5b8c4c2b12"
 STRIDES, OUTPUTS = (8, 16, 32), ("cls", "obj", "bbox", "kps")
 LEAST_SCORE, MOST_OVERLAP = 0.5, 0.45
 SEARCHED_SIDES = (320, 640, 1280, 160, 80)
@@ -40,6 +46,13 @@ class Detector:
             cause = error.strerror if isinstance(error, OSError) else first_line(error)
             raise UserError(f"{path} can't be run as YuNet on pictures of any size ({cause}). {way_out}") from error
         self.path, self.digest = path, hashlib.sha256(self.content).hexdigest()
+
+    @classmethod
+    def open(cls, path: str | Path | None) -> "Detector":
+        """Return the detector in a file. For None, the published file is downloaded once."""
+        if path is None:
+            path = download(DETECTOR_URL, DETECTOR_SHA256, "name it with dataset.detector=FILE")
+        return cls(Path(path).expanduser().absolute())
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_session"}

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image, ImageOps
+from torch.nn import functional as F
 
+from batchlab.data.modalities.image.decoding import pixels, without_pillows_limit
 from batchlab.errors import UserError, number_in, whole_number
 from batchlab.options.wording import as_typed
 
@@ -89,6 +91,22 @@ class Framing:
     def recipe(self) -> str:
         """What the cached pictures depend on."""
         return f"{self.size} zoom {self.zoom:g}" + (f" ink {INK_DEVIATIONS}" if self.fit_ink else "")
+
+    def fit(self, image: Image.Image) -> torch.Tensor:
+        """Return the kept part of a grey or RGB picture at `size`, as [channels, height, width]."""
+        height, width = self.size
+        if self.fit_ink:
+            image = self.around_ink(image)
+        if image.size == (width, height) and self.zoom == 1:
+            return pixels(image)
+        left, top, right, bottom = box = self.box(*image.size)
+        if image.mode == "L":
+            with without_pillows_limit():
+                return pixels(image.crop(box).resize((width, height), Image.Resampling.BILINEAR))
+        # The same filter as Pillow's, which torch runs twice as fast on colour.
+        kept = pixels(image)[None, :, top:bottom, left:right]
+        kept = kept.contiguous(memory_format=torch.channels_last)
+        return F.interpolate(kept, (height, width), mode="bilinear", antialias=True)[0]
 
     def around_ink(self, image: Image.Image) -> Image.Image:
         """A square about the ink's centre of mass, which may reach beyond the picture."""

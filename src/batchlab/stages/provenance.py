@@ -2,25 +2,23 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
-from batchlab.builders.files import rows_of, used_parts, workers_for_files
+from batchlab.builders.corpus import build_request
 from batchlab.config.components import locate
 from batchlab.config.trust import foreign_targets
 from batchlab.config.validate import Config
 from batchlab.data.cache.checking import content_digests
+from batchlab.data.checking import used_indices
+from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import FileSource
 from batchlab.data.listing import list_files
-from batchlab.data.modalities.audio.modality import Audio
-from batchlab.data.modalities.image.alignment import AlignedFaces
 from batchlab.data.splits import Splits
 from batchlab.models.weights import weights_file
 from batchlab.runs.metrics import FileDigest
 from batchlab.runs.provenance import Provenance, digest_code, digest_file
 
-NOISE_FOLDERS = ("noise_root", "rir_root")
 Files = tuple[FileSource, np.ndarray]
 """A source, and the indices of its items that the run reads."""
 
@@ -32,10 +30,9 @@ def build_provenance(config: Config, splits: Splits) -> Provenance:
     digests = digest_code(locate(key, target) for key, target in targets)
     if (weights := config.model.weights) is not None and (path := weights_file(weights)).is_file():
         digests[f"model.weights={weights}"] = digest_file(path)
-    if isinstance(splits.modality, AlignedFaces):
-        digests["dataset.detector"] = digest_file(splits.modality.detector.path)
+    digests |= {key: digest_file(attachment.path) for key, attachment in splits.modality.attachments.items()}
     for name, found in _files(config, splits):
-        contents = [content_digests(source, rows, workers_for_files(config)) for source, rows in found]
+        contents = [content_digests(source, rows, build_request(config).workers) for source, rows in found]
         # A file that can't be read has no digest, and is left for the check of files to name.
         if found and not any(b"" in digest for digest in contents):
             whole = hashlib.sha256(b"".join(digest.tobytes() for digest in contents)).hexdigest()[:16]
@@ -51,13 +48,14 @@ def files_changed_since(config: Config, splits: Splits, name: str, time: float) 
 
 
 def _files(config: Config, splits: Splits) -> Iterator[tuple[str, Sequence[Files]]]:
-    parts = used_parts(config, splits)
+    uses_train = config.trainer.trains or splits.by == "items" or config.evaluation.needs_reference
+    parts = [*([splits.train] if uses_train and splits.train else []), *splits.held_out]
     encoded = [source for source in dict.fromkeys(items.source for items in parts) if isinstance(source, FileSource)]
     # Which copies are left out of training varies with the validation split, and the digest must not.
     left_out = [each for each in splits.left_out if each.reason != "unlabelled" and splits.train in parts]
-    files = [source.whole_files(rows_of(source, [*parts, *left_out])) for source in encoded]
+    files = [source.whole_files(used_indices(source, [*parts, *left_out])) for source in encoded]
     yield "data" if splits.train in parts else "held-out data", files
-    for key in NOISE_FOLDERS if config.trainer.trains else ():
-        if isinstance(given := config.values["augment"].get(key), str) and (root := Path(given).expanduser()).is_dir():
-            source = FileSource([(root.absolute(), list_files(root, Audio.suffixes))], Audio())
-            yield f"augment.{key}", [(source, np.arange(len(source)))] if len(source) else []
+    if config.trainer.trains and isinstance(modality := splits.modality, EncodedModality):
+        for key, root in modality.augment_folders(config.values["augment"]).items():
+            if root.is_dir() and (names := list_files(root, modality.suffixes)):
+                yield f"augment.{key}", [(FileSource([(root, names)], modality), np.arange(len(names)))]

@@ -1,19 +1,18 @@
 """Computing the features of an adapter's frozen backbone once, in place of at every step and validation."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import nn
 
-from batchlab.builders.data import Data
-from batchlab.compute.devices import Compute
-from batchlab.config.validate import Config
 from batchlab.data.augment import Augment, NoAugment
 from batchlab.data.corpus import Items
+from batchlab.data.loader import Loader
 from batchlab.data.modalities.arrays import ArraySource
 from batchlab.evaluation.embedding import Embedder
 from batchlab.models.adapter import Adapter
@@ -25,42 +24,43 @@ def has_frozen_backbone(model: nn.Module) -> bool:
     return isinstance(model, Adapter) and model.backbone is not None
 
 
-def as_features(
-    config: Config, data: Data, items: Items, augment: Augment, model: Adapter, compute: Compute
-) -> Items | None:
-    """The training `items` as the head takes them, if every step would see each of them alike."""
-    framing = data.modality.preprocessing.get("framing", {})
+def is_constant(items: Items, loader: Loader, augment: Augment, augment_name: str | None) -> bool:
+    """Return True if every step would see each training item alike. Otherwise log what may change it."""
     reasons = {
-        f"augment={config.choices.get('augment')}": not isinstance(augment, NoAugment),
-        "a transform": bool(config.data.transform or config.data.train_transform),
+        f"augment={augment_name}": not isinstance(augment, NoAugment),
+        "a transform": bool(loader.transform or loader.train_transform),
         "your dataset's code": items.source.runs_user_code,
-        "cropping": data.modality.name == "audio" or framing.get("crop_size") != framing.get("image_size"),
+        "cropping": items.source.modality.crops_at_random,
     }
     if reason := next((reason for reason, applies in reasons.items() if applies), None):
         log.info(f"The backbone runs at every step, since {reason} may change an item each time.")
-        return None
-    log.info(f"Computing the backbone's features of {len(items):,} {data.modality.noun}s, once")
-    settings = replace(config.evaluation, flip=False, all_orientations=False)
-    features = Embedder(_Replay(model, None), data.loader, compute, settings)(items)
+    return reason is None
+
+
+def compute_features(items: Items, embed: Embedder) -> Items:
+    """Return the training items as an adapter's head takes them. `embed` is that of the whole adapter."""
+    log.info(f"Computing the backbone's features of {len(items):,} {items.source.modality.noun}s, once")
+    plain = replace(embed.settings, flip=False, all_orientations=False)
+    features = replace(embed, model=_Replay(cast(Adapter, embed.model), None), settings=plain)(items)
     return replace(items, source=ArraySource(features), rows=np.arange(len(items)))
 
 
 @dataclass(frozen=True)
 class AdapterEmbedder(Embedder):
-    """A set is always embedded in the same passes, so the features of its first time serve for every later one."""
+    """An embedder that runs the backbone once for each set, which is always embedded in the same passes."""
 
     passes: WeakKeyDictionary[Items, list[torch.Tensor]] = field(default_factory=WeakKeyDictionary)
 
     def __call__(
-        self, items: Items, between: Callable[[], None] = lambda: None, silent: list[int] | None = None
+        self, items: Items, between: Callable[[], None] = lambda: None, names: Sequence[str] | None = None
     ) -> torch.Tensor:
         assert isinstance(self.model, Adapter)
         model = _Replay(self.model, self.passes.setdefault(items, []))
-        return Embedder(model, self.loader, self.compute, self.settings)(items, between, silent)
+        return Embedder(model, self.loader, self.compute, self.settings)(items, between, names)
 
 
 class _Replay(nn.Module):
-    """The adapter, with the features of earlier `passes` as far as there are any. With None, its backbone alone."""
+    """An adapter that reuses the features of earlier `passes`. With None for those, it is the backbone alone."""
 
     def __init__(self, adapter: Adapter, passes: list[torch.Tensor] | None) -> None:
         super().__init__()

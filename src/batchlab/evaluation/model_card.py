@@ -1,23 +1,24 @@
-"""All that a run's weights need in order to be used, as `model.json` and `calibration.safetensors`."""
+"""The model card: everything but the weights that is needed to use a run's model."""
 
 import hashlib
 import json
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 import torch
 
-from batchlab.compute.devices import Compute
+from batchlab.data.modality import Attachment
 from batchlab.data.training_record import TrainingRecord
 from batchlab.errors import UserError
 from batchlab.evaluation.reference import Reference
 from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.evaluation.thresholds import Calibration
-from batchlab.inference.inputs import Inputs
-from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json
+from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json, write_json
 from batchlab.runs.upgrade import upgrade
 from batchlab.system.faults import resume_command
 from batchlab.system.files import file_digest, write_atomically
@@ -25,14 +26,17 @@ from batchlab.system.files import file_digest, write_atomically
 
 @dataclass(frozen=True)
 class ModelCard:
-    """`model` is as in the config.
+    """The contents of model.json and calibration.safetensors.
 
-    The run `classifies` if it was tested on its training `classes`. No other run needs their names.
-    `calibrated_on` describes the data of the `calibration`, where that is not the run's validation data.
+    Attributes:
+        model: The `model` section of the config.
+        inputs: The modality, the shape of an item and the transform, as `store_modality` gives them.
+        classes: The training classes of a run that `classifies`, which is one that was tested on those classes.
+        calibrated_on: A summary of the data of the `calibration`, if that is not the run's validation data.
     """
 
     model: dict[str, Any]
-    inputs: Inputs
+    inputs: dict[str, Any]
     evaluation: EvaluationSettings
     classes: list[Any]
     classifies: bool
@@ -40,30 +44,28 @@ class ModelCard:
     calibration: Calibration | None
     calibrated_on: dict[str, Any] | None = None
 
-    def write(self, folder: RunFolder, trained: TrainingRecord) -> None:
-        """After the weights. `model.json` comes last and has the others' digests, so a mixed set is never used."""
+    def write(self, folder: RunFolder, trained: TrainingRecord, attachments: Collection[Attachment]) -> None:
+        """Write the card, after the weights. model.json has the other files' digests, so a mixed set is never used."""
         _write_calibration(folder, self.reference, self.calibration)
-        if self.inputs.detector is not None:
-            write_atomically(folder.detector, self.inputs.detector.content)
+        for attachment in attachments:
+            write_atomically(folder.path / attachment.name, attachment.content)
         content = {
-            "format": RUN_FORMAT,
-            "sha256": _digests(folder, self.inputs),
+            "sha256": _digests(folder, [attachment.name for attachment in attachments]),
             "model": self.model,
-            "inputs": self.inputs.stored,
+            "inputs": self.inputs,
             "evaluation": asdict(self.evaluation),
             "classifies": self.classifies,
             "classes": self.classes,
             "class_digests": [f"{digest:016x}" for digest in trained.classes.tolist()],
         }
-        write_atomically(folder.card, json.dumps(content, indent=2) + "\n")
+        write_json(folder.card, content)
 
     @classmethod
     def read(cls, folder: RunFolder) -> "ModelCard":
         _check_is_finished(folder)
-        try:
+        with reading_card(folder):
             stored = read_json(folder.card)
-            inputs = Inputs(**stored["inputs"], detector=None)
-            for name, digest in _digests(folder, inputs).items():
+            for name, digest in _digests(folder, stored["sha256"]).items():
                 if stored["sha256"][name] != digest:
                     raise ValueError(f"{name} is corrupt, or is not the one that it was written for")
             arrays, classes = safetensors.numpy.load_file(folder.calibration), list(stored["classes"])
@@ -75,38 +77,39 @@ class ModelCard:
                 among = int(arrays["classes"][0]) if "classes" in arrays else None
                 calibration = Calibration(arrays["targets"], arrays["impostors"], among)
             evaluation = EvaluationSettings(**upgrade({"evaluation": stored["evaluation"]})["evaluation"])
-            model, classifies = dict(stored["model"]), stored["classifies"]
+            model, inputs, classifies = dict(stored["model"]), dict(stored["inputs"]), stored["classifies"]
             return cls(
                 model, inputs, evaluation, classes, classifies, reference, calibration, stored.get("calibrated_on")
             )
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise UserError(
-                f"{folder.card} can't be used ({cause}). Copy the run's folder again. If it was stopped while "
-                f"it was being extended, finish it: {resume_command(folder.path)}"
-            ) from error
 
 
-class LoadedRun(NamedTuple):
-    folder: RunFolder
-    card: ModelCard
-    network: torch.nn.Module
-    compute: Compute
-    trust: bool
+@contextmanager
+def reading_card(folder: RunFolder) -> Iterator[None]:
+    """Turn an error from reading or indexing a run's model.json into a `UserError`."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise UserError(
+            f"{folder.card} can't be used ({cause}). Copy the run's folder again. If it was stopped while "
+            f"it was being extended, finish it: {resume_command(folder.path)}"
+        ) from error
 
 
 def replace_calibration(
     folder: RunFolder, reference: Reference | None, calibration: Calibration, calibrated_on: dict[str, Any]
 ) -> None:
-    """The rest of the card stays as it was written, and so does its `model_digest`."""
+    """Store other thresholds. The rest of the card stays as it was written, and so does its `model_digest`."""
     _write_calibration(folder, reference, calibration)
     content = read_json(folder.card) | {"calibrated_on": calibrated_on}
     content["sha256"][folder.calibration.name] = file_digest(folder.calibration).hex()
-    write_atomically(folder.card, json.dumps(content, indent=2) + "\n")
+    write_json(folder.card, content)
 
 
 def model_digest(folder: RunFolder, card: ModelCard) -> str:
-    """Of all that embeddings depend on, as the folder stores it, so that no later release changes the digest."""
+    """Return a digest of all that embeddings depend on. It is taken of the stored form, which no release changes."""
     stored = read_json(folder.card)
     views = [stored["evaluation"][name] for name in ("crops", "crop_frames", "flip", "all_orientations")]
     described = json.dumps([stored["sha256"][folder.weights.name], stored["model"], stored["inputs"], views])
@@ -124,9 +127,9 @@ def _write_calibration(folder: RunFolder, reference: Reference | None, calibrati
     write_atomically(folder.calibration, safetensors.numpy.save(arrays, {"batchlab_format": str(RUN_FORMAT)}))
 
 
-def _digests(folder: RunFolder, inputs: Inputs) -> dict[str, str]:
-    paths = [folder.weights, folder.calibration, *[folder.detector] * inputs.run_aligned]
-    return {path.name: file_digest(path).hex() for path in paths}
+def _digests(folder: RunFolder, attachments: Iterable[str]) -> dict[str, str]:
+    paths = [folder.weights, folder.calibration, *(folder.path / Path(name).name for name in attachments)]
+    return {path.name: file_digest(path).hex() for path in dict.fromkeys(paths)}
 
 
 def _check_is_finished(folder: RunFolder) -> None:
