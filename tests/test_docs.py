@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import re
 import shlex
 import shutil
@@ -21,7 +22,7 @@ from batchlab.options.wording import as_typed
 from batchlab.runs.identity import flatten
 from batchlab.runs.upgrade import CHANGED_DEFAULTS
 from batchlab.samplers import MetaSampler
-from tests.support import REPOSITORY, torchrun, write_images
+from tests.support import LOOPBACK, REPOSITORY, python, write_images
 
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 REFERENCE = REPOSITORY / "docs/reference.md"
@@ -32,6 +33,27 @@ NEEDS_OTHER_DATA = re.compile(
 """The pattern of commands that need a published dataset or checkpoint."""
 IN_PROCESS = "hydra/launcher=basic"
 """The launcher for races, whose default one starts an interpreter for each core."""
+LIBRARIES = ("torch", "lightning", "accelerate")
+LOG_BATCHES = """
+import os, sys
+from torch.nn.modules.module import register_module_forward_pre_hook
+
+def log_batch(module, inputs):
+    if module is model:
+        with open(f"{sys.argv[0]}.{os.environ['RANK']}", "a") as file:
+            print(torch.cdist(inputs[0], dataset.tensors[0]).argmin(dim=1).tolist(), file=file)
+
+register_module_forward_pre_hook(log_batch)
+"""
+FORKING_TORCHRUN = """
+import sys
+import accelerate, lightning, torch._dynamo, batchlab.losses  # Imported once, for all the ranks.
+from torch.distributed.run import main
+
+on_loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+for script in sys.argv[1:]:
+    main(["--nproc-per-node=2", *on_loopback, "--start-method=fork", "--run-path", script])
+"""
 
 
 def name_page(page):
@@ -111,13 +133,15 @@ def shorten(words):
             small |= {"seed": 0}
         if "experiment=faces" in words:  # The pictures have no faces.
             del small["dataset"], small["dataset.path"]
-            small |= {"dataset.align": "false", "model.pretrained": "false", "dataset.image_size": 16}
-        if "model=timm" in words:
-            small |= {"model.pretrained": "false"}
+            small |= {"dataset.align": "false", "dataset.image_size": 16}
+        if {"experiment=faces", "model=timm"} & set(words):
+            small |= {"model.pretrained": "false", "model.stages": 2}
+        if "dataset=folder" in words and "model" not in keys:
+            small |= {"+model.width": 4}
+        if "hydra/launcher=local" in words:
+            small |= {"hydra.launcher.jobs": 1}
         if words[0] == "race":
-            words += [IN_PROCESS, "--margin", "1"]
-            if "dataset=folder" in words:
-                small |= {"dataset.image_size": 8, "+model.width": 4}
+            words += [IN_PROCESS, "--margin", "1", "--max-runs", "11"]  # Enough for one run of every sampler.
         start = 3 if words[1:2] == ["--config-dir"] else 1
         words[start:start] = [f"{key}={value}" for key, value in small.items() if key not in keys]
     return words
@@ -141,6 +165,8 @@ def test_the_examples_work(page, examples, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path[:])
     monkeypatch.setattr(batchlab, "race", partial(batchlab.race, IN_PROCESS))
+    if page.name != "README.md":  # A report's pictures take longer than its runs, so only one page draws them.
+        monkeypatch.setattr("batchlab.report.document.Picture.png", b"")
     write_files(page, tmp_path)
     for words in commands(page):
         line = shlex.join(words)
@@ -223,27 +249,23 @@ def test_the_links_lead_somewhere(page):
             assert anchor in anchors, target
 
 
-@pytest.mark.parametrize("library", ["torch", "lightning", "accelerate"])
+@pytest.fixture(scope="module")
+def loops(tmp_path_factory):
+    """A folder in which each example loop ran on two ranks, which logged the items of their batches."""
+    folder = tmp_path_factory.mktemp("loops")
+    write_files(REPOSITORY / "docs/own-loop.md", folder)
+    with (folder / "toy.py").open("a") as toy:
+        toy.write(LOG_BATCHES)
+    scripts = [f"with_{library}.py" for library in LIBRARIES]
+    done = python("-c", FORKING_TORCHRUN, *scripts, cwd=folder, env=os.environ | LOOPBACK | {"ACCELERATE_USE_CPU": "1"})
+    assert done.returncode == 0, done.stderr
+    return folder
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
 @pytest.mark.slow
-def test_two_ranks_of_each_example_loop_share_the_batches_of_one(library, tmp_path):
-    write_files(REPOSITORY / "docs/own-loop.md", tmp_path)
-    # The example's data, watched: each rank writes down the items that its loss is given.
-    with (tmp_path / "toy.py").open("a") as toy:
-        toy.write(
-            """
-import os
-from torch.nn.modules.module import register_module_forward_pre_hook
-
-def watch(module, inputs):
-    if module is model:
-        with open(f"rank{os.environ['RANK']}.txt", "a") as file:
-            print(torch.cdist(inputs[0], dataset.tensors[0]).argmin(dim=1).tolist(), file=file)
-
-register_module_forward_pre_hook(watch)
-"""
-        )
-    torchrun(f"with_{library}.py", tmp_path)
-    ranks = [map(json.loads, (tmp_path / f"rank{rank}.txt").read_text().splitlines()) for rank in (0, 1)]
+def test_two_ranks_of_each_example_loop_share_the_batches_of_one(library, loops):
+    ranks = [map(json.loads, (loops / f"with_{library}.py.{rank}").read_text().splitlines()) for rank in (0, 1)]
     alone = MetaSampler(np.arange(640) % 40, batch_size=32, samples_per_class=2)
     assert [left + right for left, right in zip(*ranks, strict=True)] == [batch for _ in range(3) for batch in alone]
 
