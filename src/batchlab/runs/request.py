@@ -101,10 +101,5 @@ def with_one_budget(trainer: dict[str, Any], overrides: Sequence[str]) -> dict[s
     return trainer | {"epochs" if "trainer.steps" in typed else "steps": None}
 
 
-def corrupt_file(path: Path, error: Exception) -> UserError:
-    cause = f"it lacks {error}" if isinstance(error, KeyError) else getattr(error, "strerror", None) or error
-    return UserError(f"{path} can't be used ({cause}). Restore it from a copy, or start again in another folder.")
-
-
 def _as_stored(config: Mapping[str, Any]) -> dict[str, Any]:
     return flatten(json.loads(json.dumps(config, default=str)))
