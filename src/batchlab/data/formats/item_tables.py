@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from batchlab.data.corpus import PART_NAMES, TEST
@@ -152,7 +153,7 @@ def _drop_comments(table: Table, columns: Columns) -> Table:
     rows, path = table.rows, table.path
     plain = (cells for _, cells in rows if not starts_like_comment(cells[0]) and _count_cells(cells) > 1)
     labelled = (cells for _, cells in rows if any(map(is_item_name, cells[1:])))
-    usual = _describe_form(next(plain, None) or next(labelled, []))
+    usual = _describe_form(next(chain(plain, labelled), []))
 
     def is_entry(cells: list[str]) -> bool:
         if not starts_like_comment(cells[0]):
