@@ -60,7 +60,7 @@ def test_an_option_reaches_every_sampler_that_has_it(inspect, vectors):
     assert stored["meta"]["figures"]["steps"] == 2 * lengths["random"]
 
 
-def test_a_users_own_sampler_gets_a_row(inspect, vectors, tmp_path):
+def test_a_users_own_sampler_is_inspected_too(inspect, vectors, tmp_path):
     (tmp_path / "sampler").mkdir()
     (tmp_path / "sampler/mine.yaml").write_text(
         "_target_: torch.utils.data.BatchSampler\nsampler: [0, 1]\ndrop_last: false"

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -11,8 +12,9 @@ from PIL import Image
 
 import batchlab
 from batchlab.cli import main
+from batchlab.runs.race import RaceRecord
 from batchlab.runs.request import Request
-from batchlab.sweeps.folder import read_commands
+from batchlab.sweeps.folder import Command, add_command, read_commands
 from tests.support import command_in_report, contents, metrics, outcome, running, wait_for, write_images
 
 pytestmark = pytest.mark.slow
@@ -61,7 +63,7 @@ def test_a_race_decides_trains_nothing_twice_and_takes_a_further_sampler(small, 
     assert sorted(verdict(folder)["candidates"] + verdict(folder)["ruled_out"]) == ["hard", "meta", "random"]
 
 
-def test_killed_it_ends_as_it_would_have_and_so_does_the_sweeper_under_joblib(side_by_side, tmp_path):
+def test_killed_it_ends_as_it_would_have_and_so_does_the_sweeper_under_joblib(side_by_side, tmp_path, capfd):
     words, goal = [*side_by_side, "sampler=m_per_class,meta"], {"margin": 0.0001, "max_runs": 8}
     (whole,) = batchlab.race(*words, IN_PROCESS, **goal, folder="whole")["comparisons"]
     assert (whole["decided"], whole["runs"], "Still open" in whole["text"]) == (False, 8, True)
@@ -71,10 +73,12 @@ def test_killed_it_ends_as_it_would_have_and_so_does_the_sweeper_under_joblib(si
     with running(*sweeper, cwd=tmp_path) as process:
         wait_for(lambda: len(list(tmp_path.glob("cut/*/history.csv"))) >= 3, process)
         process.send_signal(signal.SIGKILL)
+    capfd.readouterr()
     try:
         assert main(["resume", "cut", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]) == 0
     finally:
         get_reusable_executor().shutdown()  # joblib keeps its workers for the next call.
+    assert capfd.readouterr().err.count("worse than none") == 1
     assert {job.name for job in jobs(tmp_path / "cut")} == {job.name for job in jobs(tmp_path / "whole")}
     cut = verdict(tmp_path / "cut")
     assert (cut["candidates"], cut["shortfall"]) == (whole["candidates"], pytest.approx(whole["shortfall"], abs=1e-3))
@@ -180,6 +184,31 @@ def test_a_candidate_beside_the_grid_is_called_by_its_own_settings_alone(small, 
     assert main(["race", "hydra.sweep.dir=race", IN_PROCESS, *command_in_report(tmp_path / "race", small)[1:]]) == 0
     assert main(["resume", "race"]) == 0
     assert (jobs(tmp_path / "race"), verdict(tmp_path / "race")) == (before, found)
+
+
+def test_a_race_of_an_earlier_release_resumes_in_todays_words(small, tmp_path):
+    batchlab.race(*small, "sampler=random,meta", max_runs=2, folder="race")
+    before, path = jobs(tmp_path / "race"), tmp_path / "race/sweep.json"
+    stored = json.loads(path.read_text())
+    del stored["commands"][0]["version"]
+    stored["commands"][0]["arguments"].append("trainer.tensorboard=false")
+    path.write_text(json.dumps(stored))
+    assert main(["resume", "race"]) == 0
+    assert jobs(tmp_path / "race") == before
+
+
+def test_a_stored_recipe_is_renamed_once_and_only_if_an_earlier_release_stored_it(tmp_path):
+    old = {"arguments": ["-m", "experiment=lfw_aligned"], "working_folder": "."}
+    (tmp_path / "sweep.json").write_text(json.dumps({"format": 1, "commands": [old]}))
+    add_command(tmp_path, Command(["-m", "experiment=lfw", "seed=1"], "."))
+    assert [command.upgrade().arguments[1] for command in read_commands(tmp_path)] == ["experiment=lfw"] * 2
+
+    record = RaceRecord(["experiment=lfw"], "eer", 0.01, 0.95, 9, None, {}, ["experiment=lfw_aligned seed=1"])
+    record.write(tmp_path)
+    assert RaceRecord.read(tmp_path) == record
+    (tmp_path / "race.json").write_text(json.dumps({"format": 1, **asdict(record)}))
+    upgraded = RaceRecord.read(tmp_path)
+    assert (upgraded.overrides, upgraded.rows) == (["experiment=retired/lfw"], ["experiment=lfw seed=1"])
 
 
 def test_it_goes_through_the_folds_and_then_cuts_new_ones(small, tmp_path):

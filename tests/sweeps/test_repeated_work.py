@@ -1,4 +1,4 @@
-"""What a sweep does once, in place of for each job."""
+"""The work that a sweep does once for all its jobs."""
 
 import hydra
 import pytest
@@ -34,6 +34,15 @@ def test_a_jobs_config_is_the_one_that_hydra_composes():
         for words in (["sead=1"], ["sampler=none"], ["seed=1,2"]):
             with pytest.raises(HydraException):
                 quick(sweep, words)
+
+
+def test_a_group_that_only_the_search_path_has_is_composed_as_a_group(tmp_path):
+    (tmp_path / "extra").mkdir()
+    (tmp_path / "extra/mine.yaml").write_text("size: 3")
+    with own_hydra(), hydra.initialize_config_dir(str(conf_folder()), version_base="1.3"):
+        sweep = hydra.compose("config", [f"hydra.searchpath=['file://{tmp_path}']"], return_hydra_config=True)
+        loader = SweepConfigLoader(GlobalHydra.instance().config_loader().get_search_path())
+        assert loader.load_sweep_config(sweep, ["+extra=mine"]).extra == {"size": 3}
 
 
 @pytest.mark.slow

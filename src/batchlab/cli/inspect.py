@@ -1,4 +1,4 @@
-"""`batchlab inspect`"""
+"""The `batchlab inspect` command."""
 
 import argparse
 from pathlib import Path

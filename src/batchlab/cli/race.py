@@ -1,4 +1,4 @@
-"""`batchlab race`"""
+"""The `batchlab race` command."""
 
 import argparse
 from pathlib import Path

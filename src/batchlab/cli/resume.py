@@ -1,4 +1,4 @@
-"""`batchlab resume`"""
+"""The `batchlab resume` command."""
 
 import argparse
 from pathlib import Path

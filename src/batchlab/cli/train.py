@@ -1,4 +1,4 @@
-"""`batchlab train`"""
+"""The `batchlab train` command."""
 
 import argparse
 from typing import Any

@@ -1,10 +1,12 @@
 """race.json: the settings of the latest race in a sweep folder."""
 
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from batchlab.runs.folder import read_json, reading, write_json
+from batchlab.runs.upgrade import upgrade_words
+from batchlab.system.version import __version__
 
 RACE_FILE = "race.json"
 
@@ -36,10 +38,15 @@ class RaceRecord:
         from pydantic import TypeAdapter
 
         with reading(path):
-            return TypeAdapter(cls).validate_python(read_json(path))
+            stored = read_json(path)
+            record = TypeAdapter(cls).validate_python(stored)
+        if "version" in stored:
+            return record
+        rows = [" ".join(upgrade_words(row_overrides(row))) for row in record.rows]  # batchlab 0.1 wrote no version.
+        return replace(record, overrides=upgrade_words(record.overrides), rows=rows)
 
     def write(self, folder: Path) -> None:
-        write_json(folder / RACE_FILE, asdict(self))
+        write_json(folder / RACE_FILE, {"version": __version__, **asdict(self)})
 
 
 def row_overrides(row: str) -> list[str]:

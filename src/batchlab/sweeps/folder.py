@@ -11,7 +11,7 @@ from batchlab.errors import UserError, first_few
 from batchlab.runs.folder import read_json, reading, write_json
 from batchlab.runs.identity import MACHINE_KEYS
 from batchlab.runs.race import RACE_FILE
-from batchlab.runs.upgrade import with_former_defaults
+from batchlab.runs.upgrade import upgrade_words, with_former_defaults
 from batchlab.system.version import __version__
 
 SWEEP_FILE = "sweep.json"
@@ -20,22 +20,31 @@ OTHER_FILES = (RACE_FILE, "multirun.yaml", "optimization_results.yaml")
 
 
 class Command(NamedTuple):
+    """A command that swept into a folder. `version` is the release that recorded it, or None for batchlab 0.1."""
+
     arguments: list[str]
     working_folder: str
+    version: str | None = __version__
+
+    def upgrade(self) -> "Command":
+        """Return the command in today's words."""
+        return Command(self.arguments if self.version else upgrade_words(self.arguments), self.working_folder)
 
 
 def read_commands(folder: Path) -> list[Command]:
-    """Return the commands that have swept into the folder, oldest first."""
+    """Return the commands that have swept into the folder, oldest first and as they were typed."""
     with reading(folder / SWEEP_FILE) as path:
         stored = read_json(path)["commands"] if path.exists() else []
-        return [Command([*map(str, entry["arguments"])], str(entry["working_folder"])) for entry in stored]
+        return [
+            Command([*map(str, entry["arguments"])], str(entry["working_folder"]), entry.get("version"))
+            for entry in stored
+        ]
 
 
 def add_command(folder: Path, command: Command) -> None:
-    commands = [*(other for other in read_commands(folder) if other != command), command]
-    write_json(
-        folder / SWEEP_FILE, {"begun_by": _read_release(folder), "commands": [each._asdict() for each in commands]}
-    )
+    commands = [*(other for other in read_commands(folder) if other.upgrade() != command), command]
+    stored = {"begun_by": _read_release(folder), "commands": [each._asdict() for each in commands]}
+    write_json(folder / SWEEP_FILE, stored)
 
 
 def check_sweep_folder(folder: Path, force: bool) -> None:

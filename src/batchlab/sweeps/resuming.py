@@ -60,11 +60,11 @@ def _resume_sweep(folder: Path, overrides: Sequence[str], trust: bool) -> None:
     if not trust:
         require_trust([word for command in commands for word in foreign_words(command.arguments)], folder)
     begun, errors = [], []
-    for arguments, working_folder in commands:
-        words = overridden(arguments, [*overrides, f"hydra.sweep.dir={quoted(folder)}"])
+    for command in commands:
+        words = overridden(command.upgrade().arguments, [*overrides, f"hydra.sweep.dir={quoted(folder)}"])
         sweep = Sweep(CommandLine(words), resuming=True)
         try:
-            with working_in(working_folder, trust):
+            with working_in(command.working_folder, trust):
                 _resume_command(sweep, overrides, trust)
         except Exception as error:  # As within one command, a failed job costs the others nothing.
             errors.append(error)

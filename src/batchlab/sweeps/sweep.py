@@ -33,7 +33,7 @@ from batchlab.system.machine import import_quickly
 
 
 class Sweep:
-    """One sweep or race, from its command to its report.
+    """A sweep or a race, from its command to its report.
 
     Hydra gets the sweep as its task function, which is how batchlab's sweeper and launcher reach it.
 
