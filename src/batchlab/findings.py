@@ -1,4 +1,4 @@
-"""What a split left out or may leak, in the words that the terminal and the report share."""
+"""The wording, shared by the terminal and the report, of what a split left out or may leak."""
 
 from collections.abc import Mapping
 

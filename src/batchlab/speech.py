@@ -4,9 +4,9 @@ RATE = 16_000
 HOP, WINDOW = 160, 400
 FULL_SCALE = 32768
 FEWEST_FRAMES = 20
-"""Models need a few frames to pool over."""
+"""The fewest frames of a clip, since models need some to pool over."""
 SHORTEST_SECONDS = 0.1
-"""A shorter clip holds less than a syllable."""
+"""The least sound in a clip that is not silent. A shorter one holds less than a syllable."""
 
 
 def samples_in(frames: int) -> int:

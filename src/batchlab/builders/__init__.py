@@ -1,1 +1,1 @@
-"""From a checked config to the data, the model, the evaluation and the trainer. No builder changes the config."""
+"""Builders of the data, the model, the evaluation and the trainer. No builder changes the config."""

@@ -1,4 +1,4 @@
-"""From the `model` section to a network, for a run and for a model in use alike."""
+"""Building a network from the `model` section, for a run and for a trained model alike."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ from batchlab.runs.environment import reveal
 def build_network(
     section: Mapping[str, Any], choice: str | None, input_shape: Sequence[int], download: bool
 ) -> nn.Module:
-    """Without `download`, pretrained weights are not fetched, as others will replace them."""
+    """Build the network of a `model` section. Pretrained weights are fetched only if `download` is True."""
     component, key = Component.of("model", reveal(section), choice), section.get("output_key")
     if component.target is Adapter and (given := _backbone_section(section)) is not None:
         if given.get("_target_") == "batchlab.models.OnnxModel":
@@ -36,7 +36,7 @@ def build_network(
 
 
 def is_pretrained(section: Mapping[str, Any]) -> bool:
-    """Whether the model knows something before its first step."""
+    """Return True if the model has learnt something before its first step."""
     given = section.get("weights") is not None or section.get("pretrained") is True
     return given or Component.of("model", section).target is Adapter
 

@@ -1,4 +1,4 @@
-"""`batchlab audit`"""
+"""The command `batchlab audit`."""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`batchlab calibrate`"""
+"""The command `batchlab calibrate`."""
 
 import argparse
 from pathlib import Path

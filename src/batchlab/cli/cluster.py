@@ -1,4 +1,4 @@
-"""`batchlab cluster`"""
+"""The command `batchlab cluster`."""
 
 import argparse
 from pathlib import Path

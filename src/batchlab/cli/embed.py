@@ -1,4 +1,4 @@
-"""`batchlab embed`"""
+"""The command `batchlab embed`."""
 
 import argparse
 import io

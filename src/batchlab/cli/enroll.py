@@ -1,4 +1,4 @@
-"""`batchlab enroll`"""
+"""The command `batchlab enroll`."""
 
 import argparse
 from dataclasses import asdict

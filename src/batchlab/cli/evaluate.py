@@ -1,4 +1,4 @@
-"""`batchlab evaluate`"""
+"""The command `batchlab evaluate`."""
 
 import argparse
 from pathlib import Path

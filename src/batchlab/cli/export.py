@@ -1,4 +1,4 @@
-"""`batchlab export`"""
+"""The command `batchlab export`."""
 
 import argparse
 from pathlib import Path

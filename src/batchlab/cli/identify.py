@@ -1,4 +1,4 @@
-"""`batchlab identify`"""
+"""The command `batchlab identify`."""
 
 import argparse
 from dataclasses import asdict

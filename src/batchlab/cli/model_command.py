@@ -1,4 +1,4 @@
-"""What the commands that use a finished run share. They print text, or JSON."""
+"""The arguments and the output, as text or JSON, of the commands that use a finished run."""
 
 import argparse
 import json
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from batchlab.inference import TrainedModel
 
 Answer = tuple[dict[str, Any], list[str]]
-"""For programs, and as lines for people."""
+"""A command's result, as a dict for programs and as lines for people."""
 Command = Callable[["TrainedModel", argparse.Namespace], Answer]
 PATHS = "files, or folders of them"
 
@@ -49,7 +49,7 @@ def add_threshold(parser: argparse.ArgumentParser, far: str) -> None:
 
 
 def _answer(command: Command, arguments: argparse.Namespace) -> None:
-    """Only the answer goes to standard output."""
+    """Load the model, run the command and print its answer. Everything else goes to standard error."""
     remarks: dict[str, list[str]] = {"warnings": [], "notes": []}
 
     def remark(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:

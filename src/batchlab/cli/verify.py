@@ -1,4 +1,4 @@
-"""`batchlab verify`"""
+"""The command `batchlab verify`."""
 
 import argparse
 from dataclasses import asdict

@@ -1,1 +1,1 @@
-"""From a command line to a checked config."""
+"""Composing and checking the config, and resolving what it leaves to the data or to another run."""

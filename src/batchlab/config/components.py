@@ -33,7 +33,7 @@ SUPPLIED = {
     "optimizer": ("params",),
     "schedule": ("total_steps", "steps_per_epoch"),
 }
-"""For each group, the arguments that the run fills in where a class names them."""
+"""The arguments that a run fills in where a class names them, by group."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Component:
         return cls(key, choice, target, options)
 
     def without_download(self) -> "Component":
-        """For a model whose pretrained weights would be fetched only to be replaced."""
+        """Return the component with `pretrained` off, for a model whose weights will be replaced."""
         if self.options.get("pretrained") is not True:
             return self
         return replace(self, options=self.options | {"pretrained": False})
@@ -74,7 +74,7 @@ class Component:
         return name in parameters(self.target)[0]
 
     def filled(self, supplied: Mapping[str, Any]) -> dict[str, Any]:
-        """The options, with each `auto` that the run has a value for replaced."""
+        """Return the options, with each `auto` that the run has a value for replaced."""
         return {name: supplied.get(name, value) if value == "auto" else value for name, value in self.options.items()}
 
     def build(self, **supplied: Any) -> Any:
@@ -91,7 +91,7 @@ class Component:
 
 
 def instantiate(key: str, value: Any) -> Any:
-    """`value`, with each mapping in it that has a `_target_` built by Hydra."""
+    """Return `value`, with each mapping in it that has a `_target_` built by Hydra."""
     if isinstance(value, list):
         return [instantiate(key, entry) for entry in value]
     if not isinstance(value, Mapping):

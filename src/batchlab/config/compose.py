@@ -32,7 +32,7 @@ def choice_values(group: str, name: str | None) -> dict[str, Any]:
 
 @contextmanager
 def own_hydra() -> Iterator[None]:
-    """Hydra keeps its state in singletons, and can't be initialised twice. The caller's own app is set aside."""
+    """Set the caller's own Hydra app aside for the block. Hydra's singletons can't be initialised twice."""
     kinds: list[type] = [GlobalHydra, HydraConfig, JobRuntime, VersionBase]
     theirs = {kind: Singleton._instances.pop(kind) for kind in kinds if kind in Singleton._instances}
     try:
@@ -44,18 +44,18 @@ def own_hydra() -> Iterator[None]:
 
 
 def as_written(node: Any) -> Any:
-    """For what Hydra has put into its config itself, such as a path with `${` in it, which is no interpolation."""
+    """Return a node as plain values without resolving it, since a path that Hydra wrote may have `${` in it."""
     return OmegaConf.to_container(node)
 
 
 def compose(overrides: Sequence[str]) -> DictConfig:
-    """The config that `batchlab train` would get, with its `hydra` node."""
+    """Return the config that `batchlab train` would get, with its `hydra` node."""
     with own_hydra(), hydra.initialize_config_dir(str(conf_folder()), version_base="1.3"):
         return hydra.compose("config", list(overrides), return_hydra_config=True)
 
 
 def plain_values(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
-    """Everything but the `hydra` node, as plain dicts and lists, with defaults for the common keys that it lacks."""
+    """Return the config without `hydra`, as plain dicts and lists, with defaults for the common keys it lacks."""
     view = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     try:
         values: Any = OmegaConf.to_container(view, resolve=resolve, throw_on_missing=resolve)
@@ -70,7 +70,7 @@ def plain_values(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
 
 
 def choices_of(hydra_node: Any) -> dict[str, str]:
-    """The file chosen from each of batchlab's config groups."""
+    """Return the file chosen from each of batchlab's config groups."""
     return {group: name for group, name in hydra_node.runtime.choices.items() if not group.startswith("hydra/")}
 
 

@@ -19,7 +19,7 @@ from batchlab.runs.identity import TEST_SET_KEYS, flatten, is_location
 
 
 def parsed(overrides: Sequence[str]) -> dict[str, Any]:
-    """The value of each key, for settings that were composed earlier. Paths are made absolute."""
+    """Return the value of each overridden key, with paths made absolute."""
     with explain_override_errors(overrides):
         found = OverridesParser.create().parse_overrides(list(overrides))
     values = {}
@@ -42,7 +42,7 @@ def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> dict[st
 
 
 def overridden(words: Sequence[str], overrides: Sequence[str]) -> list[str]:
-    """Hydra takes the overrides only as one unbroken run, so the new ones go where the old ones end."""
+    """Return a command's words with these overrides added where the old ones end. Hydra takes one unbroken run."""
     keys = {word.partition("=")[0] for word in overrides}
     kept = [word for word in words if word.partition("=")[0] not in keys]
     end = max((place + 1 for place, word in enumerate(kept) if "=" in word and word[0] != "-"), default=len(kept))
@@ -50,7 +50,7 @@ def overridden(words: Sequence[str], overrides: Sequence[str]) -> list[str]:
 
 
 def quoted(text: Path | str) -> str:
-    """As the value of an override. Hydra's parser reads it first, and then OmegaConf looks for interpolations."""
+    """Return text quoted as an override's value, for Hydra's parser and then for OmegaConf's interpolation."""
     text = re.sub(r"(\\*)\$\{", lambda found: 2 * found[1] + "\\${", str(text))
     return "'" + re.sub(r"(\\*)('|$)", lambda found: 2 * found[1] + (found[2] and "\\'"), text) + "'"
 

@@ -35,7 +35,7 @@ SECTIONS: dict[str, type[Settings]] = {
 
 
 class Setting(NamedTuple):
-    """One common setting, as conf/common.yaml and the manual list it."""
+    """A common setting, as conf/common.yaml and the manual list it."""
 
     key: str
     default: Any

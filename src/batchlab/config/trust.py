@@ -1,4 +1,4 @@
-"""Stored settings name classes to build. Those of a folder from elsewhere must not run just any code."""
+"""Deciding which stored settings may be built, so that a folder from elsewhere can't run just any code."""
 
 import os
 import re
@@ -43,14 +43,14 @@ def foreign_targets(config: Any) -> list[str]:
 
 
 def logger_section(entry: Any) -> Mapping[str, Any] | None:
-    """For an entry of `trainer.loggers` that names a class, with its options or without."""
+    """Return an entry of `trainer.loggers` as a section with a `_target_`, or None if it names no class."""
     if isinstance(entry, Mapping):
         return entry if "_target_" in entry else None
     return {"_target_": entry} if "." in str(entry) else None
 
 
 def foreign_words(arguments: Sequence[str]) -> list[str]:
-    """Those of a command that could bring in code: classes, config files, and Hydra's own settings."""
+    """Return the words of a command that could bring in code: classes, config files, and Hydra's own settings."""
     return [word for word in arguments if "_target_" in word or "${" in word or not _is_plain(word)]
 
 
@@ -74,14 +74,14 @@ def require_trust(foreign: Sequence[str], source: object) -> None:
 
 
 def find_modules_here() -> None:
-    """As `python script.py` does, so that a `_target_` can name a module of the user's."""
+    """Put the working folder on the import path, so that a `_target_` can name a module of the user's."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
 
 
 @contextmanager
 def working_in(folder: str, trust: bool) -> Iterator[None]:
-    """Where a stored command was given, if that is still there. Its modules are found only with `trust`."""
+    """Work in the folder of a stored command, if it still exists. Its modules are found only with `trust`."""
     before = Path.cwd()
     if Path(folder).is_dir():
         os.chdir(folder)
@@ -94,6 +94,6 @@ def working_in(folder: str, trust: bool) -> Iterator[None]:
 
 
 def _choice(word: str) -> str:
-    """The value, if the word picks a file of a config group."""
+    """Return the value of a word that picks a file of a config group, and "" for any other word."""
     key, _, value = word.partition("=")
     return "" if "." in key else value

@@ -63,14 +63,14 @@ class Config:
         return copy.deepcopy(self._values)
 
     def is_auto(self, key: str) -> bool:
-        """Whether the choice from this group is left to the data."""
+        """Return True if the choice from this group is left to the data."""
         return key in ("model", "augment") and self._values[key].get("_target_") == "auto"
 
     def component(self, key: str) -> Component:
         return Component.of(key, copy.deepcopy(self._values[key]), self.choices.get(key))
 
     def changed(self, values: Mapping[str, Any], choices: Mapping[str, str]) -> "Config":
-        """With these top-level settings and sections, and these choices, in place of its own."""
+        """Return a config with these top-level settings, sections and choices in place of its own."""
         return Config(self._values | dict(values), {**self.choices, **choices}, self.overrides, self.explicit)
 
     def _settings(self, section: type[Section], key: str) -> Section:

@@ -1,4 +1,4 @@
-"""What all augmentation shares. It works on whole batches, as a pure function of seed, step and position."""
+"""The interface of augmentation, which works on whole batches as a pure function of seed, step and position."""
 
 from typing import Any, Protocol
 
@@ -12,11 +12,11 @@ from batchlab.system.tensors import sent_to
 
 class Augment(Protocol):
     def __call__(self, inputs: Any, step: int, offset: int = 0) -> Inputs:
-        """`inputs` are float items, at positions from `offset` on in the global batch of this step."""
+        """Augment float items, which are at the positions from `offset` on in this step's whole batch."""
 
 
 def as_float(inputs: torch.Tensor) -> torch.Tensor:
-    """What models and augmentations take: uint8 images from 0 to 1, int16 waves from -1 to 1, all else as it is."""
+    """Scale uint8 images to 0-1 and int16 waves to ±1, as models take them. Other types stay as they are."""
     scale = {torch.uint8: 255, torch.int16: FULL_SCALE}.get(inputs.dtype)
     return inputs if scale is None else inputs.float().div_(scale)
 
@@ -27,5 +27,5 @@ class NoAugment:
 
 
 def to_device_of(inputs: torch.Tensor, values: np.ndarray) -> torch.Tensor:
-    """On the inputs' device, without waiting for it."""
+    """Copy values to the device of `inputs` as floats, without waiting for the device."""
     return sent_to(inputs.device, torch.from_numpy(values).float().contiguous())

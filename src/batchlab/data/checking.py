@@ -27,7 +27,7 @@ WORTH_WORKERS = 5000
 
 
 def without_unreadable(corpus: Corpus, request: DataRequest) -> Corpus:
-    """With `on_error=skip`, leave out unreadable files. The split is then what the data would get without them."""
+    """Leave out unreadable files if `on_error=skip`. The split is then what the data would get without them."""
     if request.settings.on_error != "skip":
         return corpus
     corpus = _drop_unreadable(request, corpus) if len(corpus.items) else corpus

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 Sameness = Literal["ask", "same", "different"]
-"""The user's word on classes whose names are alike. `ask` stops the run with that question."""
+"""The user's answer to whether classes with like names are one. `ask` stops the run with that question."""
 ACCENTS, SEPARATORS = re.compile("[\u0300-\u036f]"), re.compile(r"(?:[\s_.]|(?<!^)-)+")
 LEADING_ZEROS = re.compile(r"^0+(?=\d+$)")
 

@@ -22,9 +22,9 @@ INDEX_FORMAT = 1
 
 
 class Index(NamedTuple):
-    """For each record: the number of its file, its bytes there, its name, and its place among `classes`.
+    """The records of some containers: each one's file, bytes in that file, name, and index in `classes`.
 
-    The records `corrupt` have `causes`. They keep a row and some label, so that the check of files names or skips them.
+    The records `corrupt` have `causes`. They stay, with some label, for the check of files to name or skip.
     """
 
     files: np.ndarray
@@ -38,7 +38,7 @@ class Index(NamedTuple):
 
 
 def cached_index(paths: Sequence[Path], scan: Callable[[], Index], recipe: str) -> Index:
-    """`recipe` is all that `scan` depends on but these files."""
+    """Return the result of `scan`, from the cache if it is there. `recipe` names all that it needs but these files."""
 
     def build(folder: Path) -> None:
         log.info(f"Reading the labels of {paths[0].parent}, once")
@@ -54,7 +54,7 @@ def cached_index(paths: Sequence[Path], scan: Callable[[], Index], recipe: str) 
 
 
 class ContainerSource(EncodedSource):
-    """`unpack` takes a record's bytes to the image's, or raises ValueError."""
+    """The records of containers, read in place. `unpack` gives a record's image bytes, or raises ValueError."""
 
     def __init__(
         self,
@@ -139,7 +139,7 @@ class BytesSource(EncodedSource):
 
 
 def _stamp(path: Path) -> int:
-    """64 bits that change whenever the file may have."""
+    """Return 64 bits that change whenever the file may have."""
     try:
         status = path.stat()
     except OSError as error:

@@ -1,4 +1,4 @@
-"""What a split has to know of the items themselves: which are silent, and which are copies of each other."""
+"""Finding the items that are silent, and those that are copies of each other, for the split."""
 
 import hashlib
 import logging
@@ -24,11 +24,11 @@ log = logging.getLogger(__name__)
 
 PAIRS_FORMAT = 1
 FEW_PICTURES = 500
-"""So few are searched in less time than the cache takes."""
+"""The number of pictures up to which a search for near copies is quicker than the cache."""
 
 
 class Contents(NamedTuple):
-    """For each item of a corpus's `sets` in turn: its group of copies, and digests that are 0 if it has none.
+    """The group of copies and the digests, or 0, of each item of a corpus's `sets` in turn.
 
     The `digests` of decoded values change with the framing. The `file_digests` change with the encoding.
     """
@@ -59,7 +59,7 @@ def find_copies(sets: Sequence[Items], read: Mapping[Source, Digests], near: boo
 
 
 def array_digests(source: Source, workers: int) -> Digests:
-    """Return those of every row of a source that needs no decoding."""
+    """Return the digests of every item of a source that needs no decoding."""
     rows, exact, hashes = np.arange(len(source)), list[bytes](), []
     items = Items(source, rows, np.zeros_like(rows), np.zeros(1))
     for batch in Loader(workers=workers).in_order(items, source.items_per_read):
@@ -70,7 +70,7 @@ def array_digests(source: Source, workers: int) -> Digests:
 
 
 def _near_pairs(sets: Sequence[Items], hashes: np.ndarray, digests: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """They are kept in the cache, by all that they depend on."""
+    """Return pairs of items that are near copies. They are cached by the items' digests and class names."""
     names = np.concatenate([name_digests(items.classes.tolist())[items.labels] for items in sets])
 
     @cache

@@ -24,7 +24,7 @@ class NoDataError(UserError):
 
 @dataclass(frozen=True, eq=False)
 class Items:
-    """Item `i` is row `rows[i]` of `source`, and its class is called `classes[labels[i]]`.
+    """Labelled items. Item `i` has the index `rows[i]` in `source`, and its class is called `classes[labels[i]]`.
 
     `superclasses` and `recordings` have one number an item, where the data has them. `roles` is [items, 2]: whether
     each is a query, and whether it is in the gallery. Without it every item is both.
@@ -46,7 +46,7 @@ class Items:
         return np.bincount(self.labels)
 
     def subset(self, keep: np.ndarray) -> "Items":
-        """The items picked by a mask or by indices, with their classes numbered afresh from 0."""
+        """Return the items picked by a mask or by indices, with their classes numbered afresh from 0."""
         present, labels = encode(self.labels[keep])
         others = (
             None if column is None else column[keep] for column in (self.superclasses, self.recordings, self.roles)
@@ -54,7 +54,7 @@ class Items:
         return Items(self.source, self.rows[keep], labels, self.classes[present], *others)
 
     def with_variants(self) -> "Items":
-        """What the sampler draws from: every item in each of its source's variants, which are classes of their own."""
+        """Return what the sampler draws from: every item in each variant, with each variant as a class of its own."""
         variants = self.source.modality.variants
         if list(variants) == [""]:
             return self
@@ -78,7 +78,7 @@ PART_NAMES = {
 
 
 class Templates(NamedTuple):
-    """For each member of a template: its item, its template, its medium, such as a video, and its weight.
+    """The members of templates: each one's item, template, medium (such as a video) and weight.
 
     The members of an `enrolled` model count the same, whatever the lengths of their embeddings.
     """
@@ -91,13 +91,13 @@ class Templates(NamedTuple):
 
     @property
     def first_items(self) -> np.ndarray:
-        """One of each template."""
+        """The index of one item of each template."""
         return self.items[np.unique(self.templates, return_index=True)[1]]
 
 
 @dataclass(frozen=True, eq=False)
 class Trials:
-    """Trial `t` is `names[left[t]]` against `names[right[t]]`. A list without labels has no `targets`.
+    """A trial list. Trial `t` is `names[left[t]]` against `names[right[t]]`. A list without labels has no `targets`.
 
     `folds` is the number of equal parts that the list says it has. Name `i` is item `i`, or else template `i`.
     """
@@ -110,7 +110,7 @@ class Trials:
     templates: Templates | None = None
 
     def among(self, keep: np.ndarray) -> "Trials":
-        """The trials between the items that a mask keeps. Folds are equal parts, so they are lost with any trial."""
+        """Return the trials between the items that a mask keeps. Folds are equal parts, so any lost trial ends them."""
         if (templates := self.templates) is not None:
             items, owners, media, weights = (column[keep[templates.items]] for column in templates[:4])
             items, keep = (keep.cumsum() - 1)[items], np.isin(np.arange(len(self.names)), owners)
@@ -154,7 +154,7 @@ Reason = Literal["unlabelled", "silent", "copies", "leaks", "trained_on"]
 
 
 class LeftOut(NamedTuple):
-    """Rows of a source that are in no part, and why."""
+    """Items of a source that are in no part, and why."""
 
     reason: Reason
     source: Source
@@ -170,7 +170,7 @@ def counts_of(left_out: Iterable[LeftOut]) -> dict[str, int]:
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """All the items of a dataset, before it is split.
+    """A dataset's items, before they are split.
 
     Args:
         parts: TRAIN, VALIDATION or TEST for each item, where the data comes already divided.
@@ -181,8 +181,8 @@ class Corpus:
         test_sets: Sets to test on, each with a source of its own. The first stands in for a missing test part.
         validation_set: Such a set, in place of a validation part.
         own_labels: Where classes are called `superclass/label`, the label that the data has for each.
-        recording_names: For each row of the source, a number for its recording's own name, or -1 if it has none.
-        left_out: Items that it had.
+        recording_names: For each item of the source, a number for its recording's own name, or -1 if it has none.
+        left_out: The items that were removed from it, and why.
     """
 
     items: Items
@@ -225,13 +225,13 @@ class Corpus:
         )
 
     def read_from(self, sources: Mapping[Source, Source]) -> "Corpus":
-        """Return it with each of these sources replaced."""
+        """Return the corpus with each of these sources replaced."""
         items, *named = (replace(each, source=sources.get(each.source, each.source)) for each in self.sets)
         validation = named.pop(0) if self.validation_set else None
         return replace(self, items=items, validation_set=validation, test_sets=named)  # type: ignore[arg-type]
 
     def subset(self, keep: np.ndarray) -> "Corpus":
-        """As if only the items of this mask had been there."""
+        """Return the corpus as if only the items of this mask had been there."""
         items = self.items.subset(keep)
         groups = [None if column is None else encode(column)[1] for column in (items.superclasses, items.recordings)]
         items = replace(items, superclasses=groups[0], recordings=groups[1])

@@ -7,7 +7,7 @@ from batchlab.samplers.arrays import stable_order, starts_of
 
 
 def pick_per_class(labels: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A mask that picks `counts[c]` random items of each class `c`, or all that it has."""
+    """Return a mask that picks `counts[c]` random items of each class `c`, or all that it has."""
     order = rng.permutation(len(labels))
     order = order[stable_order(labels[order])]
     place = np.empty(len(labels), dtype=np.int64)

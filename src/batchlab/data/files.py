@@ -1,4 +1,4 @@
-"""Finding the files of one kind, and the source that has a row for each."""
+"""Finding the files of one kind, and the sources of files and of their parts."""
 
 import hashlib
 import os
@@ -43,11 +43,11 @@ class FileSource(EncodedSource):
         return [(root, list(map(os.fsdecode, names))) for root, names in self._by_root()]
 
     def item_listing(self) -> Listing:
-        """With each row by its `name`, which may say more than its file's."""
+        """Return the listing with each item's `name`, which may say more than its file's."""
         return self.listing()
 
     def whole_files(self, rows: np.ndarray) -> tuple["FileSource", np.ndarray]:
-        """A source and its rows that have each file of these rows once."""
+        """Return a source of whole files, and the indices in it that cover these items' files once each."""
         return self, rows
 
     def content(self, row: int) -> Any:
@@ -57,7 +57,7 @@ class FileSource(EncodedSource):
         return str(self.path(row))
 
     def keys(self, rows: np.ndarray) -> np.ndarray:
-        """A digest of each file's path, size and times.
+        """Return a digest of each file's path, size and times.
 
         The time of the last change of status is among them, as copying tools and archives set the other one.
         """
@@ -73,7 +73,7 @@ class FileSource(EncodedSource):
 
     @cached_property
     def _stamps(self) -> np.ndarray:
-        """All 0 for a file that can't be reached, which decoding will name."""
+        """The key and the size of each file. Both are 0 for a file that can't be reached, which decoding will name."""
         stamps = (_stamps_below(root, names) for root, names in self._by_root())
         return np.fromiter(chain.from_iterable(stamps), STAMP, len(self))
 
@@ -83,7 +83,7 @@ class FileSource(EncodedSource):
 
 
 class FileParts(FileSource):
-    """Rows that are parts of files. `files` names a file once for each, and `parts` says where each lies in it."""
+    """Items that are parts of files. `files` names a file once for each, and `parts` says where each lies in it."""
 
     file_numbers: np.ndarray
 
@@ -94,7 +94,7 @@ class FileParts(FileSource):
 
     @abstractmethod
     def suffix(self, row: int) -> str:
-        """What follows the file's name in the item's."""
+        """Return the text that follows the file's name in the item's name."""
 
     def name(self, row: int) -> str:
         return super().name(row) + self.suffix(row)
@@ -143,7 +143,7 @@ def _encoded(names: Sequence[str]) -> list[bytes]:
 
 
 def find_files(root: Path, kind: EncodedModality, pattern: str | None = None) -> list[str]:
-    """A file is passed over where it has been converted in place, or its item would count twice."""
+    """List a modality's files below `root`. A file that has a converted copy beside it is passed over."""
     names = list_files(root, kind.suffixes + kind.unread_suffixes, pattern)
     unusual = kind.slow_suffixes + kind.unread_suffixes
     awkward = {name for name in names if name.lower().endswith(unusual)}

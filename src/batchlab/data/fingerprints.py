@@ -10,7 +10,7 @@ from batchlab.data.corpus import Corpus, Items, Trials
 
 
 def fingerprints(corpus: Corpus) -> Callable[[np.ndarray], str]:
-    """From each item's part to the fingerprint of the corpus, so divided. The data is read only once."""
+    """Return a function from each item's part to the fingerprint of that split. The data is read only once."""
 
     def contents(items: Items) -> bytes:
         return items.source.fingerprint(items.rows) + json.dumps(list(map(str, items.classes.tolist()))).encode()

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 OPTIONS = {TEST: "test", VALIDATION: "validation"}
 ENOUGH_CLASSES = 10
-"""With so many that have two recordings, no class of one recording is held out."""
+"""The number of classes with two recordings from which no class of one recording is held out."""
 
 
 class ValidationDraw(NamedTuple):
@@ -32,7 +32,7 @@ class ValidationDraw(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Each method returns a mask of the `table`'s training items to hold out, and changes nothing.
+    """The draws of one split. Each returns a mask of the `table`'s training items to hold out, and changes nothing.
 
     Args:
         barred: The items that the first weights were trained on, which stay in training.
@@ -46,7 +46,7 @@ class Draws:
     by_name: bool
 
     def share(self, part: int, share: float, *seed: int, then: float = 0) -> np.ndarray:
-        """`then` is the share of the rest that another draw will take."""
+        """Draw a share for one part. `then` is the share of the rest that another draw will take."""
         rng = stream(self.seed, Purpose.SPLIT, part, *seed)
         return self._classes(part, share, then, rng) if self.by_classes else self._items(part, share, rng)
 
@@ -125,14 +125,14 @@ class Draws:
 
     @property
     def _hint(self) -> str:
-        """For where too few items are left, if near copies are a cause."""
+        """A sentence for an error about too few items, if near copies are a cause."""
         pool = self.table.of_part(TRAIN)
         if not (copies := pool.sum() - len(np.unique(self.table.copies_in_class[pool]))):
             return ""
         return f" {copies:,} pictures are near copies of others. If they are not, use keep_together=[recordings]."
 
     def _candidates(self) -> np.ndarray:
-        """A class without a pair to score is of more use in training."""
+        """Return the classes that may be held out. A class without a pair to score is of more use in training."""
         table, pool = self.table, self.table.of_part(TRAIN)
         paired, recorded = (table.count_by_class(groups, pool) >= 2 for groups in (table.copies_in_class, table.units))
         return np.flatnonzero(recorded if self._has_recordings_enough else paired)
@@ -154,7 +154,7 @@ class Draws:
 
     @cached_property
     def _groups(self) -> np.ndarray:
-        """For each class, those that it goes with because their items are cut from the same files."""
+        """The group of each class. Classes whose items are cut from the same files share one."""
         table, groups = self.table, np.arange(len(self.table.classes))
         if table.files is None:
             return groups

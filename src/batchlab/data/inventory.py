@@ -1,4 +1,4 @@
-"""All the items of a corpus in one table, with what belongs together and which part each is in."""
+"""A table of all the items of a corpus, with the groups that belong together and the part that each is in."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +13,7 @@ from batchlab.labels import connected, dense
 
 
 class Inventory:
-    """Its rows are the items of the corpus's `sets`, one set after the other. Each set has class numbers of its own.
+    """A table of the items of a corpus's `sets`, one set after the other. Each set has class numbers of its own.
 
     Args:
         parts: TRAIN, VALIDATION or TEST for each of the corpus's own items.
@@ -59,7 +59,7 @@ class Inventory:
 
     @cached_property
     def real_names(self) -> np.ndarray:
-        """As `names`, but of the person's own name where a class goes by a code."""
+        """The digest of each class's name, or of the person's own name where a class goes by a code."""
         return name_digests(map(self.real_name, range(len(self.classes)))) if self.corpus.known_as else self.names
 
     def real_name(self, label: int) -> str:
@@ -71,7 +71,7 @@ class Inventory:
 
     @cached_property
     def files(self) -> np.ndarray | None:
-        """Each item's file, if several items are cut from one and have to stay together."""
+        """The file of each item, if several items are cut from one and have to stay together."""
         return self._files if self._keeps_recordings else None
 
     @cached_property
@@ -118,7 +118,7 @@ class Inventory:
         return found
 
     def given_sets(self) -> list[tuple[object, EvaluationSet, np.ndarray]]:
-        """Each held-out set with what was left out of it too, and the rows of its items."""
+        """Return each held-out set as it was given, with its key and the rows of its items in this table."""
         corpus, sets = self.corpus, list[tuple[object, EvaluationSet, np.ndarray]]()
         for part, name in ((VALIDATION, "validation"), (TEST, "test")):
             if len(rows := np.flatnonzero(self.parts[self._span(0)] == part)):
@@ -136,7 +136,7 @@ class Inventory:
         return np.r_[own, np.arange(len(own), len(self))]
 
     def _in_class(self, groups: np.ndarray) -> np.ndarray:
-        """These groups, cut where their items differ in class."""
+        """Return these groups, cut where their items differ in class."""
         return groups if np.bincount(groups).max() == 1 else dense(self.labels.astype(np.int64) << 32 | groups)
 
     def _span(self, number: int) -> slice:

@@ -1,4 +1,4 @@
-"""Leaving out what would make a held-out score too good. Test data yields to nothing but earlier training."""
+"""Leaving out what would make a held-out score too good. Items leave the earlier of two parts."""
 
 import logging
 import warnings
@@ -46,7 +46,7 @@ def leave_out_shared_items(table: Inventory, by_classes: bool) -> None:
 
 
 def leave_out_shared_classes(table: Inventory, answer: Sameness) -> None:
-    """For a split by classes that comes with the data: a class is kept only in the last of the parts that have it."""
+    """Keep each class only in the last of the parts that have it, for a split by classes that comes with the data."""
     has_classes = np.ones(len(table), bool)
     for _, items, rows in table.given_sets():
         has_classes[rows] = items.trials is None or _bears_out_classes(items, items.trials)
@@ -96,7 +96,7 @@ def without_self_trials(items: EvaluationSet, copies: np.ndarray) -> EvaluationS
 
 
 def _yielding(table: Inventory, groups: np.ndarray) -> np.ndarray:
-    """The items whose group has an item in a later part."""
+    """Return a mask of the items whose group has an item in a later part."""
     last = np.zeros(len(table), np.int8)
     for part in (VALIDATION, TEST):
         last[groups[table.of_part(part)]] = part
@@ -109,7 +109,7 @@ def _bears_out_classes(items: EvaluationSet, trials: Trials) -> bool:
 
 
 def _same_by_name(table: Inventory, named: np.ndarray, copied: np.ndarray, answer: Sameness, fault: str) -> np.ndarray:
-    """Of the classes that are `named` as others are, those that are the same. A `copied` one shares an item too."""
+    """Return the `named` classes that are the same as their namesakes. A `copied` class shares an item with one."""
     if answer == "different":
         return np.zeros_like(named)
     if answer == "ask" and not (named & copied).any() and (numbered := table.numbered(named)):

@@ -13,11 +13,11 @@ from batchlab.errors import UserError
 log = logging.getLogger(__name__)
 
 CLUTTER = (".", "__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
-"""How the names begin of what systems and tools leave among people's files."""
+"""The beginnings of the names that systems and tools leave among people's files."""
 
 
 def nfc(name: str) -> str:
-    """macOS stores accents decomposed. Most other systems, and people's lists, compose them."""
+    """Return a name with its accents composed, as people's lists have them. macOS stores them decomposed."""
     return unicodedata.normalize("NFC", name)
 
 
@@ -30,7 +30,7 @@ def existing_folder(name: str, path: str | Path) -> Path:
 
 
 def locate(root: Path, *names: str) -> Path | None:
-    """The first of `names` in `root`, or else one folder down, where unpacking tools tend to put things."""
+    """Return the first of `names` in `root`, or else one folder down, where unpacking tools tend to put things."""
     for pattern in (*names, *(f"[!._]*/{name}" for name in names)):
         if found := sorted(root.glob(pattern)):
             return found[0]
@@ -38,7 +38,7 @@ def locate(root: Path, *names: str) -> Path | None:
 
 
 def list_files(root: Path, suffixes: tuple[str, ...], pattern: str | None = None) -> list[str]:
-    """The paths below `root`, sorted, with forward slashes. Hidden files and folders are passed over.
+    """Return the paths below `root`, sorted, with forward slashes. Hidden files and folders are passed over.
 
     Args:
         suffixes: In lower case; files match in any case.
@@ -56,7 +56,7 @@ def holds_any(root: Path, suffixes: tuple[str, ...]) -> bool:
 
 
 def contents_of(folder: Path) -> tuple[list[str], list[str]]:
-    """The names of its folders and of its files, without clutter. A broken link counts as a file."""
+    """Return the names of the folders and of the files in a folder, without clutter. A broken link is a file."""
     folders, files = _entries(folder)
     return [entry.name for entry in folders], files
 
@@ -80,13 +80,13 @@ def _entries(folder: str | Path) -> tuple[list[os.DirEntry[str]], list[str]]:
 
 
 def lone_folder(folder: Path, suffixes: tuple[str, ...]) -> Path | None:
-    """The only folder in it, if no file with one of the `suffixes` lies beside that."""
+    """Return the only folder inside `folder`, if no file with one of the `suffixes` lies beside it."""
     inner, files = contents_of(folder)
     return folder / inner[0] if len(inner) == 1 and not any(name.lower().endswith(suffixes) for name in files) else None
 
 
 def _walk(root: Path) -> Iterator[str]:
-    """Each folder once, however many links lead to it: where it is nearest the root, and by its own name on a tie."""
+    """Yield the files below `root`. A folder that links lead to is listed once, where it is nearest the root."""
     top = os.path.realpath(root)  # As text, since making a Path takes longer than listing a small folder.
     waiting, seen = deque([("", top)]), {top}
     while waiting:

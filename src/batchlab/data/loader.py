@@ -27,7 +27,7 @@ MOST_AUTO_WORKERS = 8
 
 
 def seed_worker(worker_id: int) -> None:
-    """A `worker_init_fn` that seeds Python, NumPy and torch from the seed that the DataLoader gave the worker.
+    """Seed Python, NumPy and torch from the seed that a DataLoader gave its worker. Use it as `worker_init_fn`.
 
     Give the DataLoader a seeded `generator` too, and a run repeats for the same number of workers.
     """
@@ -46,7 +46,7 @@ def seed_globals(seed: int) -> None:
 
 @contextmanager
 def globals_kept() -> Iterator[None]:
-    """Puts those generators back afterwards, so that a model in use does not disturb the program around it."""
+    """Restore the global generators after the block, so that a model in use does not disturb its program."""
     python, numpy, pytorch = random.getstate(), np.random.get_state(), torch.get_rng_state()
     try:
         yield
@@ -57,7 +57,7 @@ def globals_kept() -> Iterator[None]:
 
 
 def auto_workers(device: torch.device, cached: bool) -> int:
-    """Few when the model needs the same cores. With nothing to decode, only enough to keep pinned batches ready."""
+    """Return the number of workers: few if the model needs the same cores, or if there is nothing to decode."""
     sharing = int(os.environ.get("LOCAL_WORLD_SIZE", "1")) * int(os.environ.get("BATCHLAB_JOBS", "1"))
     cores = max(1, usable_cores() // sharing)
     if cached:
@@ -98,12 +98,12 @@ class Loader:
         pause_after: Callable[[int], bool] | None = None,
         place: Place = (0, 1),
     ) -> Generator[Batch, None, None]:
-        """Where `pause_after(step)` is true, nothing later is drawn from `batches` until that step is done."""
+        """Yield training batches. If `pause_after(step)`, nothing later is drawn from `batches` until it ends."""
         reader = _Reader(items, self.seed, place, self.transform, self.train_transform)
         return self._read(reader, _Steps(enumerate(batches, first_step), pause_after), self.workers)
 
     def in_order(self, items: Items, batch_size: int, place: Place = (0, 1)) -> Generator[Batch, None, None]:
-        """For scoring. No seed enters, so every validation sees the same inputs. Ranks take whole batches in turn."""
+        """Yield batches for scoring, which no seed changes. Ranks take whole batches in turn."""
         starts = range(0, len(items), batch_size)[place[0] :: place[1]]
         steps = ((0, range(start, min(start + batch_size, len(items)))) for start in starts)
         workers = self.workers if len(starts) > 1 else 0
@@ -163,7 +163,7 @@ class _Reader(Dataset[Batch | UserError]):
         return Batch(send_to_parent(torch.from_numpy(indices)), inputs, send_to_parent(labels), own.start)
 
     def _inputs(self, step: int, rows: np.ndarray, offset: int) -> Inputs:
-        """Training steps count from 1. At step 0, which is scoring, the item alone decides."""
+        """Read and transform items. Steps count from 1, and at step 0, which is scoring, position changes no draw."""
         source = self._items.source
         crops = step and source.modality.crops_at_random
         draws = stream(self._seed, Purpose.CROP, step).random(offset + len(rows))[offset:] if crops else None

@@ -36,7 +36,7 @@ class Attachment(NamedTuple):
 
 @dataclass(frozen=True)
 class Modality(ABC):
-    """One kind of data, and the way from its items to a model's batch, for training, scoring and export alike.
+    """A kind of data, and the way from its items to a model's batch, for training, scoring and export alike.
 
     Subclass it as a frozen dataclass with a `name` and `to_tensor`, and decorate it with `register_modality`. Its
     fields must be plain values, since model.json stores them. Every other method has a default.

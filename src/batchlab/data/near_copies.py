@@ -27,7 +27,7 @@ Separate photos of one person in ORL differ by 0.09 at 16 pixels. Separate chara
 Splits depend on these numbers, so a change to them needs a new `dataset.split_version`.
 """
 Read = Callable[[np.ndarray], torch.Tensor]
-"""From the numbers of some pictures to what `at_one_size` makes of them."""
+"""A function from the indices of some pictures to what `at_one_size` makes of them."""
 
 
 def perceptual_hash(pictures: np.ndarray) -> np.ndarray:
@@ -85,7 +85,7 @@ def _are_copies(first: torch.Tensor, second: torch.Tensor, of_one_class: np.ndar
 
 
 def _layers(pictures: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """Their colours, their brightness in full and at 16 pixels, and the detail that those 16 lack."""
+    """Return the pictures' colours, their brightness in full and at 16 pixels, and the detail that 16 pixels lack."""
     grey = torch.einsum("pchw,c->phw", pictures, torch.from_numpy(LUMA))[:, None]
     return _scaled(pictures, 4), grey, (coarse := _scaled(grey, 16)), grey - _scaled(coarse, SIDE)
 
@@ -96,7 +96,7 @@ def _scaled(pictures: torch.Tensor, side: int) -> torch.Tensor:
 
 @lru_cache(maxsize=16)
 def _cosines(length: int) -> np.ndarray:
-    """The first rows of the orthonormal DCT. Those that so few pixels can't hold are 0."""
+    """Return the first rows of the orthonormal DCT. Rows that so few pixels can't hold are 0."""
     orders = np.arange(FREQUENCIES)[:, None]
     rows = np.cos(np.pi * orders * (np.arange(length) + 0.5) / length) * np.sqrt(np.where(orders, 2, 1) / length)
     return (rows * (orders < length)).astype(np.float32)

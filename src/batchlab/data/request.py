@@ -1,4 +1,4 @@
-"""What a run, or a command that uses a trained model, asks of its data."""
+"""The request that a run, or a command that uses a trained model, makes of its data."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -16,7 +16,7 @@ TEST_SET_PATHS = ("trials", "root", "enrollment", "templates", "landmarks")
 
 @dataclass(frozen=True)
 class DataSettings(ImageReading, AudioReading):
-    """How any dataset is read and split."""
+    """The settings by which any dataset is read and split."""
 
     split: Literal["auto", "classes", "items"] = setting(
         "auto", "classes scores unseen classes. items scores unseen items of the training classes."
@@ -100,7 +100,7 @@ class DataSettings(ImageReading, AudioReading):
 
 @dataclass(frozen=True)
 class LoaderSettings(Settings):
-    """How items are decoded and batched. No result depends on these settings."""
+    """The settings by which items are decoded and batched. No result depends on them."""
 
     workers: int | Literal["auto"] = setting("auto", "The number of processes that read batches.", at_least=0)
     cache: bool = setting(True, "Decode each file once, into the cache folder. Results are the same without it.")

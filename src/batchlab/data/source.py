@@ -1,4 +1,4 @@
-"""Where the contents of a dataset's items are read from."""
+"""Sources, which the contents of a dataset's items are read from."""
 
 import copy
 import hashlib

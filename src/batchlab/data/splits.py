@@ -32,12 +32,12 @@ FEWEST_TO_SPLIT = 6
 """Two classes for each part."""
 MANY_ITEMS = 200_000
 LEFT_OUT = 3
-"""In a fingerprint, the part of a held-out item that is not scored."""
+"""The part that a fingerprint gives to a held-out item that is not scored."""
 
 
 @dataclass(frozen=True)
 class Safeguards:
-    """What keeps a split from leaking. Without them, a corpus is split as batchlab 0.1 split it.
+    """The knowledge that keeps a split from leaking. Without it, a corpus is split as batchlab 0.1 split it.
 
     Args:
         contents: Without them, no copies are known.
@@ -54,7 +54,7 @@ class Safeguards:
 
 @dataclass(frozen=True)
 class Splits:
-    """`test` is the dataset's own test data, or without any, the first of the `test_sets`.
+    """The parts of a corpus. `test` is the dataset's own test data, or without any, the first of the `test_sets`.
 
     Args:
         shared_fingerprint: Where the validation part was drawn from the training data, one that all draws share.
@@ -103,7 +103,7 @@ class Splits:
         return [*lines, *filter(None, [left_out_in_words(counts_of(self.left_out))])]
 
     def read_from(self, sources: Mapping[Source, Source]) -> "Splits":
-        """With each of these sources replaced."""
+        """Return the splits with each of these sources replaced."""
 
         @cache  # So that a set in two places stays one.
         def moved(items: Any) -> Any:
@@ -190,7 +190,7 @@ def _guard(table: Inventory, by: SplitKind, safeguards: Safeguards) -> np.ndarra
 
 
 def _draw_validation(draws: Draws, share: float, draw: ValidationDraw) -> np.ndarray | None:
-    """Returns each item's part in a split that stands for all the draws, if they can differ."""
+    """Draw the validation part. If other seeds would draw another, return the parts that stand for all draws."""
     table, seed = draws.table, [] if draw.seed is None else [draw.seed]
     if not share:
         if draw.folds is not None:
@@ -215,7 +215,7 @@ def _draw_validation(draws: Draws, share: float, draw: ValidationDraw) -> np.nda
 
 
 def _recorded_parts(table: Inventory) -> np.ndarray:
-    """What is left out of training is not among them, so that a model can be scored without reading that part."""
+    """Return each item's part for the fingerprint. It ignores what training leaves out, which scoring need not read."""
     return np.where(table.kept | (table.parts == TRAIN), table.parts, LEFT_OUT)[: len(table.corpus.items)].astype(int)
 
 
@@ -262,7 +262,7 @@ def _splits(table: Inventory, by: SplitKind, guarded: bool) -> Splits:
 
 
 def _as_scored(table: Inventory, by: SplitKind, items: EvaluationSet, rows: np.ndarray) -> EvaluationSet:
-    """With the recordings within which no pair counts as a match. Copies and the spans of one file are such too."""
+    """Return a set with the groups within which no pair is a match: recordings, copies, and spans of one file."""
     items, mask = leaks.without_self_trials(items, table.copies[rows]), np.zeros(len(table), bool)
     mask[rows] = True
     recordings, copies = (table.count_by_class(groups, mask) for groups in (table.recordings, table.copies_in_class))
@@ -286,7 +286,7 @@ def _as_scored(table: Inventory, by: SplitKind, items: EvaluationSet, rows: np.n
 
 @contextmanager
 def _counting_what_is_left_out(table: Inventory) -> Iterator[None]:
-    """It may be why too little data remains."""
+    """Add the counts of left-out items to an error, since they may be why too little data remains."""
     try:
         yield
     except UserError as error:
@@ -318,7 +318,7 @@ def split_kind(corpus: Corpus, split: SplitKind | Literal["auto"]) -> SplitKind:
 
 
 def _has_one_recording_a_class(table: Inventory) -> bool:
-    """Its items then can't be split, though a class has several."""
+    """Return True if classes have several items, and none has two recordings to split them by."""
     units, copies = (table.count_by_class(groups, table.kept) for groups in (table.units, table.copies_in_class))
     return bool(units.max() < 2 and (copies > 1).sum() >= FEWEST_TO_SPLIT)
 

@@ -1,4 +1,4 @@
-"""What a model was trained on, as digests, so that none of it is later scored as if it were unseen."""
+"""Digests of a model's training data, so that none of it is later scored as if it were unseen."""
 
 from dataclasses import dataclass, field
 from functools import partial

@@ -69,7 +69,7 @@ class Embedder:
 
 
 def embedded_once(embed: Callable[[Items], torch.Tensor], sets: Iterable[Items]) -> Callable[[Items], torch.Tensor]:
-    """Embeds these sets now, which every rank helps with. A file that an earlier set had is not embedded again."""
+    """Embed these sets now, on every rank, and return a look-up. A file that an earlier set had is embedded once."""
     done: dict[Items, torch.Tensor] = {}
     earlier: list[tuple[object, np.ndarray, torch.Tensor]] = []
     for items in dict.fromkeys(sets):
@@ -98,7 +98,7 @@ def embedded_once(embed: Callable[[Items], torch.Tensor], sets: Iterable[Items])
 
 
 def _check_finite(embeddings: torch.Tensor, items: Items) -> None:
-    """Values can be finite and their length not, which makes NaN of a cosine."""
+    """Refuse embeddings whose length is not finite, which would make NaN of a cosine."""
     if (bad := ~embeddings.flatten(1).norm(dim=1).isfinite().numpy()).any():
         names = first_few(items.source.name(row) for row in items.rows[bad].tolist())
         raise NotFiniteError(

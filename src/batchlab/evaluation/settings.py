@@ -15,7 +15,7 @@ VIEWS = (*AudioScoring.__annotations__, *ImageScoring.__annotations__, "subtract
 
 @dataclass(frozen=True)
 class EvaluationSettings(ImageScoring, AudioScoring):
-    """How held-out items are embedded and scored."""
+    """The settings by which held-out items are embedded and scored."""
 
     batch_size: int = setting(256, "The number of items that are embedded at once.", at_least=1)
     recall_at: Sequence[int] = setting((1, 5, 10), "The ranks at which retrieval's recall is given.")

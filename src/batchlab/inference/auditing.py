@@ -1,4 +1,4 @@
-"""`batchlab audit`: ranked lists of what is likely to be wrong in a dataset."""
+"""Ranked lists of likely faults in a dataset, for `batchlab audit`."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -28,7 +28,7 @@ from batchlab.system.outputs import writing
 SPLITS = np.array(["train", "validation", "test", "none"])
 LEFT_OUT = 3
 EXAMPLES = 2
-"""Of a class, on the page."""
+"""The number of items that the page shows of a class."""
 
 
 class Described(NamedTuple):
@@ -78,7 +78,7 @@ def _previews(loader: Loader, items: Items) -> list[Preview]:
 
 
 def _splits_of(corpus: Corpus, own: Splits | None) -> np.ndarray:
-    """Each item's: as the run split them, or else as the data comes."""
+    """Return each item's split: as the run split them, or else as the data comes."""
     rows = corpus.items.rows
     if own is None:
         return np.zeros(len(rows), int) if corpus.parts is None else corpus.parts.astype(int)
@@ -124,7 +124,7 @@ class _Audited:
         return Findings(_pair_columns("example"), rows, pairs.likely)
 
     def leaks(self, by_items: bool) -> Findings:
-        """Only the likely ones. Where the split is by items, classes are meant to be shared."""
+        """Return the likely leaks between splits. In a split by items, a shared class is no leak."""
         labels, kinds = self.items.labels, dict[str, list[Finding]]()
         if self.split_count > 1:
             copies = suspects.duplicates(self.unit, labels, self.splits)
@@ -175,7 +175,7 @@ class _Audited:
         return Described(name, str(label), str(SPLITS[self.splits[item]]))
 
     def _examples(self, label: int, but: int = -1) -> list[int]:
-        """The most typical items of a class."""
+        """Return the most typical items of a class."""
         members = self._members[label][self._members[label] != but]
         unit = self.unit[members]
         return members[np.argsort(-(unit @ unit.sum(dim=0)).numpy(), kind="stable")[:EXAMPLES]].tolist()
@@ -186,7 +186,7 @@ class _Audited:
 
     @cached_property
     def _splits_of_classes(self) -> np.ndarray:
-        """[classes, splits]"""
+        """A mask of the splits that each class has items in, as [classes, splits]."""
         present = np.zeros((len(self.items.classes), len(SPLITS)), bool)
         present[self.items.labels, self.splits] = True
         return present[:, :LEFT_OUT]

@@ -1,4 +1,4 @@
-"""`batchlab calibrate`: a copy of a run, with thresholds that are fitted on other data."""
+"""Copying a run with thresholds that are fitted on other data, for `batchlab calibrate`."""
 
 import shutil
 import tempfile

@@ -1,4 +1,4 @@
-"""`batchlab cluster`: groups of unlabelled items, and superclasses of labelled ones."""
+"""Grouping unlabelled items, and labelled classes into superclasses, for `batchlab cluster`."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -17,13 +17,13 @@ from batchlab.evaluation.thresholds import Calibration
 from batchlab.system.files import as_text, write_table
 
 MOST_ITEMS = 20_000
-"""The distances of all their pairs take about 4 GB."""
+"""The most items to cluster. The distances of all their pairs take about 4 GB."""
 IMPOSTORS = 3
-"""With 1, faces fell into twice as many groups as people. With 10, a few people were often taken for one."""
+"""The impostors an item may have. With 1, faces made twice too many groups. With 10, people were often merged."""
 
 
 def check_sizes(count: int, noun: str, option: str, groups: int | None) -> None:
-    """Before anything is embedded."""
+    """Refuse too many or too few things to cluster, before any is embedded."""
     if not 2 <= count <= MOST_ITEMS:
         raise UserError(f"cluster takes from 2 to {MOST_ITEMS:,} {noun}, and got {count:,}. Give it so many at a time.")
     if groups is not None and whole_number(option, groups) > count:
@@ -31,7 +31,7 @@ def check_sizes(count: int, noun: str, option: str, groups: int | None) -> None:
 
 
 def usual_threshold(calibration: Calibration | None, count: int) -> float:
-    """Where an item has a few impostors among the others, but not below that of equal error rates."""
+    """Return the threshold at which an item has a few impostors among the others, but at least that of the EER."""
     if calibration is None:
         raise UserError(
             "This run has no thresholds to tell how many groups there are. Give --clusters or --threshold, or fit "
@@ -43,7 +43,7 @@ def usual_threshold(calibration: Calibration | None, count: int) -> float:
 def of_items(
     items: Sequence[NamedItem], scores: np.ndarray, clusters: int | None, threshold: float | None, out: Path | None
 ) -> list[list[str]]:
-    """By average linkage: two groups are joined while the mean score between them reaches the `threshold`."""
+    """Cluster items by average linkage: two groups are joined while their mean score reaches the `threshold`."""
     distances = squareform(scores, checks=False)
     highest = float(distances.max())
     tree = linkage(np.subtract(highest, distances, out=distances), "average")
@@ -61,7 +61,7 @@ def of_classes(
     superclasses: int,
     out: Path | None,
 ) -> list[list[str]]:
-    """By Ward's method on their means, which makes groups of like sizes, as a sampler needs them."""
+    """Cluster the means of classes by Ward's method, which makes groups of like sizes, as a sampler needs them."""
     classes, labels = np.unique(names, return_inverse=True)
     check_sizes(len(classes), "classes", "superclasses", superclasses)
     tree = linkage(class_means(one_vector_each(embed(items)), labels).numpy(), "ward")
@@ -73,7 +73,7 @@ def of_classes(
 
 
 def _listed(item: NamedItem, table: Path) -> str:
-    """A file goes by its path from the table's folder, where `dataset=table` looks for it."""
+    """Return an item's cell in the table. A file's path starts at the table's folder, as `dataset=table` expects."""
     if not isinstance(item.content, Path) or not Path(item.name).expanduser().exists():
         return as_text(item.name)
     name = Path(os.path.relpath(item.content.parent.resolve(), table.parent.resolve()), item.content.name).as_posix()
@@ -81,11 +81,11 @@ def _listed(item: NamedItem, table: Path) -> str:
 
 
 def _cut(tree: np.ndarray, count: int | None) -> np.ndarray:
-    """By the order of the merges, since a cut by height can't part equal distances."""
+    """Cut a tree into `count` groups by the order of its merges, since a cut by height can't part equal distances."""
     return fcluster(tree, len(tree) - (count or 1), "monocrit", monocrit=np.arange(len(tree), dtype=float))
 
 
 def _groups(labels: np.ndarray) -> list[np.ndarray]:
-    """The rows of each label, the largest group first."""
+    """Return the indices of each label, the largest group first."""
     groups = np.split(labels.argsort(kind="stable"), np.unique(labels, return_counts=True)[1].cumsum()[:-1])
     return sorted(groups, key=lambda group: (-len(group), group[0]))

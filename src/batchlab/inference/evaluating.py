@@ -1,4 +1,4 @@
-"""`batchlab evaluate`: a run's model on other data, with the run's own preprocessing."""
+"""Scoring a run's model on other data with the run's own preprocessing, for `batchlab evaluate`."""
 
 import warnings
 from dataclasses import replace

@@ -20,7 +20,7 @@ from batchlab.system.files import write_atomically
 GALLERY_FORMAT = 1
 SUFFIX = ".gallery"
 ROUNDING = 1e-4
-"""By which two embeddings of one item may differ, as a share of their length."""
+"""The most that two embeddings of one item may differ by, as a share of their length."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Gallery:
         return self._rows([row for row, name in enumerate(self.names) if name not in names])
 
     def joined(self, other: "Gallery") -> "Gallery":
-        """Without the items that it has already, under the same name."""
+        """Return the gallery with another's items added, but for those that it already has under the same name."""
         if not len(self):
             return other
         rows = defaultdict(list)
@@ -68,7 +68,7 @@ class Gallery:
         return Gallery([*self.names, *new.names], [*self.items, *new.items], embeddings, self.model, other.run)
 
     def write(self, path: Path) -> None:
-        """As safetensors. A new file is its owner's alone, and one that is replaced keeps its permissions."""
+        """Write the gallery as safetensors. A new file is its owner's alone, and a replaced one keeps its mode."""
         text = json.dumps({"model": self.model, "run": self.run, "names": self.names, "items": self.items})
         arrays = {"embeddings": self.embeddings.contiguous().numpy(), "index": np.frombuffer(text.encode(), np.uint8)}
         metadata = {"batchlab_gallery_format": str(GALLERY_FORMAT), "sha256": _digest(arrays)}
@@ -76,7 +76,7 @@ class Gallery:
 
     @classmethod
     def read(cls, path: Path, model: str) -> "Gallery":
-        """One that another `model` made is refused, since its scores with this one would mean nothing."""
+        """Read a gallery. Refuse one that another `model` made, since its scores with this model would mean nothing."""
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 metadata = file.metadata() or {}
@@ -116,7 +116,7 @@ def is_gallery_file(given: object) -> bool:
 
 @contextmanager
 def changing(path: Path) -> Iterator[None]:
-    """Those who change one gallery take turns, or one's change would undo the other's. Readers need not."""
+    """Lock a gallery for a change, so that two changes don't undo each other. Readers need no lock."""
     with FileLock(path.with_name(f".{path.name}.lock")):
         yield
 

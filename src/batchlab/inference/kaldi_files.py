@@ -27,7 +27,7 @@ def check_archive_keys(keys: Sequence[str]) -> None:
 
 
 def write_archive(ark: Path, keys: Sequence[str], vectors: np.ndarray) -> None:
-    """With a script file beside it, which names the archive by its absolute path."""
+    """Write a Kaldi archive, and beside it a script file that names the archive by its absolute path."""
     lines, header = [], FLOAT_VECTOR + struct.pack("<i", vectors.shape[1])
     with atomic_path(ark, private=True) as temporary, temporary.open("wb") as file:
         for key, vector in zip(keys, vectors.astype("<f4"), strict=True):
@@ -38,7 +38,7 @@ def write_archive(ark: Path, keys: Sequence[str], vectors: np.ndarray) -> None:
 
 
 def write_score_lines(path: Path, scores: np.ndarray, trials: Trials, labelled: bool) -> None:
-    """`enrolment test score`, and for WeSpeaker `target` or `nontarget` after it."""
+    """Write lines of `enrolment test score`, and for WeSpeaker `target` or `nontarget` after that."""
     columns = [*(names.tolist() for names in trials.named_pairs), [f"{score:.9g}" for score in scores]]
     if labelled and trials.targets is not None:
         columns.append(np.where(trials.targets, "target", "nontarget").tolist())

@@ -20,7 +20,7 @@ from batchlab.labels import unlabelled_among
 
 
 def named_items(given: Any, modality: Modality) -> tuple[list[str], list[NamedItem]]:
-    """A name for each item: its key in a mapping, its folder, its file's own name, its speaker, or its `y`."""
+    """Return the items and a name for each: its key in a mapping, its folder, its file, its speaker, or its `y`."""
     if isinstance(given, Mapping) and given:
         named = [(str(name), item) for name, items in given.items() for item in collect_items(items, modality)]
         return [name for name, _ in named], [item for _, item in named]
@@ -32,7 +32,7 @@ def named_items(given: Any, modality: Modality) -> tuple[list[str], list[NamedIt
 
 
 def warn_of_numbered_names(names: Sequence[str], paths: Sequence[str]) -> None:
-    """One person's folder of 1.jpg and 2.jpg looks just like a folder with a file for each name."""
+    """Warn if files such as 1.jpg and 2.jpg each become a name, since they may all be of one person."""
     by_file = all(name == nfc(Path(path).stem) for name, path in zip(names, paths, strict=True))
     if by_file and len(set(names)) > 1 and len({re.sub(r"\d+", "", name) for name in names}) == 1:
         warnings.warn(

@@ -37,7 +37,9 @@ STRANGERS_NAMED = 0.01
 
 
 class TrainedModel:
-    """An item is a path, a PIL image, or an array: a picture, a waveform at 16 kHz, or a vector.
+    """A finished run's model, as `batchlab.load` returns it.
+
+    An item is a path, a PIL image, or an array: a picture, a waveform at 16 kHz, or a vector.
 
     Where a method takes `items`, that is one item, a batch, a folder, a Kaldi folder, a file of arrays, or a list
     of any of these.
@@ -60,16 +62,16 @@ class TrainedModel:
         self._searched: tuple[object, Search] | None = None
 
     def embed(self, items: Any) -> np.ndarray:
-        """[items, dimensions] in float32. Each row has length 1, so the product of two is their cosine."""
+        """Return embeddings as float32 [items, dimensions]. Each has length 1, so a product of two is their cosine."""
         embeddings = self._embedded(collect_items(items, self._modality))
         return unit_vectors(one_vector_each(embeddings), len(embeddings)).numpy()
 
     def names(self, items: Any) -> list[str]:
-        """What each row of `embed(items)` stands for: a file's path, an utterance's id, or an array's place."""
+        """Return the name of each row of `embed(items)`: a file's path, an utterance's id, or an index in an array."""
         return [given.name for given in collect_items(items, self._modality)]
 
     def verify(self, a: Any, b: Any, *, far: float | None = None, threshold: float | None = None) -> Verification:
-        """Whether two items are of one class, by default at the threshold of equal error rates.
+        """Decide whether two items are of one class, by default at the threshold of equal error rates.
 
         Args:
             far: The share of impostor pairs that may be accepted.
@@ -119,7 +121,7 @@ class TrainedModel:
     def identify(
         self, items: Any, gallery: Any, *, top: int = 5, far: float | None = None, threshold: float | None = None
     ) -> list[Identification]:
-        """For each item, the `top` names of the gallery by their best items' scores.
+        """Return, for each item, the `top` names of the gallery by their best items' scores.
 
         Args:
             gallery: A file that `enroll` wrote, which stays loaded until it changes. Or a folder with a folder or a
@@ -149,7 +151,7 @@ class TrainedModel:
         out: str | Path | None = None,
         force: bool = False,
     ) -> list[list[str]]:
-        """Groups of the items' names, the largest first. By default each group is meant to be one class.
+        """Return groups of the items' names, the largest first. By default each group is meant to be one class.
 
         Args:
             clusters: Make so many.
@@ -185,7 +187,7 @@ class TrainedModel:
         scores_format: str = "csv",
         force: bool = False,
     ) -> dict[str, Any]:
-        """The metrics on other data or trials, or again on the run's own test data. Its folder is left as it is.
+        """Return the metrics on other data or trials, or again on the run's own test data. The run is not changed.
 
         Args:
             overrides: Keys of `dataset`, `evaluation` and `loader`, such as "dataset.test_root=others".
@@ -238,7 +240,7 @@ class TrainedModel:
         return Gallery(names, [item.name for item in items], embeddings, self._digest, str(self._folder.path))
 
     def _stored_gallery(self, path: Path) -> Gallery:
-        """An empty one, where there is no file yet."""
+        """Read a gallery, or return an empty one if there is no file yet."""
         if path.exists():
             return Gallery.read(path, self._digest)
         return Gallery([], [], torch.zeros(0), self._digest, str(self._folder.path))
@@ -272,7 +274,7 @@ class TrainedModel:
     def _threshold(
         self, far: float | None, threshold: float | None, usual_far: float | None = None, chances: int = 1
     ) -> float | None:
-        """A stranger has a chance against each item of a gallery, so a pair gets that share of the rate."""
+        """Return the threshold to use. A stranger has `chances` pairs in a gallery, which share `far`."""
         calibration, run = self._card.calibration, self._folder.path
         if far is not None and threshold is not None:
             raise UserError("Both a false accept rate and a threshold are given. Give one.")

@@ -1,11 +1,11 @@
-"""What a trained model answers."""
+"""The answers of a trained model."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Verification:
-    """Two items are the `same` if their `score` reaches the `threshold`.
+    """The answer of `verify`. Two items are the `same` if their `score` reaches the `threshold`.
 
     The two rates are those at that threshold of the pairs that it was fitted on. A run without any has no rates, and
     decides nothing unless it is given a threshold. `llr` is the natural logarithm of how much likelier the score is
@@ -22,7 +22,7 @@ class Verification:
 
 @dataclass(frozen=True)
 class Enrollment:
-    """The items that were `added` by name, and those of each of the gallery's `names` now.
+    """The answer of `enroll`: the counts of items that were `added`, and that the gallery has now, by name.
 
     An item that the gallery had under the same name is `skipped`.
     """
@@ -44,7 +44,7 @@ class Match:
 
 @dataclass(frozen=True)
 class Identification:
-    """`name` is that of the first of the `matches` if its score reaches the `threshold`, and otherwise None."""
+    """An item's best `matches`. `name` is the first one's if its score reaches the `threshold`, and otherwise None."""
 
     item: str
     name: str | None

@@ -14,9 +14,9 @@ from batchlab.inference.gallery import ROUNDING, Gallery
 from batchlab.inference.results import Match
 
 TRIED_ITEMS = 200
-"""So many items of a gallery stand in for strangers."""
+"""The number of a gallery's items that stand in for strangers."""
 FEWEST_NAMES = 5
-"""Fewer that match another name may be one or two people who were enrolled twice."""
+"""The names that must match others to raise a threshold. Fewer may be people who were enrolled twice."""
 TOO_MANY_STRANGERS, TOO_FAR_OFF = 0.1, 3
 
 
@@ -31,7 +31,7 @@ class Search:
         self._starts = np.r_[0, np.bincount(self._codes).cumsum()]
 
     def matches(self, asked: torch.Tensor, top: int) -> Iterator[list[Match]]:
-        """For each item, the `top` names by their best items' scores."""
+        """Yield, for each item, the `top` names by their best items' scores."""
         for scores in self._scores(asked):
             scores = scores[self._order]
             best = np.maximum.reduceat(scores, self._starts[:-1])
@@ -54,7 +54,7 @@ class Search:
         return raised
 
     def warn_of_strangers(self, threshold: float, calibration: Calibration | None) -> None:
-        """For a threshold of the user's own, where it is likely to name many."""
+        """Warn if a threshold of the user's own is likely to name many strangers."""
         if len(self._starts) > 2 * FEWEST_NAMES:
             share = float((self._as_strangers[0] >= threshold).mean())
             basis = "that share of its own items reaches it under another name"

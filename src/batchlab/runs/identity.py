@@ -9,7 +9,7 @@ from typing import Any
 from batchlab.runs.upgrade import without_implied
 
 REPLICATE_KEYS = ("seed", "dataset.validation_seed", "dataset.cv_fold")
-"""Runs that differ only in these repeat one experiment."""
+"""The keys in which the replicates of one experiment differ."""
 MACHINE_KEYS = (
     "loader.workers",
     "loader.cache",
@@ -36,11 +36,11 @@ LOCATION_KEYS = (
     "augment.rir_root",
 )
 TEST_SET_KEYS = "dataset.test_sets."
-"""Every key below it is a location."""
+"""The prefix of the keys of named test sets, all of which are paths."""
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """`{"a": {"b": 1}}` as `{"a.b": 1}`."""
+    """Return a nested config with dotted keys: `{"a": {"b": 1}}` becomes `{"a.b": 1}`."""
     flat = {}
     for key, value in config.items():
         if isinstance(value, Mapping) and value:
@@ -51,7 +51,7 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def is_location(key: str, value: Any) -> bool:
-    """Whether this setting is a path."""
+    """Return True if this setting is a path."""
     return isinstance(value, str) and (
         key in LOCATION_KEYS
         or key.startswith(TEST_SET_KEYS)
@@ -60,7 +60,7 @@ def is_location(key: str, value: Any) -> bool:
 
 
 def result_settings(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The flat config, without what only says where and how fast it ran."""
+    """Return the flat config, without the keys that only say where and how fast it ran."""
     flat = without_implied(flatten(config))
     ignored = {*MACHINE_KEYS, *LOCATION_KEYS, "dataset.encoding"}  # The fingerprint covers what was read.
     if isinstance(flat.get("dataset.validation"), str):
@@ -69,12 +69,12 @@ def result_settings(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def run_identity(config: Mapping[str, Any], data_fingerprint: str) -> str:
-    """The same for two runs of one experiment, on any machine and wherever the data is kept."""
+    """Return a digest that two runs of one experiment share, on any machine and wherever the data is kept."""
     return _digest(result_settings(config) | {"data": data_fingerprint})
 
 
 def job_name(config: Mapping[str, Any], choices: Mapping[str, Any]) -> str:
-    """The folder of a sweep's job, such as `glyphs-meta-default-seed0-3fa2c1d8`.
+    """Return the name of the folder of a sweep's job, such as `glyphs-meta-default-seed0-3fa2c1d8`.
 
     It is named before the data is read, so the data's location stands in for its fingerprint.
     """

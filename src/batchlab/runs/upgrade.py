@@ -49,7 +49,7 @@ ADDED_OPTIONS = {
 }
 """The options that single choices have gained, with the values that behave as the choices did without them."""
 IMPLIED = ADDED_SETTINGS | ADDED_OPTIONS | {key: change.before for key, change in CHANGED_DEFAULTS.items()}
-"""Each key that a stored config may lack, with the value that its absence stands for."""
+"""The keys that a stored config may lack, each with the value that its absence stands for."""
 PAIR_LOSSES = ("AngleProto", "Default", "GE2E", "PML", "Proto", "SoftmaxProto", "SupCon", "Triplet")
 OPTION_OF = {
     "dataset.recordings": ("batchlab.data.table", "batchlab.data.tensor_file"),

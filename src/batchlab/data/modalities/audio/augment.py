@@ -26,7 +26,7 @@ POWER_FLOOR = 1e-4
 
 
 class AudioAugment:
-    """Each clip is left clean or gets one of four changes, by the odds given. Then its spectrogram may be masked.
+    """Augmentation of audio. Each clip stays clean or gets one of four changes, and its spectrogram may be masked.
 
     Args:
         noise_root: A folder in MUSAN's layout, with `music`, `speech` and `noise` in it.
@@ -79,7 +79,7 @@ class AudioAugment:
         return any(self._widest)
 
     def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> Inputs:
-        """With SpecAugment it also returns the masks, which the model's front end applies."""
+        """Return the augmented waves, and with SpecAugment also the masks, which the model's front end applies."""
         if self._recordings:
             inputs = self._changed(inputs, step, offset)
         if not self.gives_masks:
@@ -108,7 +108,7 @@ class AudioAugment:
         return waves
 
     def _noise(self, kind: str, length: int, rng: np.random.Generator) -> np.ndarray:
-        """At its level for a signal of power 1."""
+        """Return a stretch of noise at its level for a signal of power 1."""
         recordings, total = self._recordings[kind], np.zeros(length, np.float32)
         voices = int(rng.integers(self._voices[0], self._voices[1] + 1)) if kind == "babble" else 1
         for row in rng.choice(len(recordings), voices, replace=voices > len(recordings)).tolist():
@@ -119,7 +119,7 @@ class AudioAugment:
 
 
 def _reverberated(waves: torch.Tensor, rooms: list[np.ndarray]) -> torch.Tensor:
-    """Each wave convolved with its room's response of energy 1, and cut to its own length."""
+    """Convolve each wave with its room's response of energy 1, and cut it to its own length."""
     length = waves.shape[1]
     responses = np.zeros((len(rooms), min(length, max(map(len, rooms)))), np.float32)
     for response, room in zip(responses, rooms, strict=True):

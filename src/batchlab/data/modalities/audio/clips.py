@@ -1,4 +1,4 @@
-"""The source whose rows are spans or channels of recordings."""
+"""The source whose items are spans or channels of recordings."""
 
 import copy
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ from batchlab.errors import UserError
 from batchlab.speech import RATE
 
 SPAN = np.dtype([("start", "<f8"), ("stop", "<f8"), ("in_samples", "?"), ("channel", "<i4")])
-"""With -1 for None."""
+"""The stored form of a `Span`, with -1 for None."""
 
 
 class ClipSource(FileParts):
-    """`files` names a recording once for each of its `spans`."""
+    """Spans or channels of recordings. `files` names a recording once for each of its `spans`."""
 
     def __init__(self, files: Listing, kind: EncodedModality, spans: Sequence[Span]) -> None:
         fields = ((s.start, _number(s.stop), s.unit == "samples", _number(s.channel)) for s in spans)
@@ -64,7 +64,7 @@ class ClipSource(FileParts):
         return np.split(rows, starts[np.flatnonzero(np.diff(starts // size)) + 1]) if len(rows) else []
 
     def decoded_size(self, row: int) -> int:
-        """From the header, as a compressed recording would have to be decoded up to the span."""
+        """Estimate a span's bytes from the header, as a compressed recording would have to be decoded up to it."""
         if (header := header_length(self.path(row))) is None:
             return super().decoded_size(row)
         (start, stop), (frames, rate) = self.span(row).frames(header[1]), header

@@ -21,19 +21,19 @@ from batchlab.data.encoded import UnreadableError, unreadable
 
 FFMPEG_SUFFIXES = (".m4a", ".mp3")
 FFMPEG_FORMATS = "mov,mp3,ogg,flac,wav,aiff,nistsphere"
-"""With any other, a playlist in disguise could send FFmpeg to other files and hosts."""
+"""The formats that FFmpeg may read. With others, a playlist in disguise could send it to other files and hosts."""
 MOST_HOURS = 4
 TOO_LONG = f"it is longer than the limit of {MOST_HOURS} hours"
 CUT_SHORT = "it is cut short"
 BLOCK = 1 << 20
 OPEN_ENDED = 0x7F000000
-"""A size from here on is what a program writes before it knows the true one."""
+"""The least of the sizes that programs write before they know the true one."""
 HEADER_BYTES = 128
-"""Some programs count a header in, or add a tag of this size."""
+"""The slack allowed in a stated size. Some programs count a header in, or add a tag of this size."""
 SPHERE_HEADER_BYTES = 4096
 READERS = f"libsndfile {soundfile.__libsndfile_version__} PyAV {av.__version__}"
 Block = tuple[np.ndarray, int]
-"""float32 [frames, channels], and their rate."""
+"""Samples as float32 [frames, channels], and their rate."""
 
 
 def read_blocks(path: Path) -> Iterator[Block]:
@@ -57,7 +57,7 @@ def read_blocks(path: Path) -> Iterator[Block]:
 
 @contextmanager
 def seekable(path: Path) -> Iterator[soundfile.SoundFile | None]:
-    """None for a file that is left to FFmpeg."""
+    """Open a file with libsndfile, or yield None for a file that is left to FFmpeg."""
     if path.name.lower().endswith(FFMPEG_SUFFIXES) or _is_compressed_sphere(path):
         yield None
         return
@@ -70,7 +70,7 @@ def seekable(path: Path) -> Iterator[soundfile.SoundFile | None]:
 
 
 def header_length(path: Path) -> tuple[int, int] | None:
-    """The frames that a file claims to have, and their rate."""
+    """Return the frames that a file claims to have, and their rate."""
     with suppress(soundfile.SoundFileError), _opened(path) as file:
         return file.frames, file.samplerate
     with suppress(av.FFmpegError, OSError, IndexError), path.open("rb") as raw, _container(raw) as container:
@@ -84,7 +84,7 @@ def not_audio(path: Path, cause: str) -> UnreadableError:
 
 
 def _opened(path: Path) -> soundfile.SoundFile:
-    """By bytes, since soundfile can't encode a name that is not UTF-8."""
+    """Open a file by the bytes of its path, since soundfile can't encode a name that is not UTF-8."""
     return soundfile.SoundFile(path if sys.platform == "win32" else os.fsencode(path))
 
 
@@ -94,7 +94,7 @@ def _container(file: BinaryIO) -> av.container.InputContainer:
 
 
 def _sphere_header(path: Path) -> bytes:
-    """Empty for any other file."""
+    """Return the header of a SPHERE file, and nothing for any other file."""
     with suppress(OSError), path.open("rb") as file:
         return file.read(SPHERE_HEADER_BYTES).partition(b"end_head")[0] if file.read(7) == b"NIST_1A" else b""
     return b""
@@ -108,7 +108,7 @@ def _is_compressed_sphere(path: Path) -> bool:
 
 
 def _is_placeholder(size: int) -> bool:
-    """Huge, or large and round but for a header."""
+    """Return True for a size that stands for an unknown one: huge, or large and round but for a header."""
     return size >= OPEN_ENDED or (size > 10**8 and any((size + 64) % step <= 128 for step in (1 << 28, 10**9)))
 
 
@@ -132,7 +132,7 @@ def _header_covers_all(path: Path, file: soundfile.SoundFile) -> bool:
 
 
 def _samples_follow_the_data_chunk(wav: BinaryIO) -> bool:
-    """As when a recorder never finished the header. No decoder tells them from the tags that may stand there."""
+    """Return True for a WAV whose recorder never finished its header. Decoders take the further samples for tags."""
     length, name = os.fstat(wav.fileno()).st_size, b""
     if not wav.read(12).startswith(b"RIFF"):
         return False

@@ -30,7 +30,7 @@ DECODERS = f"{READERS} soxr {soxr.__version__}"
 CANCELLED = 0.1
 """A mean of the channels with less than this share of their mean energy. Two unrelated channels leave a half."""
 SILENT_RANGE = 16
-"""In steps of 16 bits: a peak of -72 dB, which is no more than dither."""
+"""The range of a silent clip, in steps of 16 bits: a peak of -72 dB, which is no more than dither."""
 
 
 def read_audio(path: Path) -> np.ndarray:
@@ -38,7 +38,7 @@ def read_audio(path: Path) -> np.ndarray:
 
 
 def read_packed(content: Packed) -> np.ndarray:
-    """Through a file, so that it gets every check that one does."""
+    """Decode bytes through a temporary file, so that they get every check that a file does."""
     suffix = content.suffix if content.suffix.lower() in AUDIO_SUFFIXES else ""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, f"clip{suffix}")).write_bytes(content.data)
@@ -49,7 +49,7 @@ def read_packed(content: Packed) -> np.ndarray:
 
 
 def read_spans(path: Path, spans: Sequence[Span]) -> list[np.ndarray | UnreadableError]:
-    """Each as `read_audio` would read a file that held it alone, or else what is wrong with it."""
+    """Return each span as `read_audio` would read a file that held it alone, or else its error."""
     clips: dict[int, np.ndarray | UnreadableError] = {}
     try:
         for place, blocks in cut(path, spans):
@@ -63,7 +63,7 @@ def read_spans(path: Path, spans: Sequence[Span]) -> list[np.ndarray | Unreadabl
 
 
 def _decoded(path: Path, blocks: Callable[[], Iterable[Block]], name: str | None = None) -> np.ndarray:
-    """The mean of the channels, or the first alone where they cancel each other."""
+    """Return the mean of the channels, or the first alone where they cancel each other."""
     pieces, kept = _mono(path, blocks(), slice(None))
     if kept < CANCELLED:
         message = f"The channels of a clip are out of phase, and cancel. Only the first is used.\n  {name or path}"
@@ -81,7 +81,7 @@ def _decoded(path: Path, blocks: Callable[[], Iterable[Block]], name: str | None
 
 
 def read_segment(path: Path, count: int, where: float) -> np.ndarray:
-    """`segment(read_audio(path), count, where)`, by seeking where that gives the very same samples."""
+    """Return `segment(read_audio(path), count, where)`, by seeking where that gives the very same samples."""
     with seekable(path) as file:
         # A lossy decoder's or a resampler's output depends on where it started, and the mix on the whole file.
         if file and (file.samplerate, file.channels, file.subtype[:3]) == (RATE, 1, "PCM") and file.frames >= count:
@@ -91,7 +91,7 @@ def read_segment(path: Path, count: int, where: float) -> np.ndarray:
 
 
 def segment(clip: np.ndarray, count: int, where: float) -> np.ndarray:
-    """`count` samples, from the clip's start if `where` is 0 to its end at nearly 1. A short clip is repeated."""
+    """Return `count` samples, from the start if `where` is 0 to the end at nearly 1. A short clip is repeated."""
     if len(clip) < count:
         return np.resize(clip, count)
     start = _start(len(clip), count, where)
@@ -99,7 +99,7 @@ def segment(clip: np.ndarray, count: int, where: float) -> np.ndarray:
 
 
 def quantised(wave: np.ndarray, peak: float | None = None) -> np.ndarray:
-    """Floats from -1 to 1 as 16 bits. A louder wave is turned down, not clipped."""
+    """Convert floats from -1 to 1 to 16 bits. A louder wave is turned down, not clipped."""
     scaled = wave * np.float32(FULL_SCALE / max(1.0, float(np.abs(wave).max()) if peak is None else peak))
     return scaled.round().clip(max=FULL_SCALE - 1).astype(np.int16)
 
@@ -114,7 +114,7 @@ def _start(length: int, count: int, where: float) -> int:
 
 
 def _mono(path: Path, blocks: Iterable[Block], channels: slice) -> tuple[list[np.ndarray], float]:
-    """The mean of these channels at 16 kHz, in pieces, and the share of their energy that it has kept."""
+    """Return the mean of these channels at 16 kHz, in pieces, and the share of their energy that it keeps."""
     seconds, energy, mixed_energy = 0.0, 0.0, 0.0
 
     def mixed() -> Iterator[tuple[np.ndarray, int]]:

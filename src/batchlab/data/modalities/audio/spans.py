@@ -16,7 +16,7 @@ SEEKS_EXACTLY = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 
 
 class Span(NamedTuple):
-    """A `stop` of None is the recording's end. Samples are at the recording's own rate, and channels count from 0."""
+    """A part of a recording. A `stop` of None is its end, samples are at its own rate, and channels count from 0."""
 
     start: float = 0
     stop: float | None = None
@@ -25,7 +25,7 @@ class Span(NamedTuple):
 
     @property
     def suffix(self) -> str:
-        """What follows the file's name in the item's, such as `#1.5-3s`."""
+        """The text that follows the file's name in the item's name, such as `#1.5-3s`."""
         channel = "" if self.channel is None else f"#channel{self.channel}"
         if not self.start and self.stop is None:
             return channel
@@ -33,7 +33,7 @@ class Span(NamedTuple):
         return f"#{self.start:.12g}-{stop}{'s' * (self.unit == 'seconds')}{channel}"
 
     def on(self, channel: int | None) -> "Span":
-        """Unless it names a channel of its own."""
+        """Return the span on this channel, unless it names a channel of its own."""
         return self._replace(channel=channel) if self.channel is None else self
 
     def frames(self, rate: int) -> tuple[int, int | None]:
@@ -47,7 +47,7 @@ class Clip(NamedTuple):
 
 
 def cut(path: Path, spans: Sequence[Span]) -> Iterator[tuple[int, list[Block] | UnreadableError]]:
-    """Each span's place among `spans`, and what a file of its own would hold, at the recording's rate.
+    """Yield each span's index in `spans`, and what a file of its own would hold, at the recording's rate.
 
     A recording that can't be read by seeking is decoded in one pass, up to the end of its last span.
     """

@@ -26,7 +26,7 @@ def vad_version() -> str:
 
 
 def speech_in(clip: np.ndarray) -> np.ndarray:
-    """Its stretches of speech, end to end. A clip without any becomes a short silence, and is then treated as one."""
+    """Return a clip's stretches of speech, end to end. A clip without any becomes a short silence."""
     stretches = _detector()(clip / np.float32(FULL_SCALE))
     if not stretches:
         return np.zeros(samples_in(FEWEST_FRAMES), np.int16)
@@ -35,7 +35,7 @@ def speech_in(clip: np.ndarray) -> np.ndarray:
 
 @cache
 def _detector() -> Callable[[np.ndarray], list[dict[str, int]]]:
-    """It has no threads of its own, so a forked worker can use its parent's."""
+    """Load Silero VAD. It has no threads of its own, so a forked worker can use its parent's."""
     threads = torch.get_num_threads()
     try:
         from silero_vad import get_speech_timestamps_sequence, load_silero_vad

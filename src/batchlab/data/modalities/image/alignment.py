@@ -12,7 +12,7 @@ from batchlab.data.modalities.image.framing import Framing
 LANDMARKS = np.array(
     [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
 )
-"""In a crop of 112 x 112, counted from the centre of its first pixel."""
+"""ArcFace's five landmarks in a crop of 112 x 112, counted from the centre of its first pixel."""
 CROP_SIDE, ALIGNMENT_VERSION = 112, 1
 MOST_SHRINKING = 1.5
 """A face that shrinks by more is warped to a multiple of its size first, or bilinear sampling would skip pixels."""
@@ -27,14 +27,14 @@ def align_main_face(image: Image.Image, name: str, detector: Detector, framing: 
 
 
 def landmarks_in(size: tuple[int, int]) -> np.ndarray:
-    """Scaled with the height, and centred across. For multiples of 128, insightface leaves a wider margin."""
+    """Return the landmarks for another size: scaled with the height, centred, and as insightface has them at 128."""
     height, width = size
     scale = height / (128 if height == width and height % 128 == 0 and height % CROP_SIDE else CROP_SIDE)
     return (LANDMARKS * scale + [(width - CROP_SIDE * scale) / 2, 0]).round(4)
 
 
 def aligned(image: Image.Image, points: np.ndarray, size: tuple[int, int]) -> Image.Image:
-    """By the least-squares similarity from `points` to their places, with black beyond the picture."""
+    """Warp a picture by the least-squares similarity from `points` to the landmarks, with black beyond its edges."""
     found, wanted = (marks @ [1, 1j] + (0.5 + 0.5j) for marks in (points, landmarks_in(size)))  # As Pillow counts.
     spread = found - found.mean()
     if abs(product := np.vdot(spread, wanted)) < 1e-6:

@@ -59,7 +59,7 @@ class ImageAugment:
         return inputs
 
     def _warps(self, draws: np.ndarray, aspect: float) -> np.ndarray:
-        """[images, 2, 3]. The grid runs from -1 to 1 on both axes, so turning a picture needs its aspect."""
+        """Return matrices as [images, 2, 3]. The grid runs from -1 to 1 on both axes, so a turn needs the aspect."""
         turn, slant, zoom_x, zoom_y, move_x, move_y, coin = draws.T
         angle, slant = turn * math.radians(self.rotate), np.tan(slant * math.radians(self.shear))
         cos, sin = np.cos(angle), np.sin(angle)
@@ -71,7 +71,7 @@ class ImageAugment:
 
 
 def _resample(images: torch.Tensor, theta: torch.Tensor) -> torch.Tensor:
-    """`grid_sample` on `affine_grid(theta)`, whose points are here one sum of a row's and a column's."""
+    """Apply `grid_sample` to `affine_grid(theta)`, with each point computed as the sum of a row's and a column's."""
     height, width = images.shape[2:]
     down, across = ((2 * torch.arange(side, device=images.device) + 1) / side - 1 for side in (height, width))
     by_row = theta[:, None, :, 1] * down[:, None] + theta[:, None, :, 2]  # [images, height, 2]

@@ -1,4 +1,4 @@
-"""The source whose rows are boxes in pictures."""
+"""The source whose items are boxes in pictures."""
 
 import math
 from collections.abc import Sequence
@@ -22,12 +22,12 @@ class Box(NamedTuple):
 
     @property
     def suffix(self) -> str:
-        """What follows the file's name in the item's, such as `#10,20-74,84`. The whole picture has none."""
+        """The text that follows the file's name in the item's, such as `#10,20-74,84`. A whole picture has none."""
         return "" if self == Box() else "#{:.12g},{:.12g}-{:.12g},{:.12g}".format(*self[:4])
 
 
 class BoxSource(FileParts):
-    """`files` names a picture once for each of its `boxes`."""
+    """Boxes in pictures. `files` names a picture once for each of its `boxes`."""
 
     def __init__(self, files: Listing, kind: EncodedModality, boxes: Sequence[Box]) -> None:
         super().__init__(files, kind, np.array(boxes, "<f8"))

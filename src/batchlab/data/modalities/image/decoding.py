@@ -33,9 +33,9 @@ SUFFIXES = {
 IMAGE_SUFFIXES = tuple(suffix for suffixes in SUFFIXES.values() for suffix in suffixes)
 OTHER_IMAGE_SUFFIXES = (".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".dcm")
 MOST_PIXELS = 250_000_000
-"""Pillow's own limit is below what some phones take."""
+"""The most pixels of a picture. Pillow's own limit is below what some phones take."""
 MOST_CHUNK_BYTES = 64 << 20
-"""Of a PNG's colour profile or text. Pillow's own limit is below what a printer's profile takes."""
+"""The most bytes of a PNG's colour profile or text. Pillow's own limit is below what a printer's profile takes."""
 HUGE_PIXELS, STRIP_PIXELS = 50_000_000, 1 << 22
 TRANSPOSES = dict(
     enumerate(
@@ -54,11 +54,11 @@ TRANSPOSES = dict(
         2,
     )
 )
-"""By EXIF orientation."""
+"""The transposition that makes a picture upright, by EXIF orientation."""
 
 
 def open_image(path: Path | Packed, mode: str, smallest: int | None = None) -> Image.Image:
-    """The picture as a viewer shows it.
+    """Decode a picture as a viewer shows it.
 
     Args:
         smallest: A JPEG, or any huge picture, may come at a fraction of its size, if both sides keep so many pixels.
@@ -79,7 +79,7 @@ def open_image(path: Path | Packed, mode: str, smallest: int | None = None) -> I
 
 
 def as_shown(image: Image.Image, mode: str, smallest: int | None = None) -> Image.Image:
-    """Upright, in 8 bits, with transparent parts on white."""
+    """Return a picture upright, in 8 bits, with transparent parts on white."""
     transpose, white = _transpose_of(image), _white(image)
     if image.width * image.height <= STRIP_PIXELS:
         shown = _flattened(image, mode, white)
@@ -95,7 +95,7 @@ def as_shown(image: Image.Image, mode: str, smallest: int | None = None) -> Imag
 
 
 def pixels(image: Image.Image) -> torch.Tensor:
-    """[channels, height, width]"""
+    """Return a picture as a tensor of [channels, height, width]."""
     return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
 
 
@@ -107,7 +107,7 @@ def _formats() -> list[str]:
 
 
 def _transpose_of(image: Image.Image) -> Image.Transpose | None:
-    """Pillow's `exif_transpose` also writes the tags back, and fails on any that has an unexpected type."""
+    """Return what makes a picture upright. Pillow's `exif_transpose` fails on any tag of an unexpected type."""
     if image.format == "JPEG" and "exif" not in image.info and "xmp" not in image.info:
         return None
     try:
@@ -127,7 +127,7 @@ def _flattened(image: Image.Image, mode: str, white: float | None) -> Image.Imag
 
 
 def _white(image: Image.Image) -> float | None:
-    """None for 8 bits. 16 have a range of their own. That of floats and of 32 bits has to be told from the values."""
+    """Return the value of white, or None for 8 bits. For floats and 32 bits it has to be told from the values."""
     if image.mode == "F" or (image.mode == "I" and image.format not in ("PNG", "PPM")):
         brightest, (low, high) = cast(float, image.getextrema()[1]), (1, 255) if image.mode == "F" else (255, 65535)
         return low if brightest <= low else max(high, brightest)
@@ -135,7 +135,7 @@ def _white(image: Image.Image) -> float | None:
 
 
 def as_image(item: Any, whose: str) -> Image.Image:
-    """A user's array or tensor, such as ToTensor's output. Messages start with `whose`."""
+    """Convert a user's array or tensor, such as ToTensor's output, to a picture. Messages start with `whose`."""
     if not isinstance(item, torch.Tensor | np.ndarray):
         raise UserError(f"{whose} a {type(item).__name__}. Return a PIL image or a tensor.")
     values = item.permute(1, 2, 0).numpy() if isinstance(item, torch.Tensor) and item.ndim == 3 else item

@@ -20,14 +20,14 @@ DETECTOR_SHA256 = "104ee26c71d5c270ce79a6b3dced91c91013260d29a6bf18f9296c5b8c4c2
 STRIDES, OUTPUTS = (8, 16, 32), ("cls", "obj", "bbox", "kps")
 LEAST_SCORE, MOST_OVERLAP = 0.5, 0.45
 SEARCHED_SIDES = (320, 640, 1280, 160, 80)
-"""It knows faces of about 10 to 300 pixels. A picture's longer side is reduced to each of these, until one is found."""
+"""The sizes that a picture's longer side is tried at, in turn. YuNet finds faces of about 10 to 300 pixels."""
 SMALL_FACE, CLOSE_UP = 64, 96
-"""The landmarks of a face that was found smaller than the first are found again, with the face at the second size."""
+"""Sizes in pixels. The landmarks of a face found below `SMALL_FACE` are found again, with the face at `CLOSE_UP`."""
 MOST_BYTES = 10**8
 
 
 class Face(NamedTuple):
-    """[x, y] in pixels. `points` are the eyes, the nose and the corners of the mouth, each pair from the left."""
+    """A face, as [x, y] in pixels. `points` are the eyes, the nose and the mouth's corners, each pair from the left."""
 
     centre: np.ndarray
     size: np.ndarray
@@ -58,7 +58,7 @@ class Detector:
         return {name: value for name, value in vars(self).items() if name != "_session"}
 
     def landmarks(self, image: Image.Image, zoom: float = 1) -> np.ndarray | None:
-        """[5, 2] of the main face: the one with the most area, less twice its squared distance from the centre.
+        """Return [5, 2] for the main face: that with the most area, less twice its squared distance from the centre.
 
         Args:
             zoom: 2 takes only faces whose centres are in the middle half of each side.
@@ -80,7 +80,7 @@ class Detector:
         return same[0].points + corner if same else face.points
 
     def _faces(self, image: Image.Image, scale: float) -> list[Face]:
-        """The likeliest first."""
+        """Return the faces in a picture, searched at this scale, with the likeliest first."""
         size = np.maximum(1, np.round(np.multiply(image.size, scale))).astype(int)
         small = image if scale == 1 else image.resize(tuple(size), Image.Resampling.BILINEAR, reducing_gap=2)
         width, height = (-(-size // STRIDES[-1]) * STRIDES[-1]).tolist()
@@ -109,6 +109,6 @@ class Detector:
 
 
 def _overlap(a: Face, b: Face) -> float:
-    """Intersection over union."""
+    """Return the intersection over union of two faces' boxes."""
     shared = np.minimum((a.size + b.size) / 2 - abs(a.centre - b.centre), np.minimum(a.size, b.size)).clip(0).prod()
     return float(shared / (a.size.prod() + b.size.prod() - shared))

@@ -1,4 +1,4 @@
-"""Which part of an image file a model sees, at what size, and which way up."""
+"""The framing of image files: the part that a model sees, its size, and its orientation."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -17,7 +17,7 @@ from batchlab.options.wording import as_typed
 ImageSize = int | Sequence[int]
 """A side, or [height, width]."""
 INK_DEVIATIONS = 2.5
-"""How far the frame reaches from the middle of the ink, in its standard deviations."""
+"""The reach of the frame from the middle of the ink, in the ink's standard deviations."""
 LARGEST_SQUARE = 4096
 
 
@@ -28,11 +28,11 @@ class Orientation:
 
     @property
     def suffix(self) -> str:
-        """What it adds to the name of a class."""
+        """The text that this orientation adds to the name of a class."""
         return "@mirrored" * self.mirrored + (f"@{90 * self.quarter_turns}" if self.quarter_turns else "")
 
     def __call__(self, images: torch.Tensor) -> torch.Tensor:
-        """Of [batch, channels, height, width]. It is `rot90`, in operations that ONNX has."""
+        """Mirror and rotate [batch, channels, height, width]. This is `rot90`, in operations that ONNX has."""
         images = images.flip(3) if self.mirrored else images
         for _ in range(self.quarter_turns):
             images = images.flip(3).transpose(2, 3)
@@ -41,13 +41,13 @@ class Orientation:
 
 @dataclass(frozen=True)
 class Framing:
-    """The cache keeps the centre of each picture at `image_size`. Crops and rotations are made from that.
+    """The part of a picture that a model sees. The cache keeps it at `image_size`, before crops and rotations.
 
     Args:
         zoom: 2 keeps the middle half of each side of what would have been kept.
         crop_size: A window of `image_size`: anywhere for training, and at the centre for scoring.
         rotations: Each rotation of a class by 90 degrees is a new class to train on.
-        flips: So is the mirror image of each.
+        flips: The mirror image of each class is a new class too.
         fit_ink: For dark drawings on white: the frame goes around the ink, wherever and however large that is.
     """
 
@@ -79,7 +79,7 @@ class Framing:
 
     @cached_property
     def orientations(self) -> list[Orientation]:
-        """One for each variant."""
+        """The orientation of each variant."""
         turns = range(4 if self.rotations else 1)
         return [Orientation(mirrored, turn) for mirrored in (False, True)[: 1 + self.flips] for turn in turns]
 
@@ -89,7 +89,7 @@ class Framing:
 
     @property
     def recipe(self) -> str:
-        """What the cached pictures depend on."""
+        """A text of the settings that the cached pictures depend on."""
         return f"{self.size} zoom {self.zoom:g}" + (f" ink {INK_DEVIATIONS}" if self.fit_ink else "")
 
     def fit(self, image: Image.Image) -> torch.Tensor:
@@ -109,7 +109,7 @@ class Framing:
         return F.interpolate(kept, (height, width), mode="bilinear", antialias=True)[0]
 
     def around_ink(self, image: Image.Image) -> Image.Image:
-        """A square about the ink's centre of mass, which may reach beyond the picture."""
+        """Return a square about the ink's centre of mass, which may reach beyond the picture."""
         ink = ~np.asarray(image.convert("L"))
         if not ink.any():
             return image
@@ -128,7 +128,7 @@ class Framing:
         return square
 
     def box(self, width: int, height: int) -> tuple[int, int, int, int]:
-        """What is kept of a picture of this size: left, top, right and bottom."""
+        """Return the left, top, right and bottom of the part that is kept of a picture of this size."""
         rows, columns = self.size
         scale = min(width / columns, height / rows) / self.zoom
         across, down = max(1, round(columns * scale)), max(1, round(rows * scale))
@@ -136,7 +136,7 @@ class Framing:
         return left, top, left + across, top + down
 
     def crop(self, images: torch.Tensor, variants: np.ndarray, draws: np.ndarray | None) -> torch.Tensor:
-        """`images` are [batch, channels, height, width], and may be changed in place."""
+        """Crop and orient [batch, channels, height, width], which may be changed in place."""
         (height, width), (down, across) = self.window, np.subtract(self.size, self.window)
         if draws is None:
             images = images[:, :, down // 2 : down // 2 + height, across // 2 : across // 2 + width]

@@ -210,7 +210,7 @@ class Images(Pictures, EncodedModality):
         return source
 
     def check_items(self, source: Source, indices: Sequence[int]) -> None:
-        """For faces that come aligned, refuse a picture whose size is neither the frame's nor insightface's."""
+        """Refuse a picture whose size is neither the frame's nor insightface's, if faces come aligned."""
         for index in indices if self.prealigned and self.detector is None else ():
             with suppress(UnreadableError):
                 width, height = source.load(index).size

@@ -1,4 +1,4 @@
-"""What image files and images in arrays have in common: their defaults, test-time augmentation and previews."""
+"""The defaults, test-time augmentation and previews that image files and images in arrays share."""
 
 import io
 from collections.abc import Mapping, Sequence
