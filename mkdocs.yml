@@ -2,6 +2,7 @@ site_name: batchlab
 site_description: Train embeddings, and find out which batch sampler suits your data.
 use_directory_urls: false  # So that links also work when site/index.html is opened as a file.
 watch: [README.md, CHANGELOG.md, src]
+extra_css: [site.css]
 hooks: [scripts/mkdocs_hooks.py]
 
 theme:
