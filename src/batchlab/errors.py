@@ -27,13 +27,6 @@ def whole_number(name: str, value: object, minimum: int = 1) -> int:
     return int(value)
 
 
-def whole_numbers(minimum: int = 1, **values: int | str | None) -> None:
-    """Check that each value is at least `minimum`, skipping those that are `auto` or None."""
-    for name, value in values.items():
-        if isinstance(value, int):
-            whole_number(name, value, minimum)
-
-
 def number_in(name: str, value: object, low: float, high: float = math.inf, *, example: float) -> float:
     """Return `value` as a float, or raise a UserError unless it is finite and from `low` to `high` inclusive."""
     if isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high:

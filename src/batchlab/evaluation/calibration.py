@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression, minimize
 from scipy.special import expit, logit, xlogy
 
-from batchlab.evaluation.verification import check_operating_points, checked_scores, corners
+from batchlab.evaluation.verification import check_operating_points, check_scores, corners
 
 CALIBRATION_KEYS = ("cllr", "min_cllr", "act_dcf")
 BINS = 4096
@@ -69,7 +69,7 @@ def calibration_metrics(llrs: Any, targets: Any, target_prior: float = 0.05, wei
             detection cost at the Bayes threshold).
     """
     check_operating_points([], target_prior)
-    return _compute_metrics(min_cllr(llrs, targets, weights), *checked_scores(llrs, targets), target_prior, weights)
+    return _compute_metrics(min_cllr(llrs, targets, weights), *check_scores(llrs, targets), target_prior, weights)
 
 
 def _compute_metrics(

@@ -1,4 +1,4 @@
-"""Embedding items for scoring."""
+"""Embedding of held-out items for scoring."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -20,12 +20,12 @@ from batchlab.evaluation.settings import EvaluationSettings
 
 
 class NotFiniteError(UserError):
-    """Every rank raises it alike."""
+    """The error for embeddings that hold NaN or infinity. All ranks raise it together."""
 
 
 @dataclass(frozen=True)
 class Embedder:
-    """Always in fp32, so that a score is a property of the weights alone."""
+    """A callable that embeds items, always in fp32, so that a score depends on the weights alone."""
 
     model: nn.Module
     loader: Loader
@@ -69,7 +69,7 @@ class Embedder:
 
 
 def embedded_once(embed: Callable[[Items], torch.Tensor], sets: Iterable[Items]) -> Callable[[Items], torch.Tensor]:
-    """Embed these sets now, on every rank, and return a look-up. A file that an earlier set had is embedded once."""
+    """Embed all `sets` now, on all ranks, and return a lookup. A file that several sets share is embedded once."""
     done: dict[Items, torch.Tensor] = {}
     earlier: list[tuple[object, np.ndarray, torch.Tensor]] = []
     for items in dict.fromkeys(sets):
@@ -98,7 +98,7 @@ def embedded_once(embed: Callable[[Items], torch.Tensor], sets: Iterable[Items])
 
 
 def _check_finite(embeddings: torch.Tensor, items: Items) -> None:
-    """Refuse embeddings whose length is not finite, which would make NaN of a cosine."""
+    """Raise NotFiniteError unless every embedding has a finite length. Finite values can still overflow it."""
     if (bad := ~embeddings.flatten(1).norm(dim=1).isfinite().numpy()).any():
         names = first_few(items.source.name(row) for row in items.rows[bad].tolist())
         raise NotFiniteError(

@@ -1,4 +1,4 @@
-"""Which metrics a set of held-out items gets."""
+"""The choice and computation of the metrics for a set of held-out items."""
 
 from collections.abc import Callable, Mapping
 from itertools import product
@@ -39,7 +39,7 @@ Embed = Callable[[Items], torch.Tensor]
 
 
 class Measured(NamedTuple):
-    """The metrics, those that are sums over classes as such, each pair's score and kind, and each side's vectors."""
+    """The result of an evaluation: its metrics, their sums by class, the pairs' scores, and the embeddings."""
 
     metrics: Metrics
     ratios: dict[str, Ratio]
@@ -51,15 +51,16 @@ class Measured(NamedTuple):
 
 
 class Evaluator:
-    """Retrieval and verification among `items`, where they have pairs of both kinds.
+    """An evaluation of `items` by retrieval and verification, as far as they have target and impostor pairs.
 
     Args:
-        seed: Fixes the samples of pairs and of training items. It is the split's, so all runs get the same.
-        train: The training items, for the class means, the cohort and the mean to subtract, or those ready made.
-        classify: They have the same classes, so `items` are classified too.
-        trials: The pairs to verify, in place of all.
-        folds: Also give the accuracy over so many folds of them.
-        groups: By name, the columns that a test gives error rates by.
+        seed: The seed of the samples of pairs and of training items. It is the split's, so all runs get the same.
+        train: The training items that give the class means, the cohort and the mean to subtract, or a ready
+            `Reference`.
+        classify: Also classify `items`, which have the same classes as `train`.
+        trials: The pairs to verify. Defaults to all pairs.
+        folds: The number of folds of the trials to give the accuracy over.
+        groups: The columns, by name, that a test gives error rates by.
     """
 
     def __init__(
@@ -76,32 +77,29 @@ class Evaluator:
         self.items, self._settings, self._seed, self._classify = items, settings, seed, classify
         self._reference = None
         if classify or settings.needs_reference:
-            self._reference = _reference(train, settings, seed)
+            self._reference = _choose_reference(train, settings, seed)
 
         held_out = items if isinstance(items, EvaluationSet) else EvaluationSet.of(items, "held-out")
         self.trials, self._flip, self._groups = trials, held_out.flip, groups or {}
         self._recordings = items.recordings if settings.across_recordings else None
         has_targets = True
         if self._recordings is not None and not matches_apart(items.labels, self._recordings).any():
-            # Where the other recordings are in training, these items are still classified. Elsewhere this is all.
+            # No class has two recordings here. Classified items are then not matched, and others match within one.
             self._recordings, has_targets = None, not classify
         self.verifier = verifier = Verifier(held_out, trials, settings, seed, folds, has_targets)
         has_classes = has_targets and verifier.labels is not None and verifier.templates is None
         self._retrieves = has_classes and 1 < len(items.classes) < len(items)
 
-        self._roles = (
-            None
-            if not has_targets or items.roles is None or (items.roles.all() and items.recordings is None)
-            else items.roles
-        )
+        has_gallery = items.roles is not None and not (items.roles.all() and items.recordings is None)
+        self._roles = items.roles if has_targets and has_gallery else None
         if self._roles is not None and not matches_in_gallery(items.labels, self._roles, items.recordings).any():
             raise UserError("No query has a match in the gallery, outside its own recording. Check those columns.")
-        self._episodes = _episodes(items, self._recordings, settings, seed) if self._retrieves else {}
+        self._episodes = _draw_all_episodes(items, self._recordings, settings, seed) if self._retrieves else {}
         self.open_set = OpenSet(items, settings.gallery_size, seed) if settings.fpir and self._retrieves else None
 
     @property
     def keys(self) -> list[str]:
-        """The metrics that are single numbers, and that there is data enough for."""
+        """The names of the metrics that are single numbers and that there is enough data for."""
         keys = list(CLASSIFICATION_KEYS) if self._classify else []
         keys += retrieval_keys(self._settings.recall_at) if self._retrieves else []
         keys += self.verifier.keys + (open_set_keys(self.open_set.measurable(self._settings)) if self.open_set else [])
@@ -109,14 +107,14 @@ class Evaluator:
 
     @property
     def needed(self) -> list[Items]:
-        """All that `measure` will ask to have embedded."""
+        """The sets of items that `measure` will embed."""
         return [items for items in (self.items, self._reference) if isinstance(items, Items)]
 
     def score(self, embed: Embed) -> Metrics:
         return self.measure(embed).metrics
 
     def scored(self, embed: Embed) -> Measured:
-        """The vectors and the scores of the pairs, with no metrics yet."""
+        """Embed the items and score the pairs, without computing any metrics."""
         settings, reference, verifier = self._settings, self._reference, self.verifier
         if isinstance(reference, Items):
             reference = Reference.of(reference, embed(reference), settings.subtract_mean)
@@ -148,7 +146,7 @@ class Evaluator:
         if (open_set := self.open_set) is not None:
             cohort = None if reference is None else reference.means
             score = CrossScorer(embeddings[open_set.gallery], cohort, settings.as_norm)
-            metrics |= open_set.metrics(lambda rows: score(embeddings[rows]), settings.fpir)
+            metrics |= open_set.metrics(lambda indices: score(embeddings[indices]), settings.fpir)
             metrics |= dict.fromkeys(key for key in open_set_keys(settings.fpir) if key not in self.keys)
         for key, episodes in self._episodes.items():
             answers = episodes.answers(unit)
@@ -158,17 +156,17 @@ class Evaluator:
         return measured
 
     def test(self, embed: Embed, calibration: Calibration | None) -> Measured:
-        """With the metrics of a `calibration` that was fitted on other pairs, and the error rates by group."""
+        """Measure the items, and add the error rates by group and the metrics of a `calibration` from other pairs."""
         measured = self.measure(embed)
         if measured.scores is not None:
             measured.metrics.update(self.verifier.test_metrics(measured.scores, calibration, self._groups))
         return measured
 
     def calibration(self, measured: Measured, embed: Embed, enrolled: bool = False) -> Calibration | None:
-        """From the scores of pairs of single items, or if asked and there are such, of `enrolled` models."""
+        """Fit a calibration on pairs of single items or, if `enrolled` and the trials have them, of enrolled models."""
         verifier, scores, targets = self.verifier, measured.scores, measured.targets
         if scores is None or targets is None or verifier.pairs is None:
-            return self._against_training_items(measured.reference, embed)
+            return self._calibrate_against_training(measured.reference, embed)
         if verifier.enrols and not enrolled:
             reference, sides = measured.reference, verifier.items_of_sides
             embeddings = embed(self.items) - (0 if reference is None else reference.centre)
@@ -177,7 +175,7 @@ class Evaluator:
         return Calibration.of(scores, targets, verifier.weights, classes, verifier.enrols and enrolled)
 
     def mistakes(self, measured: Measured) -> Mistakes | None:
-        """The worst of the trials, or else of all pairs, whether or not they are in the sample that is scored."""
+        """Return the worst trials or, without a trial list, the worst of all pairs, sampled or not."""
         if self.verifier.pairs is None or measured.scores is None:
             return None
         if self.trials is None:
@@ -185,7 +183,7 @@ class Evaluator:
         return mistakes_in(self.verifier.pairs, measured.scores)
 
     def detail(self, measured: Measured) -> dict[str, Any]:
-        """The DET curve and a bootstrap over classes, where there are such."""
+        """Return the DET curve and the bootstrap over classes, as far as the data allows."""
         verifier, detail = self.verifier, dict[str, Any]()
         curve = None if measured.scores is None else verifier.curve(measured.scores)
         if curve is not None:
@@ -230,8 +228,8 @@ class Evaluator:
         scores, top = pair_scores(embeddings, left, right), self._settings.as_norm
         return as_norm(scores, embeddings, left, right, reference.means, top) if top and reference else scores
 
-    def _against_training_items(self, reference: Reference | None, embed: Embed) -> Calibration | None:
-        """A few items a class may leave one of each, and no pairs. Each is then paired with training items."""
+    def _calibrate_against_training(self, reference: Reference | None, embed: Embed) -> Calibration | None:
+        """Calibrate on pairs of a held-out and a training item, for classes with only one held-out item each."""
         if not self._classify or not isinstance(train := self._reference, Items) or reference is None:
             return None
         order = stream(self._seed, Purpose.PAIRS, 2).permutation(len(train))
@@ -249,10 +247,10 @@ class Evaluator:
         return gallery_retrieval_by_class(unit, items.labels, self._roles, items.recordings, recall_at)
 
 
-def _episodes(
+def _draw_all_episodes(
     items: Items, recordings: np.ndarray | None, settings: EvaluationSettings, seed: int
 ) -> dict[str, Episodes]:
-    """By metric, those that the items can fill."""
+    """Draw the few-shot episodes that the items can fill, by metric name."""
     groupings = [None] if items.superclasses is None else [None, items.superclasses]
     found = {}
     for ways, shots, superclasses in product(settings.ways, settings.shots, groupings):
@@ -261,7 +259,7 @@ def _episodes(
     return found
 
 
-def _reference(train: Items | Reference | None, settings: EvaluationSettings, seed: int) -> Items | Reference:
+def _choose_reference(train: Items | Reference | None, settings: EvaluationSettings, seed: int) -> Items | Reference:
     if train is None:
         raise UserError(
             "The cohort and the mean to subtract come from the training data, and there is none. "

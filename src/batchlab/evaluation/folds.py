@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from batchlab.errors import UserError, whole_number
-from batchlab.evaluation.verification import checked_scores
+from batchlab.evaluation.verification import check_scores
 
 
 def pair_accuracy(scores: Any, targets: Any, folds: int = 10) -> tuple[float, float]:
@@ -22,7 +22,7 @@ def pair_accuracy(scores: Any, targets: Any, folds: int = 10) -> tuple[float, fl
     Returns:
         The mean accuracy over the folds, and its standard error.
     """
-    scores, targets = checked_scores(scores, targets)
+    scores, targets = check_scores(scores, targets)
     check_folds(targets, folds)
     accuracies = []
     for fold in np.array_split(np.arange(len(scores)), folds):

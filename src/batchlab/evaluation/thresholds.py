@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from batchlab.evaluation.calibration import LinearCalibration
-from batchlab.evaluation.verification import Sorted, corners_of, equal_error_rate, sorted_by_kind
+from batchlab.evaluation.verification import SortedScores, corners_from_sorted, equal_error_rate, sorted_by_kind
 
 FEWEST_FALSE_ACCEPTS = 10
 """The fewest errors that a rate may rest on. With fewer, it is off by a third or more."""
@@ -54,7 +54,7 @@ class Calibration:
 
     @cached_property
     def eer(self) -> float:
-        return equal_error_rate(*corners_of(Sorted(self.targets), Sorted(self.impostors)))
+        return equal_error_rate(*corners_from_sorted(SortedScores(self.targets), SortedScores(self.impostors)))
 
     def at_equal_error(self) -> float:
         """Return the threshold midway between the two scores where the error rates are closest."""

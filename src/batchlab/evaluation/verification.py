@@ -1,4 +1,4 @@
-"""How well scores tell pairs of one class from pairs of two."""
+"""Verification metrics, which measure how well scores tell target pairs (one class) from impostor pairs."""
 
 from collections.abc import Sequence
 from threading import Lock
@@ -23,17 +23,20 @@ def verification_metrics(
     weights: Any = None,
     min_false_accepts: int = 1,
 ) -> dict[str, Any]:
-    """EER, minDCF, and the true accept rate at each false accept rate.
-
-    A TAR is the best that some threshold reaches without passing its FAR.
+    """Measure the equal error rate, the minimum detection cost, and true accept rates.
 
     Args:
-        scores: One a pair. Higher means more alike.
-        targets: True where the pair is of one class.
-        eer: `interpolated` is where the straight lines between the ROC's points cross the diagonal. `closest` is the
-            larger of the two error rates, at the point where they are closest.
-        weights: How much each pair counts among those of its kind. By default all count the same.
-        min_false_accepts: A TAR is None where its FAR stands for fewer of these impostor pairs.
+        scores: The score of each pair. Higher means more alike.
+        targets: True for each pair whose items are of one class.
+        far: The false accept rates. The TAR at each is the highest that a threshold reaches without exceeding it.
+        target_prior: The prior probability of a target, for the detection cost.
+        eer: `interpolated` takes the point where the ROC's line segments cross the diagonal. `closest` takes the larger
+            of the two error rates at the threshold where they are closest.
+        weights: The weight of each pair among those of its kind. Defaults to equal weights.
+        min_false_accepts: A TAR is None if its FAR corresponds to fewer impostor pairs than this.
+
+    Returns:
+        `eer`, `min_dcf`, and `tar_at_far_F` for each rate F.
     """
     check_operating_points(far, target_prior)
     one_of("eer", eer, get_args(EERConvention))
@@ -51,7 +54,7 @@ def verification_metrics(
 
 
 def measurable(rates: Sequence[float], trials: int, fewest: int) -> list[float]:
-    """Return the error rates that stand for at least `fewest` of so many trials. A rate of 0 asks for no error."""
+    """Return the error rates that correspond to at least `fewest` errors in `trials`. A rate of 0 is always kept."""
     return [rate for rate in rates if rate == 0 or round(rate * trials, 6) >= fewest]
 
 
@@ -65,7 +68,7 @@ def equal_error_rate(
 
 
 def min_dcf(false_accepts: np.ndarray, misses: np.ndarray, prior: float) -> np.ndarray:
-    """Along the last axis. Both costs are 1, and the better of accepting all and rejecting all costs 1."""
+    """Return the lowest detection cost along the last axis, with unit costs. The best fixed decision costs 1."""
     return (prior * misses + (1 - prior) * false_accepts).min(axis=-1) / min(prior, 1 - prior)
 
 
@@ -80,11 +83,11 @@ def check_operating_points(far: Sequence[float], target_prior: float) -> None:
 
 
 def error_rates(scores: Any, targets: Any, weights: Any = None) -> tuple[np.ndarray, np.ndarray]:
-    """False accept and miss rates at every threshold, from rejecting all to accepting all.
+    """Return the false accept and miss rates at every threshold, from rejecting all to accepting all.
 
     Equal scores are accepted or rejected together.
     """
-    scores, targets = checked_scores(scores, targets)
+    scores, targets = check_scores(scores, targets)
     order = np.argsort(scores)[::-1]
     ranked = scores[order]
     accepted = np.flatnonzero(np.r_[True, ranked[1:] != ranked[:-1], True])
@@ -92,35 +95,39 @@ def error_rates(scores: Any, targets: Any, weights: Any = None) -> tuple[np.ndar
         hits = np.r_[0, np.cumsum(targets[order])][accepted]
         errors = accepted - hits
     else:
-        weights = _checked_weights(weights, scores)
+        weights = _check_weights(weights, scores)
         hits, errors = (np.r_[0, np.cumsum((weights * kind)[order])][accepted] for kind in (targets, ~targets))
     return errors / errors[-1], (hits[-1] - hits) / hits[-1]
 
 
 def corners(scores: Any, targets: Any, weights: Any = None) -> tuple[np.ndarray, np.ndarray]:
-    """The curve of `error_rates`, which may lack the points within a run of impostors. Those are most of them."""
-    scores, targets = checked_scores(scores, targets)
-    return corners_of(*sorted_by_kind(scores, targets, None if weights is None else _checked_weights(weights, scores)))
+    """Return the curve of `error_rates` without most points within runs of impostors, which are the majority."""
+    scores, targets = check_scores(scores, targets)
+    return corners_from_sorted(
+        *sorted_by_kind(scores, targets, None if weights is None else _check_weights(weights, scores))
+    )
 
 
-class Sorted(NamedTuple):
-    """The `scores` of one kind of pair in ascending order and, if they are weighted, the weight `below` each place."""
+class SortedScores(NamedTuple):
+    """The ascending `scores` of one kind of pair and, if they are weighted, the total weight `below` each position."""
 
     scores: np.ndarray
     below: np.ndarray | None = None
 
     @classmethod
-    def of(cls, scores: np.ndarray, weights: np.ndarray | None) -> "Sorted":
+    def of(cls, scores: np.ndarray, weights: np.ndarray | None) -> "SortedScores":
         if weights is None or weights.min() == weights.max():
             return cls(np.sort(scores))
-        order = _ascending(scores)
+        order = _argsort(scores)
         return cls(scores[order], np.r_[0, weights[order].cumsum()])
 
-    def share_below(self, places: np.ndarray) -> np.ndarray:
-        return places / len(self.scores) if self.below is None else self.below[places] / self.below[-1]
+    def share_below(self, positions: np.ndarray) -> np.ndarray:
+        return positions / len(self.scores) if self.below is None else self.below[positions] / self.below[-1]
 
-    def share_from(self, places: np.ndarray) -> np.ndarray:
-        return (len(self.scores) - places) / len(self.scores) if self.below is None else 1 - self.share_below(places)
+    def share_from(self, positions: np.ndarray) -> np.ndarray:
+        return (
+            (len(self.scores) - positions) / len(self.scores) if self.below is None else 1 - self.share_below(positions)
+        )
 
     def evenly_weighted(self) -> np.ndarray:
         """Return as many scores, taken at even steps of the weight, so that each stands for the same share."""
@@ -135,17 +142,19 @@ def array_key(*arguments: Any) -> tuple[Any, ...]:
 
 
 @cached(LRUCache(CACHED_SCORES, lambda sides: len(sides[0].scores) + len(sides[1].scores)), array_key, Lock())
-def sorted_by_kind(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None) -> tuple[Sorted, Sorted]:
+def sorted_by_kind(
+    scores: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[SortedScores, SortedScores]:
     """Return the sorted target scores and impostor scores, which the metrics, DET curve and calibration share."""
 
-    def side(kind: np.ndarray) -> Sorted:
-        return Sorted.of(scores[kind], None if weights is None else weights[kind])
+    def side(kind: np.ndarray) -> SortedScores:
+        return SortedScores.of(scores[kind], None if weights is None else weights[kind])
 
     return side(targets), side(~targets)
 
 
-def corners_of(targets: Sorted, impostors: Sorted) -> tuple[np.ndarray, np.ndarray]:
-    """`corners`, from what `sorted_by_kind` gives."""
+def corners_from_sorted(targets: SortedScores, impostors: SortedScores) -> tuple[np.ndarray, np.ndarray]:
+    """Return the curve of `corners` from the result of `sorted_by_kind`."""
     own, others = targets.scores, impostors.scores
     firsts = np.flatnonzero(np.r_[True, own[1:] != own[:-1]])
     # At each target's score, and just above it.
@@ -156,8 +165,8 @@ def corners_of(targets: Sorted, impostors: Sorted) -> tuple[np.ndarray, np.ndarr
     return impostors.share_from(rejected[distinct]), targets.share_below(missed[distinct])
 
 
-def _ascending(scores: np.ndarray) -> np.ndarray:
-    """`argsort`. For float32 it is several times as fast to sort integers that hold the score and then its place."""
+def _argsort(scores: np.ndarray) -> np.ndarray:
+    """Return `scores.argsort()`. For float32, sorting integers that pack score and position is several times faster."""
     if scores.dtype != np.float32:
         return scores.argsort()
     bits = scores.view(np.int32)
@@ -166,19 +175,16 @@ def _ascending(scores: np.ndarray) -> np.ndarray:
     return keys & 0xFFFFFFFF
 
 
-def _checked_weights(weights: Any, scores: np.ndarray) -> np.ndarray:
+def _check_weights(weights: Any, scores: np.ndarray) -> np.ndarray:
     if (weights := as_array(weights)).shape != scores.shape or not (np.isfinite(weights) & (weights > 0)).all():
         raise UserError(f"There are {len(scores)} scores, and {weights.shape} weights. Give each one above 0.")
     return weights
 
 
-def _are_flags(values: np.ndarray) -> bool:
-    return values.dtype == bool or bool(np.isin(values, (0, 1)).all())
-
-
-def checked_scores(scores: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
+def check_scores(scores: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
     scores, targets = as_array(scores), as_array(targets)
-    if scores.ndim != 1 or scores.shape != targets.shape or not _are_flags(targets):
+    are_flags = targets.dtype == bool or np.isin(targets, (0, 1)).all()
+    if scores.ndim != 1 or scores.shape != targets.shape or not are_flags:
         raise UserError(
             f"There are {scores.shape} scores and {targets.shape} targets. Give each pair a score, "
             "and a target of 0 or 1."

@@ -1,4 +1,4 @@
-"""Which pairs of a held-out set are verified, and the metrics of their scores."""
+"""The choice of the pairs to verify in a held-out set, and the metrics of their scores."""
 
 import math
 import warnings
@@ -30,7 +30,7 @@ from batchlab.evaluation.verification import (
 
 Metrics = dict[str, Any]
 TEMPLATE_FARS = (1e-4, 1e-5)
-"""IJB's operating points, which templates get where they have the impostor pairs for them."""
+"""IJB's operating points, which are added for templates that have enough impostor pairs."""
 CACHED_PAIRS = 3_000_000
 
 
@@ -44,15 +44,16 @@ def _draw_pairs(
 
 
 class Verifier:
-    """A side of a pair is an item, or else a template. Without pairs of both kinds, `pairs` is None.
+    """The verification of a held-out set. Each side of a pair is an item or a template.
 
     Args:
-        has_targets: False where no two of the items may count as a match.
+        has_targets: False if no two of the items may count as a match.
 
     Attributes:
-        settings: With `balance_classes` decided for these pairs.
-        items_of_sides: Each side's item, or one of its items.
-        labels: Each side's class, unless the trials do not bear the classes out.
+        pairs: The pairs to verify, or None unless there are both targets and impostors.
+        settings: The settings, with `balance_classes` resolved for these pairs.
+        items_of_sides: The item of each side, or one of its items.
+        labels: The class of each side, or None if the trials contradict the classes.
     """
 
     def __init__(
@@ -70,7 +71,7 @@ class Verifier:
         self._items, self.trials, self.settings, self._seed, self._folds = items, trials, settings, seed, folds
         self.templates = None if trials is None else trials.templates
         self.items_of_sides = np.arange(len(items)) if self.templates is None else self.templates.first_items
-        self._grid = items.threshold_grid and not settings.as_norm  # It is one of distances.
+        self._grid = items.threshold_grid and not settings.as_norm  # The grid is of distances, not AS-norm scores.
         self._drawn_weights: np.ndarray | None = None
         self.pairs, self.labels = self._pairs_and_labels(has_targets)
         if self.pairs is not None and settings.balance_classes and self.labels is None:
@@ -93,7 +94,7 @@ class Verifier:
 
     @property
     def far(self) -> list[float]:
-        """The false accept rates that there are impostor pairs enough for."""
+        """The false accept rates that there are enough impostor pairs for."""
         impostors = 0 if self.pairs is None else self.pairs.impostors
         return measurable(self.settings.far, impostors, self.settings.min_false_accepts)
 
@@ -103,7 +104,7 @@ class Verifier:
 
     @cached_property
     def weights(self) -> np.ndarray | None:
-        """Each pair's, where the classes weigh the same."""
+        """The weight of each pair if the classes are balanced, else None."""
         if self.pairs is None or self.labels is None or not self.settings.balance_classes:
             return None
         return self.pairs.class_weights(self.labels) if self._drawn_weights is None else self._drawn_weights
@@ -114,13 +115,18 @@ class Verifier:
             options = settings.far, settings.target_prior, settings.eer, self.weights, settings.min_false_accepts
             metrics |= verification_metrics(scores, self.pairs.targets, *options)
         if self._folds and self.trials is not None and self.trials.targets is not None:
-            metrics |= _over_folds(scores, self.trials.targets, self._folds, self._grid)
+            metrics |= _measure_folds(scores, self.trials.targets, self._folds, self._grid)
         return metrics
 
     def test_metrics(
         self, scores: np.ndarray, calibration: Calibration | None, groups: Mapping[str, np.ndarray]
     ) -> Metrics:
-        """Those that only a test set gets. `calibration` is from other pairs, and `groups` have a value an item."""
+        """Return the metrics that only a test set gets.
+
+        Args:
+            calibration: A calibration that was fitted on other pairs.
+            groups: The columns to give error rates by, each with a value per item.
+        """
         if (pairs := self.pairs) is None:
             return {}
         settings, metrics = self.settings, dict[str, Any]()
@@ -187,7 +193,7 @@ class Verifier:
         return Grouping.by_shorter_side(seconds, pairs)
 
 
-def _over_folds(scores: np.ndarray, targets: np.ndarray, folds: int, grid: bool) -> Metrics:
+def _measure_folds(scores: np.ndarray, targets: np.ndarray, folds: int, grid: bool) -> Metrics:
     if not grid:
         accuracy, error = pair_accuracy(scores, targets, folds)
         return {"pair_accuracy": accuracy, "standard_errors": {"pair_accuracy": error}}
