@@ -47,7 +47,7 @@ def few_shot_accuracy(
         codes = encode(groups.astype(np.int64) * len(codes) + codes)[1]
     drawn = draw_episodes(codes, groups, ways, shots, episodes, seed)
     if drawn is None:
-        raise UserError(f"{too_few(ways, shots, groups is not None)} Lower ways or shots.")
+        raise UserError(f"{describe_shortage(ways, shots, groups is not None)} Lower ways or shots.")
     right = drawn.answers(unit_vectors(embeddings, len(codes)))
     return float(right.mean()), interval(right)
 
@@ -116,7 +116,7 @@ def few_shot_key(ways: int, shots: int, within: bool) -> str:
     return f"few_shot_{ways}way_{shots}shot" + ("_within" if within else "")
 
 
-def too_few(ways: int, shots: int, within: bool) -> str:
+def describe_shortage(ways: int, shots: int, within: bool) -> str:
     where = "no superclass has so many" if within else "there are fewer"
     return f"{ways}-way {shots}-shot needs {ways} classes of {shots + 1} items or more, and {where}."
 

@@ -13,7 +13,7 @@ from batchlab.data.settings import DataSettings
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError, one_of
 from batchlab.evaluation.evaluator import Evaluator
-from batchlab.evaluation.few_shot import few_shot_key, too_few
+from batchlab.evaluation.few_shot import describe_shortage, few_shot_key
 from batchlab.evaluation.reference import Reference
 from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.evaluation.verification import verification_keys
@@ -45,14 +45,11 @@ class Protocols:
             )
         for ways, shots in product(settings.ways, settings.shots):
             if few_shot_key(ways, shots, within=False) not in evaluator.keys:
-                raise UserError(
-                    f"In the {items.name} data, {too_few(ways, shots, within=False)} Lower evaluation.ways or shots."
-                )
+                shortage = describe_shortage(ways, shots, within=False)
+                raise UserError(f"In the {items.name} data, {shortage} Lower evaluation.ways or shots.")
             if items.superclasses is not None and few_shot_key(ways, shots, within=True) not in evaluator.keys:
-                warnings.warn(
-                    f"In the {items.name} data, {too_few(ways, shots, within=True)} It is scored across them only.",
-                    stacklevel=2,
-                )
+                shortage = describe_shortage(ways, shots, within=True)
+                warnings.warn(f"In the {items.name} data, {shortage} It is scored across them only.", stacklevel=2)
         return evaluator
 
     def for_validation(self, items: EvaluationSet, monitor: str) -> Evaluator:
