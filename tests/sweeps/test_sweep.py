@@ -1,6 +1,7 @@
 """Whole sweeps."""
 
 import csv
+import json
 import re
 import shutil
 
@@ -104,3 +105,15 @@ class Counter(Callback):
     reasons = [line["reason"].split()[0] for line in failed]
     assert reasons == ["loss=angleproto"] * 4 + ["RuntimeError:"] * 2
     assert "RuntimeError: out of memory" in (tmp_path / "sweep/report.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_comparison_of_0_1_resumes_without_the_samplers_that_it_had_left_out(vectors, tmp_path):
+    arguments = ["experiment=compare_samplers", *vectors, "trainer.steps=1", "seed=0"]
+    command = {"arguments": arguments, "working_folder": str(tmp_path)}
+    (tmp_path / "sweep.json").write_text(json.dumps({"format": 1, "commands": [command]}))
+    saved = {"sweeper": {"params": {"sampler": "random,meta"}}, "overrides": {"task": arguments}}
+    (tmp_path / "multirun.yaml").write_text(json.dumps({"hydra": saved}))
+    for _ in range(2):  # The first time replaces multirun.yaml.
+        assert main(["resume", str(tmp_path)]) == 0
+        assert set(jobs_of(tmp_path)) == {"tensor-random-default-seed0", "tensor-meta-default-seed0"}

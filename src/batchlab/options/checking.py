@@ -33,18 +33,13 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def check_options(
-    target: Callable[..., Any],
-    options: Mapping[str, Any],
-    key: str,
-    supplied: Collection[str] = (),
-    examples: Mapping[str, Any] | None = None,
+    target: Callable[..., Any], options: Mapping[str, Any], key: str, supplied: Collection[str] = ()
 ) -> None:
     """Raise a UserError if an option is unknown to `target`, missing, or of the wrong type.
 
     Args:
         key: The config key of the options, for messages.
         supplied: The arguments that the caller fills in if they are left out or are "auto".
-        examples: The values to suggest, in place of the signature's defaults.
     """
     prefix = f"{key}." if key else ""
     known, takes_others = parameters(target)
@@ -54,7 +49,7 @@ def check_options(
                 continue
             raise UserError(unknown_key(f"{prefix}{name}", [prefix + other for other in known]))
         if not (value == "auto" and name in supplied):
-            _check_type(f"{prefix}{name}", value, known[name], (examples or {}).get(name, known[name].default))
+            _check_type(f"{prefix}{name}", value, known[name])
     for name, parameter in known.items():
         if parameter.default is Parameter.empty and name not in options and name not in supplied:
             raise UserError(f"{prefix}{name} is required. Add +{prefix}{name}={_example(_expected_type(parameter))}.")
@@ -70,7 +65,7 @@ def rejects_options(error: BaseException) -> bool:
     return by_library and isinstance(error, ValueError | TypeError | AssertionError)
 
 
-def _check_type(key: str, value: Any, parameter: Parameter, usual: Any) -> None:
+def _check_type(key: str, value: Any, parameter: Parameter) -> None:
     if (isinstance(value, Mapping) and "_target_" in value) or (value is None and parameter.default is None):
         return
     expected = _expected_type(parameter)
@@ -79,6 +74,7 @@ def _check_type(key: str, value: Any, parameter: Parameter, usual: Any) -> None:
     try:
         _adapter(expected).validate_python(list(value) if isinstance(value, tuple) else value, strict=True)
     except ValidationError:
+        usual = parameter.default
         example = _example(expected) if usual is None or usual is Parameter.empty else as_typed(usual)
         raise UserError(f"{key}={as_typed(value)} must be {_describe(expected)}, such as {key}={example}.") from None
 

@@ -7,7 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import yaml
+
 from batchlab.errors import UserError, first_few
+from batchlab.options.wording import typed_keys
 from batchlab.runs.folder import read_json, reading, write_json
 from batchlab.runs.identity import MACHINE_KEYS
 from batchlab.runs.race import RACE_FILE
@@ -45,6 +48,23 @@ def add_command(folder: Path, command: Command) -> None:
     commands = [*(other for other in read_commands(folder) if other.upgrade() != command), command]
     stored = {"begun_by": _read_release(folder), "commands": [each._asdict() for each in commands]}
     write_json(folder / SWEEP_FILE, stored)
+
+
+def read_served_samplers(folder: Path, command: Command) -> list[str]:
+    """Return the override that limits an old `experiment=compare_samplers` to the samplers that it had found suitable.
+
+    batchlab 0.1 dropped the others from the sweeper's settings, which Hydra saved. Resuming saves the override.
+    """
+    path, recipe = folder / "multirun.yaml", "experiment=compare_samplers"
+    if command.version or recipe not in command.arguments or "sampler" in typed_keys(command.arguments):
+        return []
+    with reading(path):
+        saved = yaml.safe_load(path.read_bytes())["hydra"] if path.exists() else {"overrides": {"task": []}}
+        if recipe not in (words := saved["overrides"]["task"]) or not saved["sweeper"].get("params"):
+            return []
+        return [word for word in words if word.startswith("sampler=")] or [
+            f"sampler={saved['sweeper']['params']['sampler']}"
+        ]
 
 
 def check_sweep_folder(folder: Path, force: bool) -> None:

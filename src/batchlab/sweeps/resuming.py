@@ -13,7 +13,7 @@ from batchlab.runs.folder import RunFolder
 from batchlab.runs.identity import MACHINE_KEYS
 from batchlab.runs.request import Request
 from batchlab.sweeps.command_line import RACE, CommandLine
-from batchlab.sweeps.folder import SWEEP_FILE, read_commands
+from batchlab.sweeps.folder import SWEEP_FILE, read_commands, read_served_samplers
 from batchlab.sweeps.searching import CannotReplay
 from batchlab.sweeps.sweep import Sweep
 from batchlab.sweeps.task import JobRunner
@@ -61,7 +61,10 @@ def _resume_sweep(folder: Path, overrides: Sequence[str], trust: bool) -> None:
         require_trust([word for command in commands for word in foreign_words(command.arguments)], folder)
     begun, errors = [], []
     for command in commands:
-        words = overridden(command.upgrade().arguments, [*overrides, f"hydra.sweep.dir={quoted(folder)}"])
+        samplers = [] if RACE in command.arguments else read_served_samplers(folder, command)
+        if not trust:
+            require_trust(foreign_words(samplers), folder)
+        words = overridden(command.upgrade().arguments, [*samplers, *overrides, f"hydra.sweep.dir={quoted(folder)}"])
         sweep = Sweep(CommandLine(words), resuming=True)
         try:
             with working_in(command.working_folder, trust):
