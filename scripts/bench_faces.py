@@ -58,7 +58,7 @@ def centres_step(sample_rate: float) -> float:
         with loss.around_optimizer_step(optimizer):
             optimizer.step()
 
-    with Compute.choose("cpu").tuned():
+    with Compute.choose("cpu").tune():
         return statistics.median([seconds(step) for _ in range(5)][2:])
 
 

@@ -52,7 +52,7 @@ def batchlab_epoch(root: Path, augment: ImageAugment | None) -> float:
         for step, batch in enumerate(Loader().training(items, RandomSampler(items.labels, BATCH, drop_last=False))):
             change(as_float(batch.inputs), step)
 
-    with Compute.choose("cpu").tuned():
+    with Compute.choose("cpu").tune():
         return len(found) / seconds(epoch)
 
 

@@ -120,7 +120,7 @@ def margin() -> list[bool]:
         loss.zero_grad()
         return seconds(lambda: loss(embeddings, labels).backward())
 
-    with Compute.choose("cpu").tuned():
+    with Compute.choose("cpu").tune():
         plain, ours, peer = map(statistics.median, zip(*[map(step, losses) for _ in range(7)], strict=True))
     line = f"100,000 classes: aamsoftmax {ours:.2f} s, PML's ArcFace {peer:.2f} s, plain softmax {plain:.2f} s"
     return [verdict(f"{line}, {ours / plain:.2f}x the last (target 1.5x)", ours / plain <= 1.5)]

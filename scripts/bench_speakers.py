@@ -86,7 +86,7 @@ def scoring(root: Path, plain: bool) -> tuple[float, np.ndarray]:
         embeddings = [F.normalize(model.eval()(crops(items.source.path(row), 400, 10))) for row in items.rows]
         scores = np.array([-torch.cdist(embeddings[a], embeddings[b]).mean() for a, b in zip(left, right, strict=True)])
     else:
-        with compute.tuned():
+        with compute.tune():
             settings = EvaluationSettings(crops=10)
             scores = pair_scores(Embedder(compute.place(model), Loader(), compute, settings)(items), left, right)
     return len(items) / (time.perf_counter() - start), scores

@@ -104,7 +104,7 @@ def bare_step(work: Work, precision: str) -> float:
             loss(embed(images), labels).backward()
             optimizer.step()
 
-    with compute.tuned():
+    with compute.tune():
         run(3)
         steps = config.trainer.steps // 4
         return steps * batch_size / seconds(lambda: run(steps))

@@ -27,7 +27,7 @@ def main() -> None:
     ways = {"without": plain, "winograd": replace(plain, winograd=True)}
     ways |= {"compiled": replace(plain, compile=True)} if parser.parse_args().compile else {}
     print_machine()
-    with plain.tuned():
+    with plain.tune():
         for name, (model, shape) in WORK.items():
             inputs, passes = torch.rand(shape), [way.training_pass(way.place(model())) for way in ways.values()]
             rounds = [[seconds(lambda f=f, x=inputs: f(x).sum().backward()) for f in passes] for _ in range(6)]

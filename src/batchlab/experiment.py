@@ -40,7 +40,7 @@ def run(
         config = job.configure()
         compute = build_compute(config, job.ranks)
         loggers = build_loggers(config, job.folder, job.ranks)
-        with compute.tuned():
+        with compute.tune():
             splits = build_splits(config, given, job.trained_before, cache)
             if job.is_finished(config, splits):
                 return job.result()

@@ -81,7 +81,7 @@ def dense(numbers: np.ndarray) -> np.ndarray:
     return np.unique(numbers, return_inverse=True)[1]
 
 
-def connected(*groupings: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
+def find_components(*groupings: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
     """Return each item's connected component. Items are linked by a shared number in any grouping, or by `pairs`."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -95,7 +95,7 @@ def connected(*groupings: np.ndarray, pairs: np.ndarray | None = None) -> np.nda
     return connected_components(coo_array((np.ones(len(left), bool), (left, right)), (count, count)), False)[1]
 
 
-def unlabelled_among(classes: Sequence[object]) -> np.ndarray:
+def find_unlabelled(classes: Sequence[object]) -> np.ndarray:
     """Return a mask of the distinct labels that mean "no class": -1, unless the only other label is 1."""
     numbers = [str(label).removesuffix(".0").removeprefix("+") for label in classes]
     return np.array([number == JUNK for number in numbers], bool) & (set(numbers) != {JUNK, "1"})

@@ -14,7 +14,7 @@ from batchlab.compute.devices import Compute
 from batchlab.data import in_memory
 from batchlab.data.loader import Loader
 from batchlab.system.faults import explain_machine_faults
-from batchlab.system.tensors import sent_to
+from batchlab.system.tensors import send_to_device
 from tests.support import GPUS, REPOSITORY, losses, python
 
 two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="It needs two CUDA devices")
@@ -87,7 +87,7 @@ def test_a_run_resumes_between_the_cpus_form_of_its_state_and_that_of_mps(first,
 @pytest.mark.gpu
 @two_gpus
 def test_the_second_gpu_is_the_current_one_for_the_length_of_a_run():
-    with Compute.choose("cuda:1").tuned():
+    with Compute.choose("cuda:1").tune():
         assert torch.zeros(1, device="cuda").device.index == 1
     assert torch.cuda.current_device() == 0
 
@@ -119,8 +119,8 @@ def test_scoring_on_cuda_is_in_true_fp32_and_untuned_and_leaves_the_settings_as_
     def settings():
         return cudnn.benchmark, cudnn.conv.fp32_precision == "tf32" if hasattr(cudnn, "conv") else cudnn.allow_tf32
 
-    with compute.tuned():
-        with compute.scoring():
+    with compute.tune():
+        with compute.scoring_mode():
             assert settings() == (False, False)
         assert settings() == (True, True)
     assert (settings(), cudnn.allow_tf32, entered) == ((False, True), True, [1, 1])
@@ -139,7 +139,7 @@ def test_mps_gets_contiguous_inputs_by_a_copy_that_is_waited_for(monkeypatch):
     sent, mps = [], torch.device("mps")
     monkeypatch.setattr(torch.Tensor, "to", lambda self, _, non_blocking=False: sent.append((self, non_blocking)))
     Compute(mps, "fp32").send(torch.zeros(2, 4, 4, 3).permute(0, 3, 1, 2))
-    sent_to(mps, torch.zeros(2))
+    send_to_device(mps, torch.zeros(2))
     assert [(tensor.is_contiguous(), non_blocking) for tensor, non_blocking in sent] == [(True, False)] * 2
 
 

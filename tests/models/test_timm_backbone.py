@@ -5,7 +5,7 @@ from torchvision.models import resnet18
 from torchvision.transforms.functional import normalize
 
 import batchlab
-from batchlab.compute.ranks import with_synchronised_norms
+from batchlab.compute.ranks import synchronise_norms
 from batchlab.models import TimmModel
 
 pytestmark = pytest.mark.slow
@@ -38,7 +38,7 @@ def test_synchronising_the_norms_keeps_their_activations():
     model = TimmModel((3, 32, 32), "mobilenetv3_small_050", pretrained=False)
     for _ in range(30):
         model(IMAGES)
-    expected, converted = model.eval()(IMAGES), with_synchronised_norms(model).eval()
+    expected, converted = model.eval()(IMAGES), synchronise_norms(model).eval()
     assert any(isinstance(layer, torch.nn.SyncBatchNorm) for layer in converted.backbone.modules())
     assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in converted.modules())
     torch.testing.assert_close(converted(IMAGES), expected)

@@ -14,7 +14,7 @@ import batchlab
 from batchlab.cli import main
 from batchlab.config.compose import config_groups
 from batchlab.evaluation.embedding import Embedder
-from batchlab.system.signals import handling
+from batchlab.system.signals import handle_signals
 from batchlab.training.trainer import Trainer
 from tests.samplers.cases import ADAPTIVE
 from tests.support import contents, history, metrics, outcome
@@ -119,7 +119,7 @@ def test_a_run_that_is_stopped_while_it_scores_its_start_begins_again(train, und
 def test_a_launchers_own_handler_runs_after_the_save_and_may_let_the_run_go_on(train, undisturbed, tmp_path):
     seen = []
     with (
-        handling([signal.SIGUSR2], lambda *_: seen.append(saved_step(tmp_path / "run/checkpoint.pt"))),
+        handle_signals([signal.SIGUSR2], lambda *_: seen.append(saved_step(tmp_path / "run/checkpoint.pt"))),
         at_call(Trainer, "step", 7, lambda: signal.raise_signal(signal.SIGUSR2)),
     ):
         run = train()

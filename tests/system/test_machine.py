@@ -35,7 +35,7 @@ def test_a_run_keeps_its_threads_within_the_quota_and_then_restores_them(tmp_pat
     monkeypatch.setattr(machine, "CGROUPS", tmp_path)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     before = torch.get_num_threads()
-    with Compute.choose("cpu").tuned():
+    with Compute.choose("cpu").tune():
         assert torch.get_num_threads() == 1
     assert torch.get_num_threads() == before
 

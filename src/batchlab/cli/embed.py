@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from batchlab.cli.model_command import PATHS, Answer, add_force, add_model_parser
 from batchlab.system.files import write_atomically
-from batchlab.system.outputs import check_destination, writing
+from batchlab.system.outputs import check_destination, guard_outputs
 
 if TYPE_CHECKING:
     from batchlab.inference import TrainedModel
@@ -34,7 +34,7 @@ def _embed(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
     check_destination(out := arguments.out.expanduser(), ".npz", ".ark")
     is_archive, given = out.suffix.lower() == ".ark", [Path(word).expanduser() for word in arguments.words]
     lists = [folder / "wav.scp" for folder in given]
-    with writing("embed", [out, *[out.with_suffix(".scp")] * is_archive], [*given, *lists], arguments.force):
+    with guard_outputs("embed", [out, *[out.with_suffix(".scp")] * is_archive], [*given, *lists], arguments.force):
         paths = model.names(arguments.words)
         if is_archive:
             check_archive_keys(paths)

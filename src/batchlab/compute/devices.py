@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from batchlab.compute.ranks import ALONE, Ranks, with_synchronised_norms
+from batchlab.compute.ranks import ALONE, Ranks, synchronise_norms
 from batchlab.compute.winograd import WinogradConvolutions
 from batchlab.errors import UserError
 from batchlab.system.machine import cpu_info, keep_freed_memory, usable_cores
@@ -46,7 +46,7 @@ class Compute:
         return 1 if self.device.type == "cpu" else STEPS_AHEAD
 
     @contextmanager
-    def tuned(self) -> Iterator[None]:
+    def tune(self) -> Iterator[None]:
         """Tune the process's allocator, threads and cuDNN for a run, and restore them after the block."""
         with keep_freed_memory(), ExitStack() as undo:
             # Loader workers are not subtracted: the thread count changes rounding, and workers must not do that.
@@ -60,7 +60,7 @@ class Compute:
             yield
 
     @contextmanager
-    def scoring(self) -> Iterator[None]:
+    def scoring_mode(self) -> Iterator[None]:
         """Turn off CUDA's TF32 rounding during the block, and cuDNN's benchmark, which would rerun for each length."""
         with ExitStack() as undo:
             if self.device.type == "cuda":
@@ -104,7 +104,7 @@ class Compute:
     def place(self, module: torch.nn.Module) -> torch.nn.Module:
         """Move a module to the device, with channels-last convolutions, and synchronised norms on several GPUs."""
         if self.ranks.size > 1 and self.device.type == "cuda":  # SyncBatchNorm needs GPUs.
-            module = with_synchronised_norms(module)
+            module = synchronise_norms(module)
         module.to(self.device)
         for layer in module.modules():
             if isinstance(layer, torch.nn.Conv2d) and self.device.type != "mps":

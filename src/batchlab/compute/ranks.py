@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from torch.nn.parallel import DistributedDataParallel
 
 from batchlab.errors import UserError
-from batchlab.samplers.ranks import process_group, share_of
+from batchlab.samplers.ranks import process_group, rank_share
 
 Value = TypeVar("Value")
 TIMEOUT = timedelta(hours=24)
@@ -74,7 +74,7 @@ class Ranks:
         distributed.all_reduce(value, distributed.ReduceOp.MAX, group=self.control_group)
         return int(value)
 
-    def replicated(self, model: nn.Module) -> nn.Module:
+    def replicate(self, model: nn.Module) -> nn.Module:
         """Wrap the model so that its gradients are averaged over the ranks."""
         if self.size == 1 or not any(parameter.requires_grad for parameter in model.parameters()):
             return model
@@ -85,11 +85,11 @@ class Ranks:
         # Looking for unused parameters also fixes the order of the sums, which a resumed run would otherwise change.
         return DistributedDataParallel(model, find_unused_parameters=True, **own_buffers)
 
-    def gathered(self, own: torch.Tensor, count: int) -> torch.Tensor:
+    def gather(self, own: torch.Tensor, count: int) -> torch.Tensor:
         """Gather the embeddings of all `count` items of the batch, keeping the gradients of this rank's `own`."""
         if self.size == 1:
             return own
-        sizes = [len(share_of(count, rank, self.size)) for rank in range(self.size)]
+        sizes = [len(rank_share(count, rank, self.size)) for rank in range(self.size)]
         own = own[: sizes[self.rank]]  # With fewer items than ranks, some have embedded a stand-in.
         if own.requires_grad:  # Each rank holds one term of the model's gradient, so their mean must be their sum.
             own.register_hook(lambda gradient: gradient * self.size)
@@ -104,7 +104,7 @@ class Ranks:
             if parameter.grad is not None:
                 distributed.all_reduce(parameter.grad.div_(self.size))
 
-    def joined_on_main(self, own: torch.Tensor, count: int) -> torch.Tensor:
+    def join_on_main(self, own: torch.Tensor, count: int) -> torch.Tensor:
         """Join the ranks' shares of `count` rows on the main rank. The other ranks get `own` back."""
         if not self.is_main:
             distributed.send(own.cpu().contiguous(), 0, self.control_group)
@@ -112,7 +112,7 @@ class Ranks:
         whole = torch.empty(count, *own.shape[1:], dtype=own.dtype)
         whole[: len(own)] = own
         for rank in range(1, self.size):
-            share = share_of(count, rank, self.size)
+            share = rank_share(count, rank, self.size)
             distributed.recv(whole[share.start : share.stop], rank, self.control_group)
         return whole
 
@@ -127,7 +127,7 @@ class Ranks:
 ALONE = Ranks()
 
 
-def with_synchronised_norms(model: nn.Module) -> nn.Module:
+def synchronise_norms(model: nn.Module) -> nn.Module:
     """Convert batch norms to SyncBatchNorm. timm's converter keeps its norms' activations, which torch's would drop."""
     converter = sys.modules.get("timm.layers", nn.SyncBatchNorm)
     return converter.convert_sync_batchnorm(model)

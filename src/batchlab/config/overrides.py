@@ -14,7 +14,7 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 
 from batchlab.config.compose import choice_values, compose, config_groups, plain_values
 from batchlab.errors import UserError, closest
-from batchlab.options.wording import unknown_key
+from batchlab.options.wording import describe_unknown_key
 from batchlab.runs.identity import TEST_SET_KEYS, flatten, is_location
 
 
@@ -35,7 +35,7 @@ def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> dict[st
     changed, known = copy.deepcopy(dict(config)), flatten(config)
     for key, value in values.items():
         if key not in known:
-            raise UserError(unknown_key(key, known))
+            raise UserError(describe_unknown_key(key, known))
         *sections, name = key.split(".")
         reduce(getitem, sections, changed)[name] = value
     return changed
@@ -106,4 +106,4 @@ def _explain_key(key: str, arguments: Sequence[str]) -> str:
         if (first := values.partition(",")[0]) in groups.get(name, [])
     ]
     known = flatten(plain_values(compose(choices), resolve=False))
-    return unknown_key(key, [*known, *groups])
+    return describe_unknown_key(key, [*known, *groups])

@@ -11,7 +11,7 @@ from batchlab.data.settings import DataSettings, LoaderSettings
 from batchlab.errors import UserError, number_in
 from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.options.checking import check_options
-from batchlab.options.wording import qualify_errors, unknown_key
+from batchlab.options.wording import describe_unknown_key, qualify_errors
 from batchlab.runs.request import with_one_budget
 from batchlab.training.settings import LargeMarginSettings, ModelSettings, SamplerSettings, TrainerSettings
 
@@ -87,7 +87,7 @@ def _check_sections(values: Mapping[str, Any]) -> None:
     known = [*(field.name for field in section_fields("")), *sections]
     for key in values:
         if key not in known:
-            raise UserError(unknown_key(key, known))
+            raise UserError(describe_unknown_key(key, known))
     for key in sections:
         if not isinstance(values.get(key), dict):
             raise UserError(f"{key} is a section and can't be replaced or removed. Set a key in it: {key}.KEY=VALUE.")

@@ -7,7 +7,7 @@ import torch
 
 from batchlab.data.source import Inputs
 from batchlab.speech import FULL_SCALE
-from batchlab.system.tensors import sent_to
+from batchlab.system.tensors import send_to_device
 
 
 class Augment(Protocol):
@@ -28,4 +28,4 @@ class NoAugment:
 
 def to_device_of(inputs: torch.Tensor, values: np.ndarray) -> torch.Tensor:
     """Copy values to the device of `inputs` as floats, without waiting for the device."""
-    return sent_to(inputs.device, torch.from_numpy(values).float().contiguous())
+    return send_to_device(inputs.device, torch.from_numpy(values).float().contiguous())

@@ -8,13 +8,13 @@ import numpy as np
 from batchlab.data.class_names import Sameness, plain_spelling
 from batchlab.data.corpus import Corpus, LeftOut
 from batchlab.errors import UserError, first_few
-from batchlab.labels import encode, unlabelled_among
+from batchlab.labels import encode, find_unlabelled
 
 
 def without_unlabelled(corpus: Corpus) -> Corpus:
     """Leave out the items whose label is -1. Those of a trial list need no label, and stay."""
     items = corpus.items
-    unlabelled = unlabelled_among(_own_labels(corpus))[items.labels]
+    unlabelled = find_unlabelled(_own_labels(corpus))[items.labels]
     if corpus.trials and corpus.parts is not None:
         unlabelled &= ~np.isin(corpus.parts, list(corpus.trials))
     if not unlabelled.any():

@@ -18,7 +18,7 @@ from batchlab.data.loader import Loader
 from batchlab.data.near_copies import SIDE, at_one_size, near_copies, perceptual_hash
 from batchlab.data.source import SILENT, Digests, Source, as_tuple, digest_of
 from batchlab.errors import UserError
-from batchlab.labels import connected, dense
+from batchlab.labels import dense, find_components
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def find_copies(sets: Sequence[Items], read: Mapping[Source, Digests], near: boo
     hashes = [own[items.rows] for items in sets if near and (own := read[items.source].perceptual) is not None]
     if len(hashes) == len(sets):
         pairs = _near_pairs(sets, np.concatenate(hashes), digests, copies)
-        copies = connected(copies, pairs=pairs) if len(pairs) else copies
+        copies = find_components(copies, pairs=pairs) if len(pairs) else copies
     files = [
         np.zeros(len(items), np.uint64) if (own := read[items.source].files) is None else own[items.rows]
         for items in sets

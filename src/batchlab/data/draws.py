@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from batchlab.labels import connected, dense
-from batchlab.samplers.arrays import stable_order, starts_of
+from batchlab.labels import dense, find_components
+from batchlab.samplers.arrays import run_starts, stable_order
 
 
 def pick_per_class(labels: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -11,7 +11,7 @@ def pick_per_class(labels: np.ndarray, counts: np.ndarray, rng: np.random.Genera
     order = rng.permutation(len(labels))
     order = order[stable_order(labels[order])]
     place = np.empty(len(labels), dtype=np.int64)
-    place[order] = np.arange(len(labels)) - starts_of(np.bincount(labels))[labels[order]]
+    place[order] = np.arange(len(labels)) - run_starts(np.bincount(labels))[labels[order]]
     return place < counts[labels]
 
 
@@ -33,7 +33,7 @@ def places_in_line(numbers: np.ndarray, groups: np.ndarray) -> np.ndarray:
     firsts = np.unique(groups[order], return_index=True)[1]
     line = np.argsort(firsts)
     places = np.empty(len(line), int)
-    places[line] = starts_of(np.bincount(groups)[line])
+    places[line] = run_starts(np.bincount(groups)[line])
     return places[groups]
 
 
@@ -50,7 +50,7 @@ def draw_items(
     sizes, of_units = np.bincount(units), np.empty(units.max() + 1, int)
     of_units[units] = labels
     if shares_units := bool((of_units[units] != labels).any()):
-        of_units[units] = connected(labels, units)
+        of_units[units] = find_components(labels, units)
     free = np.bincount(units, barred) == 0
     wanted = np.maximum(np.round(share * np.bincount(of_units, sizes)), 1)
     spare = np.bincount(of_units) - 1
@@ -59,7 +59,7 @@ def draw_items(
     order = order[free[order]]
     order = order[stable_order(of_units[order])]
     owners = of_units[order]
-    first = starts_of(np.bincount(owners))[owners] if len(order) else owners
+    first = run_starts(np.bincount(owners))[owners] if len(order) else owners
     before = sizes[order].cumsum() - sizes[order]
     place, middle = np.arange(len(order)) - first, before - before[first] + sizes[order] / 2
     chosen = np.zeros(len(sizes), bool)

@@ -12,7 +12,7 @@ from batchlab.data.corpus import TEST, TRAIN, VALIDATION
 from batchlab.data.draws import draw_items, lottery, places_in_line
 from batchlab.data.inventory import Inventory
 from batchlab.errors import UserError
-from batchlab.labels import connected
+from batchlab.labels import find_components
 from batchlab.seeding import Purpose, stream
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ class Draws:
     def _items(self, part: int, share: float, rng: np.random.Generator) -> np.ndarray:
         table, drawn = self.table, np.zeros(len(self.table), bool)
         pool = np.flatnonzero(table.of_part(TRAIN))
-        units = table.units[pool] if table.files is None else connected(table.units[pool], table.files[pool])
+        units = table.units[pool] if table.files is None else find_components(table.units[pool], table.files[pool])
         # Numbered by their first items, since the numbers of copies differ between machines.
         firsts = np.full(len(table), len(table))
         firsts[units[::-1]] = np.arange(len(pool))[::-1]
@@ -159,7 +159,7 @@ class Draws:
         if table.files is None:
             return groups
         joined = groups.copy()
-        joined[table.labels] = connected(table.labels, table.files)
+        joined[table.labels] = find_components(table.labels, table.files)
         if 3 * np.bincount(joined).max() <= max(3, len(groups)):
             return joined
         log.info("Shared files connect too many classes to keep each file in one part, so only classes are kept so.")

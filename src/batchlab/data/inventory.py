@@ -9,7 +9,7 @@ import numpy as np
 from batchlab.data.class_names import is_numbered, name_digests
 from batchlab.data.contents import Contents
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, EvaluationSet, Items, LeftOut, Reason
-from batchlab.labels import connected, dense
+from batchlab.labels import dense, find_components
 
 
 class Inventory:
@@ -85,7 +85,7 @@ class Inventory:
         if self.corpus.items.recordings is not None:
             own = self.corpus.recordings_by_class()
             groups.append(np.r_[own, np.arange(len(own), len(self))])
-        return connected(self.copies_in_class, *groups) if groups else self.copies_in_class
+        return find_components(self.copies_in_class, *groups) if groups else self.copies_in_class
 
     @property
     def units(self) -> np.ndarray:

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 from batchlab.data.corpus import Items
 from batchlab.data.source import Inputs, map_tensors
 from batchlab.errors import UserError
-from batchlab.samplers.ranks import share_of
+from batchlab.samplers.ranks import rank_share
 from batchlab.seeding import Purpose, derived_seed, stream
 from batchlab.system.machine import usable_cores
 from batchlab.system.workers import receive_batches, send_to_parent, worker_options
@@ -156,7 +156,7 @@ class _Reader(Dataset[Batch | UserError]):
     def batch(self, step: int, chosen: Sequence[int]) -> Batch:
         indices = np.array(chosen, dtype=np.int64)
         # A rank without an item still has to take part in the step.
-        own = share_of(len(indices), *self._place) or range(1)
+        own = rank_share(len(indices), *self._place) or range(1)
         inputs = self._inputs(step, self._items.rows[indices[own]], own.start)
         labels = torch.from_numpy(self._items.labels[indices]).long()
         inputs = map_tensors(send_to_parent, inputs)

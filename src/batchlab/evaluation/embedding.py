@@ -53,7 +53,10 @@ class Embedder:
 
         ranks.share_buffers(self.model.eval())
         count, embedded = math.ceil(len(items) / settings.batch_size), list[torch.Tensor]()
-        with self.compute.scoring(), closing(self.loader.in_order(items, settings.batch_size, ranks.place)) as batches:
+        with (
+            self.compute.scoring_mode(),
+            closing(self.loader.in_order(items, settings.batch_size, ranks.place)) as batches,
+        ):
             for _ in range(0, count, ranks.size):
                 between()
                 for batch in islice(batches, 1):
@@ -68,7 +71,7 @@ class Embedder:
         return embeddings
 
 
-def embedded_once(embed: Callable[[Items], torch.Tensor], sets: Iterable[Items]) -> Callable[[Items], torch.Tensor]:
+def embed_once(embed: Callable[[Items], torch.Tensor], sets: Iterable[Items]) -> Callable[[Items], torch.Tensor]:
     """Embed all `sets` now, on all ranks, and return a lookup. A file that several sets share is embedded once."""
     done: dict[Items, torch.Tensor] = {}
     earlier: list[tuple[object, np.ndarray, torch.Tensor]] = []

@@ -38,7 +38,7 @@ Metrics = dict[str, Any]
 Embed = Callable[[Items], torch.Tensor]
 
 
-class Measured(NamedTuple):
+class Measurement(NamedTuple):
     """The result of an evaluation: its metrics, their sums by class, the pairs' scores, and the embeddings."""
 
     metrics: Metrics
@@ -113,7 +113,7 @@ class Evaluator:
     def score(self, embed: Embed) -> Metrics:
         return self.measure(embed).metrics
 
-    def scored(self, embed: Embed) -> Measured:
+    def score_pairs(self, embed: Embed) -> Measurement:
         """Embed the items and score the pairs, without computing any metrics."""
         settings, reference, verifier = self._settings, self._reference, self.verifier
         if isinstance(reference, Items):
@@ -126,10 +126,10 @@ class Evaluator:
         unit, pairs = unit_vectors(one_vector_each(embeddings), len(embeddings)), verifier.pairs or self.trials
         scores = None if pairs is None else self._scores(embeddings, pairs.left, pairs.right, reference)
         targets = None if verifier.pairs is None else verifier.pairs.targets
-        return Measured({}, {}, scores, targets, embeddings, unit, reference)
+        return Measurement({}, {}, scores, targets, embeddings, unit, reference)
 
-    def measure(self, embed: Embed) -> Measured:
-        items, settings, measured = self.items, self._settings, self.scored(embed)
+    def measure(self, embed: Embed) -> Measurement:
+        items, settings, measured = self.items, self._settings, self.score_pairs(embed)
         metrics, ratios, scores, _, embeddings, unit, reference = measured
         if self._classify and reference is not None:
             predictions = nearest_class_mean(unit, reference.means, reference.classes)
@@ -155,14 +155,14 @@ class Evaluator:
             metrics.setdefault("intervals", {})[key] = list(interval(answers))
         return measured
 
-    def test(self, embed: Embed, calibration: Calibration | None) -> Measured:
+    def test(self, embed: Embed, calibration: Calibration | None) -> Measurement:
         """Measure the items, and add the error rates by group and the metrics of a `calibration` from other pairs."""
         measured = self.measure(embed)
         if measured.scores is not None:
             measured.metrics.update(self.verifier.test_metrics(measured.scores, calibration, self._groups))
         return measured
 
-    def calibration(self, measured: Measured, embed: Embed, enrolled: bool = False) -> Calibration | None:
+    def calibration(self, measured: Measurement, embed: Embed, enrolled: bool = False) -> Calibration | None:
         """Fit a calibration on pairs of single items or, if `enrolled` and the trials have them, of enrolled models."""
         verifier, scores, targets = self.verifier, measured.scores, measured.targets
         if scores is None or targets is None or verifier.pairs is None:
@@ -174,7 +174,7 @@ class Evaluator:
         classes = None if verifier.labels is None else len(self.items.classes)
         return Calibration.of(scores, targets, verifier.weights, classes, verifier.enrols and enrolled)
 
-    def mistakes(self, measured: Measured) -> Mistakes | None:
+    def mistakes(self, measured: Measurement) -> Mistakes | None:
         """Return the worst trials or, without a trial list, the worst of all pairs, sampled or not."""
         if self.verifier.pairs is None or measured.scores is None:
             return None
@@ -182,7 +182,7 @@ class Evaluator:
             return mistakes_among(measured.unit, self.items.labels)
         return mistakes_in(self.verifier.pairs, measured.scores)
 
-    def detail(self, measured: Measured) -> dict[str, Any]:
+    def detail(self, measured: Measurement) -> dict[str, Any]:
         """Return the DET curve and the bootstrap over classes, as far as the data allows."""
         verifier, detail = self.verifier, dict[str, Any]()
         curve = None if measured.scores is None else verifier.curve(measured.scores)

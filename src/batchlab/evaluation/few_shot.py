@@ -13,7 +13,7 @@ from batchlab.evaluation.neighbours import matches_apart
 from batchlab.evaluation.resampling import Ratio
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.labels import Labels, encode
-from batchlab.samplers.arrays import stable_order, starts_of
+from batchlab.samplers.arrays import run_starts, stable_order
 from batchlab.seeding import Purpose, stream
 
 VECTORS_AT_A_TIME = 1 << 14
@@ -93,14 +93,14 @@ def draw_episodes(
     whole_number("episodes", episodes, 2)
     sizes, order = np.bincount(labels), stable_order(labels)
     eligible = (sizes[labels] - 1 if recordings is None else matches_apart(labels, recordings)) >= shots
-    starts, classes = starts_of(sizes), np.unique(labels[eligible])
+    starts, classes = run_starts(sizes), np.unique(labels[eligible])
     groups = np.zeros(len(classes), int) if superclasses is None else superclasses[order[starts[classes]]]
     classes, members = classes[stable_order(groups)], np.bincount(groups)
     if not (members >= ways).any():
         return None
     rng = stream(seed, Purpose.EPISODES, ways, shots, superclasses is not None)
     group = np.resize(rng.permutation(np.flatnonzero(members >= ways)), episodes)
-    chosen = classes[starts_of(members)[group, None] + _draw_distinct(members[group], ways, rng)]
+    chosen = classes[run_starts(members)[group, None] + _draw_distinct(members[group], ways, rng)]
     if recordings is not None:
         return Episodes(_draw_across_recordings(chosen, labels, recordings, eligible, shots, rng))
     return Episodes(order[starts[chosen][..., None] + _draw_distinct(sizes[chosen], shots + 1, rng)].astype(np.int64))
@@ -133,10 +133,10 @@ def _draw_across_recordings(
     keys = labels.astype(np.int64) << 32 | recordings
     order = keys.argsort(kind="stable")
     queryable, counts = order[eligible[order]], np.bincount(labels[eligible])
-    queries = queryable[starts_of(counts)[chosen] + rng.integers(counts[chosen])]
+    queries = queryable[run_starts(counts)[chosen] + rng.integers(counts[chosen])]
     first, end = (keys[order].searchsorted(keys[queries], side) for side in ("left", "right"))
     sizes = np.bincount(labels)
-    places = starts_of(sizes)[chosen][..., None] + _draw_distinct(sizes[chosen] - (end - first), shots, rng)
+    places = run_starts(sizes)[chosen][..., None] + _draw_distinct(sizes[chosen] - (end - first), shots, rng)
     places += np.where(places >= first[..., None], (end - first)[..., None], 0)
     return np.concatenate([queries[..., None], order[places]], axis=-1)
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from batchlab.labels import dense
-from batchlab.samplers.arrays import starts_of
+from batchlab.samplers.arrays import run_starts
 
 TILE_SCORES = 1 << 24
 """The number of similarities held at a time, which bounds the memory."""
@@ -54,7 +54,7 @@ def _rank_by_rows(
     unit: torch.Tensor, sizes: np.ndarray, recordings: np.ndarray, relevant: np.ndarray, deepest: int
 ) -> Rankings:
     """Rank a few queries at a time against all items, for when a list for every item would not fit in memory."""
-    start, size = starts_of(sizes).repeat(sizes), sizes.repeat(sizes)
+    start, size = run_starts(sizes).repeat(sizes), sizes.repeat(sizes)
     all_queries, height = np.flatnonzero(relevant), max(1, TILE_SCORES // len(unit))
     tile = torch.empty(min(height, len(all_queries)), len(unit))
     for first in range(0, len(all_queries), height):
@@ -77,7 +77,7 @@ def _rank_by_symmetry(
     unit: torch.Tensor, sizes: np.ndarray, recordings: np.ndarray, relevant: np.ndarray, deepest: int
 ) -> Rankings:
     """Rank with a short list for every item, so that a tile serves both its rows and its columns, halving the work."""
-    starts, lists = starts_of(sizes), _ShortLists(sizes, recordings, relevant, deepest)
+    starts, lists = run_starts(sizes), _ShortLists(sizes, recordings, relevant, deepest)
     edges = np.unique(np.r_[starts[starts.searchsorted(np.arange(0, len(unit), BAND), side="right") - 1], len(unit)])
     bands = [slice(*ends) for ends in pairwise(edges.tolist())]  # No class is cut.
     side = -(-int(np.diff(edges).max()) // RUN) * RUN
@@ -103,7 +103,7 @@ class _ShortLists:
     """The cosines of each item with its matches and with its nearest impostors so far, best first."""
 
     def __init__(self, sizes: np.ndarray, recordings: np.ndarray, relevant: np.ndarray, deepest: int) -> None:
-        self._start, self._size = starts_of(sizes).repeat(sizes), sizes.repeat(sizes)
+        self._start, self._size = run_starts(sizes).repeat(sizes), sizes.repeat(sizes)
         self._recordings, self._relevant = recordings, relevant
         self._deepest, self._depth = deepest, max(int(sizes.max()) - 1, deepest)
         self._matches = np.full((len(self._start), sizes.max()), NOTHING, np.float32)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from batchlab.samplers.arrays import starts_of
+from batchlab.samplers.arrays import run_starts
 from batchlab.seeding import Purpose, stream
 
 Sides = tuple[np.ndarray, np.ndarray]
@@ -100,7 +100,7 @@ def _sample_evenly(
 
 def _sample(first: np.ndarray, partners: np.ndarray, count: int, rng: np.random.Generator) -> Sides:
     """Sample `count` distinct pairs, where position i has `partners[i]` partners from `first[i]` on."""
-    picks, starts = _sample_sorted(int(partners.sum()), count, rng), starts_of(partners)
+    picks, starts = _sample_sorted(int(partners.sum()), count, rng), run_starts(partners)
     picked = np.diff(picks.searchsorted(starts), append=count)
     picks += np.repeat(first - starts, picked)
     return np.repeat(np.arange(len(first)), picked), picks

@@ -11,7 +11,7 @@ from batchlab.evaluation.neighbours import TILE_SCORES, Rankings, hits_among, ma
 from batchlab.evaluation.resampling import Ratio
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.labels import JUNK, Labels, encode, label_array
-from batchlab.samplers.arrays import starts_of
+from batchlab.samplers.arrays import run_starts
 from batchlab.samplers.classes import ClassIndex
 
 
@@ -133,7 +133,7 @@ def _sum_by_class(
         columns = [*(hits[:, :k].any(axis=1) for k in (1, *recall_at)), found.sum(axis=1) / wanted, precisions / wanted]
         if whole:
             rows, places = hits.nonzero()
-            so_far = np.arange(1, len(rows) + 1) - starts_of(wanted)[rows]
+            so_far = np.arange(1, len(rows) + 1) - run_starts(wanted)[rows]
             columns.append(np.bincount(rows, so_far / (places + 1), len(wanted)) / wanted)
         np.add.at(totals, classes[queries], np.column_stack(columns))
     counts = np.bincount(classes[relevant > 0], minlength=len(totals))

@@ -23,7 +23,7 @@ from batchlab.inference.named_data import NamedData
 from batchlab.inference.opening import open_data
 from batchlab.report.audit import FEWEST_ROWS, Finding, Findings, audit_files, write_audit
 from batchlab.report.document import Preview
-from batchlab.system.outputs import writing
+from batchlab.system.outputs import guard_outputs
 
 SPLITS = np.array(["train", "validation", "test", "none"])
 LEFT_OUT = 3
@@ -42,7 +42,7 @@ class Described(NamedTuple):
 def audit(named: NamedData, out: Path, force: bool) -> dict[str, Any]:
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Name a folder for the audit.")
-    with writing("audit", audit_files(out), named.paths, force):
+    with guard_outputs("audit", audit_files(out), named.paths, force):
         return _audit(named, out)
 
 

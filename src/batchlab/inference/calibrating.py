@@ -28,7 +28,7 @@ def calibrate(named: NamedData, out: Path) -> dict[str, Any]:
 
     evaluation, embedded = embed_tests(run, config, replace(splits, test_sets=()))
     test = evaluation.test
-    if (calibration := test.calibration(test.scored(embedded), embedded)) is None:
+    if (calibration := test.calibration(test.score_pairs(embedded), embedded)) is None:
         raise UserError("This data has no pairs of both kinds. Give 2 classes or more, with 2 items in one of them.")
     _write_copy(run, calibration, summarise_items(splits.test), out)
     return {

@@ -14,7 +14,7 @@ from batchlab.errors import UserError, whole_number
 from batchlab.evaluation.classification import class_means
 from batchlab.evaluation.scoring import one_vector_each
 from batchlab.evaluation.thresholds import Calibration
-from batchlab.system.files import as_text, write_table
+from batchlab.system.files import escape_formula, write_table
 
 MOST_ITEMS = 20_000
 """The most items to cluster. The distances of all their pairs take about 4 GB."""
@@ -67,7 +67,7 @@ def of_classes(
     tree = linkage(class_means(one_vector_each(embed(items)), labels).numpy(), "ward")
     groups = [classes[group].tolist() for group in _groups(_cut(tree, superclasses))]
     if out is not None:
-        rows = ((as_text(name), str(label)) for label, group in enumerate(groups) for name in group)
+        rows = ((escape_formula(name), str(label)) for label, group in enumerate(groups) for name in group)
         write_table(out, ("class", "superclass"), rows)
     return groups
 
@@ -75,9 +75,9 @@ def of_classes(
 def _listed(item: NamedItem, table: Path) -> str:
     """Return an item's cell in the table. A file's path starts at the table's folder, as `dataset=table` expects."""
     if not isinstance(item.content, Path) or not Path(item.name).expanduser().exists():
-        return as_text(item.name)
+        return escape_formula(item.name)
     name = Path(os.path.relpath(item.content.parent.resolve(), table.parent.resolve()), item.content.name).as_posix()
-    return name if as_text(name) == name else f"./{name}"
+    return name if escape_formula(name) == name else f"./{name}"
 
 
 def _cut(tree: np.ndarray, count: int | None) -> np.ndarray:

@@ -14,7 +14,7 @@ from batchlab.data.corpus import Items
 from batchlab.data.opening import hold_out
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError, first_few, one_of
-from batchlab.evaluation.embedding import embedded_once
+from batchlab.evaluation.embedding import embed_once
 from batchlab.evaluation.evaluator import Embed
 from batchlab.evaluation.model_card import ModelCard
 from batchlab.evaluation.reference import Reference
@@ -26,7 +26,7 @@ from batchlab.inference.named_data import NamedData
 from batchlab.inference.opening import open_data
 from batchlab.runs.folder import RUN_FORMAT, write_scores
 from batchlab.runs.lineage import run_trained_on
-from batchlab.system.outputs import check_destination, writing
+from batchlab.system.outputs import check_destination, guard_outputs
 
 SCORE_SUFFIXES = {
     "csv": (".csv",),
@@ -43,7 +43,7 @@ def evaluate(named: NamedData, scores: str | Path | None, scores_format: str, fo
     elif scores_format != "csv":
         raise UserError(f"Name a file for the scores in the form of {scores_format}: --scores FILE.score.")
     inputs = [*named.paths, *named.run.folder.existing_files]
-    with writing("evaluate", [scores_file] if scores_file else [], inputs, force):
+    with guard_outputs("evaluate", [scores_file] if scores_file else [], inputs, force):
         return _evaluate(named, scores_file, scores_format)
 
 
@@ -113,7 +113,7 @@ def embed_tests(run: LoadedRun, config: Config, splits: Splits) -> tuple[Evaluat
     data = build_data(config, replace(splits, validation=None), run.compute.device)
     evaluation = build_evaluation(config, data, run.network, run.compute, reference)
     needed = (items for each in (evaluation.test, *evaluation.test_sets.values()) for items in each.needed)
-    return evaluation, embedded_once(evaluation.embed, needed)
+    return evaluation, embed_once(evaluation.embed, needed)
 
 
 def changed_scoring(config: Config, card: ModelCard) -> list[str]:

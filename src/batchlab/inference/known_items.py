@@ -16,7 +16,7 @@ from batchlab.data.listing import nfc
 from batchlab.data.modality import Modality, NamedItem
 from batchlab.errors import UserError, first_few
 from batchlab.inference.inputs import PATH, collect_items, read_arrays
-from batchlab.labels import unlabelled_among
+from batchlab.labels import find_unlabelled
 
 
 def named_items(given: Any, modality: Modality) -> tuple[list[str], list[NamedItem]]:
@@ -48,7 +48,7 @@ def _named_at(gallery: Any, modality: Modality) -> tuple[list[str], list[NamedIt
         if "y" not in arrays:
             raise UserError(f"{gallery} has no names. Save it with numpy.savez(path, x=x, y=names).")
         items = in_memory(arrays["x"], arrays["y"]).items
-        named = ~unlabelled_among(items.classes.tolist())[items.labels]
+        named = ~find_unlabelled(items.classes.tolist())[items.labels]
         return list(map(str, items.classes[items.labels[named]].tolist())), list(
             compress(collect_items(gallery, modality), named)
         )

@@ -27,7 +27,7 @@ from batchlab.inference.known_items import named_items, warn_of_numbered_names
 from batchlab.inference.loading import load_run
 from batchlab.inference.results import Enrollment, Identification, Verification
 from batchlab.inference.search import Search
-from batchlab.system.outputs import check_destination, writing
+from batchlab.system.outputs import check_destination, guard_outputs
 
 if TYPE_CHECKING:
     from batchlab.inference.named_data import NamedData
@@ -166,7 +166,7 @@ class TrainedModel:
             raise UserError("clusters, threshold and superclasses each say how many groups there are. Give one.")
         if (path := None if out is None else Path(out).expanduser()) is not None:
             check_destination(path, ".csv")
-        with writing("cluster", [path] if path else [], self._folder.existing_files, force):
+        with guard_outputs("cluster", [path] if path else [], self._folder.existing_files, force):
             if superclasses is not None:
                 return clustering.of_classes(*named_items(items, self._modality), self._embedded, superclasses, path)
             given = collect_items(items, self._modality)
@@ -224,14 +224,14 @@ class TrainedModel:
         """
         check_destination(path := Path(path).expanduser(), ".onnx")
         inputs = [*self._folder.existing_files, *(each.path for each in self._modality.attachments.values())]
-        with writing("export", [path], inputs, force), globals_kept():
+        with guard_outputs("export", [path], inputs, force), globals_kept():
             return export_onnx(self._run, path, preprocessing)
 
     @contextmanager
     def _named_data(self, overrides: Sequence[str], data: Any) -> Iterator["NamedData"]:
         from batchlab.inference.named_data import NamedData
 
-        with globals_kept(), self._run.compute.tuned():
+        with globals_kept(), self._run.compute.tune():
             yield NamedData.parse(self._run, [*self._dataset_keys, *overrides], data)
 
     def _gallery_of(self, given: Any) -> Gallery:

@@ -7,7 +7,7 @@ from batchlab.errors import number_in, whole_number
 from batchlab.losses.groups import Groups, masked_mean
 from batchlab.losses.memory import PairLoss, References
 from batchlab.losses.needs import Needs
-from batchlab.system.tensors import sent_to
+from batchlab.system.tensors import send_to_device
 
 
 class TripletLoss(PairLoss):
@@ -41,7 +41,7 @@ class TripletLoss(PairLoss):
         negatives = groups.negatives(references.stored_labels)
         nearest_first = distances.detach().masked_fill(~negatives, torch.inf).argsort(dim=1, stable=True)
         # Drawn on the CPU, so that a seed picks the same ranks on every device.
-        coin, draw = sent_to(labels.device, torch.rand(2, len(labels)))
+        coin, draw = send_to_device(labels.device, torch.rand(2, len(labels)))
         counts = negatives.sum(dim=1)
         ranks = (draw * torch.where(coin < self.hard_prob, counts.clamp(max=self.hard_rank), counts)).long()
         to_negative = distances.gather(1, nearest_first.gather(1, ranks[:, None]))[:, 0]

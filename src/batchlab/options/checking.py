@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from batchlab.errors import UserError
 from batchlab.options.signatures import parameters
-from batchlab.options.wording import as_typed, unknown_key
+from batchlab.options.wording import as_typed, describe_unknown_key
 
 PathText = NewType("PathText", str)
 WORDING: dict[Any, tuple[str, str]] = {
@@ -47,7 +47,7 @@ def check_options(
         if name not in known:
             if takes_others:
                 continue
-            raise UserError(unknown_key(f"{prefix}{name}", [prefix + other for other in known]))
+            raise UserError(describe_unknown_key(f"{prefix}{name}", [prefix + other for other in known]))
         if not (value == "auto" and name in supplied):
             _check_type(f"{prefix}{name}", value, known[name])
     for name, parameter in known.items():

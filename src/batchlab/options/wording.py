@@ -20,7 +20,7 @@ def typed_keys(overrides: Collection[str]) -> set[str]:
     return {word.lstrip("+").partition("=")[0] for word in overrides}
 
 
-def unknown_key(key: str, known: Collection[str]) -> str:
+def describe_unknown_key(key: str, known: Collection[str]) -> str:
     """Return the message for an unknown config key, with the likeliest known key or a list of its siblings."""
     parent = key.rpartition(".")[0]
     siblings = {other.rpartition(".")[2]: other for other in known if other.rpartition(".")[0] == parent}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from batchlab.report.document import Block, Exhibit, Preview, Text, as_page
-from batchlab.system.files import as_text, write_atomically, write_table
+from batchlab.system.files import escape_formula, write_atomically, write_table
 
 FEWEST_ROWS, SHOWN_ROWS = 100, 30
 """The number of rows in a table even if fewer are likely faults, and the number that the page shows."""
@@ -81,4 +81,4 @@ def write_audit(
 
 
 def _cell(value: str | float) -> str:
-    return as_text(value) if isinstance(value, str) else f"{value:.4f}"
+    return escape_formula(value) if isinstance(value, str) else f"{value:.4f}"

@@ -10,7 +10,7 @@ from batchlab.comparison.ranking import Comparison
 from batchlab.comparison.runs import LeftOut
 from batchlab.comparison.statistics import Means
 from batchlab.report.document import printable
-from batchlab.system.files import as_text
+from batchlab.system.files import escape_formula
 
 SUMMARY_FORMAT = 1
 Row = dict[str, str | float | None]
@@ -65,4 +65,4 @@ def _estimate(name: str, prefix: str, mean: float, margin: float) -> Row:
 def _cell(value: str | float | None) -> str:
     if not isinstance(value, str):
         return "" if value is None or math.isnan(value) else f"{value:.8g}"
-    return as_text(printable(hide_folders(value)))
+    return escape_formula(printable(hide_folders(value)))

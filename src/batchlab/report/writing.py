@@ -17,7 +17,7 @@ from batchlab.report.document import Block, Picture, as_html, as_markdown, as_pa
 from batchlab.report.latex import as_latex
 from batchlab.report.summary import summary_csv
 from batchlab.system.files import write_atomically
-from batchlab.system.outputs import RECEIPTS, foreign_files, writing
+from batchlab.system.outputs import RECEIPTS, foreign_files, guard_outputs
 
 COMMAND = "compare"
 OUR_SUMMARY = rb"(comparison,rank,)?label,.*,format\r?\n"
@@ -84,7 +84,7 @@ def write_report_of_sweep(folders: Sequence[Path], out: Path, force: bool) -> Re
 def _deliver(report: Report, files: Mapping[str, str | bytes], out: Path, force: bool) -> Report:
     paths = [out / name for name in files]
     try:
-        with writing(COMMAND, paths, force=force or not _find_foreign(paths, out)):
+        with guard_outputs(COMMAND, paths, force=force or not _find_foreign(paths, out)):
             print_blocks(outline.terminal_blocks(report._comparisons, report._left_out))
             for path, content in zip(paths, files.values(), strict=True):
                 path.parent.mkdir(parents=True, exist_ok=True)

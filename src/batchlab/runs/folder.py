@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from batchlab.errors import UserError
-from batchlab.system.files import as_text, write_atomically, write_table
+from batchlab.system.files import escape_formula, write_atomically, write_table
 
 RUN_FORMAT = 1
 """The version of the folder's JSON, YAML and CSV files together, and of a sweep's sweep.json."""
@@ -84,8 +84,8 @@ def write_scores(path: Path, scores: Iterable[float], left: Iterable[str], right
     """Write a row for each trial, in the list's order. If `targets` is None, that column is left out."""
     columns: dict[str, Iterable[str]] = {
         "score": (f"{score:.9g}" for score in scores),
-        "left": map(as_text, left),
-        "right": map(as_text, right),
+        "left": map(escape_formula, left),
+        "right": map(escape_formula, right),
     }
     if targets is not None:
         columns["target"] = map(str, targets.astype(int))

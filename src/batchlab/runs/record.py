@@ -21,7 +21,7 @@ from batchlab.runs.folder import RUN_FORMAT, NamedPair, RunFolder, read_json, re
 from batchlab.runs.metrics import RunMetrics
 from batchlab.runs.scores import is_worse
 from batchlab.runs.upgrade import former_overrides, upgrade, upgrade_overrides
-from batchlab.system.files import as_text, write_atomically, write_table
+from batchlab.system.files import escape_formula, write_atomically, write_table
 
 YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 ENTRIES_OF_A_FINISHED_RUN = ("sampler", "seed", "steps", "train_seconds", "items_per_second", "validation", "test")
@@ -203,14 +203,14 @@ class RunRecord:
         write_atomically(self.folder.test_detail, json.dumps({"format": RUN_FORMAT, **detail}, separators=(",", ":")))
 
     def write_mistakes(self, lists: Mapping[str, Sequence[NamedPair]]) -> None:
-        rows = ((kind, f"{score:.4f}", *map(as_text, names)) for kind in lists for score, *names in lists[kind])
+        rows = ((kind, f"{score:.4f}", *map(escape_formula, names)) for kind in lists for score, *names in lists[kind])
         write_table(self.folder.mistakes, ("kind", "score", "left", "left_class", "right", "right_class"), rows)
 
     def write_skipped(self, causes: Mapping[str, str]) -> None:
-        write_table(self.folder.skipped, ("path", "cause"), (map(as_text, row) for row in causes.items()))
+        write_table(self.folder.skipped, ("path", "cause"), (map(escape_formula, row) for row in causes.items()))
 
     def write_left_out(self, items: Iterable[tuple[str, str]]) -> None:
-        write_table(self.folder.left_out, ("item", "reason"), (map(as_text, row) for row in items))
+        write_table(self.folder.left_out, ("item", "reason"), (map(escape_formula, row) for row in items))
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         write_atomically(

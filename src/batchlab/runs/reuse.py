@@ -13,7 +13,7 @@ from batchlab.runs.metrics import DataSummary, PartSize
 from batchlab.runs.provenance import Provenance, changed_roles
 from batchlab.runs.record import RunRecord
 from batchlab.runs.request import BUDGETS, Request
-from batchlab.system.locks import InUseError, exclusively
+from batchlab.system.locks import InUseError, hold_lock
 from batchlab.system.outputs import FORCE, check_not_inputs
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def lock_folder(folder: RunFolder) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             folder.path.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(exclusively(folder.lock))
+            stack.enter_context(hold_lock(folder.lock))
         except InUseError:
             raise UserError(f"Another run is training in {folder.path}. Wait for it, or stop it. {ELSEWHERE}") from None
         except OSError as error:

@@ -3,14 +3,14 @@
 import numpy as np
 
 
-def starts_of(sizes: np.ndarray) -> np.ndarray:
+def run_starts(sizes: np.ndarray) -> np.ndarray:
     """Return the start of each run, for consecutive runs of these sizes."""
     return np.cumsum(sizes) - sizes
 
 
 def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Return the concatenation of `range(start, start + size)` for each start and size."""
-    places = np.repeat(starts - starts_of(sizes), sizes)
+    places = np.repeat(starts - run_starts(sizes), sizes)
     places += np.arange(len(places))
     return places
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from batchlab.errors import Note, UserError, first_few, one_of
 from batchlab.labels import Labels, encode
-from batchlab.samplers.arrays import stable_order, starts_of
+from batchlab.samplers.arrays import run_starts, stable_order
 
 SmallClasses = Literal["drop", "repeat", "error"]
 
@@ -35,7 +35,7 @@ class ClassIndex:
 
     @cached_property
     def starts(self) -> np.ndarray:
-        return starts_of(self.sizes)
+        return run_starts(self.sizes)
 
     @cached_property
     def members(self) -> np.ndarray:

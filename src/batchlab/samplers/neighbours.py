@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from batchlab.samplers.arrays import stable_order, starts_of
+from batchlab.samplers.arrays import run_starts, stable_order
 
 UNIT = 1024
 """The length of a centroid.
@@ -30,7 +30,7 @@ def regroup(classes: np.ndarray, centroids: np.ndarray, neighbours: int, rng: np
     """
     batches, per_batch = classes.shape
     pool, left = np.unique(classes, return_counts=True)
-    entries, next_entry = stable_order(classes.ravel()), starts_of(left)
+    entries, next_entry = stable_order(classes.ravel()), run_starts(left)
     vectors = centroids[pool].astype(np.float32)
     sources = np.empty(classes.shape, dtype=np.int64)
     for batch in range(batches):

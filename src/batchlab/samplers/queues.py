@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from batchlab.samplers.arrays import shuffle_runs, spans, stable_order, starts_of
+from batchlab.samplers.arrays import run_starts, shuffle_runs, spans, stable_order
 from batchlab.samplers.classes import ClassIndex
 from batchlab.samplers.recordings import Recordings
 
@@ -42,7 +42,7 @@ class ClassQueues:
         if among is None:
             self._sizes, self._starts, self._items = index.sizes, index.starts, index.members.copy()
         else:
-            self._sizes, self._starts = index.sizes[among], starts_of(index.sizes[among])
+            self._sizes, self._starts = index.sizes[among], run_starts(index.sizes[among])
             self._items = index.members[spans(index.starts[among], self._sizes)]
         self._groups_per_shuffle = (
             self._sizes // np.gcd(self._sizes, group_size) if even else np.maximum(self._sizes // group_size, 1)
@@ -95,7 +95,7 @@ class ClassQueues:
         self, queues: np.ndarray, times: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Shuffle each queue `times` times. Return the orders, concatenated, and where each queue's first starts."""
-        firsts, queues = starts_of(self._sizes[queues] * times), np.repeat(queues, times)
+        firsts, queues = run_starts(self._sizes[queues] * times), np.repeat(queues, times)
         sizes, starts = self._sizes[queues], self._starts[queues]
         is_last = np.zeros(len(sizes), dtype=bool)  # Only a queue's last order stays.
         is_last[np.cumsum(times[times > 0]) - 1] = True

@@ -34,7 +34,7 @@ def rank_and_world_size(rank: int | None, world_size: int | None) -> tuple[int, 
     return rank, world_size
 
 
-def share_of(count: int, rank: int, world_size: int) -> range:
+def rank_share(count: int, rank: int, world_size: int) -> range:
     """Return the positions that a rank takes among `count` items, which need not divide evenly."""
     return range(count * rank // world_size, count * (rank + 1) // world_size)
 

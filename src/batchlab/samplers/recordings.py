@@ -8,7 +8,7 @@ import numpy as np
 
 from batchlab.errors import UserError
 from batchlab.labels import Labels, encode
-from batchlab.samplers.arrays import shuffle_runs, stable_order, starts_of
+from batchlab.samplers.arrays import run_starts, shuffle_runs, stable_order
 from batchlab.samplers.classes import ClassIndex
 
 
@@ -67,12 +67,12 @@ class Recordings:
         Args:
             items: The concatenated queues, whose lengths are `sizes`.
         """
-        queue, first = np.repeat(np.arange(len(sizes)), sizes), np.repeat(starts_of(sizes), sizes)
+        queue, first = np.repeat(np.arange(len(sizes)), sizes), np.repeat(run_starts(sizes), sizes)
         place, count, group_size = np.arange(len(items)) - first, groups[queue], self.group_size
         _, recording = np.unique(queue << 32 | self.codes[items], return_inverse=True)
         rank = np.empty_like(place)
         members = np.bincount(recording)
-        rank[stable_order(recording)] = np.arange(len(items)) - np.repeat(starts_of(members), members)
+        rank[stable_order(recording)] = np.arange(len(items)) - np.repeat(run_starts(members), members)
 
         # An item adds a same-recording pair for each full round of the groups that its recording has already filled.
         cheapest = stable_order(first + rank // count)
@@ -81,7 +81,7 @@ class Recordings:
         # With each recording's items together, giving one to each group in turn spreads them most evenly.
         chosen = chosen[np.lexsort((rng.permutation(len(members))[recording[chosen]], queue[drawn]))]
         slot, turn = np.divmod(place[drawn], count[drawn])
-        firsts = starts_of(groups)[queue[drawn]]
+        firsts = run_starts(groups)[queue[drawn]]
         turn = shuffle_runs(groups, rng)[firsts + turn] - firsts
         cheapest[first[drawn] + turn * group_size + slot] = chosen
         return items[cheapest]

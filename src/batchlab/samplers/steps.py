@@ -59,7 +59,7 @@ def _draw_with_seeds(sampler: Sampler, first: int, reseed: Callable[[int], None]
         reseed(done)
 
 
-def is_ours(sampler: Sampler) -> bool:
+def is_builtin(sampler: Sampler) -> bool:
     return type(sampler).__module__.startswith("batchlab.samplers.")
 
 

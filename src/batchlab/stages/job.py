@@ -69,7 +69,7 @@ class Job:
         Args:
             force: Replace files that have the names of a run's, in a folder that holds no run.
         """
-        with self.signals.caught(), self._as_main_rank(force, terminal) if self.ranks.is_main else self._silently():
+        with self.signals.catch(), self._as_main_rank(force, terminal) if self.ranks.is_main else self._silently():
             try:
                 yield self
             finally:

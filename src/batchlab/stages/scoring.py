@@ -12,8 +12,8 @@ from batchlab.builders.data import Data
 from batchlab.builders.evaluation import Evaluation
 from batchlab.config.validate import Config
 from batchlab.data.modality import store_modality
-from batchlab.evaluation.embedding import embedded_once
-from batchlab.evaluation.evaluator import Evaluator, Measured
+from batchlab.evaluation.embedding import embed_once
+from batchlab.evaluation.evaluator import Evaluator, Measurement
 from batchlab.evaluation.model_card import ModelCard
 from batchlab.evaluation.reference import Reference
 from batchlab.evaluation.thresholds import Calibration
@@ -36,7 +36,7 @@ def score_and_save(
     """Score the held-out data and finish the run. Every rank helps to embed, and the main rank does the rest."""
     folder, validation = job.folder, evaluation.validation.evaluator if evaluation.validation else None
     evaluators = dict.fromkeys(filter(None, (validation, evaluation.test, *evaluation.test_sets.values())))
-    embedded = embedded_once(evaluation.embed, (items for evaluator in evaluators for items in evaluator.needed))
+    embedded = embed_once(evaluation.embed, (items for evaluator in evaluators for items in evaluator.needed))
     if not job.ranks.is_main:
         return
     job.update(**training)
@@ -44,17 +44,17 @@ def score_and_save(
 
     calibration = enrolled_calibration = None
     if validation is not None:
-        measured = validation.scored(embedded)
+        measured = validation.score_pairs(embedded)
         _save_mistakes(validation, measured, data, job.record)
         calibration = validation.calibration(measured, embedded)
         if validation.verifier.enrols:
             enrolled_calibration = validation.calibration(measured, embedded, enrolled=True)
 
     @cache  # A named set may stand in for the test data.
-    def measure(evaluator: Evaluator) -> Measured:
+    def measure(evaluator: Evaluator) -> Measurement:
         return evaluator.test(embedded, (evaluator.verifier.enrols and enrolled_calibration) or calibration)
 
-    def test(name: str, evaluator: Evaluator, scores_file: Path) -> Measured:
+    def test(name: str, evaluator: Evaluator, scores_file: Path) -> Measurement:
         measured = measure(evaluator)
         if (trials := evaluator.trials) is not None and measured.scores is not None:
             write_scores(scores_file, measured.scores, *trials.named_pairs, trials.targets)
@@ -95,7 +95,7 @@ def _model_card(
     )
 
 
-def _save_mistakes(evaluator: Evaluator, measured: Measured, data: Data, record: RunRecord) -> None:
+def _save_mistakes(evaluator: Evaluator, measured: Measurement, data: Data, record: RunRecord) -> None:
     """Write a list of the worst pairs and, where they are images, a picture of them as the model sees them."""
     mistakes, items, verifier = evaluator.mistakes(measured), evaluator.items, evaluator.verifier
     if mistakes is None:

@@ -23,7 +23,7 @@ from batchlab.report.inspection import Inspection, draw_batches, print_table
 from batchlab.samplers.diagnostics import first_blocks, tally
 from batchlab.samplers.steps import adapts
 from batchlab.system.files import write_atomically
-from batchlab.system.outputs import writing
+from batchlab.system.outputs import guard_outputs
 
 INSPECTION_FORMAT = 1
 PICTURED_BATCHES = 12
@@ -34,7 +34,7 @@ def inspect_samplers(overrides: Sequence[str], config_dir: Path | None = None, f
     chosen, configs, folder = _compose_configs(overrides, config_dir)
     picture, figures = folder / "batches.png", folder / "samplers.json"
     try:
-        with writing("inspect", [picture, figures], force=force):
+        with guard_outputs("inspect", [picture, figures], force=force):
             _inspect(chosen, configs, picture, figures)
     finally:
         release_folders()

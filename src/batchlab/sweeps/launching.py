@@ -13,7 +13,7 @@ from batchlab.options.settings import conf_folder
 from batchlab.sweeps.command_line import CommandLine
 from batchlab.sweeps.stopping import raise_interrupted
 from batchlab.sweeps.task import JobRunner
-from batchlab.system.signals import STOP_SIGNALS, handling
+from batchlab.system.signals import STOP_SIGNALS, handle_signals
 
 HYDRA_COMMANDS = ("cfg", "resolve", "info", "help", "hydra_help", "shell_completion", "experimental_rerun")
 
@@ -26,7 +26,7 @@ def launch(arguments: Sequence[str]) -> dict[str, Any]:
         _call_hydra_main(command)
         return {}
     if not flags.multirun:
-        with command.open_hydra() as app, handling(STOP_SIGNALS, raise_interrupted):
+        with command.open_hydra() as app, handle_signals(STOP_SIGNALS, raise_interrupted):
             if app.get_mode(command.config_name, flags.overrides) != RunMode.MULTIRUN:
                 app.run(command.config_name, JobRunner(command.force), flags.overrides)
                 return {}

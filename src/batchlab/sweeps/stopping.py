@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from batchlab.runs.folder import RunFolder
 from batchlab.system.faults import resume_command
 from batchlab.system.locks import is_held_elsewhere
-from batchlab.system.signals import STOP_SIGNALS, Interrupted, handling
+from batchlab.system.signals import STOP_SIGNALS, Interrupted, handle_signals
 
 if TYPE_CHECKING:
     from batchlab.sweeps.sweep import Sweep
@@ -39,7 +39,7 @@ def catch_stop_signals(sweep: "Sweep") -> Iterator[None]:
         raise Interrupted(number)
 
     try:
-        with handling(STOP_SIGNALS, stop):
+        with handle_signals(STOP_SIGNALS, stop):
             yield
     except KeyboardInterrupt:
         if sweep.folder is not None:

@@ -76,6 +76,6 @@ def file_digest(path: Path, algorithm: str = "sha256") -> bytes:
     return digest.digest()
 
 
-def as_text(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """Prefix an apostrophe to a cell that a spreadsheet would run as a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -17,7 +17,7 @@ class InUseError(Exception):
 
 
 @contextmanager
-def exclusively(path: Path) -> Iterator[None]:
+def hold_lock(path: Path) -> Iterator[None]:
     """Hold an exclusive lock on `path` during the block, or raise InUseError.
 
     The empty file is left in place: deleting it would let two processes lock two files of the same name.
@@ -43,7 +43,7 @@ def exclusively(path: Path) -> Iterator[None]:
 
 def is_held_elsewhere(path: Path) -> bool:
     try:
-        with exclusively(path):
+        with hold_lock(path):
             return False
     except InUseError:
         return path.resolve() not in _held

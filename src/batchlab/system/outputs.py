@@ -25,7 +25,9 @@ def check_destination(path: Path, suffix: str, *others: str) -> None:
 
 
 @contextmanager
-def writing(command: str, paths: Sequence[Path], inputs: Iterable[Path] = (), force: bool = False) -> Iterator[None]:
+def guard_outputs(
+    command: str, paths: Sequence[Path], inputs: Iterable[Path] = (), force: bool = False
+) -> Iterator[None]:
     """Guard a block that writes `paths`.
 
     Before the block, refuse to replace an input or, without `force`, a file that `command` did not write. After it,

@@ -61,7 +61,7 @@ def progress_bar(unit: str, done: int, total: int) -> Iterator[Callable[[int, st
 
 
 @contextmanager
-def reported_to(send: Callable[[Status], None]) -> Iterator[None]:
+def forward_progress(send: Callable[[Status], None]) -> Iterator[None]:
     """Pass the block's progress to `send` instead of drawing it, for a process that shares the terminal."""
     last = time.monotonic()
 

@@ -27,7 +27,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 @contextmanager
-def handling(numbers: Iterable[int], handler: Handler) -> Iterator[dict[int, Any]]:
+def handle_signals(numbers: Iterable[int], handler: Handler) -> Iterator[dict[int, Any]]:
     """Install `handler` during the block, and yield the handlers it replaced. Ignored signals (nohup) stay ignored."""
     replaced = {}
     if threading.current_thread() is threading.main_thread():
@@ -41,7 +41,7 @@ def handling(numbers: Iterable[int], handler: Handler) -> Iterator[dict[int, Any
 
 
 class Signals:
-    """A receiver of stop signals, which delivers them at once or, within `deferred`, when `deliver` is called.
+    """A receiver of stop signals, which delivers them at once or, within `defer`, when `deliver` is called.
 
     Delivering a signal calls the handler that it had before, such as submitit's, or else raises `Interrupted`.
     """
@@ -58,13 +58,13 @@ class Signals:
         return next(iter(self._waiting.copy()), 0)
 
     @contextmanager
-    def caught(self) -> Iterator[None]:
+    def catch(self) -> Iterator[None]:
         notices = [number for number in NOTICES if callable(signal.getsignal(number))]
-        with handling([*STOP_SIGNALS, *notices], self._receive) as self._replaced:
+        with handle_signals([*STOP_SIGNALS, *notices], self._receive) as self._replaced:
             yield
 
     @contextmanager
-    def deferred(self) -> Iterator[None]:
+    def defer(self) -> Iterator[None]:
         self._defers = True
         try:
             yield

@@ -11,7 +11,7 @@ import torch
 from batchlab.errors import UserError, first_line
 
 
-def sent_to(device: torch.device, tensor: torch.Tensor) -> torch.Tensor:
+def send_to_device(device: torch.device, tensor: torch.Tensor) -> torch.Tensor:
     """Copy a tensor to `device`, asynchronously only on CUDA. MPS could read the source after it has been freed."""
     return tensor.to(device, non_blocking=device.type == "cuda")
 

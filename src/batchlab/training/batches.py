@@ -11,7 +11,7 @@ from typing import Any, cast
 from batchlab.data.loader import seed_globals
 from batchlab.errors import UserError
 from batchlab.samplers.base import BatchSampler
-from batchlab.samplers.steps import Sampler, adapts, batches_between, counts_consumed, is_ours, refreshes_after
+from batchlab.samplers.steps import Sampler, adapts, batches_between, counts_consumed, is_builtin, refreshes_after
 from batchlab.seeding import Purpose, derived_seed
 from batchlab.training.checkpoints import can_be_stored
 from batchlab.training.state import TrainState
@@ -36,7 +36,7 @@ def remaining_batches(state: TrainState, stop: int, seed: int) -> Batches:
     sampler, step = state.sampler, state.step
     reseed = None if isinstance(sampler, BatchSampler) else partial(_seed_a_draw, seed)
     between = partial(batches_between, sampler, stop=stop, reseed=reseed)
-    if step in (0, stop) or is_ours(sampler) or (state.saves_sampler and counts_consumed(sampler)):
+    if step in (0, stop) or is_builtin(sampler) or (state.saves_sampler and counts_consumed(sampler)):
         return between(step, restored=state.saves_sampler)
     if state.saves_sampler:
         return _resume_from_state(state, between)

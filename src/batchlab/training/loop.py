@@ -49,7 +49,7 @@ class TrainingLoop:
         with ExitStack() as stack:
             for logger in self.loggers:
                 stack.enter_context(logger.training(logged, trainer.steps, metrics))
-            stack.enter_context(self.signals.deferred())
+            stack.enter_context(self.signals.defer())
             batches = stack.enter_context(closing(trainer.batches()))
             if state.unscored is not None:
                 self._validate(state.unscored)

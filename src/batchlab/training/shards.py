@@ -9,7 +9,7 @@ from torch import nn
 
 from batchlab.compute.ranks import ALONE, Ranks
 from batchlab.errors import UserError
-from batchlab.samplers.ranks import share_of
+from batchlab.samplers.ranks import rank_share
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,16 @@ class ClassShards:
         if ranks.size > num_classes:
             raise UserError(f"loss={loss_name} divides {num_classes} classes among the ranks. Use fewer.")
         shapes = {name: parameter.shape for name, parameter in loss.named_parameters()}
-        loss.keep_only(share_of(num_classes, *ranks.place))
+        loss.keep_only(rank_share(num_classes, *ranks.place))
         return cls([name for name in shapes if loss.get_parameter(name).shape != shapes[name]], num_classes, ranks)
 
     def join(self, stored: Mapping[str, Any], loss: nn.Module, optimizer: Any) -> dict[str, Any]:
         """Return a checkpoint's contents with the rows of all classes, on the main rank. Every rank must call it."""
-        return self._map_rows(lambda rows: self.ranks.joined_on_main(rows, self.num_classes), stored, loss, optimizer)
+        return self._map_rows(lambda rows: self.ranks.join_on_main(rows, self.num_classes), stored, loss, optimizer)
 
     def split(self, stored: Mapping[str, Any], loss: nn.Module, optimizer: Any) -> dict[str, Any]:
         """Return a checkpoint's contents with only this rank's rows."""
-        own = share_of(self.num_classes, *self.ranks.place)
+        own = rank_share(self.num_classes, *self.ranks.place)
         return self._map_rows(lambda rows: rows[own.start : own.stop].clone(), stored, loss, optimizer)
 
     def _map_rows(

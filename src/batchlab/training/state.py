@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from batchlab.losses.pml import load_unregistered_state, unregistered_state
-from batchlab.samplers.steps import Sampler, adapts, counts_consumed, is_ours
+from batchlab.samplers.steps import Sampler, adapts, counts_consumed, is_builtin
 from batchlab.training.averaging import Average
 from batchlab.training.shards import ClassShards
 
@@ -63,7 +63,7 @@ class TrainState:
         }
         if unregistered := unregistered_state(self.loss):
             stored["loss_attributes"] = unregistered
-        if not is_ours(self.sampler):
+        if not is_builtin(self.sampler):
             stored["last_batch"] = self.last_batch
         if self.saves_sampler and not counts_consumed(self.sampler):
             stored["sampler"] = cast(Any, self.sampler).state_dict()

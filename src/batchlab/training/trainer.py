@@ -82,7 +82,7 @@ class Trainer:
         self._reseed()
         state.optimizer.zero_grad()
         with self._forward(self._augment(batch, number), len(batch.labels)) as own:
-            embeddings = compute.ranks.gathered(own, len(batch.labels))
+            embeddings = compute.ranks.gather(own, len(batch.labels))
             loss = state.loss(embeddings, compute.send(batch.labels))
             state.scaler.scale(loss).backward()
         self._update()
@@ -159,7 +159,7 @@ class Trainer:
 
     @cached_property
     def _replica(self) -> torch.nn.Module:
-        return self.compute.ranks.replicated(self.state.model if self.head is None else self.head)
+        return self.compute.ranks.replicate(self.state.model if self.head is None else self.head)
 
     @cached_property
     def _embed(self) -> Callable[..., torch.Tensor]:

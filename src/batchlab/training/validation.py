@@ -7,7 +7,7 @@ from functools import partial
 from torch import nn
 
 from batchlab.compute.ranks import Ranks
-from batchlab.evaluation.embedding import Embedder, embedded_once
+from batchlab.evaluation.embedding import Embedder, embed_once
 from batchlab.evaluation.evaluator import Evaluator, Metrics
 from batchlab.runs.scores import is_worse
 
@@ -19,7 +19,7 @@ class Validation:
     monitor: str
 
     def score(self, ranks: Ranks, between: Callable[[], None] = lambda: None) -> Metrics:
-        embedded = embedded_once(partial(self.embed, between=between), self.evaluator.needed)
+        embedded = embed_once(partial(self.embed, between=between), self.evaluator.needed)
         return ranks.from_main(lambda: self.evaluator.score(embedded))
 
     def of(self, model: nn.Module) -> "Validation":

@@ -8,8 +8,8 @@ from pathlib import Path
 from batchlab.data.class_names import plain_spelling
 from batchlab.data.formats.table import read_table, simplify_heading
 from batchlab.errors import UserError, first_few
-from batchlab.labels import unlabelled_among
-from batchlab.system.files import as_text
+from batchlab.labels import find_unlabelled
+from batchlab.system.files import escape_formula
 
 CLASS_HEADERS = ("class", "classname", "classid", "label")
 SUPERCLASS_HEADERS = ("superclass", "superclassname", "superclassid", "superlabel")
@@ -27,7 +27,7 @@ def read_superclasses(path: Path, classes: Sequence[str], encoding: str | None =
     for name, superclass in _find_pairs(table.cells, table.delimiter, known):
         if found.setdefault(name, superclass) != superclass:
             raise UserError(f"{path} puts {name} under both {found[name]} and {superclass}. Keep one row.")
-    found = dict.fromkeys(compress(classes, unlabelled_among(classes)), "") | found
+    found = dict.fromkeys(compress(classes, find_unlabelled(classes)), "") | found
     missing = [name for name in classes if name not in found]
     if missing:
         raise UserError(
@@ -57,5 +57,7 @@ def _find_pairs(rows: list[list[str]], delimiter: str, known: set[str]) -> list[
             left, right, rows = inner[0], outer[0], rows[number + 1 :]
             break
     pairs = [(row[left].replace("\\", "/"), row[right]) for row in rows if len(row) > max(left, right)]
-    pairs = [(name[1:] if name not in known and as_text(name[1:]) == name else name, parent) for name, parent in pairs]
+    pairs = [
+        (name[1:] if name not in known and escape_formula(name[1:]) == name else name, parent) for name, parent in pairs
+    ]
     return [(name, superclass) for name, superclass in pairs if name in known and superclass]

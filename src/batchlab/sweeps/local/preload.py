@@ -6,9 +6,9 @@ import signal
 import sys
 
 from batchlab.system.machine import import_quickly
-from batchlab.system.signals import handling
+from batchlab.system.signals import handle_signals
 
-with handling([signal.SIGINT], lambda *_: None):  # Ctrl-C is for the launcher.
+with handle_signals([signal.SIGINT], lambda *_: None):  # Ctrl-C is for the launcher.
     for module in ("batchlab.experiment", "batchlab.sweeps.local.serving", "matplotlib.backends.backend_agg"):
         import_quickly(module)
 

@@ -18,7 +18,7 @@ from batchlab.runs.log import WarningsOnly
 from batchlab.runs.request import Request
 from batchlab.sweeps.stopping import STOP_GUARD
 from batchlab.sweeps.task import JobRunner
-from batchlab.system.progress import reported_to
+from batchlab.system.progress import forward_progress
 
 CONTEXT_BYTES = 1 << 30
 """The GPU memory that CUDA takes for each process, beside the tensors."""
@@ -75,7 +75,7 @@ def run_order(order: Order, gpu: int | None) -> Outcome:
     _replace_environment(order.environment)
     sys.path[:] = order.module_path
     try:
-        with STOP_GUARD.running_job(), reported_to(_send):
+        with STOP_GUARD.running_job(), forward_progress(_send):
             os.chdir(order.request.working_folder)
             return _run_on(gpu, order)
     except Exception as error:

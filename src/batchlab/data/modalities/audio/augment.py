@@ -18,7 +18,7 @@ from batchlab.data.source import Inputs
 from batchlab.errors import UserError, number_in, whole_number
 from batchlab.seeding import Purpose, stream
 from batchlab.speech import FULL_SCALE
-from batchlab.system.tensors import sent_to
+from batchlab.system.tensors import send_to_device
 
 MUSAN_FOLDERS = {"music": "music", "babble": "speech", "noise": "noise"}
 POWER_FLOOR = 1e-4
@@ -103,7 +103,7 @@ class AudioAugment:
         power = waves.square().mean(dim=1, keepdim=True) + POWER_FLOOR
         waves = waves + power.sqrt() * to_device_of(waves, added)
         if rooms:
-            places = sent_to(waves.device, torch.tensor(list(rooms)))
+            places = send_to_device(waves.device, torch.tensor(list(rooms)))
             waves[places] = _reverberated(waves[places], list(rooms.values()))
         return waves
 
