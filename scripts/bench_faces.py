@@ -129,7 +129,9 @@ def items_a_second(batches: object) -> float:
 def feeds(root: Path) -> dict[str, float]:
     """Items a second, to float batches, each way with its best number of workers."""
     records, found = Records(root), recordio(root, SIDE).items
-    cached = Items(decode_once(found.source, found.rows, 20, usable_cores()), found.rows, found.labels, found.classes)
+    cached = Items(
+        decode_once(found.source, found.indices, 20, usable_cores()), found.indices, found.labels, found.classes
+    )
     sampler = list(islice(RandomSampler(found.labels, BATCH), BATCHES + 20))
 
     def ours(items: Items, workers: int) -> object:

@@ -37,7 +37,9 @@ STEPS = 150
 
 def usual_epoch(root: Path, augment: ImageAugment | None, workers: int) -> float:
     items = image_folder(root).items
-    pictures = Pictures([items.source.path(row) for row in items.rows], items.labels.tolist(), (3, SIDE, SIDE), augment)
+    pictures = Pictures(
+        [items.source.path(row) for row in items.indices], items.labels.tolist(), (3, SIDE, SIDE), augment
+    )
     loader = DataLoader(pictures, BATCH, shuffle=True, num_workers=workers)
     return len(items) / seconds(lambda: sum(1 for _ in loader))
 
@@ -47,8 +49,10 @@ def batchlab_epoch(root: Path, augment: ImageAugment | None) -> float:
     found, change = image_folder(root, image_size=SIDE).items, augment or NoAugment()
 
     def epoch() -> None:
-        source = decode_once(found.source, found.rows, 20, usable_cores())
-        items = Items(check_files(source, found.rows, usable_cores()).source, found.rows, found.labels, found.classes)
+        source = decode_once(found.source, found.indices, 20, usable_cores())
+        items = Items(
+            check_files(source, found.indices, usable_cores()).source, found.indices, found.labels, found.classes
+        )
         for step, batch in enumerate(Loader().training(items, RandomSampler(items.labels, BATCH, drop_last=False))):
             change(as_float(batch.inputs), step)
 

@@ -80,10 +80,10 @@ def scoring(root: Path, plain: bool) -> tuple[float, np.ndarray]:
     torch.manual_seed(0)
     model, compute = ResNetSE34L(), Compute.choose("cpu")
     for _ in range(2):  # Untrained statistics would put all embeddings in one spot.
-        model(torch.cat([crops(items.source.path(row), 200, 1) for row in items.rows[:8]]))
+        model(torch.cat([crops(items.source.path(row), 200, 1) for row in items.indices[:8]]))
     start = time.perf_counter()
     if plain:
-        embeddings = [F.normalize(model.eval()(crops(items.source.path(row), 400, 10))) for row in items.rows]
+        embeddings = [F.normalize(model.eval()(crops(items.source.path(row), 400, 10))) for row in items.indices]
         scores = np.array([-torch.cdist(embeddings[a], embeddings[b]).mean() for a, b in zip(left, right, strict=True)])
     else:
         with compute.tune():

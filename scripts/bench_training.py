@@ -63,7 +63,7 @@ def usual_loop(work: Work, seed: int, workers: int, trial: bool = False) -> Outc
     steps, batch_size = config.trainer.steps // (12 if trial else 1), config.run.batch_size
 
     def pictures(items: Items, augment: ImageAugment | None = None) -> Pictures:
-        return Pictures([items.source.path(row) for row in items.rows], items.labels.tolist(), work.shape, augment)
+        return Pictures([items.source.path(row) for row in items.indices], items.labels.tolist(), work.shape, augment)
 
     sampler = MPerClassSampler(train.labels, 4, batch_size, length_before_new_iter=steps * batch_size)
     loader = DataLoader(

@@ -20,7 +20,7 @@ from PIL import Image
 from scipy.io import wavfile
 
 from batchlab.builders.data import build_splits
-from batchlab.config.compose import choices_of, compose, plain_values
+from batchlab.config.compose import compose, plain_values, read_choices
 from batchlab.config.validate import Config
 from batchlab.data.corpus import Corpus
 from batchlab.evaluation.settings import EvaluationSettings
@@ -163,4 +163,4 @@ def command_in_report(folder, vectors):
 def splits_of(*overrides, data=None):
     """Those that a run with these settings gets."""
     words = [*(["dataset=tensor"] if isinstance(data, Corpus) else []), *overrides]
-    return build_splits(Config(plain_values(config := compose(words)), choices_of(config.hydra), words), data)
+    return build_splits(Config(plain_values(config := compose(words)), read_choices(config.hydra), words), data)

@@ -25,7 +25,7 @@ def train(*overrides: str, data: Any = None, folder: str | Path | None = None, f
     """
     # Imported here, so that `batchlab.samplers` loads neither torch nor Hydra.
     from batchlab.builders.corpus import choice_for
-    from batchlab.config.compose import as_written, compose, request_of
+    from batchlab.config.compose import as_written, compose, make_request
     from batchlab.config.overrides import explain_override_errors
     from batchlab.experiment import run
     from batchlab.report.result import RunResult
@@ -40,7 +40,7 @@ def train(*overrides: str, data: Any = None, folder: str | Path | None = None, f
     elif folder is None:  # A loop of small runs can start two in one second.
         names = (f"{config.hydra.run.dir}{f'-{number}' if number > 1 else ''}" for number in count(1))
         folder = next(name for name in names if not Path(name, "metrics.json").exists())
-    request, path = request_of(config, config.hydra, data is not None), Path(folder).expanduser().absolute()
+    request, path = make_request(config, config.hydra, data is not None), Path(folder).expanduser().absolute()
     return RunResult(run(request, path, data, force), path)
 
 
@@ -60,11 +60,11 @@ def race(
         rows: Further candidates, such as ["sampler=meta loss.memory=512"].
         folder: The sweep folder. By default one in `outputs/sweeps/races/` that is named from the overrides.
     """
-    from batchlab.config.overrides import quoted
+    from batchlab.config.overrides import quote_value
     from batchlab.sweeps.command_line import race_arguments
     from batchlab.sweeps.launching import launch
 
-    words = [*overrides, *([] if folder is None else [f"hydra.sweep.dir={quoted(Path(folder).expanduser())}"])]
+    words = [*overrides, *([] if folder is None else [f"hydra.sweep.dir={quote_value(Path(folder).expanduser())}"])]
     arguments = race_arguments(
         words,
         [rows] if isinstance(rows, str) else rows,

@@ -7,7 +7,7 @@ import batchlab
 from batchlab.builders.data import build_splits
 from batchlab.builders.sampler import build_sampler
 from batchlab.config.auto import resolve_auto
-from batchlab.config.compose import choices_of, compose, plain_values
+from batchlab.config.compose import compose, plain_values, read_choices
 from batchlab.config.validate import Config
 from tests.support import write_images
 
@@ -36,7 +36,7 @@ def data(tmp_path, monkeypatch):
 
 def items_and_sampler(words):
     composed = compose([*words.split(), "batch_size=8", "group_size=2"])
-    config = Config(plain_values(composed), choices_of(composed.hydra), [])
+    config = Config(plain_values(composed), read_choices(composed.hydra), [])
     splits = build_splits(config)
     return splits.train, build_sampler(resolve_auto(config, splits), splits.train)
 
@@ -44,7 +44,7 @@ def items_and_sampler(words):
 @pytest.mark.parametrize("form", FORMS)
 def test_every_pair_is_from_two_cameras(form):
     items, sampler = items_and_sampler(f"{FORMS[form]} sampler=meta sampler.across_recordings=true")
-    for pair in items.rows[np.reshape([*sampler, *sampler], (-1, 2))]:
+    for pair in items.indices[np.reshape([*sampler, *sampler], (-1, 2))]:
         places = pair % 6 if form == "array" else [int(items.source.name(int(row))[-5]) for row in pair]
         assert sorted(place // 3 for place in places) == [0, 1]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import batchlab
-from batchlab.data.formats.enrollment import enrolled
+from batchlab.data.formats.enrollment import enroll_models
 from batchlab.data.formats.trials import read_trials
 from batchlab.errors import UserError
 from batchlab.evaluation import verification_metrics
@@ -31,7 +31,7 @@ TESTED = [f"s{speaker:02}" for speaker in range(4, 8)]
 def test_each_form_of_list_gives_the_same_models_and_a_test_item_may_have_a_models_name(tmp_path, text):
     (tmp_path / "trials").write_text("7 x target\n8 x nontarget\n7 8 nontarget")
     (tmp_path / "models").write_text(text)
-    trials, items = enrolled(read_trials(tmp_path / "trials"), tmp_path / "models", None)
+    trials, items = enroll_models(read_trials(tmp_path / "trials"), tmp_path / "models", None)
     members = ["".join(np.array(items)[trials.templates.items[trials.templates.templates == n]]) for n in range(4)]
     assert [(members[a], members[b]) for a, b in zip(trials.left, trials.right, strict=True)] == [
         ("ab", "x"),
@@ -64,7 +64,7 @@ def test_a_row_whose_model_is_misspelt_is_not_lost_in_silence(tmp_path):
     (tmp_path / "trials").write_text("anna x target\nanna y nontarget")
     (tmp_path / "models").write_text("anna,a\nAnna,b\nben,c")
     with pytest.warns(UserWarning, match="no trial names their model.*\n.*: Anna"):
-        enrolled(read_trials(tmp_path / "trials"), tmp_path / "models", None)
+        enroll_models(read_trials(tmp_path / "trials"), tmp_path / "models", None)
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +85,7 @@ def test_a_model_is_the_mean_of_its_clips_and_each_file_is_embedded_once(data, t
     embedded, embed = [], Embedder.__call__
 
     def counting(self, items, *others, **options):
-        embedded.extend(map(items.source.name, items.rows))
+        embedded.extend(map(items.source.name, items.indices))
         return embed(self, items, *others, **options)
 
     monkeypatch.setattr(Embedder, "__call__", counting)

@@ -25,7 +25,7 @@ def smooth(rng, side=32):
 
 
 def names(items):
-    return {items.source.name(row) for row in items.rows.tolist()}
+    return {items.source.name(row) for row in items.indices.tolist()}
 
 
 @pytest.mark.parametrize(("classes", "split"), [(10, "items"), (60, "classes")])
@@ -237,7 +237,7 @@ def test_no_item_recording_or_held_out_class_is_in_two_parts(tmp_path, source, s
         assert sum(map(len, parts)) + sum(splits.describe()["left_out"].values()) == len(truth)
         assert sum(map(len, parts)) > 0.7 * len(truth)
 
-        test = [truth[splits.test.source.name(row)] for row in splits.test.rows.tolist()]
+        test = [truth[splits.test.source.name(row)] for row in splits.test.indices.tolist()]
         own = np.arange(len(test)) if splits.test.recordings is None else splits.test.recordings
         for a, b in itertools.combinations(range(len(test)), 2):  # What is too alike is never a target pair.
             if test[a][0] == test[b][0] and (test[a][1] == test[b][1] or test[a][2] == test[b][2]):

@@ -50,7 +50,7 @@ def test_a_copy_stays_with_its_original_and_is_not_its_match(tmp_path, change):
         CHANGES[change](photo(number)).save(folder / f"{number}_{change}.png")
     splits = splits_of("dataset=folder", f"dataset.root={tmp_path}")
     for items in (splits.train, splits.validation, splits.test):
-        originals = [items.source.name(row).removesuffix(".png").partition("_")[0] for row in items.rows.tolist()]
+        originals = [items.source.name(row).removesuffix(".png").partition("_")[0] for row in items.indices.tolist()]
         assert set(np.unique(originals, return_counts=True)[1]) == {2}
     assert len(set(zip(originals, splits.test.recordings, strict=True))) == len(set(splits.test.recordings)) == 8
     assert splits_of("dataset=folder", f"dataset.root={tmp_path}", "dataset.keep_together=[]").test.recordings is None

@@ -27,14 +27,14 @@ def test_a_class_split_shares_no_class_and_keeps_singletons_for_training():
     assert [len(part.classes) for part in parts(splits)] == [72 + 30, 8, 20]
     assert sorted(np.concatenate([part.classes for part in parts(splits)])) == list(range(130))
     for part in parts(splits):
-        assert (part.classes[part.labels] == data.items.labels[part.rows]).all()
+        assert (part.classes[part.labels] == data.items.labels[part.indices]).all()
 
 
 def test_an_item_split_is_stratified_and_loses_nothing():
     splits = split_corpus(corpus([980, 20, 2, 1]), validation=0.25)
     assert splits.by == "items"
     assert [part.class_sizes.tolist() for part in parts(splits)] == [[588, 12, 1, 1], [196, 4], [196, 4, 1]]
-    assert sorted(np.concatenate([part.rows for part in parts(splits)])) == list(range(1003))
+    assert sorted(np.concatenate([part.indices for part in parts(splits)])) == list(range(1003))
 
 
 @pytest.mark.parametrize("kind", ["classes", "items"])
@@ -42,7 +42,7 @@ def test_the_test_items_depend_on_the_split_seed_and_not_on_validation(kind):
     data = corpus([10] * 40)
     usual, other, bare = (split_corpus(data, kind, seed, share) for seed, share in ((0, 0.2), (1, 0.2), (0, 0)))
     assert bare.validation is None
-    assert usual.test.rows.tolist() == bare.test.rows.tolist() != other.test.rows.tolist()
+    assert usual.test.indices.tolist() == bare.test.indices.tolist() != other.test.indices.tolist()
     assert len({usual.fingerprint, other.fingerprint, bare.fingerprint}) == 3
 
 
@@ -50,11 +50,11 @@ def test_the_test_items_depend_on_the_split_seed_and_not_on_validation(kind):
 def test_a_validation_seed_draws_that_part_anew_and_leaves_the_test_part(kind):
     data = corpus([10] * 40)
     usual, *drawn = (split_corpus(data, kind, draw=ValidationDraw(seed)) for seed in (None, 0, 1))
-    assert len({tuple(splits.validation.rows) for splits in (usual, *drawn)}) == 3
+    assert len({tuple(splits.validation.indices) for splits in (usual, *drawn)}) == 3
     assert len({splits.fingerprint for splits in (usual, *drawn)}) == 3
     for splits in drawn:
-        assert splits.test.rows.tolist() == usual.test.rows.tolist()
-        assert sorted(np.concatenate([part.rows for part in parts(splits)])) == list(range(400))
+        assert splits.test.indices.tolist() == usual.test.indices.tolist()
+        assert sorted(np.concatenate([part.indices for part in parts(splits)])) == list(range(400))
         assert splits.shared_fingerprint == usual.fingerprint
 
 
@@ -89,7 +89,7 @@ def test_a_given_test_set_is_kept_and_decides_the_kind():
         split_corpus(unseen, "items")
     assert len(split_corpus(Corpus(items, unseen.parts, conventional=True), "items").test.classes) == 12
 
-    seen = Corpus(items, np.where(items.rows < 20, TEST, TRAIN))
+    seen = Corpus(items, np.where(items.indices < 20, TEST, TRAIN))
     assert split_corpus(seen).by == "items"
     with pytest.raises(ValueError, match="names of held-out classes, which may be chance"):
         split_corpus(seen, "classes", validation=0)

@@ -37,7 +37,7 @@ def test_scores_follow_their_formulas(crops, subtract_mean, as_norm, monkeypatch
     trials = Trials(np.arange(12).astype(str), left, right, LABELS[left] == LABELS[right])
     settings = evaluation_settings(crops=crops, subtract_mean=subtract_mean, as_norm=as_norm)
     found = Evaluator(test, settings, train=train, trials=trials).measure(
-        lambda items: torch.from_numpy(vectors[items.rows]).float().squeeze(1)
+        lambda items: torch.from_numpy(vectors[items.indices]).float().squeeze(1)
     )
 
     centred = unit(vectors - subtract_mean * vectors[12:].mean(axis=(0, 1)))

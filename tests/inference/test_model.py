@@ -125,7 +125,7 @@ def test_with_one_validation_item_a_class_the_threshold_comes_from_its_pairs_wit
     data = in_memory(x := np.random.default_rng(0).normal(size=(30, 5)) + 2 * np.eye(5)[y], y)
     batchlab.train("trainer.steps=3", "evaluation.subtract_mean=true", data=data, folder=tmp_path)
     model, splits = batchlab.load(tmp_path), split_corpus(data)
-    found, held, trained = model.verify(x[0], x[1]), splits.validation.rows, splits.train.rows
+    found, held, trained = model.verify(x[0], x[1]), splits.validation.indices, splits.train.indices
     accepted, same = model.embed(x[held]) @ model.embed(x[trained]).T >= found.threshold, y[held, None] == y[trained]
     assert (len(held), found.false_accept_rate, found.miss_rate) == pytest.approx(
         (5, accepted[~same].mean(), 1 - accepted[same].mean())

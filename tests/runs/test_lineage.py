@@ -51,7 +51,7 @@ def test_a_split_by_items_holds_out_no_item_that_the_weights_were_trained_on(tmp
     data, fewer = in_memory(X, Y % 3), in_memory(X[1:], Y[1:] % 3)
     train(tmp_path, data=data)
     again = splits_of(f"model.weights={tmp_path}", data=fewer)
-    assert held_out(again, "rows").isdisjoint(splits_of(data=data).train.rows - 1)
+    assert held_out(again, "indices").isdisjoint(splits_of(data=data).train.indices - 1)
     with pytest.raises(batchlab.UserError, match="trained on all but 0 of the classes"):
         splits_of(
             f"model.weights={tmp_path}",

@@ -26,7 +26,7 @@ def test_the_start_is_what_a_run_of_no_steps_scores_and_it_outlasts_a_resume(vec
 
 
 def test_a_model_that_loses_to_the_raw_vectors_is_called_worse_than_none(tmp_path, capsys):
-    result, held = batchlab.train("trainer.steps=30", data=DATA, folder=tmp_path), split_corpus(DATA).validation.rows
+    result, held = batchlab.train("trainer.steps=30", data=DATA, folder=tmp_path), split_corpus(DATA).validation.indices
     nearest = NearestNeighbors(n_neighbors=1, metric="cosine").fit(X[held]).kneighbors()[1][:, 0]
     assert result["raw_validation"]["precision_at_1"] == pytest.approx((Y[held][nearest] == Y[held]).mean())
     assert "This model is worse than none" in capsys.readouterr().err

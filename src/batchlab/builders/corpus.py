@@ -19,7 +19,7 @@ from batchlab.data.opening import prepare_corpus
 from batchlab.data.request import DataRequest
 from batchlab.errors import UserError
 from batchlab.runs.identity import REPLICATE_KEYS
-from batchlab.runs.log import log, recorded
+from batchlab.runs.log import log, record_messages
 from batchlab.seeding import Purpose, derived_seed
 from batchlab.system.cache import SweepCache
 
@@ -99,7 +99,7 @@ def _read_once(config: Config, read: Callable[[], Corpus], cache: SweepCache) ->
         return corpus
     cache.corpora.clear()  # Two corpora may not fit into memory together.
     cache.digests.clear()
-    with recorded() as messages:
+    with record_messages() as messages:
         corpus = read()
     cache.corpora[key] = corpus, messages, held_folders()
     return corpus

@@ -69,15 +69,15 @@ def plain_values(config: DictConfig, resolve: bool = True) -> dict[str, Any]:
     return values
 
 
-def choices_of(hydra_node: Any) -> dict[str, str]:
+def read_choices(hydra_node: Any) -> dict[str, str]:
     """Return the file chosen from each of batchlab's config groups."""
     return {group: name for group, name in hydra_node.runtime.choices.items() if not group.startswith("hydra/")}
 
 
-def request_of(hydra_config: DictConfig, hydra_node: Any, data_from_python: bool = False) -> Request:
+def make_request(hydra_config: DictConfig, hydra_node: Any, data_from_python: bool = False) -> Request:
     overrides, sources = as_written(hydra_node.overrides.task), as_written(hydra_node.runtime.config_sources)
     config_dirs = [source["path"] for source in sources if source["provider"] == "command-line"]
-    values, choices = plain_values(hydra_config), choices_of(hydra_node)
+    values, choices = plain_values(hydra_config), read_choices(hydra_node)
     environment = Environment.of(plain_values(hydra_config, resolve=False))
     explicit = explicit_keys(values, choices, overrides)
     return Request(values, choices, overrides, config_dirs, str(Path.cwd()), data_from_python, environment, explicit)

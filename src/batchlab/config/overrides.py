@@ -18,7 +18,7 @@ from batchlab.options.wording import describe_unknown_key
 from batchlab.runs.identity import TEST_SET_KEYS, flatten, is_location
 
 
-def parsed(overrides: Sequence[str]) -> dict[str, Any]:
+def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
     """Return the value of each overridden key, with paths made absolute."""
     with explain_override_errors(overrides):
         found = OverridesParser.create().parse_overrides(list(overrides))
@@ -41,7 +41,7 @@ def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> dict[st
     return changed
 
 
-def overridden(words: Sequence[str], overrides: Sequence[str]) -> list[str]:
+def add_overrides(words: Sequence[str], overrides: Sequence[str]) -> list[str]:
     """Return a command's words with these overrides added where the old ones end. Hydra takes one unbroken run."""
     keys = {word.partition("=")[0] for word in overrides}
     kept = [word for word in words if word.partition("=")[0] not in keys]
@@ -49,7 +49,7 @@ def overridden(words: Sequence[str], overrides: Sequence[str]) -> list[str]:
     return [*kept[:end], *overrides, *kept[end:]]
 
 
-def quoted(text: Path | str) -> str:
+def quote_value(text: Path | str) -> str:
     """Return text quoted as an override's value, for Hydra's parser and then for OmegaConf's interpolation."""
     text = re.sub(r"(\\*)\$\{", lambda found: 2 * found[1] + "\\${", str(text))
     return "'" + re.sub(r"(\\*)('|$)", lambda found: 2 * found[1] + (found[2] and "\\'"), text) + "'"

@@ -56,9 +56,9 @@ def foreign_words(arguments: Sequence[str]) -> list[str]:
 
 def _is_plain(word: str) -> bool:
     if word.startswith(f"{ROWS}="):
-        from batchlab.config.overrides import parsed
+        from batchlab.config.overrides import parse_overrides
 
-        rows = parsed([word])[ROWS]
+        rows = parse_overrides([word])[ROWS]
         return isinstance(rows, list) and not foreign_words([own for row in rows for own in row_overrides(str(row))])
     if re.match(r"\+*trainer(\.loggers[\w.]*)?=", word):  # A class has a dot, which may be quoted or escaped.
         return bool(re.fullmatch(r"[^=]*=[\w\[\], ]*", word)) or "loggers" not in word

@@ -26,6 +26,6 @@ class NoAugment:
         return inputs
 
 
-def to_device_of(inputs: torch.Tensor, values: np.ndarray) -> torch.Tensor:
+def copy_to_device(inputs: torch.Tensor, values: np.ndarray) -> torch.Tensor:
     """Copy values to the device of `inputs` as floats, without waiting for the device."""
     return send_to_device(inputs.device, torch.from_numpy(values).float().contiguous())

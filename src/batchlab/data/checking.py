@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from batchlab.data.cache.checking import Checked, check_files, content_digests
+from batchlab.data.cache.checking import Checked, check_files, digest_files
 from batchlab.data.cache.decoding import decode_once
 from batchlab.data.cache.room import make_room
 from batchlab.data.contents import Contents, array_digests, find_copies
@@ -44,19 +44,19 @@ def without_unreadable(corpus: Corpus, request: DataRequest) -> Corpus:
 
 
 def _drop_unreadable(request: DataRequest, corpus: Corpus) -> Corpus:
-    source, rows = corpus.items.source, corpus.items.rows
+    source, indices = corpus.items.source, corpus.items.indices
     if not isinstance(source, EncodedSource):
         raise UserError("dataset.on_error=skip is for data in files of its own. Use dataset.on_error=stop.")
-    checked = _check(request, source, rows, cache=not _is_read_at_full_size(request, source))
+    checked = _check(request, source, indices, cache=not _is_read_at_full_size(request, source))
     if not checked.faults:
         return corpus
-    if len(checked.faults) == len(rows):
+    if len(checked.faults) == len(indices):
         checked.require_readable()
     files = first_few(f"{path} ({cause})" for path, cause in checked.causes.items())
     warnings.warn(
-        f"Left out {len(checked.faults):,} of the {len(rows):,} files as unreadable.\n  {files}", stacklevel=2
+        f"Left out {len(checked.faults):,} of the {len(indices):,} files as unreadable.\n  {files}", stacklevel=2
     )
-    readable = corpus.subset(~np.isin(rows, list(checked.faults)))
+    readable = corpus.subset(~np.isin(indices, list(checked.faults)))
     for part, trials in corpus.trials.items():
         if lost := len(trials.left) - (len(readable.trials[part].left) if part in readable.trials else 0):
             if lost == len(trials.left):
@@ -113,21 +113,21 @@ def check_source(request: DataRequest, source: EncodedSource) -> EncodedSource:
     return checked.source
 
 
-def _check(request: DataRequest, source: EncodedSource, rows: np.ndarray, cache: bool) -> Checked:
+def _check(request: DataRequest, source: EncodedSource, indices: np.ndarray, cache: bool) -> Checked:
     settings, workers = request.loader, request.workers
     with suppress(OSError):  # An archive may just have been unpacked.
         make_room(source, 0, settings.cache_gb)
-    if settings.cache and cache and len(rows):
-        source = decode_once(source, rows, settings.cache_gb, workers)
-    return check_files(source, rows, workers)
+    if settings.cache and cache and len(indices):
+        source = decode_once(source, indices, settings.cache_gb, workers)
+    return check_files(source, indices, workers)
 
 
 def _with_file_digests(request: DataRequest, checked: Checked) -> Digests:
     source, digests = checked.source, checked.digests
     if not isinstance(source, FileSource) or source.file_numbers is not None:
         return digests
-    files, rows = np.zeros(len(source), np.uint64), np.flatnonzero(digests.exact)
-    files[rows] = content_digests(source, rows, request.workers).view("<u8")[::2]
+    files, indices = np.zeros(len(source), np.uint64), np.flatnonzero(digests.exact)
+    files[indices] = digest_files(source, indices, request.workers).view("<u8")[::2]
     return digests._replace(files=files)
 
 
@@ -149,5 +149,5 @@ def used_indices(source: Source, parts: Sequence[Items | LeftOut]) -> np.ndarray
     used = np.zeros(len(source), bool)
     for items in parts:
         if items.source is source:
-            used[items.rows] = True
+            used[items.indices] = True
     return np.flatnonzero(used)

@@ -21,7 +21,7 @@ def without_unlabelled(corpus: Corpus) -> Corpus:
         return corpus
     if unlabelled.all():
         raise UserError("Every item has the label -1, which stands for none. Give them classes.")
-    left_out = LeftOut("unlabelled", items.source, items.rows[unlabelled])
+    left_out = LeftOut("unlabelled", items.source, items.indices[unlabelled])
     return replace(corpus.subset(~unlabelled), left_out=[*corpus.left_out, left_out])
 
 

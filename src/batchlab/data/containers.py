@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchlab.data.cache.folder import cached
+from batchlab.data.cache.folder import ensure_cached
 from batchlab.data.encoded import KEY_BYTES, EncodedModality, EncodedSource, Packed, UnreadableError, unreadable
 from batchlab.data.source import spread_indices
 from batchlab.errors import UserError
@@ -49,7 +49,7 @@ def cached_index(paths: Sequence[Path], scan: Callable[[], Index], recipe: str) 
         np.savez(folder / "index.npz", allow_pickle=False, **index._asdict())
 
     name = hashlib.sha256(ascii((INDEX_FORMAT, recipe, list(map(_stamp, paths)))).encode()).hexdigest()[:24]
-    with np.load(cached(f"indexes/{name}", build) / "index.npz", allow_pickle=False) as arrays:
+    with np.load(ensure_cached(f"indexes/{name}", build) / "index.npz", allow_pickle=False) as arrays:
         return Index(**arrays)
 
 
@@ -64,51 +64,51 @@ class ContainerSource(EncodedSource):
         kind: EncodedModality,
         unpack: Callable[[bytes], bytes] = bytes,
     ) -> None:
-        self.modality, self.roots, self._paths, self._index, self._unpack = kind, [root], paths, index, unpack
+        self.modality, self.roots, self._paths, self._records, self._unpack = kind, [root], paths, index, unpack
         self._causes = dict(zip(index.corrupt.tolist(), index.causes.tolist(), strict=True))
         self._stamps = np.array(list(map(_stamp, paths)), np.uint64)
 
     def __len__(self) -> int:
-        return len(self._index.offsets)
+        return len(self._records.offsets)
 
-    def name(self, row: int) -> str:
-        return f"{self._path(row).relative_to(self.roots[0]).as_posix()}[{self._record(row)}]"
+    def name(self, index: int) -> str:
+        return f"{self._path(index).relative_to(self.roots[0]).as_posix()}[{self._record(index)}]"
 
-    def location(self, row: int) -> str:
-        return f"{self._path(row)}[{self._record(row)}] at byte {int(self._index.offsets[row]):,}"
+    def location(self, index: int) -> str:
+        return f"{self._path(index)}[{self._record(index)}] at byte {int(self._records.offsets[index]):,}"
 
-    def content(self, row: int) -> Packed:
+    def content(self, index: int) -> Packed:
         try:
-            if row in self._causes:
-                raise ValueError(self._causes[row])
-            return Packed(self._unpack(self._bytes(row)), self.location(row))
+            if index in self._causes:
+                raise ValueError(self._causes[index])
+            return Packed(self._unpack(self._bytes(index)), self.location(index))
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or str(error)
-            raise unreadable(Packed(b"", self.location(row)), "an image", cause) from error
+            raise unreadable(Packed(b"", self.location(index)), "an image", cause) from error
 
-    def keys(self, rows: np.ndarray) -> np.ndarray:
-        keys = np.empty((len(rows), 2), ">u8")  # So those of a file are in order, and quick to sort.
-        keys[:, 0], keys[:, 1] = self._stamps[self._index.files[rows]], self._index.offsets[rows]
+    def keys(self, indices: np.ndarray) -> np.ndarray:
+        keys = np.empty((len(indices), 2), ">u8")  # So those of a file are in order, and quick to sort.
+        keys[:, 0], keys[:, 1] = self._stamps[self._records.files[indices]], self._records.offsets[indices]
         return keys.view(f"S{KEY_BYTES}")[:, 0]
 
-    def fingerprint(self, rows: np.ndarray) -> bytes:
-        digest = hashlib.sha256(self._index.sizes[rows].astype("<i8").tobytes())
-        for place in spread_indices(len(rows)):
+    def fingerprint(self, indices: np.ndarray) -> bytes:
+        digest = hashlib.sha256(self._records.sizes[indices].astype("<i8").tobytes())
+        for place in spread_indices(len(indices)):
             with suppress(UnreadableError):
-                digest.update(self.content(int(rows[place])).data)
+                digest.update(self.content(int(indices[place])).data)
         return digest.digest()
 
-    def _path(self, row: int) -> Path:
-        return self._paths[self._index.files[row]]
+    def _path(self, index: int) -> Path:
+        return self._paths[self._records.files[index]]
 
-    def _record(self, row: int) -> str:
-        name = self._index.names[row]
+    def _record(self, index: int) -> str:
+        name = self._records.names[index]
         return os.fsdecode(name) if isinstance(name, bytes) else str(name)
 
-    def _bytes(self, row: int) -> bytes:
-        with io.FileIO(self._path(row)) as file:  # Opened anew, as there may be thousands.
-            file.seek(self._index.offsets[row])
-            return file.read(self._index.sizes[row])
+    def _bytes(self, index: int) -> bytes:
+        with io.FileIO(self._path(index)) as file:  # Opened anew, as there may be thousands.
+            file.seek(self._records.offsets[index])
+            return file.read(self._records.sizes[index])
 
 
 class BytesSource(EncodedSource):
@@ -122,20 +122,20 @@ class BytesSource(EncodedSource):
     def __len__(self) -> int:
         return len(self._images)
 
-    def name(self, row: int) -> str:
-        return f"{self.roots[0].name}[{self._places[row]}]"
+    def name(self, index: int) -> str:
+        return f"{self.roots[0].name}[{self._places[index]}]"
 
-    def location(self, row: int) -> str:
-        return f"{self.roots[0]}[{self._places[row]}]"
+    def location(self, index: int) -> str:
+        return f"{self.roots[0]}[{self._places[index]}]"
 
-    def content(self, row: int) -> Packed:
-        return Packed(self._images[row], self.location(row))
+    def content(self, index: int) -> Packed:
+        return Packed(self._images[index], self.location(index))
 
-    def keys(self, rows: np.ndarray) -> np.ndarray:
-        return self._keys[rows]
+    def keys(self, indices: np.ndarray) -> np.ndarray:
+        return self._keys[indices]
 
-    def fingerprint(self, rows: np.ndarray) -> bytes:
-        return hashlib.sha256(self._keys[rows].tobytes()).digest()
+    def fingerprint(self, indices: np.ndarray) -> bytes:
+        return hashlib.sha256(self._keys[indices].tobytes()).digest()
 
 
 def _stamp(path: Path) -> int:

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from batchlab.data.cache.folder import cached
+from batchlab.data.cache.folder import ensure_cached
 from batchlab.data.class_names import name_digests
 from batchlab.data.corpus import Items
 from batchlab.data.loader import Loader
 from batchlab.data.near_copies import SIDE, at_one_size, near_copies, perceptual_hash
-from batchlab.data.source import SILENT, Digests, Source, as_tuple, digest_of
+from batchlab.data.source import SILENT, Digests, Source, as_tuple, digest_values
 from batchlab.errors import UserError
 from batchlab.labels import dense, find_components
 
@@ -44,15 +44,15 @@ class Contents(NamedTuple):
 
 def find_copies(sets: Sequence[Items], read: Mapping[Source, Digests], near: bool) -> Contents:
     """Group the items that decode to the same values and, if `near`, the pictures that are near copies."""
-    digests = np.concatenate([read[items.source].exact[items.rows] for items in sets])
+    digests = np.concatenate([read[items.source].exact[items.indices] for items in sets])
     known = (digests != 0) & (digests != SILENT)
     copies = dense(np.where(known, digests, np.arange(len(digests), dtype=np.uint64)))
-    hashes = [own[items.rows] for items in sets if near and (own := read[items.source].perceptual) is not None]
+    hashes = [own[items.indices] for items in sets if near and (own := read[items.source].perceptual) is not None]
     if len(hashes) == len(sets):
         pairs = _near_pairs(sets, np.concatenate(hashes), digests, copies)
         copies = find_components(copies, pairs=pairs) if len(pairs) else copies
     files = [
-        np.zeros(len(items), np.uint64) if (own := read[items.source].files) is None else own[items.rows]
+        np.zeros(len(items), np.uint64) if (own := read[items.source].files) is None else own[items.indices]
         for items in sets
     ]
     return Contents(digests, np.concatenate(files), copies)
@@ -60,11 +60,11 @@ def find_copies(sets: Sequence[Items], read: Mapping[Source, Digests], near: boo
 
 def array_digests(source: Source, workers: int) -> Digests:
     """Return the digests of every item of a source that needs no decoding."""
-    rows, exact, hashes = np.arange(len(source)), list[bytes](), []
-    items = Items(source, rows, np.zeros_like(rows), np.zeros(1))
+    indices, exact, hashes = np.arange(len(source)), list[bytes](), []
+    items = Items(source, indices, np.zeros_like(indices), np.zeros(1))
     for batch in Loader(workers=workers).in_order(items, source.items_per_read):
         values = as_tuple(batch.inputs)[0].numpy()
-        exact += map(digest_of, values)
+        exact += map(digest_values, values)
         hashes += [perceptual_hash(values.transpose(0, 2, 3, 1))] if source.modality.has_pictures else []
     return Digests(np.frombuffer(b"".join(exact), "<u8"), np.concatenate(hashes) if hashes else None)
 
@@ -86,7 +86,7 @@ def _near_pairs(sets: Sequence[Items], hashes: np.ndarray, digests: np.ndarray, 
     if len(digests) > FEW_PICTURES:
         key = hashlib.sha256(digests.tobytes() + names.tobytes()).hexdigest()[:24]
         with suppress(UserError, OSError, ValueError):  # There may be no cache to write to.
-            return np.load(cached(f"copies/{PAIRS_FORMAT}-{key}", build) / "pairs.npy")
+            return np.load(ensure_cached(f"copies/{PAIRS_FORMAT}-{key}", build) / "pairs.npy")
     return search()
 
 
@@ -96,6 +96,6 @@ def _pictures(sets: Sequence[Items], places: np.ndarray) -> torch.Tensor:
         own = np.flatnonzero((start <= places) & (places < start + len(items)))
         # Only a user's own dataset can have pictures of several sizes.
         for block in np.split(own, len(own) if items.source.runs_user_code else 1) if len(own) else ():
-            pictures[block] = at_one_size(torch.as_tensor(items.source.read(items.rows[places[block] - start])))
+            pictures[block] = at_one_size(torch.as_tensor(items.source.read(items.indices[places[block] - start])))
         start += len(items)
     return pictures

@@ -24,14 +24,14 @@ class NoDataError(UserError):
 
 @dataclass(frozen=True, eq=False)
 class Items:
-    """Labelled items. Item `i` has the index `rows[i]` in `source`, and its class is called `classes[labels[i]]`.
+    """Labelled items. Item `i` has the index `indices[i]` in `source`, and its class is called `classes[labels[i]]`.
 
     `superclasses` and `recordings` have one number an item, where the data has them. `roles` is [items, 2]: whether
     each is a query, and whether it is in the gallery. Without it every item is both.
     """
 
     source: Source
-    rows: np.ndarray
+    indices: np.ndarray
     labels: np.ndarray
     classes: np.ndarray
     superclasses: np.ndarray | None = None
@@ -39,7 +39,7 @@ class Items:
     roles: np.ndarray | None = None
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.indices)
 
     @property
     def class_sizes(self) -> np.ndarray:
@@ -51,7 +51,7 @@ class Items:
         others = (
             None if column is None else column[keep] for column in (self.superclasses, self.recordings, self.roles)
         )
-        return Items(self.source, self.rows[keep], labels, self.classes[present], *others)
+        return Items(self.source, self.indices[keep], labels, self.classes[present], *others)
 
     def with_variants(self) -> "Items":
         """Return what the sampler draws from: every item in each variant, with each variant as a class of its own."""
@@ -60,13 +60,13 @@ class Items:
             return self
         classes, renumbered = encode([f"{name}{suffix}" for suffix in variants for name in self.classes.tolist()])
         shifts = np.arange(len(variants))[:, None]
-        rows, labels = self.rows + shifts * len(self.source), renumbered[self.labels + shifts * len(self.classes)]
+        indices, labels = self.indices + shifts * len(self.source), renumbered[self.labels + shifts * len(self.classes)]
         # An alphabet on its side is another alphabet, and a video at another speed is another video.
         superclasses, recordings = (
             None if column is None else (column + shifts * (int(column.max()) + 1)).ravel()
             for column in (self.superclasses, self.recordings)
         )
-        return Items(self.source, rows.ravel(), labels.ravel(), classes, superclasses, recordings)
+        return Items(self.source, indices.ravel(), labels.ravel(), classes, superclasses, recordings)
 
 
 TRAIN, VALIDATION, TEST = range(3)
@@ -158,13 +158,13 @@ class LeftOut(NamedTuple):
 
     reason: Reason
     source: Source
-    rows: np.ndarray
+    indices: np.ndarray
 
 
-def counts_of(left_out: Iterable[LeftOut]) -> dict[str, int]:
+def count_by_reason(left_out: Iterable[LeftOut]) -> dict[str, int]:
     counts = dict.fromkeys(REASONS, 0)
-    for reason, _, rows in left_out:
-        counts[reason] += len(rows)
+    for reason, _, indices in left_out:
+        counts[reason] += len(indices)
     return counts
 
 
@@ -218,7 +218,7 @@ class Corpus:
     def recordings_by_class(self) -> np.ndarray:
         """Return each item's recording. A name counts within its class, and an item without one is on its own."""
         items = self.items
-        names = items.recordings if self.recording_names is None else self.recording_names[items.rows]
+        names = items.recordings if self.recording_names is None else self.recording_names[items.indices]
         alone = -1 - np.arange(len(items))
         return dense(
             alone if names is None else np.where(names < 0, alone, items.labels.astype(np.int64) << 32 | names)

@@ -28,16 +28,16 @@ class FileSource(EncodedSource):
         self.modality, self.roots = kind, [root for root, _ in files]
         self._root_ends = np.cumsum([len(names) for _, names in files], dtype=np.int64)
         # One array rather than a list of strings, whose reference counts would copy it into every worker.
-        self._names = text_array([name for _, names in files if names for name in _encoded(names)])
+        self._names = text_array([name for _, names in files if names for name in _encode(names)])
 
     def __len__(self) -> int:
         return len(self._names)
 
-    def path(self, row: int) -> Path:
-        return self.roots[int(self._root_ends.searchsorted(row, side="right"))] / os.fsdecode(self._names[row])
+    def path(self, index: int) -> Path:
+        return self.roots[int(self._root_ends.searchsorted(index, side="right"))] / os.fsdecode(self._names[index])
 
-    def name(self, row: int) -> str:
-        return os.fsdecode(self._names[row])
+    def name(self, index: int) -> str:
+        return os.fsdecode(self._names[index])
 
     def listing(self) -> Listing:
         return [(root, list(map(os.fsdecode, names))) for root, names in self._by_root()]
@@ -46,29 +46,29 @@ class FileSource(EncodedSource):
         """Return the listing with each item's `name`, which may say more than its file's."""
         return self.listing()
 
-    def whole_files(self, rows: np.ndarray) -> tuple["FileSource", np.ndarray]:
+    def whole_files(self, indices: np.ndarray) -> tuple["FileSource", np.ndarray]:
         """Return a source of whole files, and the indices in it that cover these items' files once each."""
-        return self, rows
+        return self, indices
 
-    def content(self, row: int) -> Any:
-        return self.path(row)
+    def content(self, index: int) -> Any:
+        return self.path(index)
 
-    def location(self, row: int) -> str:
-        return str(self.path(row))
+    def location(self, index: int) -> str:
+        return str(self.path(index))
 
-    def keys(self, rows: np.ndarray) -> np.ndarray:
+    def keys(self, indices: np.ndarray) -> np.ndarray:
         """Return a digest of each file's path, size and times.
 
         The time of the last change of status is among them, as copying tools and archives set the other one.
         """
-        return self._stamps["key"][rows]
+        return self._stamps["key"][indices]
 
-    def fingerprint(self, rows: np.ndarray) -> bytes:
-        digest = hashlib.sha256(os.fsencode(nfc(os.fsdecode(b"\0".join(self._names[rows].tolist())))))
-        digest.update(self._stamps["size"][rows].tobytes())
-        for place in spread_indices(len(rows)):  # In an uncompressed format, sizes say nothing of contents.
+    def fingerprint(self, indices: np.ndarray) -> bytes:
+        digest = hashlib.sha256(os.fsencode(nfc(os.fsdecode(b"\0".join(self._names[indices].tolist())))))
+        digest.update(self._stamps["size"][indices].tobytes())
+        for place in spread_indices(len(indices)):  # In an uncompressed format, sizes say nothing of contents.
             with suppress(OSError):
-                digest.update(self.path(rows[place]).read_bytes())
+                digest.update(self.path(indices[place]).read_bytes())
         return digest.digest()
 
     @cached_property
@@ -93,35 +93,35 @@ class FileParts(FileSource):
         self.file_numbers = encode([f"{root}/{name}" for root, names in files for name in names])[1]
 
     @abstractmethod
-    def suffix(self, row: int) -> str:
+    def suffix(self, index: int) -> str:
         """Return the text that follows the file's name in the item's name."""
 
-    def name(self, row: int) -> str:
-        return super().name(row) + self.suffix(row)
+    def name(self, index: int) -> str:
+        return super().name(index) + self.suffix(index)
 
     def item_listing(self) -> Listing:
         names = map(self.name, range(len(self)))
         return [(root, list(islice(names, len(files)))) for root, files in self.listing()]
 
-    def location(self, row: int) -> str:
-        return super().location(row) + self.suffix(row)
+    def location(self, index: int) -> str:
+        return super().location(index) + self.suffix(index)
 
-    def keys(self, rows: np.ndarray) -> np.ndarray:
-        pairs = zip(super().keys(rows).tolist(), self._parts[rows], strict=True)
+    def keys(self, indices: np.ndarray) -> np.ndarray:
+        pairs = zip(super().keys(indices).tolist(), self._parts[indices], strict=True)
         digests = [hashlib.blake2b(key + part.tobytes(), digest_size=KEY_BYTES).digest() for key, part in pairs]
         return np.array(digests, f"S{KEY_BYTES}")
 
-    def fingerprint(self, rows: np.ndarray) -> bytes:
-        digest = hashlib.sha256(ascii([nfc(self.name(row)) for row in rows.tolist()]).encode())
-        digest.update(self._stamps["size"][rows].tobytes())
-        for path in dict.fromkeys(self.path(rows[place]) for place in spread_indices(len(rows))):
+    def fingerprint(self, indices: np.ndarray) -> bytes:
+        digest = hashlib.sha256(ascii([nfc(self.name(index)) for index in indices.tolist()]).encode())
+        digest.update(self._stamps["size"][indices].tobytes())
+        for path in dict.fromkeys(self.path(indices[place]) for place in spread_indices(len(indices))):
             with suppress(OSError), path.open("rb") as file:
                 digest.update(file.read(FINGERPRINTED_BYTES))
         return digest.digest()
 
-    def whole_files(self, rows: np.ndarray) -> tuple[FileSource, np.ndarray]:
-        firsts = np.unique(self.file_numbers[rows], return_index=True)[1]
-        return FileSource(self.listing(), self.modality), rows[np.sort(firsts)]
+    def whole_files(self, indices: np.ndarray) -> tuple[FileSource, np.ndarray]:
+        firsts = np.unique(self.file_numbers[indices], return_index=True)[1]
+        return FileSource(self.listing(), self.modality), indices[np.sort(firsts)]
 
 
 def _stamps_below(root: Path, names: list[bytes]) -> Iterator[tuple[bytes, int]]:
@@ -138,7 +138,7 @@ def _stamps_below(root: Path, names: list[bytes]) -> Iterator[tuple[bytes, int]]
             yield digest.digest(), status.st_size
 
 
-def _encoded(names: Sequence[str]) -> list[bytes]:
+def _encode(names: Sequence[str]) -> list[bytes]:
     return os.fsencode("\0".join(names)).split(b"\0")
 
 

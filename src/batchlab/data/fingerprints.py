@@ -13,7 +13,7 @@ def fingerprints(corpus: Corpus) -> Callable[[np.ndarray], str]:
     """Return a function from each item's part to the fingerprint of that split. The data is read only once."""
 
     def contents(items: Items) -> bytes:
-        return items.source.fingerprint(items.rows) + json.dumps(list(map(str, items.classes.tolist()))).encode()
+        return items.source.fingerprint(items.indices) + json.dumps(list(map(str, items.classes.tolist()))).encode()
 
     def labelling(items: Items, trials: Iterable[Trials]) -> bytes:
         columns = (items.labels, items.superclasses, items.recordings, items.roles)

@@ -16,15 +16,15 @@ from batchlab.labels import text_array
 def read_group_column(items: EvaluationSet, name: str, settings: DataSettings) -> np.ndarray:
     """Return each item's value in a column: text, or a number where the modality measures it, such as a duration."""
     source, path = items.source, settings.metadata
-    if (measured := source.modality.measure(name, source, items.rows)) is not None:
+    if (measured := source.modality.measure(name, source, items.indices)) is not None:
         return measured
     values = None
     if path is not None:
         classes = list(map(str, items.classes[items.labels].tolist()))
-        names = [nfc(source.name(index)) for index in items.rows.tolist()]
+        names = [nfc(source.name(index)) for index in items.indices.tolist()]
         values = read_metadata(Path(path).expanduser(), name, (classes, names), settings.encoding)
     if values is None and name in source.columns:
-        values = source.columns[name][items.rows].tolist()
+        values = source.columns[name][items.indices].tolist()
     if values is None or not any(values):
         way_out = "Name a table that has that column: dataset.metadata=FILE." if path is None else f"Add it to {path}."
         raise UserError(f"evaluation.groups names {name}, and the {items.name} data has no such column. {way_out}")

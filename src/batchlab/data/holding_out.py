@@ -62,14 +62,14 @@ class Draws:
                 "Use fewer folds, or add data."
             )
         if not self.by_name:
-            return self._items_of(np.array_split(rng.permutation(free), folds)[fold])
-        return self._items_of(free[self._places(free, rng) * folds // len(free) == fold])
+            return self._mask_classes(np.array_split(rng.permutation(free), folds)[fold])
+        return self._mask_classes(free[self._places(free, rng) * folds // len(free) == fold])
 
     def leaves_no_choice(self, drawn: np.ndarray) -> bool:
         """Return True if a draw took all that the first weights were not trained on, as any other seed's would."""
         if not self.barred.any():
             return False
-        free = self._items_of(self._free(self._candidates())) if self.by_classes else self.table.of_part(TRAIN)
+        free = self._mask_classes(self._free(self._candidates())) if self.by_classes else self.table.of_part(TRAIN)
         return not (free & ~self.barred & ~drawn).any()
 
     def _classes(self, part: int, share: float, then: float, rng: np.random.Generator) -> np.ndarray:
@@ -92,8 +92,8 @@ class Draws:
             if len(free) < count + later:  # The two parts share what there is.
                 count = min(max(2, round(len(free) * count / (count + later))), len(free) - 2 * bool(then))
         if not self.by_name:
-            return self._items_of(rng.choice(free, count, replace=False))
-        return self._items_of(free[self._places(free, rng) < count])
+            return self._mask_classes(rng.choice(free, count, replace=False))
+        return self._mask_classes(free[self._places(free, rng) < count])
 
     def _items(self, part: int, share: float, rng: np.random.Generator) -> np.ndarray:
         table, drawn = self.table, np.zeros(len(self.table), bool)
@@ -149,7 +149,7 @@ class Draws:
     def _places(self, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return places_in_line(lottery(self.table.names[classes], rng), self._groups[classes])
 
-    def _items_of(self, classes: np.ndarray) -> np.ndarray:
+    def _mask_classes(self, classes: np.ndarray) -> np.ndarray:
         return self.table.of_part(TRAIN) & np.isin(self._groups, self._groups[classes])[self.table.labels]
 
     @cached_property

@@ -45,7 +45,7 @@ class Inventory:
     def leave_out(self, mask: np.ndarray, reason: Reason) -> None:
         for number, items in enumerate(self.sets):
             if (own := (mask & self.kept)[self._span(number)]).any():
-                self.left_out.append(LeftOut(reason, items.source, items.rows[own]))
+                self.left_out.append(LeftOut(reason, items.source, items.indices[own]))
         self.kept &= ~mask
 
     def classes_with(self, mask: np.ndarray) -> np.ndarray:
@@ -131,7 +131,7 @@ class Inventory:
     @cached_property
     def _files(self) -> np.ndarray | None:
         items = self.corpus.items
-        if (files := items.source.file_numbers) is None or len(own := dense(files[items.rows])) == own.max() + 1:
+        if (files := items.source.file_numbers) is None or len(own := dense(files[items.indices])) == own.max() + 1:
             return None
         return np.r_[own, np.arange(len(own), len(self))]
 

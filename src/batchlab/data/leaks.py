@@ -37,9 +37,9 @@ def leave_out_silence_and_repeats(table: Inventory) -> None:
 def leave_out_shared_items(table: Inventory, by_classes: bool) -> None:
     """Take out of training, and then of validation, each item whose copy, recording or file is in a later part."""
     for groups in (table.copies, table.units):
-        table.leave_out(_yielding(table, groups), "leaks")
+        table.leave_out(_shared_with_later_part(table, groups), "leaks")
     if table.files is not None:
-        shared = _yielding(table, table.files)
+        shared = _shared_with_later_part(table, table.files)
         # Other speakers of a test speaker's meeting tell nothing of that one, so they are not worth most of a part.
         if not by_classes or all(2 * (shared & own).sum() <= own.sum() for own in map(table.of_part, range(TEST))):
             table.leave_out(shared, "leaks")
@@ -95,7 +95,7 @@ def without_self_trials(items: EvaluationSet, copies: np.ndarray) -> EvaluationS
     return replace(items, trials=replace(trials, folds=None, **columns))
 
 
-def _yielding(table: Inventory, groups: np.ndarray) -> np.ndarray:
+def _shared_with_later_part(table: Inventory, groups: np.ndarray) -> np.ndarray:
     """Return a mask of the items whose group has an item in a later part."""
     last = np.zeros(len(table), np.int8)
     for part in (VALIDATION, TEST):

@@ -55,7 +55,7 @@ def holds_any(root: Path, suffixes: tuple[str, ...]) -> bool:
     return any(name.lower().endswith(suffixes) for name in _walk(root))
 
 
-def contents_of(folder: Path) -> tuple[list[str], list[str]]:
+def list_folder(folder: Path) -> tuple[list[str], list[str]]:
     """Return the names of the folders and of the files in a folder, without clutter. A broken link is a file."""
     folders, files = _entries(folder)
     return [entry.name for entry in folders], files
@@ -81,7 +81,7 @@ def _entries(folder: str | Path) -> tuple[list[os.DirEntry[str]], list[str]]:
 
 def lone_folder(folder: Path, suffixes: tuple[str, ...]) -> Path | None:
     """Return the only folder inside `folder`, if no file with one of the `suffixes` lies beside it."""
-    inner, files = contents_of(folder)
+    inner, files = list_folder(folder)
     return folder / inner[0] if len(inner) == 1 and not any(name.lower().endswith(suffixes) for name in files) else None
 
 

@@ -21,7 +21,7 @@ from batchlab.system.workers import receive_batches, send_to_parent, worker_opti
 
 Transform = Callable[[Any], Any]
 StepIndices = tuple[int, Sequence[int]]
-Place = tuple[int, int]
+RankAndSize = tuple[int, int]
 """A rank, and the number of ranks."""
 MOST_AUTO_WORKERS = 8
 
@@ -45,7 +45,7 @@ def seed_globals(seed: int) -> None:
 
 
 @contextmanager
-def globals_kept() -> Iterator[None]:
+def preserve_global_generators() -> Iterator[None]:
     """Restore the global generators after the block, so that a model in use does not disturb its program."""
     python, numpy, pytorch = random.getstate(), np.random.get_state(), torch.get_rng_state()
     try:
@@ -96,13 +96,13 @@ class Loader:
         batches: Iterable[Sequence[int]],
         first_step: int = 1,
         pause_after: Callable[[int], bool] | None = None,
-        place: Place = (0, 1),
+        place: RankAndSize = (0, 1),
     ) -> Generator[Batch, None, None]:
         """Yield training batches. If `pause_after(step)`, nothing later is drawn from `batches` until it ends."""
         reader = _Reader(items, self.seed, place, self.transform, self.train_transform)
         return self._read(reader, _Steps(enumerate(batches, first_step), pause_after), self.workers)
 
-    def in_order(self, items: Items, batch_size: int, place: Place = (0, 1)) -> Generator[Batch, None, None]:
+    def in_order(self, items: Items, batch_size: int, place: RankAndSize = (0, 1)) -> Generator[Batch, None, None]:
         """Yield batches for scoring, which no seed changes. Ranks take whole batches in turn."""
         starts = range(0, len(items), batch_size)[place[0] :: place[1]]
         steps = ((0, range(start, min(start + batch_size, len(items)))) for start in starts)
@@ -143,7 +143,7 @@ class _Steps:
 
 
 class _Reader(Dataset[Batch | UserError]):
-    def __init__(self, items: Items, seed: int, place: Place, *transforms: Transform | None) -> None:
+    def __init__(self, items: Items, seed: int, place: RankAndSize, *transforms: Transform | None) -> None:
         self._items, self._seed, self._place = items, seed, place
         self._transforms = [transform for transform in transforms if transform is not None]
 
@@ -157,23 +157,23 @@ class _Reader(Dataset[Batch | UserError]):
         indices = np.array(chosen, dtype=np.int64)
         # A rank without an item still has to take part in the step.
         own = rank_share(len(indices), *self._place) or range(1)
-        inputs = self._inputs(step, self._items.rows[indices[own]], own.start)
+        inputs = self._inputs(step, self._items.indices[indices[own]], own.start)
         labels = torch.from_numpy(self._items.labels[indices]).long()
         inputs = map_tensors(send_to_parent, inputs)
         return Batch(send_to_parent(torch.from_numpy(indices)), inputs, send_to_parent(labels), own.start)
 
-    def _inputs(self, step: int, rows: np.ndarray, offset: int) -> Inputs:
+    def _inputs(self, step: int, indices: np.ndarray, offset: int) -> Inputs:
         """Read and transform items. Steps count from 1, and at step 0, which is scoring, position changes no draw."""
         source = self._items.source
         crops = step and source.modality.crops_at_random
-        draws = stream(self._seed, Purpose.CROP, step).random(offset + len(rows))[offset:] if crops else None
+        draws = stream(self._seed, Purpose.CROP, step).random(offset + len(indices))[offset:] if crops else None
         if not self._transforms and not source.runs_user_code:
-            return source.read(rows, draws)
+            return source.read(indices, draws)
         tensors = []
-        for position, row in enumerate(rows.tolist(), offset):
-            seed_globals(derived_seed(self._seed, Purpose.TRANSFORM, step, position if step else row))
-            item = source.load(row)
+        for position, index in enumerate(indices.tolist(), offset):
+            seed_globals(derived_seed(self._seed, Purpose.TRANSFORM, step, position if step else index))
+            item = source.load(index)
             for transform in self._transforms:
                 item = transform(item)
             tensors.append(source.modality.to_tensor(item))
-        return source.collate(tensors, rows, draws)
+        return source.collate(tensors, indices, draws)

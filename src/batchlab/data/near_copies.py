@@ -43,7 +43,7 @@ def perceptual_hash(pictures: np.ndarray) -> np.ndarray:
 def at_one_size(pictures: torch.Tensor) -> torch.Tensor:
     """Return [pictures, channels, height, width] as floats of three channels and `SIDE` pixels a side."""
     pictures = pictures[:, :3] if pictures.shape[1] > 2 else pictures[:, :1]
-    return _scaled(pictures.float(), SIDE).expand(-1, 3, -1, -1)
+    return _resize(pictures.float(), SIDE).expand(-1, 3, -1, -1)
 
 
 def near_copies(hashes: np.ndarray, classes: np.ndarray, read: Read) -> np.ndarray:
@@ -87,10 +87,10 @@ def _are_copies(first: torch.Tensor, second: torch.Tensor, of_one_class: np.ndar
 def _layers(pictures: torch.Tensor) -> tuple[torch.Tensor, ...]:
     """Return the pictures' colours, their brightness in full and at 16 pixels, and the detail that 16 pixels lack."""
     grey = torch.einsum("pchw,c->phw", pictures, torch.from_numpy(LUMA))[:, None]
-    return _scaled(pictures, 4), grey, (coarse := _scaled(grey, 16)), grey - _scaled(coarse, SIDE)
+    return _resize(pictures, 4), grey, (coarse := _resize(grey, 16)), grey - _resize(coarse, SIDE)
 
 
-def _scaled(pictures: torch.Tensor, side: int) -> torch.Tensor:
+def _resize(pictures: torch.Tensor, side: int) -> torch.Tensor:
     return F.interpolate(pictures, (side, side), mode="bilinear", antialias=True)
 
 

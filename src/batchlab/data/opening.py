@@ -104,7 +104,7 @@ def _all_for_testing(corpus: Corpus, request: DataRequest) -> tuple[Corpus, Data
     if not (used := (parts == TEST) | ((parts == TRAIN) & needs_train)).all():
         corpus = corpus.subset(used)
     if isinstance(source := corpus.items.source, FileSource) and source.modality is request.modality:
-        source.modality.check_items(source, corpus.items.rows[list(spread_indices(len(corpus.items)))].tolist())
+        source.modality.check_items(source, corpus.items.indices[list(spread_indices(len(corpus.items)))].tolist())
     undrawn: dict[str, Any] = {"validation": None, "validation_seed": None, "cv_folds": None, "cv_fold": 0}
     settings = replace(request.settings, split="items" if classifies else "classes", **undrawn)
     return corpus, replace(request, settings=settings)

@@ -100,7 +100,7 @@ class ListSource(Source):
         return self._items[index % len(self)]
 
     def fingerprint(self, indices: np.ndarray) -> bytes:
-        digests = (digest_of(self.modality.to_tensor(self.load(index)).numpy()) for index in indices.tolist())
+        digests = (digest_values(self.modality.to_tensor(self.load(index)).numpy()) for index in indices.tolist())
         return hashlib.sha256(b"".join(digests)).digest()
 
 
@@ -119,6 +119,6 @@ def spread_indices(count: int, about: int = 100) -> range:
     return range(0, count, max(1, count // about))
 
 
-def digest_of(values: np.ndarray) -> bytes:
+def digest_values(values: np.ndarray) -> bytes:
     """Return 8 bytes that tell an item's decoded values from any other's."""
     return hashlib.sha256(np.ascontiguousarray(values).data).digest()[:8]

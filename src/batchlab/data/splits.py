@@ -13,7 +13,7 @@ import numpy as np
 from batchlab.data import leaks
 from batchlab.data.class_names import Sameness
 from batchlab.data.contents import Contents
-from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, EvaluationSet, Items, LeftOut, counts_of
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, EvaluationSet, Items, LeftOut, count_by_reason
 from batchlab.data.fingerprints import fingerprints
 from batchlab.data.holding_out import Draws, ValidationDraw
 from batchlab.data.inventory import Inventory
@@ -88,7 +88,7 @@ class Splits:
         parts = {"train": self.train, "validation": self.validation, "test": self.test}
         sizes = {name: {"items": len(part), "classes": len(part.classes)} for name, part in parts.items() if part}
         digests = {"fingerprint": self.fingerprint, "shared_fingerprint": self.shared_fingerprint}
-        left_out = counts_of(self.left_out) | {"trials": self.left_out_trials}
+        left_out = count_by_reason(self.left_out) | {"trials": self.left_out_trials}
         return digests | {"split": self.by, "sizes": sizes, "skipped": len(self.skipped), "left_out": left_out}
 
     def summary(self) -> list[str]:
@@ -100,7 +100,7 @@ class Splits:
                 unlabelled = len(items.classes) == 1
                 extent = f"{len(trials.left):,} trials" if trials and unlabelled else f"{len(items.classes):,} classes"
                 lines.append(f"{name}: {len(items):,} {items.source.modality.noun}s, {extent}")
-        return [*lines, *filter(None, [left_out_in_words(counts_of(self.left_out))])]
+        return [*lines, *filter(None, [left_out_in_words(count_by_reason(self.left_out))])]
 
     def read_from(self, sources: Mapping[Source, Source]) -> "Splits":
         """Return the splits with each of these sources replaced."""
@@ -261,10 +261,10 @@ def _splits(table: Inventory, by: SplitKind, guarded: bool) -> Splits:
     )
 
 
-def _as_scored(table: Inventory, by: SplitKind, items: EvaluationSet, rows: np.ndarray) -> EvaluationSet:
+def _as_scored(table: Inventory, by: SplitKind, items: EvaluationSet, indices: np.ndarray) -> EvaluationSet:
     """Return a set with the groups within which no pair is a match: recordings, copies, and spans of one file."""
-    items, mask = leaks.without_self_trials(items, table.copies[rows]), np.zeros(len(table), bool)
-    mask[rows] = True
+    items, mask = leaks.without_self_trials(items, table.copies[indices]), np.zeros(len(table), bool)
+    mask[indices] = True
     recordings, copies = (table.count_by_class(groups, mask) for groups in (table.recordings, table.copies_in_class))
     if by == "classes" and items.roles is None and recordings.max() < 2 <= copies.max():
         if items.trials is None:
@@ -273,15 +273,15 @@ def _as_scored(table: Inventory, by: SplitKind, items: EvaluationSet, rows: np.n
                 "Expect worse between recordings.",
                 stacklevel=2,
             )
-        return replace(items, recordings=table.copies_in_class[rows] if copies.sum() < len(rows) else None)
-    if items.recordings is None and recordings.sum() == len(rows):
+        return replace(items, recordings=table.copies_in_class[indices] if copies.sum() < len(indices) else None)
+    if items.recordings is None and recordings.sum() == len(indices):
         return items
     if by == "classes" and items.trials is None and copies.max() < 2 <= items.class_sizes.max():
         raise UserError(
             f"The items of each {items.name} class are copies of each other. Add others. If they are not, use "
             "keep_together=[recordings]."
         )
-    return replace(items, recordings=table.recordings[rows])
+    return replace(items, recordings=table.recordings[indices])
 
 
 @contextmanager
@@ -290,7 +290,7 @@ def _counting_what_is_left_out(table: Inventory) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        counts = {reason: count for reason, count in counts_of(table.left_out).items() if count}
+        counts = {reason: count for reason, count in count_by_reason(table.left_out).items() if count}
         if not counts:
             raise
         listed = "".join(f"\n  {count:,} {REASONS[reason]}" for reason, count in counts.items())

@@ -44,7 +44,7 @@ def with_named_sets(corpus: Corpus, settings: DataSettings, options: ListOptions
         # Its thresholds serve `verify`, so it is embedded as that would embed it.
         validation_set = replace(reader.read("validation", Path(str(settings.validation)).expanduser()), flip=False)
         for items in test_sets:
-            if items.source.fingerprint(items.rows) == validation_set.source.fingerprint(validation_set.rows):
+            if items.source.fingerprint(items.indices) == validation_set.source.fingerprint(validation_set.indices):
                 raise UserError(
                     f"dataset.validation={settings.validation} is the test set {items.name}, so the weights would be "
                     "chosen on test data. Use another file, or dataset.validation=none."
@@ -61,7 +61,7 @@ def _check_is_like(scored: EvaluationSet, own: Items) -> None:
     if scored.source.modality is not modality:  # The set brings or aligns its own faces.
         return
     try:
-        modality.check_items(own.source, own.rows[:1].tolist())
+        modality.check_items(own.source, own.indices[:1].tolist())
     except UserError:
         return  # The dataset's own items fail the check, so it tells nothing here.
     modality.check_items(scored.source, spread_indices(len(scored.source)))

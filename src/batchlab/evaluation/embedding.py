@@ -78,9 +78,9 @@ def embed_once(embed: Callable[[Items], torch.Tensor], sets: Iterable[Items]) ->
     for items in dict.fromkeys(sets):
         source, flip = items.source, isinstance(items, EvaluationSet) and items.flip
         way: object
-        keys, way = items.rows, (source, flip)
+        keys, way = items.indices, (source, flip)
         if isinstance(source, EncodedSource):
-            keys, way = source.keys(items.rows), (source.modality, flip)
+            keys, way = source.keys(items.indices), (source.modality, flip)
         missing, pieces = np.ones(len(items), bool), []
         for known, embeddings in ((known, embeddings) for other, known, embeddings in earlier if other == way):
             order = known.argsort()
@@ -103,7 +103,7 @@ def embed_once(embed: Callable[[Items], torch.Tensor], sets: Iterable[Items]) ->
 def _check_finite(embeddings: torch.Tensor, items: Items) -> None:
     """Raise NotFiniteError unless every embedding has a finite length. Finite values can still overflow it."""
     if (bad := ~embeddings.flatten(1).norm(dim=1).isfinite().numpy()).any():
-        names = first_few(items.source.name(row) for row in items.rows[bad].tolist())
+        names = first_few(items.source.name(index) for index in items.indices[bad].tolist())
         raise NotFiniteError(
             f"The embeddings of {bad.sum():,} of the {len(bad):,} items hold NaN or infinity, or overflow, so their "
             f"scores would be NaN. Check the weights and those inputs, or train with a lower optimizer.lr.\n  {names}"

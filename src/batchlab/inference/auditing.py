@@ -58,7 +58,7 @@ def _audit(named: NamedData, out: Path) -> dict[str, Any]:
     items: Items = checked.splits.test
     embeddings = build_embedder(config, checked, run.network, run.compute)(items)
     centred = embeddings if run.card.reference is None else embeddings - run.card.reference.centre
-    audited = _Audited(items, _splits_of(corpus, own_splits), unit_vectors(one_vector_each(centred), len(items)))
+    audited = _Audited(items, _assign_splits(corpus, own_splits), unit_vectors(one_vector_each(centred), len(items)))
     by_items = run.card.classifies if own_splits is None else own_splits.by == "items"
     findings = {
         "wrong_labels": audited.wrong_labels(),
@@ -77,15 +77,15 @@ def _previews(loader: Loader, items: Items) -> list[Preview]:
     return [Preview(*file) for batch in batches if (file := items.source.modality.preview(batch.inputs))]
 
 
-def _splits_of(corpus: Corpus, own: Splits | None) -> np.ndarray:
+def _assign_splits(corpus: Corpus, own: Splits | None) -> np.ndarray:
     """Return each item's split: as the run split them, or else as the data comes."""
-    rows = corpus.items.rows
+    rows = corpus.items.indices
     if own is None:
         return np.zeros(len(rows), int) if corpus.parts is None else corpus.parts.astype(int)
     splits = np.full(len(rows), LEFT_OUT)
     for number, part in enumerate((own.train, own.validation, own.test)):
         if part is not None and part not in own.test_sets and not getattr(part, "threshold_grid", False):
-            splits[np.isin(rows, part.rows)] = number
+            splits[np.isin(rows, part.indices)] = number
     return splits
 
 
@@ -171,7 +171,7 @@ class _Audited:
 
     def _item(self, item: int) -> Described:
         items = self.items
-        name, label = items.source.name(int(items.rows[item])), items.classes[items.labels[item]]
+        name, label = items.source.name(int(items.indices[item])), items.classes[items.labels[item]]
         return Described(name, str(label), str(SPLITS[self.splits[item]]))
 
     def _examples(self, label: int, but: int = -1) -> list[int]:

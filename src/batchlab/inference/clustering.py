@@ -40,7 +40,7 @@ def usual_threshold(calibration: Calibration | None, count: int) -> float:
     return max(calibration.at_false_accept_rate(IMPOSTORS / count), calibration.at_equal_error())
 
 
-def of_items(
+def cluster_items(
     items: Sequence[NamedItem], scores: np.ndarray, clusters: int | None, threshold: float | None, out: Path | None
 ) -> list[list[str]]:
     """Cluster items by average linkage: two groups are joined while their mean score reaches the `threshold`."""
@@ -49,12 +49,12 @@ def of_items(
     tree = linkage(np.subtract(highest, distances, out=distances), "average")
     groups = _groups(_cut(tree, clusters) if threshold is None else fcluster(tree, highest - threshold, "distance"))
     if out is not None:
-        rows = ((_listed(items[row], out), str(label)) for label, group in enumerate(groups) for row in group)
+        rows = ((_format_item(items[index], out), str(label)) for label, group in enumerate(groups) for index in group)
         write_table(out, ("path", "label"), rows)
-    return [[items[row].name for row in group] for group in groups]
+    return [[items[index].name for index in group] for group in groups]
 
 
-def of_classes(
+def cluster_classes(
     names: Sequence[str],
     items: list[NamedItem],
     embed: Callable[[list[NamedItem]], torch.Tensor],
@@ -72,7 +72,7 @@ def of_classes(
     return groups
 
 
-def _listed(item: NamedItem, table: Path) -> str:
+def _format_item(item: NamedItem, table: Path) -> str:
     """Return an item's cell in the table. A file's path starts at the table's folder, as `dataset=table` expects."""
     if not isinstance(item.content, Path) or not Path(item.name).expanduser().exists():
         return escape_formula(item.name)

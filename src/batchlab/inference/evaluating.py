@@ -123,7 +123,7 @@ def changed_scoring(config: Config, card: ModelCard) -> list[str]:
 
 def summarise_items(items: Items) -> dict[str, Any]:
     """Return the sizes and the digest by which a calibrated run knows its data again."""
-    digest = items.source.fingerprint(items.rows).hex()[:16]
+    digest = items.source.fingerprint(items.indices).hex()[:16]
     return {"items": len(items), "classes": len(items.classes), "digest": digest}
 
 

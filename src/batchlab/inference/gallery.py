@@ -46,24 +46,24 @@ class Gallery:
         if (unknown := next((name for name in names if name not in known), None)) is not None:
             guess = f" Did you mean {similar}?" if (similar := closest(unknown, known)) else " Check the name."
             raise UserError(f"{unknown} is not in the gallery, which is left as it is.{guess}")
-        return self._rows([row for row, name in enumerate(self.names) if name not in names])
+        return self._select([index for index, name in enumerate(self.names) if name not in names])
 
     def joined(self, other: "Gallery") -> "Gallery":
         """Return the gallery with another's items added, but for those that it already has under the same name."""
         if not len(self):
             return other
-        rows = defaultdict(list)
-        for row, name in enumerate(self.names):
-            rows[name].append(row)
+        indices = defaultdict(list)
+        for index, name in enumerate(self.names):
+            indices[name].append(index)
 
         def is_new(name: str, embedding: torch.Tensor) -> bool:
-            if name not in rows:
+            if name not in indices:
                 return True
             return bool(
-                (self.embeddings[rows[name]] - embedding).flatten(1).norm(dim=1).min() > ROUNDING * embedding.norm()
+                (self.embeddings[indices[name]] - embedding).flatten(1).norm(dim=1).min() > ROUNDING * embedding.norm()
             )
 
-        new = other._rows([row for row, name in enumerate(other.names) if is_new(name, other.embeddings[row])])
+        new = other._select([index for index, name in enumerate(other.names) if is_new(name, other.embeddings[index])])
         embeddings = torch.cat([self.embeddings, new.embeddings])
         return Gallery([*self.names, *new.names], [*self.items, *new.items], embeddings, self.model, other.run)
 
@@ -105,9 +105,9 @@ class Gallery:
             )
         return gallery
 
-    def _rows(self, rows: list[int]) -> "Gallery":
-        names, items = ([column[row] for row in rows] for column in (self.names, self.items))
-        return Gallery(names, items, self.embeddings[rows], self.model, self.run)
+    def _select(self, indices: list[int]) -> "Gallery":
+        names, items = ([column[index] for index in indices] for column in (self.names, self.items))
+        return Gallery(names, items, self.embeddings[indices], self.model, self.run)
 
 
 def is_gallery_file(given: object) -> bool:
@@ -115,7 +115,7 @@ def is_gallery_file(given: object) -> bool:
 
 
 @contextmanager
-def changing(path: Path) -> Iterator[None]:
+def lock_gallery(path: Path) -> Iterator[None]:
     """Lock a gallery for a change, so that two changes don't undo each other. Readers need no lock."""
     with FileLock(path.with_name(f".{path.name}.lock")):
         yield

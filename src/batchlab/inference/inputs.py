@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from batchlab.data.datasets.lists import all_listed
+from batchlab.data.datasets.lists import read_all_entries
 from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import find_files
 from batchlab.data.formats.archives import data_folder, is_archive
@@ -67,7 +67,7 @@ def _collect_at(given: Path, modality: Modality) -> list[NamedItem]:
         items = _collect(read_arrays(path)["x"], modality)
         return [NamedItem(f"{given}[{index}]", item.content) for index, item in enumerate(items)]
     if modality.reads_kaldi and is_kaldi(path):
-        home, entries = all_listed(path, None, ListOptions(), labelled=False)
+        home, entries = read_all_entries(path, None, ListOptions(), labelled=False)
         return [
             NamedItem(str(entry.id), Clip(home / name.removesuffix(entry.span.suffix), entry.span))
             for name, entry in sorted(entries.items(), key=lambda named: named[1].line)

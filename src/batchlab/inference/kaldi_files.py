@@ -31,10 +31,10 @@ def write_archive(ark: Path, keys: Sequence[str], vectors: np.ndarray) -> None:
     lines, header = [], FLOAT_VECTOR + struct.pack("<i", vectors.shape[1])
     with atomic_path(ark, private=True) as temporary, temporary.open("wb") as file:
         for key, vector in zip(keys, vectors.astype("<f4"), strict=True):
-            file.write(_encoded(f"{key} "))
+            file.write(_encode(f"{key} "))
             lines.append(f"{key} {ark.absolute()}:{file.tell()}\n")
             file.write(header + vector.tobytes())
-    write_atomically(ark.with_suffix(".scp"), _encoded("".join(lines)))
+    write_atomically(ark.with_suffix(".scp"), _encode("".join(lines)))
 
 
 def write_score_lines(path: Path, scores: np.ndarray, trials: Trials, labelled: bool) -> None:
@@ -42,8 +42,8 @@ def write_score_lines(path: Path, scores: np.ndarray, trials: Trials, labelled: 
     columns = [*(names.tolist() for names in trials.named_pairs), [f"{score:.9g}" for score in scores]]
     if labelled and trials.targets is not None:
         columns.append(np.where(trials.targets, "target", "nontarget").tolist())
-    write_atomically(path, _encoded("".join(" ".join(cells) + "\n" for cells in zip(*columns, strict=True))))
+    write_atomically(path, _encode("".join(" ".join(cells) + "\n" for cells in zip(*columns, strict=True))))
 
 
-def _encoded(text: str) -> bytes:
+def _encode(text: str) -> bytes:
     return text.encode(errors="surrogateescape")

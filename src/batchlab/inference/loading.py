@@ -10,7 +10,7 @@ from batchlab.builders.network import build_network
 from batchlab.compute.devices import Compute
 from batchlab.config.components import instantiate, locate
 from batchlab.config.trust import foreign_targets, require_trust
-from batchlab.data.loader import Loader, globals_kept
+from batchlab.data.loader import Loader, preserve_global_generators
 from batchlab.data.modality import Modality, restore_modality
 from batchlab.evaluation.model_card import ModelCard, reading_card
 from batchlab.models.weights import load_weights
@@ -36,7 +36,7 @@ def load_run(path: Path, device: str, trust: bool, options: Mapping[str, Any]) -
     if not trust:
         require_trust(foreign_targets([card.model, card.inputs]), path)
     compute = Compute.choose(device, "fp32")
-    with globals_kept():
+    with preserve_global_generators():
         if "_target_" in card.inputs:  # Importing the class registers it.
             locate("modality", card.inputs["_target_"])
         with reading_card(folder):

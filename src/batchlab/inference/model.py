@@ -13,7 +13,7 @@ import torch
 
 from batchlab.data.corpus import Items
 from batchlab.data.listing import nfc
-from batchlab.data.loader import globals_kept
+from batchlab.data.loader import preserve_global_generators
 from batchlab.data.modality import NamedItem
 from batchlab.errors import Note, UserError, whole_number
 from batchlab.evaluation.embedding import Embedder
@@ -21,7 +21,7 @@ from batchlab.evaluation.model_card import model_digest
 from batchlab.evaluation.scoring import CrossScorer, one_vector_each
 from batchlab.evaluation.vectors import unit_vectors
 from batchlab.inference.exporting import export_onnx
-from batchlab.inference.gallery import SUFFIX, Gallery, changing, is_gallery_file
+from batchlab.inference.gallery import SUFFIX, Gallery, is_gallery_file, lock_gallery
 from batchlab.inference.inputs import collect_items
 from batchlab.inference.known_items import named_items, warn_of_numbered_names
 from batchlab.inference.loading import load_run
@@ -63,7 +63,7 @@ class TrainedModel:
 
     def embed(self, items: Any) -> np.ndarray:
         """Return embeddings as float32 [items, dimensions]. Each has length 1, so a product of two is their cosine."""
-        embeddings = self._embedded(collect_items(items, self._modality))
+        embeddings = self._embed(collect_items(items, self._modality))
         return unit_vectors(one_vector_each(embeddings), len(embeddings)).numpy()
 
     def names(self, items: Any) -> list[str]:
@@ -81,7 +81,7 @@ class TrainedModel:
         sides = [collect_items(side, self._modality) for side in (a, b)]
         if many := next((side for side in sides if len(side) > 1), None):
             raise UserError(f"verify takes one item on each side, and got {len(many):,}, from {many[0].name} on.")
-        left, right = self._embedded([*sides[0], *sides[1]]).split(1)
+        left, right = self._embed([*sides[0], *sides[1]]).split(1)
         score = float(CrossScorer(right, *self._cohort)(left)[0, 0])
         if threshold is None:
             return Verification(score, None, None, None, None)
@@ -107,10 +107,10 @@ class TrainedModel:
         if name is not None and not name.strip():
             raise UserError("The name is empty. Give one.")
         self._stored_gallery(path).without(dropped)  # So that a mistake is found before the items are embedded.
-        new = self._gallery_of(items if name is None else {nfc(name): items}) if adds else None
+        new = self._embed_gallery(items if name is None else {nfc(name): items}) if adds else None
         if new is not None and name is None and not isinstance(items, Mapping):
             warn_of_numbered_names(new.names, new.items)
-        with changing(path):
+        with lock_gallery(path):
             kept = (before := self._stored_gallery(path)).without(dropped)
             (after := kept if new is None else kept.joined(new)).write(path)
         added = after.names[len(kept) :]
@@ -136,7 +136,7 @@ class TrainedModel:
             chosen = search.held_to(chosen, far or STRANGERS_NAMED)
         elif chosen is not None:
             search.warn_of_strangers(chosen, calibration)
-        for item, matches in zip(asked, search.matches(self._embedded(asked), top), strict=True):
+        for item, matches in zip(asked, search.matches(self._embed(asked), top), strict=True):
             name = matches[0].name if chosen is not None and matches[0].score >= chosen else None
             found.append(Identification(item.name, name, chosen, matches))
         return found
@@ -168,16 +168,16 @@ class TrainedModel:
             check_destination(path, ".csv")
         with guard_outputs("cluster", [path] if path else [], self._folder.existing_files, force):
             if superclasses is not None:
-                return clustering.of_classes(*named_items(items, self._modality), self._embedded, superclasses, path)
+                return clustering.cluster_classes(*named_items(items, self._modality), self._embed, superclasses, path)
             given = collect_items(items, self._modality)
             clustering.check_sizes(len(given), "items", "clusters", clusters)
             if threshold is not None:
                 threshold = self._threshold(None, threshold)
             elif clusters is None:
                 threshold = clustering.usual_threshold(self._card.calibration, len(given))
-            embeddings = self._embedded(given)
+            embeddings = self._embed(given)
             scores = CrossScorer(embeddings, *self._cohort)(embeddings)
-            return clustering.of_items(given, scores, clusters, threshold, path)
+            return clustering.cluster_items(given, scores, clusters, threshold, path)
 
     def evaluate(
         self,
@@ -224,19 +224,19 @@ class TrainedModel:
         """
         check_destination(path := Path(path).expanduser(), ".onnx")
         inputs = [*self._folder.existing_files, *(each.path for each in self._modality.attachments.values())]
-        with guard_outputs("export", [path], inputs, force), globals_kept():
+        with guard_outputs("export", [path], inputs, force), preserve_global_generators():
             return export_onnx(self._run, path, preprocessing)
 
     @contextmanager
     def _named_data(self, overrides: Sequence[str], data: Any) -> Iterator["NamedData"]:
         from batchlab.inference.named_data import NamedData
 
-        with globals_kept(), self._run.compute.tune():
+        with preserve_global_generators(), self._run.compute.tune():
             yield NamedData.parse(self._run, [*self._dataset_keys, *overrides], data)
 
-    def _gallery_of(self, given: Any) -> Gallery:
+    def _embed_gallery(self, given: Any) -> Gallery:
         names, items = named_items(given, self._modality)
-        embeddings = self._embedded(items)
+        embeddings = self._embed(items)
         return Gallery(names, [item.name for item in items], embeddings, self._digest, str(self._folder.path))
 
     def _stored_gallery(self, path: Path) -> Gallery:
@@ -247,7 +247,7 @@ class TrainedModel:
 
     def _search(self, gallery: Any) -> Search:
         if not is_gallery_file(gallery):
-            return Search(self._gallery_of(gallery), *self._cohort)
+            return Search(self._embed_gallery(gallery), *self._cohort)
         status = path.stat() if (path := Path(gallery).expanduser()).exists() else None
         stamp = status and (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if self._searched is None or self._searched[0] != stamp:
@@ -258,10 +258,10 @@ class TrainedModel:
             self._searched = stamp, Search(stored, *self._cohort)
         return self._searched[1]
 
-    def _embedded(self, given: list[NamedItem]) -> torch.Tensor:
+    def _embed(self, given: list[NamedItem]) -> torch.Tensor:
         run, card, indices = self._run, self._card, np.arange(len(given))
         items = Items(run.modality.source_of(given), indices, np.zeros_like(indices), np.zeros(1))
-        with globals_kept():
+        with preserve_global_generators():
             embed = Embedder(run.network, run.loader, run.compute, card.evaluation)
             embeddings = embed(items, names=[item.name for item in given])
         return embeddings if card.reference is None else embeddings - card.reference.centre

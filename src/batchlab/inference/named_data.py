@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 
 from batchlab.builders.corpus import choice_for
 from batchlab.config.compose import as_written, compose, plain_values
-from batchlab.config.overrides import explain_override_errors, parsed, with_values
+from batchlab.config.overrides import explain_override_errors, parse_overrides, with_values
 from batchlab.config.validate import Config
 from batchlab.data.encoded import EncodedModality
 from batchlab.data.modality import MODALITIES
@@ -61,7 +61,7 @@ class NamedData:
     @classmethod
     def parse(cls, run: LoadedRun, overrides: Sequence[str], data: Any) -> "NamedData":
         """Read a command's overrides, and refuse those that would change the model or the run's split."""
-        request, keys = Request.read(run.folder.request), parsed(overrides)
+        request, keys = Request.read(run.folder.request), parse_overrides(overrides)
         choice = keys.pop("dataset", None if data is None else choice_for(data))
         fixed = {"transform", *SPLITTING, *(name for each in MODALITIES.values() for name in each.fixed_keys)}
         for key in keys:

@@ -85,5 +85,5 @@ class Search:
 
     def _match(self, scores: np.ndarray, code: int) -> Match:
         place = self._starts[code] + scores[self._starts[code] : self._starts[code + 1]].argmax()
-        row = self._order[place]
-        return Match(self.gallery.names[row], float(scores[place]), self.gallery.items[row])
+        index = self._order[place]
+        return Match(self.gallery.names[index], float(scores[place]), self.gallery.items[index])

@@ -88,7 +88,7 @@ def wording_of(warning: str) -> str:
 
 
 @contextmanager
-def recorded() -> Iterator[list[logging.LogRecord]]:
+def record_messages() -> Iterator[list[logging.LogRecord]]:
     """Yield a list that collects the records logged in the block."""
     handler = BufferingHandler(sys.maxsize)
     log.addHandler(handler)

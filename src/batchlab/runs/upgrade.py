@@ -115,14 +115,14 @@ def without_implied(settings: Mapping[str, Any]) -> dict[str, Any]:
 def with_former_defaults(config: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     """Return a newly composed config as batchlab 0.1 would have composed it, for a folder which that release began."""
     typed = typed_keys(overrides)
-    return _replaced(
+    return _replace_values(
         config, {key: (now, before) for key, (before, now) in CHANGED_DEFAULTS.items() if key not in typed}
     )
 
 
 def with_present_defaults(config: Mapping[str, Any]) -> dict[str, Any]:
     """Return an upgraded config with today's defaults in place of its own, for data that its run never saw."""
-    return _replaced(config, CHANGED_DEFAULTS)
+    return _replace_values(config, CHANGED_DEFAULTS)
 
 
 def former_overrides(config: Mapping[str, Any], overrides: Sequence[str]) -> list[str]:
@@ -138,7 +138,7 @@ def has_former_defaults(config: Mapping[str, Any], overrides: Sequence[str]) -> 
     return config["dataset"]["split_version"] == 1 and "dataset.split_version" not in typed_keys(overrides)
 
 
-def _replaced(config: Mapping[str, Any], changes: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:
+def _replace_values(config: Mapping[str, Any], changes: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:
     changed = copy.deepcopy(dict(config))
     for key, (old, new) in changes.items():
         section, name = key.split(".")

@@ -9,7 +9,7 @@ from batchlab.builders.corpus import build_request
 from batchlab.config.components import locate
 from batchlab.config.trust import foreign_targets
 from batchlab.config.validate import Config
-from batchlab.data.cache.checking import content_digests
+from batchlab.data.cache.checking import digest_files
 from batchlab.data.checking import used_indices
 from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import FileSource
@@ -32,7 +32,7 @@ def build_provenance(config: Config, splits: Splits) -> Provenance:
         digests[f"model.weights={weights}"] = digest_file(path)
     digests |= {key: digest_file(attachment.path) for key, attachment in splits.modality.attachments.items()}
     for name, found in _files(config, splits):
-        contents = [content_digests(source, rows, build_request(config).workers) for source, rows in found]
+        contents = [digest_files(source, indices, build_request(config).workers) for source, indices in found]
         # A file that can't be read has no digest, and is left for the check of files to name.
         if found and not any(b"" in digest for digest in contents):
             whole = hashlib.sha256(b"".join(digest.tobytes() for digest in contents)).hexdigest()[:16]
@@ -43,7 +43,7 @@ def build_provenance(config: Config, splits: Splits) -> Provenance:
 def files_changed_since(config: Config, splits: Splits, name: str, time: float) -> list[str]:
     """Return the files of one role in the provenance that were changed after `time`."""
     found = dict(_files(config, splits)).get(name, [])
-    paths = (source.path(row) for source, rows in found for row in rows.tolist())
+    paths = (source.path(index) for source, indices in found for index in indices.tolist())
     return [str(path) for path in paths if path.stat().st_ctime > time]
 
 

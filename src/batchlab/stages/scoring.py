@@ -103,7 +103,7 @@ def _save_mistakes(evaluator: Evaluator, measured: Measurement, data: Data, reco
 
     def name_and_class(side: int) -> tuple[str, str]:
         item, trials = verifier.items_of_sides[side], evaluator.trials
-        name = str(trials.names[side]) if trials and verifier.enrols else items.source.name(int(items.rows[item]))
+        name = str(trials.names[side]) if trials and verifier.enrols else items.source.name(int(items.indices[item]))
         return name, str(items.classes[items.labels[item]])
 
     lists = {

@@ -14,7 +14,7 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 
 from batchlab.config.compose import own_hydra
-from batchlab.config.overrides import explain_override_errors, quoted
+from batchlab.config.overrides import explain_override_errors, quote_value
 from batchlab.errors import UserError
 from batchlab.options.settings import conf_folder
 from batchlab.runs.identity import job_name
@@ -63,7 +63,7 @@ class CommandLine:
 def race_arguments(overrides: Sequence[str], rows: Sequence[str] = (), **settings: float | str | None) -> list[str]:
     """Return the `batchlab train` arguments of a race. A setting that is None keeps the sweeper's default."""
     given = [f"hydra.sweeper.{name}={value}" for name, value in settings.items() if value is not None]
-    given += [f"hydra.sweeper.rows=[{','.join(map(quoted, rows))}]"] if rows else []
+    given += [f"hydra.sweeper.rows=[{','.join(map(quote_value, rows))}]"] if rows else []
     keys = {word.partition("=")[0] for word in overrides}
     if {"hydra.launcher.jobs", "hydra.launcher.threads"} & keys and "hydra/launcher" not in keys:
         given.append(LOCAL)  # The sweeper's own fallback comes after Hydra has refused those keys.
@@ -73,7 +73,7 @@ def race_arguments(overrides: Sequence[str], rows: Sequence[str] = (), **setting
 def _expand_home(word: str) -> str:
     """Expand the ~ in a folder's override. A shell leaves it, and Hydra would make a folder of that name."""
     found = re.fullmatch(r"""(hydra\.(?:run|sweep)\.dir)=(['"]?)~(/.*|)\2""", word)
-    return f"{found[1]}={quoted(Path.home())[:-1]}{found[3]}'" if found else word
+    return f"{found[1]}={quote_value(Path.home())[:-1]}{found[3]}'" if found else word
 
 
 def _name_job(*, _root_: DictConfig) -> str:

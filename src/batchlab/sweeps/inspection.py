@@ -13,7 +13,7 @@ import numpy as np
 from batchlab.builders.data import build_training_labels
 from batchlab.builders.sampler import build_sampler
 from batchlab.config.auto import resolve_sizes
-from batchlab.config.compose import choices_of, compose, config_groups, plain_values
+from batchlab.config.compose import compose, config_groups, plain_values, read_choices
 from batchlab.config.overrides import explain_override_errors
 from batchlab.config.validate import Config
 from batchlab.data.cache.folder import release_folders
@@ -95,7 +95,7 @@ def _compose_configs(
 
     def configure(words: Sequence[str]) -> Config:
         hydra_config = once(*words)
-        return Config(plain_values(hydra_config), choices_of(hydra_config.hydra), words)
+        return Config(plain_values(hydra_config), read_choices(hydra_config.hydra), words)
 
     with explain_override_errors(overrides):
         keys = {name: once(*common, f"sampler={name}").sampler for name in names}

@@ -11,7 +11,7 @@ from omegaconf import DictConfig
 from batchlab.builders.data import build_splits
 from batchlab.builders.sampler import build_sampler
 from batchlab.config.auto import resolve_auto
-from batchlab.config.compose import choices_of, explicit_keys
+from batchlab.config.compose import explicit_keys, read_choices
 from batchlab.config.inheritance import settings_to_inherit, with_inherited
 from batchlab.config.overrides import explain_override_errors
 from batchlab.config.validate import Config
@@ -38,7 +38,7 @@ class Probe:
         words = list(job.values())
         with explain_override_errors(words), _ignore_warnings():
             composed = job_config(self._sweep, job)
-            values, choices = job_values(composed), choices_of(composed.hydra)
+            values, choices = job_values(composed), read_choices(composed.hydra)
             config = Config(values, choices, words, explicit_keys(values, choices, words))
             config = with_inherited(config, settings_to_inherit(config, None))
             data = json.dumps([config.values["dataset"], config.model.weights], default=str)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from batchlab.comparison.runs import read_runs
-from batchlab.config.overrides import overridden, parsed, quoted, with_values
+from batchlab.config.overrides import add_overrides, parse_overrides, quote_value, with_values
 from batchlab.config.trust import foreign_targets, foreign_words, require_trust, working_in
 from batchlab.errors import UserError
 from batchlab.runs.environment import reveal
@@ -34,13 +34,13 @@ def _resume_run(folder: Path, overrides: Sequence[str], trust: bool) -> None:
         raise UserError(f"{folder} got its data from Python. Call batchlab.train as before, with folder='{folder}'.")
     if not trust:  # A class that a variable names counts as foreign.
         require_trust(foreign_targets(request.config), folder)
-    values = parsed(overrides)
+    values = parse_overrides(overrides)
     if chosen := [f"{key}={value}" for key, value in values.items() if key in request.choices]:
         raise UserError(f"{chosen[0]} would make another run. Start that with batchlab train.")
     request = replace(
         request,
         config=reveal(with_values(request.config, values)),
-        overrides=overridden(request.overrides, overrides),
+        overrides=add_overrides(request.overrides, overrides),
         environment=request.environment.refreshed(),
     )
     with working_in(request.working_folder, trust):
@@ -64,7 +64,9 @@ def _resume_sweep(folder: Path, overrides: Sequence[str], trust: bool) -> None:
         samplers = [] if RACE in command.arguments else read_served_samplers(folder, command)
         if not trust:
             require_trust(foreign_words(samplers), folder)
-        words = overridden(command.upgrade().arguments, [*samplers, *overrides, f"hydra.sweep.dir={quoted(folder)}"])
+        words = add_overrides(
+            command.upgrade().arguments, [*samplers, *overrides, f"hydra.sweep.dir={quote_value(folder)}"]
+        )
         sweep = Sweep(CommandLine(words), resuming=True)
         try:
             with working_in(command.working_folder, trust):

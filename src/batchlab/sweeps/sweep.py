@@ -14,7 +14,7 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, read_write
 
 from batchlab.config.compose import as_written
-from batchlab.config.overrides import overridden
+from batchlab.config.overrides import add_overrides
 from batchlab.errors import UserError
 from batchlab.options.settings import conf_folder
 from batchlab.runs.folder import CorruptFileError
@@ -147,7 +147,7 @@ class Sweep:
             _use_race_folder(self.config)
         check_sweep_folder(Path(self.config.hydra.sweep.dir), self.runner.force)
         if sweeper == "OptunaSweeper":
-            self._words = overridden(self._words, prepare_search(self.config, self._resuming))
+            self._words = add_overrides(self._words, prepare_search(self.config, self._resuming))
         if sweeper != "RaceSweeper":  # A race checks its candidates first.
             self.open_folder()
 

@@ -11,7 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from batchlab.config.compose import as_written, request_of
+from batchlab.config.compose import as_written, make_request
 from batchlab.errors import UserError
 from batchlab.runs.request import Request
 from batchlab.sweeps.command_line import RACE
@@ -64,7 +64,7 @@ class JobRunner:
 def read_current_job(config: DictConfig) -> tuple[Request, Path]:
     """Return the request and the folder of Hydra's current job."""
     job = HydraConfig.get()
-    request = request_of(config, job)
+    request = make_request(config, job)
     if job.mode == RunMode.MULTIRUN:
         request = replace(request, config=apply_sweep_defaults(Path(job.sweep.dir), request.config, request.overrides))
     return request, Path(as_written(job.runtime)["output_dir"])

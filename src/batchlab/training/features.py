@@ -42,7 +42,7 @@ def compute_features(items: Items, embed: Embedder) -> Items:
     log.info(f"Computing the backbone's features of {len(items):,} {items.source.modality.noun}s, once")
     plain = replace(embed.settings, flip=False, all_orientations=False)
     features = replace(embed, model=_Replay(cast(Adapter, embed.model), None), settings=plain)(items)
-    return replace(items, source=ArraySource(features), rows=np.arange(len(items)))
+    return replace(items, source=ArraySource(features), indices=np.arange(len(items)))
 
 
 @dataclass(frozen=True)

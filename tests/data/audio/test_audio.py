@@ -143,11 +143,11 @@ def test_the_cache_gives_the_very_samples_of_the_files(tmp_path):
     for number, (name, *form) in enumerate(FORMS):
         write_tone(tmp_path / f"speaker{number}" / name, *form, seconds=0.3 + 0.2 * number)
     items = audio_folder(tmp_path, crop_frames=80, speeds=[1, 1.1]).items
-    cached = decode_once(items.source, items.rows, 1, 0)
+    cached = decode_once(items.source, items.indices, 1, 0)
     rows, draws = np.arange(20), np.linspace(0, 0.99, 20)
-    expected = items.source.read(rows, draws), *items.source.read(items.rows)
+    expected = items.source.read(rows, draws), *items.source.read(items.indices)
     shutil.rmtree(tmp_path)
-    torch.testing.assert_close((cached.read(rows, draws), *cached.read(items.rows)), expected, rtol=0, atol=0)
+    torch.testing.assert_close((cached.read(rows, draws), *cached.read(items.indices)), expected, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(("name", "rate", "channels", "subtype"), [*FORMS, ("a.aiff", 16000, 1, "PCM_16")])

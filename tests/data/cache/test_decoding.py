@@ -45,7 +45,7 @@ def decoded(monkeypatch):
 
 def opened(root, cap_gb=1, workers=0, image_size=8):
     items = image_folder(root, image_size=image_size).items
-    return decode_once(items.source, items.rows, cap_gb, workers)
+    return decode_once(items.source, items.indices, cap_gb, workers)
 
 
 def assert_right(source, root, image_size=8):

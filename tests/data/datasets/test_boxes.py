@@ -65,5 +65,5 @@ def test_the_boxes_of_one_picture_stay_in_one_part(tmp_path):
         lines += [f"{number}.png,{label},{10 * n},0,{10 * n + 10},10" for n, label in enumerate(["ann", "ben", "ann"])]
     (tmp_path / "list.csv").write_text("\n".join(lines))
     splits = splits_of("dataset=table", f"dataset.path={tmp_path}/list.csv", "dataset.image_size=10")
-    files = [{part.source.path(row) for row in part.rows} for part in (splits.train, splits.validation, splits.test)]
+    files = [{part.source.path(row) for row in part.indices} for part in (splits.train, splits.validation, splits.test)]
     assert (list(map(len, files)), len(set.union(*files))) == ([9, 1, 2], 12)

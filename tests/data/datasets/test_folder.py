@@ -11,7 +11,7 @@ from tests.support import write_images
 
 def listing(root, **options):
     items = image_folder(root, **options).items
-    paths = [items.source.path(row).relative_to(root).as_posix() for row in items.rows]
+    paths = [items.source.path(row).relative_to(root).as_posix() for row in items.indices]
     return dict(zip(paths, items.classes[items.labels].tolist(), strict=True))
 
 

@@ -28,7 +28,7 @@ def labels(corpus):
 def assert_same(found, expected):
     assert split_corpus(found).fingerprint == split_corpus(expected).fingerprint
     assert labels(found) == labels(expected)
-    assert torch.equal(*(corpus.items.source.read(corpus.items.rows) for corpus in (found, expected)))
+    assert torch.equal(*(corpus.items.source.read(corpus.items.indices) for corpus in (found, expected)))
 
 
 @pytest.fixture

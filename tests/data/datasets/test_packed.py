@@ -29,14 +29,14 @@ def test_mxnets_own_files(real_data, tmp_path, name, suffixes):
         shutil.copy(real_data / f"recordio/{name}/train.{suffix}", tmp_path)
     items = recordio(tmp_path).items
     assert items.class_sizes.tolist() == [3, 2, 4]
-    channels = items.source.read(items.rows).float().mean(dim=(2, 3)).argmax(dim=1)
+    channels = items.source.read(items.indices).float().mean(dim=(2, 3)).argmax(dim=1)
     assert channels.tolist() == items.classes[items.labels].tolist()
 
 
 def test_mxnets_own_record_with_a_cut_in_its_head(real_data):
     items = recordio(real_data / "recordio/magic_label_id/train.rec").items
     assert len(items) == 1
-    assert items.source.read(items.rows).shape == (1, 3, 112, 112)
+    assert items.source.read(items.indices).shape == (1, 3, 112, 112)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -7,7 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from batchlab.data import omniglot, orl, synthetic_glyphs
-from batchlab.data.cache.folder import cached
+from batchlab.data.cache.folder import ensure_cached
 from batchlab.data.datasets import retrieval_presets
 from batchlab.data.splits import split_corpus
 from tests.support import write_images
@@ -84,11 +84,11 @@ def test_a_cache_entry_is_whole_even_if_a_builder_dies_or_loses_a_race(published
 
     def loses(folder):
         (folder / "loser").touch()
-        cached("entry", lambda other: (other / "winner").touch())
+        ensure_cached("entry", lambda other: (other / "winner").touch())
 
     with pytest.raises(KeyboardInterrupt):
-        cached("entry", dies)
-    assert [path.name for path in cached("entry", loses).iterdir()] == ["winner"]
+        ensure_cached("entry", dies)
+    assert [path.name for path in ensure_cached("entry", loses).iterdir()] == ["winner"]
     assert {path.name for path in (published / "cache").iterdir()} == {"entry", "entry.manifest"}
 
 

@@ -31,8 +31,8 @@ def read(root):
 
 def listed(corpus):
     items = corpus.items
-    assert all(items.source.path(row).is_file() for row in items.rows)
-    names = [re.sub(r".*/(data/|(?=wav/))", "", items.source.path(row).as_posix()) for row in items.rows]
+    assert all(items.source.path(row).is_file() for row in items.indices)
+    names = [re.sub(r".*/(data/|(?=wav/))", "", items.source.path(row).as_posix()) for row in items.indices]
     names = [unicodedata.normalize("NFC", name) for name in names]
     return dict(zip(names, items.classes[items.labels].tolist(), strict=True))
 

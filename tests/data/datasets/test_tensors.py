@@ -12,7 +12,7 @@ X, Y = torch.arange(12.0).view(4, 3), torch.tensor([1.0, 0.0, 1.0, 5.0])
 
 def contents(corpus):
     items = corpus.items
-    return items.source.read(items.rows), items.classes[items.labels].tolist()
+    return items.source.read(items.indices), items.classes[items.labels].tolist()
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def test_the_classes_that_a_list_names_are_never_trained_on(root):
         image_folder(root, validation=root.parent / "validation.txt", trials=root.parent / "test.txt")
     )
     assert (splits.by, splits.train.classes.tolist(), len(splits.validation)) == ("classes", ["c4", "c5"], 3)
-    paths = [splits.test.source.path(row).relative_to(root).as_posix() for row in splits.test.rows]
+    paths = [splits.test.source.path(row).relative_to(root).as_posix() for row in splits.test.indices]
     assert paths == splits.test.trials.names.tolist() == ["c0/0.png", "c0/1.png", "c1/0.png"]
 
 

@@ -12,7 +12,7 @@ import batchlab
 from batchlab import UserError
 from batchlab.cli import main
 from batchlab.data.modalities.image import detector as published
-from batchlab.data.modalities.image.alignment import LANDMARKS, aligned, landmarks_in
+from batchlab.data.modalities.image.alignment import LANDMARKS, landmarks_in, warp_to_landmarks
 from batchlab.data.modalities.image.detector import Detector
 
 
@@ -23,7 +23,7 @@ def test_the_five_points_land_in_their_places(scale, degrees, size):
     points = (LANDMARKS - 56) @ [[cos, sin], [-sin, cos]] + 90 * scale + 0.3
     grid = np.indices((int(180 * scale),) * 2)[::-1].transpose(1, 2, 0)
     dots = sum(np.exp(-((grid - point) ** 2).sum(axis=2) / (8 * scale**2)) for point in points)
-    crop = np.array(aligned(Image.fromarray((255 * dots).round().astype(np.uint8)), points, size), float)
+    crop = np.array(warp_to_landmarks(Image.fromarray((255 * dots).round().astype(np.uint8)), points, size), float)
     grid = np.indices(size)[::-1].transpose(1, 2, 0)
     for place in LANDMARKS + np.array([(size[1] - 112) / 2, 0]):
         near = crop * (np.linalg.norm(grid - place, axis=2) < 8)
@@ -106,7 +106,7 @@ def test_a_model_aligns_as_its_run_did(trained, yunet, orl, capsys):
     root, _, result = trained
     model, path = batchlab.load(root / "run"), root / "people/p0/0.jpg"
     assert model.evaluate()["test"] == result["test"]
-    crop = aligned(image := Image.open(path), Detector(yunet).landmarks(image), (28, 28))
+    crop = warp_to_landmarks(image := Image.open(path), Detector(yunet).landmarks(image), (28, 28))
     assert batchlab.load(root / "run", align=False).embed(crop) == pytest.approx(model.embed(path), abs=1e-5)
 
     photo((orl(3, 1), 3, (700, 100)), size=(1200, 900)).save(root / "new.jpg")

@@ -115,7 +115,7 @@ def test_cub_and_sop_have_their_class_disjoint_splits(data, tmp_path):
     for part, products in ((splits.train, range(1, 9)), (splits.test, range(9, 15))):
         found = {
             (part.source.name(row)[:-6], *rest)
-            for row, *rest in zip(part.rows, part.classes[part.labels], part.superclasses, strict=True)
+            for row, *rest in zip(part.indices, part.classes[part.labels], part.superclasses, strict=True)
         }
         assert found == {(f"kind{p % 4}_final/11{p}", str(p), p % 4) for p in products}
 

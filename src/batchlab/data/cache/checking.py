@@ -11,7 +11,7 @@ from batchlab.data.cache.decoding import Work, process_files
 from batchlab.data.cache.room import locate_store, lock_store
 from batchlab.data.cache.store import Store
 from batchlab.data.encoded import EncodedSource, UnreadableError
-from batchlab.data.source import SILENT, Digests, digest_of
+from batchlab.data.source import SILENT, Digests, digest_values
 from batchlab.errors import UserError
 from batchlab.system.files import file_digest
 
@@ -54,7 +54,7 @@ def check_files(source: EncodedSource, indices: np.ndarray, workers: int) -> Che
     return Checked(source, Digests(digests["exact"], perceptual), faults)
 
 
-def content_digests(source: EncodedSource, indices: np.ndarray, workers: int) -> np.ndarray:
+def digest_files(source: EncodedSource, indices: np.ndarray, workers: int) -> np.ndarray:
     """Return a digest of each file's own bytes, which is empty if the file is unreadable."""
     store, every = locate_store(source, "hashed", recipe="sha256"), np.ones(len(source), bool)
     return _compute_once(store, source, indices, _digest_file, DIGEST_BYTES, workers, {}, every, "Reading")
@@ -92,7 +92,7 @@ def _compute_once(
 def _digest_item(source: EncodedSource, index: int) -> bytes:
     cached = source.cached_bytes(index)
     decoded = source.decode(index) if cached is None else cached
-    exact = SILENT.astype("<u8").tobytes() if source.modality.is_silent(decoded) else digest_of(decoded)
+    exact = SILENT.astype("<u8").tobytes() if source.modality.is_silent(decoded) else digest_values(decoded)
     return exact + source.modality.perceptual_hash(decoded)
 
 

@@ -40,7 +40,7 @@ def make_cache_private() -> None:
                 folder.chmod(0o700)
 
 
-def cached(name: str, build: Callable[[Path], None]) -> Path:
+def ensure_cached(name: str, build: Callable[[Path], None]) -> Path:
     """Return the cache's folder `name`, which `build` fills on first use, and again if its files have changed.
 
     The folder appears by one rename, so neither a kill nor a second builder can leave it half made. It is safe from

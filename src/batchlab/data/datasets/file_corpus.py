@@ -11,7 +11,7 @@ from batchlab.data.corpus import TEST, Corpus, Items, Trials
 from batchlab.data.datasets.labelling import Labeller
 from batchlab.data.encoded import EncodedModality, Listing
 from batchlab.data.files import FileSource
-from batchlab.data.formats.enrollment import enrolled, make_unused_list_error
+from batchlab.data.formats.enrollment import enroll_models, make_unused_list_error
 from batchlab.data.formats.entry import Cut
 from batchlab.data.formats.paths import match_files, require_one_file_each, warn_of_other_suffixes
 from batchlab.data.formats.superclasses import read_superclasses
@@ -95,7 +95,7 @@ def _apply_trials(
     for part, given in lists.items():
         path = Path(given).expanduser()
         trials[part] = read_trials(path, "trials" if part == TEST else "validation", encoding)
-        with_models = enrolled(trials[part], Path(enrollment).expanduser(), encoding) if enrollment else None
+        with_models = enroll_models(trials[part], Path(enrollment).expanduser(), encoding) if enrollment else None
         trials[part], named = with_models or (trials[part], trials[part].names.tolist())
         wanted = [ids.get(name, name) for name in named]
         homes = [files[TEST]] if part == TEST and TEST in files else list(files.values())

@@ -13,7 +13,7 @@ from batchlab.data.datasets.layout import Depth, Layout, check_has_no_gallery
 from batchlab.data.datasets.reid import ReidPart, find_reid_parts, mark_roles
 from batchlab.data.encoded import EncodedModality
 from batchlab.data.formats.archives import data_folder, is_archive
-from batchlab.data.listing import contents_of, holds_any
+from batchlab.data.listing import holds_any, list_folder
 from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
@@ -163,7 +163,7 @@ def _read_folders(
 
 def _find_split_folders(root: Path, modality: EncodedModality) -> dict[int, Path]:
     """Return the subfolders that are named as splits. A lone `train` among other folders is a class of vehicle."""
-    names = sorted(contents_of(root)[0])
+    names = sorted(list_folder(root)[0])
     check_has_no_gallery(root, names)
     parts = {PART_NAMES[name.lower()]: root / name for name in names if name.lower() in PART_NAMES}
     others = (name for name in names if root / name not in parts.values() and holds_any(root / name, modality.suffixes))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from batchlab.data.cache.folder import cached
+from batchlab.data.cache.folder import ensure_cached
 from batchlab.data.corpus import TRAIN, Corpus
 from batchlab.data.datasets.file_corpus import build_corpus
 from batchlab.data.datasets.labelling import label_by_folders
@@ -26,7 +26,7 @@ SIDE, OVERSAMPLING = 28, 3
 
 def synthetic_glyphs(image_size: ImageSize = SIDE) -> Corpus:
     """Return the glyphs as `script/character/image.png`, drawn on first use. Class sizes have a long tail."""
-    root = cached(f"glyphs-{VERSION}", draw_glyphs)
+    root = ensure_cached(f"glyphs-{VERSION}", draw_glyphs)
     modality = Images(Framing(image_size), channels=1)
     return build_corpus(
         {TRAIN: (root, Layout(modality, class_depth=2).list_labelled(root))}, label_by_folders(2), modality

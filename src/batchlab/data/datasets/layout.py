@@ -11,7 +11,7 @@ from batchlab.data.corpus import PART_NAMES
 from batchlab.data.datasets.labelling import REGEX_EXAMPLE, Labeller, are_splits, label_by_folders, label_by_regex
 from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import find_files
-from batchlab.data.listing import contents_of, lone_folder
+from batchlab.data.listing import list_folder, lone_folder
 from batchlab.data.modality import MODALITIES
 from batchlab.errors import UserError, first_few, whole_number
 
@@ -42,7 +42,7 @@ class Layout:
         """Descend through lone folders around the classes, as unpacking leaves, unless an option counts levels."""
         may_descend = self.class_depth == "auto" and self.pattern is None
         while may_descend and (inner := lone_folder(root, self.modality.suffixes)):
-            if inner.name.lower() in PART_NAMES or not contents_of(inner)[0]:
+            if inner.name.lower() in PART_NAMES or not list_folder(inner)[0]:
                 break
             root = inner
         return root

@@ -74,7 +74,9 @@ def is_list(path: Path) -> bool:
     return is_kaldi(path) or (path.is_file() and not is_archive(path))
 
 
-def all_listed(path: str | Path, root: str | Path | None, options: ListOptions, labelled: bool = True) -> NamedEntries:
+def read_all_entries(
+    path: str | Path, root: str | Path | None, options: ListOptions, labelled: bool = True
+) -> NamedEntries:
     parts = read_parts(path, "path", root, "root", options, labelled)
     return NamedEntries.from_paths({name: entry for part in parts.values() for name, entry in part.items()})
 

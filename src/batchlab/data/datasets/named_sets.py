@@ -11,18 +11,18 @@ import numpy as np
 from batchlab.data.containers import BytesSource
 from batchlab.data.corpus import EvaluationSet, Items, Templates, Trials
 from batchlab.data.datasets.file_corpus import build_source
-from batchlab.data.datasets.lists import NamedEntries, add_columns, all_listed, is_list
+from batchlab.data.datasets.lists import NamedEntries, add_columns, is_list, read_all_entries
 from batchlab.data.encoded import KEY_BYTES, EncodedSource
 from batchlab.data.files import FileSource, find_files
 from batchlab.data.formats.archives import data_folder
-from batchlab.data.formats.enrollment import enrolled, make_unused_list_error
+from batchlab.data.formats.enrollment import enroll_models, make_unused_list_error
 from batchlab.data.formats.entry import Entry, ListOptions
 from batchlab.data.formats.paths import match_files, require_one_file_each, warn_of_other_suffixes
 from batchlab.data.formats.pickled_pairs import read_pickled_pairs
 from batchlab.data.formats.templates import read_landmarks, read_template_pairs, read_templates
 from batchlab.data.formats.trials import read_trials
 from batchlab.data.listing import locate, nfc
-from batchlab.data.modalities.image.alignment import ALIGNMENT_VERSION, aligned
+from batchlab.data.modalities.image.alignment import ALIGNMENT_VERSION, warp_to_landmarks
 from batchlab.data.modalities.image.decoding import open_image
 from batchlab.data.modalities.image.modality import Images
 from batchlab.errors import UserError
@@ -47,7 +47,7 @@ class SetReader:
         self, items: Items, source: EncodedSource, options: ListOptions, lists: Sequence[tuple[str, str | None]] = ()
     ) -> None:
         self._items, self._source, self._encoding, self._lists = items, source, options.encoding, lists
-        self._listed = cache(partial(all_listed, options=options))
+        self._listed = cache(partial(read_all_entries, options=options))
         self._files_in = cache(lambda root: find_files(root, source.modality))
         self.classes_named: set[int] = set()
 
@@ -73,7 +73,7 @@ class SetReader:
         if landmarks is not None:
             raise UserError("Landmarks go with a list of templates. Name one, or use dataset.align=true.")
         listed = read_trials(trials, "trials", self._encoding)
-        with_models = enrollment and enrolled(listed, enrollment, self._encoding)
+        with_models = enrollment and enroll_models(listed, enrollment, self._encoding)
         if enrollment and not with_models:
             raise make_unused_list_error(enrollment)
         listed, names = with_models or (listed, listed.names.tolist())
@@ -152,7 +152,7 @@ class SetReader:
         items, wanted, known = self._items, {f"{home.resolve()}/{name}": name for name in files}, {}
         if isinstance(self._source, FileSource) and len(items):
             labels = np.full(len(self._source), -1)
-            labels[items.rows] = items.labels
+            labels[items.indices] = items.labels
             roots = ((root.resolve(), names) for root, names in self._source.item_listing())
             paths = (f"{root}/{name}" for root, names in roots for name in names)
             for path, label in zip(paths, labels.tolist(), strict=True):
@@ -170,7 +170,7 @@ class _LandmarkSource(FileSource):
         self._points, self._size = points, modality.framing.size
 
     def content(self, index: int) -> object:
-        return aligned(open_image(self.path(index), "RGB"), self._points[index], self._size)
+        return warp_to_landmarks(open_image(self.path(index), "RGB"), self._points[index], self._size)
 
     def keys(self, indices: np.ndarray) -> np.ndarray:
         marked = (

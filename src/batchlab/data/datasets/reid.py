@@ -13,7 +13,7 @@ from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus
 from batchlab.data.datasets.labelling import Labeller, Tags
 from batchlab.data.datasets.layout import Layout
 from batchlab.data.files import FileSource
-from batchlab.data.listing import contents_of
+from batchlab.data.listing import list_folder
 from batchlab.labels import JUNK
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class ReidPart(NamedTuple):
 
 def find_reid_parts(root: Path, layout: Layout) -> dict[int, ReidPart]:
     """Return the parts in `root`, or none unless it has both queries and a gallery."""
-    present = {name.lower(): name for name in sorted(contents_of(root)[0])}
+    present = {name.lower(): name for name in sorted(list_folder(root)[0])}
     found = {
         role: next((root / present[name] for name in names.split() if name in present), None)
         for role, names in FOLDERS.items()

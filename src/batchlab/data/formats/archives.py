@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from batchlab.data.cache.folder import cached
-from batchlab.data.listing import CLUTTER, contents_of, existing_folder, locate, lone_folder
+from batchlab.data.cache.folder import ensure_cached
+from batchlab.data.listing import CLUTTER, existing_folder, list_folder, locate, lone_folder
 from batchlab.data.modalities.audio.decoding import AUDIO_SUFFIXES
 from batchlab.data.modalities.image.decoding import IMAGE_SUFFIXES
 from batchlab.errors import UserError
@@ -53,7 +53,7 @@ def data_folder(option: str, path: str | Path) -> Path:
         return existing_folder(option, path)
     folder = top = unpack(Path(path).expanduser())
     while inner := lone_folder(folder, IMAGE_SUFFIXES + AUDIO_SUFFIXES):
-        if folder != top and not contents_of(inner)[0]:  # That is the only class, not a wrapper.
+        if folder != top and not list_folder(inner)[0]:  # That is the only class, not a wrapper.
             break
         folder = inner
     return folder
@@ -93,7 +93,7 @@ def unpack(archive: Path) -> Path:
                 f"{archive} can't be unpacked as a zip or a tar ({error}). Get it again, or unpack it yourself."
             ) from error
 
-    return cached(f"unpacked/{archive.stem}-{file_digest(archive, 'md5').hex()[:12]}", extract)
+    return ensure_cached(f"unpacked/{archive.stem}-{file_digest(archive, 'md5').hex()[:12]}", extract)
 
 
 def _extract_tar(archive: Path, folder: Path) -> None:

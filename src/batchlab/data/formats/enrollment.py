@@ -17,7 +17,7 @@ MODEL_HEADERS = ("model", "modelid", "label", "speaker", "speakerid", "spkid", "
 ITEM_HEADERS = ("path", "file", "filename", "wav", "segment", "segmentid", "utterance", "uttid", "item")
 
 
-def enrolled(trials: Trials, path: Path, encoding: str | None) -> tuple[Trials, list[str]] | None:
+def enroll_models(trials: Trials, path: Path, encoding: str | None) -> tuple[Trials, list[str]] | None:
     """Return the trials between models and items, and all the items' names, or None if no trial names a model.
 
     Models stand on one side of the list, so an item on the other side may have a model's name.

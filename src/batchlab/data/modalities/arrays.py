@@ -130,7 +130,9 @@ class ArraySource(_InMemory):
         self.modality = modality_of(self.load(0))
         self.items_per_read = max(1, BLOCK_VALUES // math.prod(x.shape[1:]))
         blocks = self._blocks(np.arange(len(x)))
-        if bad := [row for rows, items in blocks for row in rows[~items.flatten(1).isfinite().all(dim=1).numpy()]]:
+        if bad := [
+            index for indices, items in blocks for index in indices[~items.flatten(1).isfinite().all(dim=1).numpy()]
+        ]:
             raise UserError(
                 f"{len(bad):,} items of x hold NaN or infinity: rows {first_few(bad)}. "
                 "Fill those values in, or remove the rows."
@@ -139,28 +141,30 @@ class ArraySource(_InMemory):
     def __len__(self) -> int:
         return len(self._x)
 
-    def load(self, row: int) -> torch.Tensor:
-        return self.read(np.array([row]))[0]
+    def load(self, index: int) -> torch.Tensor:
+        return self.read(np.array([index]))[0]
 
-    def read(self, rows: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor:
-        return _standard_form(self._x[rows] if isinstance(self._x, np.ndarray) else self._x[torch.from_numpy(rows)])
+    def read(self, indices: np.ndarray, draws: np.ndarray | None = None) -> torch.Tensor:
+        return _standard_form(
+            self._x[indices] if isinstance(self._x, np.ndarray) else self._x[torch.from_numpy(indices)]
+        )
 
-    def fingerprint(self, rows: np.ndarray) -> bytes:
-        return self._whole_digest if len(rows) == len(self) else self._digest(rows)
+    def fingerprint(self, indices: np.ndarray) -> bytes:
+        return self._whole_digest if len(indices) == len(self) else self._digest(indices)
 
     @cached_property
     def _whole_digest(self) -> bytes:
         return self._digest(np.arange(len(self)))
 
-    def _digest(self, rows: np.ndarray) -> bytes:
+    def _digest(self, indices: np.ndarray) -> bytes:
         digest = hashlib.sha256()
-        for _, items in self._blocks(rows):
+        for _, items in self._blocks(indices):
             digest.update(items.numpy().data)
         return digest.digest()
 
-    def _blocks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
+    def _blocks(self, indices: np.ndarray) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
         size = self.items_per_read
-        return ((block, self.read(block)) for block in np.split(rows, range(size, len(rows), size)))
+        return ((block, self.read(block)) for block in np.split(indices, range(size, len(indices), size)))
 
 
 class DatasetSource(_InMemory):
@@ -178,13 +182,15 @@ class DatasetSource(_InMemory):
     def __len__(self) -> int:
         return len(self._dataset)
 
-    def load(self, row: int) -> Any:
-        entry = self._dataset[row]
+    def load(self, index: int) -> Any:
+        entry = self._dataset[index]
         is_record = isinstance(entry, tuple | list) and not isinstance(entry[0], SCALAR)
         return entry[0] if is_record else entry
 
-    def fingerprint(self, rows: np.ndarray) -> bytes:
-        sample = (item_tensor(self.load(int(rows[place]))).numpy().tobytes() for place in spread_indices(len(rows)))
+    def fingerprint(self, indices: np.ndarray) -> bytes:
+        sample = (
+            item_tensor(self.load(int(indices[place]))).numpy().tobytes() for place in spread_indices(len(indices))
+        )
         return hashlib.sha256(b"".join(sample)).digest()
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy.fft import next_fast_len
 
-from batchlab.data.augment import to_device_of
+from batchlab.data.augment import copy_to_device
 from batchlab.data.encoded import EncodedSource
 from batchlab.data.files import FileSource
 from batchlab.data.listing import existing_folder, list_files
@@ -81,15 +81,15 @@ class AudioAugment:
     def __call__(self, inputs: torch.Tensor, step: int, offset: int = 0) -> Inputs:
         """Return the augmented waves, and with SpecAugment also the masks, which the model's front end applies."""
         if self._recordings:
-            inputs = self._changed(inputs, step, offset)
+            inputs = self._add_noise_or_room(inputs, step, offset)
         if not self.gives_masks:
             return inputs
         # [items, masks, frequency or time, width or place]
         masks = stream(self._seed, Purpose.AUGMENT, step).random((offset + len(inputs), self._masks, 2, 2))[offset:]
         masks[..., 0] = np.floor(masks[..., 0] * np.add(self._widest, 1))
-        return inputs, to_device_of(inputs, masks)
+        return inputs, copy_to_device(inputs, masks)
 
-    def _changed(self, waves: torch.Tensor, step: int, offset: int) -> torch.Tensor:
+    def _add_noise_or_room(self, waves: torch.Tensor, step: int, offset: int) -> torch.Tensor:
         count, length = waves.shape
         chances = np.array([*self._odds.values()]) / sum(self._odds.values())
         added, rooms = np.zeros((count, length), np.float32), {}
@@ -101,10 +101,10 @@ class AudioAugment:
             elif kind != "clean":
                 added[place] = self._noise(kind, length, rng)
         power = waves.square().mean(dim=1, keepdim=True) + POWER_FLOOR
-        waves = waves + power.sqrt() * to_device_of(waves, added)
+        waves = waves + power.sqrt() * copy_to_device(waves, added)
         if rooms:
             places = send_to_device(waves.device, torch.tensor(list(rooms)))
-            waves[places] = _reverberated(waves[places], list(rooms.values()))
+            waves[places] = _reverberate(waves[places], list(rooms.values()))
         return waves
 
     def _noise(self, kind: str, length: int, rng: np.random.Generator) -> np.ndarray:
@@ -118,14 +118,14 @@ class AudioAugment:
         return total
 
 
-def _reverberated(waves: torch.Tensor, rooms: list[np.ndarray]) -> torch.Tensor:
+def _reverberate(waves: torch.Tensor, rooms: list[np.ndarray]) -> torch.Tensor:
     """Convolve each wave with its room's response of energy 1, and cut it to its own length."""
     length = waves.shape[1]
     responses = np.zeros((len(rooms), min(length, max(map(len, rooms)))), np.float32)
     for response, room in zip(responses, rooms, strict=True):
         response[: len(room)] = room[:length] / max(1.0, np.sqrt(np.square(room, dtype=float).sum()))
     size = next_fast_len(length + responses.shape[1], real=True)
-    spectra = torch.fft.rfft(waves, size) * torch.fft.rfft(to_device_of(waves, responses), size)
+    spectra = torch.fft.rfft(waves, size) * torch.fft.rfft(copy_to_device(waves, responses), size)
     return torch.fft.irfft(spectra, size)[:, :length]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from batchlab.data.encoded import EncodedModality, EncodedSource, Listing, UnreadableError
 from batchlab.data.files import FileParts, FileSource
 from batchlab.data.modalities.audio.containers import header_length
-from batchlab.data.modalities.audio.decoding import quantised, read_spans
+from batchlab.data.modalities.audio.decoding import quantise, read_spans
 from batchlab.data.modalities.audio.spans import Clip, Span, Unit
 from batchlab.errors import UserError
 from batchlab.speech import RATE
@@ -30,44 +30,44 @@ class ClipSource(FileParts):
 
     @classmethod
     def of_channel(cls, source: FileSource, channel: int) -> "ClipSource":
-        spans = [source.span(row) if isinstance(source, cls) else Span() for row in range(len(source))]
+        spans = [source.span(index) if isinstance(source, cls) else Span() for index in range(len(source))]
         chosen = cls(source.listing(), source.modality, [span.on(channel) for span in spans])
         chosen.columns = source.columns
         return chosen
 
-    def span(self, row: int) -> Span:
-        start, stop, in_samples, channel = self._parts[row].tolist()
+    def span(self, index: int) -> Span:
+        start, stop, in_samples, channel = self._parts[index].tolist()
         unit: Unit = "samples" if in_samples else "seconds"
         return Span(start, None if stop < 0 else stop, unit, None if channel < 0 else channel)
 
-    def suffix(self, row: int) -> str:
-        return self.span(row).suffix
+    def suffix(self, index: int) -> str:
+        return self.span(index).suffix
 
-    def content(self, row: int) -> Any:
-        if not self.span(row).suffix:
-            return self.path(row)
-        if row not in self._decoded:
-            rows = list({row, *self._along[self.file_numbers[self._along] == self.file_numbers[row]].tolist()})
-            self._decoded.update(zip(rows, read_spans(self.path(row), list(map(self.span, rows))), strict=True))
-        if isinstance(clip := self._decoded.pop(row), UnreadableError):
+    def content(self, index: int) -> Any:
+        if not self.span(index).suffix:
+            return self.path(index)
+        if index not in self._decoded:
+            indices = list({index, *self._along[self.file_numbers[self._along] == self.file_numbers[index]].tolist()})
+            self._decoded.update(zip(indices, read_spans(self.path(index), list(map(self.span, indices))), strict=True))
+        if isinstance(clip := self._decoded.pop(index), UnreadableError):
             raise clip
         return clip
 
-    def reading(self, rows: np.ndarray) -> EncodedSource:
+    def reading(self, indices: np.ndarray) -> EncodedSource:
         source = copy.copy(self)
-        source._along, source._decoded = np.unique(rows), {}
+        source._along, source._decoded = np.unique(indices), {}
         return source
 
-    def blocks(self, rows: np.ndarray, size: int) -> list[np.ndarray]:
-        rows = rows[self.file_numbers[rows].argsort(kind="stable")]
-        starts = np.flatnonzero(np.diff(self.file_numbers[rows], prepend=-1))
-        return np.split(rows, starts[np.flatnonzero(np.diff(starts // size)) + 1]) if len(rows) else []
+    def blocks(self, indices: np.ndarray, size: int) -> list[np.ndarray]:
+        indices = indices[self.file_numbers[indices].argsort(kind="stable")]
+        starts = np.flatnonzero(np.diff(self.file_numbers[indices], prepend=-1))
+        return np.split(indices, starts[np.flatnonzero(np.diff(starts // size)) + 1]) if len(indices) else []
 
-    def decoded_size(self, row: int) -> int:
+    def decoded_size(self, index: int) -> int:
         """Estimate a span's bytes from the header, as a compressed recording would have to be decoded up to it."""
-        if (header := header_length(self.path(row))) is None:
-            return super().decoded_size(row)
-        (start, stop), (frames, rate) = self.span(row).frames(header[1]), header
+        if (header := header_length(self.path(index))) is None:
+            return super().decoded_size(index)
+        (start, stop), (frames, rate) = self.span(index).frames(header[1]), header
         return 2 * max(0, min(stop or frames, frames) - start) * RATE // rate
 
 
@@ -89,7 +89,7 @@ class ClipsOrWaves(ClipSource):
             raise UserError(f"Item {index} is not a waveform. Give one channel at 16 kHz, as floats or int16.")
         if not np.isfinite(wave).all():
             raise UserError(f"Item {index} holds NaN or infinity. Fill those values in, or leave it out.")
-        return wave if wave.dtype == np.int16 else quantised(wave.astype(np.float32))
+        return wave if wave.dtype == np.int16 else quantise(wave.astype(np.float32))
 
 
 def _number(value: float | None) -> float:

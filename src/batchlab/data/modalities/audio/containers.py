@@ -62,7 +62,7 @@ def seekable(path: Path) -> Iterator[soundfile.SoundFile | None]:
         yield None
         return
     try:
-        with _opened(path) as file:
+        with _open_sound_file(path) as file:
             yield file if _header_covers_all(path, file) else None
     except soundfile.SoundFileError as error:
         cause = getattr(error, "error_string", str(error)).rstrip(".")
@@ -71,7 +71,7 @@ def seekable(path: Path) -> Iterator[soundfile.SoundFile | None]:
 
 def header_length(path: Path) -> tuple[int, int] | None:
     """Return the frames that a file claims to have, and their rate."""
-    with suppress(soundfile.SoundFileError), _opened(path) as file:
+    with suppress(soundfile.SoundFileError), _open_sound_file(path) as file:
         return file.frames, file.samplerate
     with suppress(av.FFmpegError, OSError, IndexError), path.open("rb") as raw, _container(raw) as container:
         rate = container.streams.audio[0].rate
@@ -83,7 +83,7 @@ def not_audio(path: Path, cause: str) -> UnreadableError:
     return unreadable(path, "audio", cause)
 
 
-def _opened(path: Path) -> soundfile.SoundFile:
+def _open_sound_file(path: Path) -> soundfile.SoundFile:
     """Open a file by the bytes of its path, since soundfile can't encode a name that is not UTF-8."""
     return soundfile.SoundFile(path if sys.platform == "win32" else os.fsencode(path))
 

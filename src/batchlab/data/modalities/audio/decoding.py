@@ -34,7 +34,7 @@ SILENT_RANGE = 16
 
 
 def read_audio(path: Path) -> np.ndarray:
-    return _decoded(path, partial(read_blocks, path))
+    return _decode(path, partial(read_blocks, path))
 
 
 def read_packed(content: Packed) -> np.ndarray:
@@ -43,7 +43,7 @@ def read_packed(content: Packed) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, f"clip{suffix}")).write_bytes(content.data)
         try:
-            return _decoded(path, partial(read_blocks, path), content.location)
+            return _decode(path, partial(read_blocks, path), content.location)
         except UnreadableError as error:
             raise unreadable(content, "audio", error.cause) from error
 
@@ -54,7 +54,7 @@ def read_spans(path: Path, spans: Sequence[Span]) -> list[np.ndarray | Unreadabl
     try:
         for place, blocks in cut(path, spans):
             try:
-                clips[place] = _decoded(path, blocks.copy) if isinstance(blocks, list) else blocks
+                clips[place] = _decode(path, blocks.copy) if isinstance(blocks, list) else blocks
             except UnreadableError as error:
                 clips[place] = error
     except UnreadableError as error:
@@ -62,7 +62,7 @@ def read_spans(path: Path, spans: Sequence[Span]) -> list[np.ndarray | Unreadabl
     return [clips[place] for place in range(len(spans))]
 
 
-def _decoded(path: Path, blocks: Callable[[], Iterable[Block]], name: str | None = None) -> np.ndarray:
+def _decode(path: Path, blocks: Callable[[], Iterable[Block]], name: str | None = None) -> np.ndarray:
     """Return the mean of the channels, or the first alone where they cancel each other."""
     pieces, kept = _mono(path, blocks(), slice(None))
     if kept < CANCELLED:
@@ -76,7 +76,7 @@ def _decoded(path: Path, blocks: Callable[[], Iterable[Block]], name: str | None
     clip = np.empty(end := sum(map(len, pieces)), np.int16)
     while pieces:  # Each is freed as soon as it is converted.
         piece = pieces.pop()
-        clip[end - len(piece) : end], end = quantised(piece, peak), end - len(piece)
+        clip[end - len(piece) : end], end = quantise(piece, peak), end - len(piece)
     return clip
 
 
@@ -86,7 +86,7 @@ def read_segment(path: Path, count: int, where: float) -> np.ndarray:
         # A lossy decoder's or a resampler's output depends on where it started, and the mix on the whole file.
         if file and (file.samplerate, file.channels, file.subtype[:3]) == (RATE, 1, "PCM") and file.frames >= count:
             file.seek(_start(file.frames, count, where))
-            return quantised(file.read(count, "float32"))
+            return quantise(file.read(count, "float32"))
     return segment(read_audio(path), count, where)
 
 
@@ -98,7 +98,7 @@ def segment(clip: np.ndarray, count: int, where: float) -> np.ndarray:
     return clip[start : start + count]
 
 
-def quantised(wave: np.ndarray, peak: float | None = None) -> np.ndarray:
+def quantise(wave: np.ndarray, peak: float | None = None) -> np.ndarray:
     """Convert floats from -1 to 1 to 16 bits. A louder wave is turned down, not clipped."""
     scaled = wave * np.float32(FULL_SCALE / max(1.0, float(np.abs(wave).max()) if peak is None else peak))
     return scaled.round().clip(max=FULL_SCALE - 1).astype(np.int16)

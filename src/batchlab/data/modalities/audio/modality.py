@@ -22,7 +22,7 @@ from batchlab.data.modalities.audio.decoding import (
     DECODERS,
     OTHER_AUDIO_SUFFIXES,
     is_silent,
-    quantised,
+    quantise,
     read_audio,
     read_packed,
     read_segment,
@@ -127,7 +127,7 @@ class Audio(EncodedModality):
         wave = np.asarray(item).squeeze()
         if wave.ndim != 1 or wave.dtype.kind != "f" or not len(wave) or not np.isfinite(wave).all():
             raise UserError("dataset.transform must return a waveform: finite floats from -1 to 1, in one channel.")
-        return torch.from_numpy(quantised(wave))
+        return torch.from_numpy(quantise(wave))
 
     def collate(self, items: list[torch.Tensor], variants: np.ndarray, draws: np.ndarray | None) -> Inputs:
         clips = [item.numpy() for item in items]
@@ -227,7 +227,7 @@ class Audio(EncodedModality):
         crops = np.empty((len(segments), length), np.int16)
         for crop, samples in zip(crops, segments, strict=True):
             if len(samples) != length:
-                samples = quantised(soxr.resample(samples / np.float32(FULL_SCALE), len(samples), length, "MQ"))
+                samples = quantise(soxr.resample(samples / np.float32(FULL_SCALE), len(samples), length, "MQ"))
             crop[:] = segment(samples, length, 0)
         return torch.from_numpy(crops)
 

@@ -58,7 +58,7 @@ def cut(path: Path, spans: Sequence[Span]) -> Iterator[tuple[int, list[Block] | 
                 start, stop = span.frames(file.samplerate)
                 file.seek(min(start, file.frames))
                 block = file.read(-1 if stop is None else stop - start, "float32", always_2d=True)
-                yield place, _checked(path, span, [(block, file.samplerate)], file.frames, file.samplerate)
+                yield place, _check_span(path, span, [(block, file.samplerate)], file.frames, file.samplerate)
             return
     done, rate, bounds = 0, 0, np.zeros((0, 2))
     for block, own_rate in read_blocks(path):
@@ -71,15 +71,15 @@ def cut(path: Path, spans: Sequence[Span]) -> Iterator[tuple[int, list[Block] | 
             first, last = (bounds[place] - done).clip(0, len(block)).astype(int)
             waiting[place].append((block[first:last], rate))
             if bounds[place, 1] <= done + len(block):
-                yield place, _checked(path, spans[place], waiting.pop(place), done + len(block), rate)
+                yield place, _check_span(path, spans[place], waiting.pop(place), done + len(block), rate)
         if not waiting:
             return
         done += len(block)
     for place, blocks in waiting.items():
-        yield place, _checked(path, spans[place], blocks, done, rate or 1)
+        yield place, _check_span(path, spans[place], blocks, done, rate or 1)
 
 
-def _checked(path: Path, span: Span, blocks: list[Block], length: int, rate: int) -> list[Block] | UnreadableError:
+def _check_span(path: Path, span: Span, blocks: list[Block], length: int, rate: int) -> list[Block] | UnreadableError:
     start, stop = span.frames(rate)
     if start >= length or (stop or 0) > length + OVERSHOOT * rate:
         return not_audio(path, f"it ends at {length / rate:.2f} s, before the span does; check dataset.span_unit")

@@ -23,7 +23,7 @@ def align_main_face(image: Image.Image, name: str, detector: Detector, framing: 
     if (points := detector.landmarks(image, framing.zoom)) is None:
         cause = "no face was found" + f" in its middle, as dataset.zoom={framing.zoom:g} asks" * (framing.zoom > 1)
         raise UnreadableError(f"In {name}, {cause}. Use a clearer photo, or leave it out.", cause)
-    return aligned(image, points, framing.size)
+    return warp_to_landmarks(image, points, framing.size)
 
 
 def landmarks_in(size: tuple[int, int]) -> np.ndarray:
@@ -33,7 +33,7 @@ def landmarks_in(size: tuple[int, int]) -> np.ndarray:
     return (LANDMARKS * scale + [(width - CROP_SIDE * scale) / 2, 0]).round(4)
 
 
-def aligned(image: Image.Image, points: np.ndarray, size: tuple[int, int]) -> Image.Image:
+def warp_to_landmarks(image: Image.Image, points: np.ndarray, size: tuple[int, int]) -> Image.Image:
     """Warp a picture by the least-squares similarity from `points` to the landmarks, with black beyond its edges."""
     found, wanted = (marks @ [1, 1j] + (0.5 + 0.5j) for marks in (points, landmarks_in(size)))  # As Pillow counts.
     spread = found - found.mean()

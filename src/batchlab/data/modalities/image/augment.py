@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from batchlab.data.augment import to_device_of
+from batchlab.data.augment import copy_to_device
 from batchlab.errors import number_in
 from batchlab.seeding import Purpose, stream
 
@@ -50,11 +50,11 @@ class ImageAugment:
         draws = stream(self.seed, Purpose.AUGMENT, step).uniform(-1, 1, (offset + len(inputs), 9))[offset:]
         if self.rotate or self.shear or self.scale or self.translate or self.flip:
             inputs = _resample(
-                inputs, to_device_of(inputs, self._warps(draws[:, :7], inputs.shape[2] / inputs.shape[3]))
+                inputs, copy_to_device(inputs, self._warps(draws[:, :7], inputs.shape[2] / inputs.shape[3]))
             )
         if self.brightness or self.contrast:
             light, contrast = 1 + self.brightness * draws[:, 7], self.contrast * draws[:, 8]
-            gain, of_mean = to_device_of(inputs, light * np.stack([1 + contrast, -contrast]))[:, :, None, None, None]
+            gain, of_mean = copy_to_device(inputs, light * np.stack([1 + contrast, -contrast]))[:, :, None, None, None]
             inputs = (inputs * gain).add_(inputs.mean(dim=(1, 2, 3), keepdim=True) * of_mean)
         return inputs
 

@@ -32,19 +32,21 @@ class BoxSource(FileParts):
     def __init__(self, files: Listing, kind: EncodedModality, boxes: Sequence[Box]) -> None:
         super().__init__(files, kind, np.array(boxes, "<f8"))
 
-    def suffix(self, row: int) -> str:
-        return self._box(row).suffix
+    def suffix(self, index: int) -> str:
+        return self._box(index).suffix
 
-    def content(self, row: int) -> Any:
-        if not (box := self._box(row)).suffix:
-            return self.path(row)
-        picture = open_image(self.path(row), "RGB")
+    def content(self, index: int) -> Any:
+        if not (box := self._box(index)).suffix:
+            return self.path(index)
+        picture = open_image(self.path(index), "RGB")
         sides = np.tile(picture.size, 2)
         left, top, right, bottom = (np.array(box[:4]) * (sides if box.relative else 1)).clip(0, sides).tolist()
         if left >= right or top >= bottom:
-            raise unreadable(self.path(row), "an image", "its box is outside its {} x {} pixels".format(*picture.size))
+            raise unreadable(
+                self.path(index), "an image", "its box is outside its {} x {} pixels".format(*picture.size)
+            )
         with without_pillows_limit():
             return picture.crop((math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)))
 
-    def _box(self, row: int) -> Box:
-        return Box(*self._parts[row].tolist())
+    def _box(self, index: int) -> Box:
+        return Box(*self._parts[index].tolist())

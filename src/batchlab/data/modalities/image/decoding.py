@@ -80,9 +80,9 @@ def open_image(path: Path | Packed, mode: str, smallest: int | None = None) -> I
 
 def as_shown(image: Image.Image, mode: str, smallest: int | None = None) -> Image.Image:
     """Return a picture upright, in 8 bits, with transparent parts on white."""
-    transpose, white = _transpose_of(image), _white(image)
+    transpose, white = _find_transpose(image), _white(image)
     if image.width * image.height <= STRIP_PIXELS:
-        shown = _flattened(image, mode, white)
+        shown = _flatten(image, mode, white)
     else:  # In strips, since each conversion takes several times the picture's memory.
         huge = smallest is not None and image.width * image.height > HUGE_PIXELS
         factor = max(1, min(image.size) // (4 * smallest)) if huge and smallest else 1
@@ -90,7 +90,7 @@ def as_shown(image: Image.Image, mode: str, smallest: int | None = None) -> Imag
         rows = factor * max(1, STRIP_PIXELS // (image.width * factor))
         for top in range(0, image.height, rows):
             strip = image.crop((0, top, image.width, min(top + rows, image.height)))
-            shown.paste(_flattened(strip, mode, white).reduce(factor), (0, top // factor))
+            shown.paste(_flatten(strip, mode, white).reduce(factor), (0, top // factor))
     return shown if transpose is None else shown.transpose(transpose)
 
 
@@ -106,7 +106,7 @@ def _formats() -> list[str]:
     return [name for name in SUFFIXES if name in Image.OPEN]
 
 
-def _transpose_of(image: Image.Image) -> Image.Transpose | None:
+def _find_transpose(image: Image.Image) -> Image.Transpose | None:
     """Return what makes a picture upright. Pillow's `exif_transpose` fails on any tag of an unexpected type."""
     if image.format == "JPEG" and "exif" not in image.info and "xmp" not in image.info:
         return None
@@ -116,7 +116,7 @@ def _transpose_of(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _flattened(image: Image.Image, mode: str, white: float | None) -> Image.Image:
+def _flatten(image: Image.Image, mode: str, white: float | None) -> Image.Image:
     if white is not None:  # Pillow's own conversion clips these at 255 instead of scaling them.
         values = np.asarray(image)
         values = np.where(values == image.info.get("transparency", -1), white, values)
