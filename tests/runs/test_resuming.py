@@ -13,7 +13,7 @@ import torch
 import batchlab
 from batchlab.cli import main
 from batchlab.config.compose import config_groups
-from batchlab.evaluation.embedding import Embedder
+from batchlab.data import Modality
 from batchlab.system.signals import handle_signals
 from batchlab.training.trainer import Trainer
 from tests.samplers.cases import ADAPTIVE
@@ -102,14 +102,20 @@ def test_a_run_that_is_stopped_twice_ends_as_if_it_never_was(train, tmp_path, ch
 @pytest.mark.parametrize(("batch", "step"), [(11, 5), (26, 20)])
 def test_a_signal_does_not_wait_for_validation_which_is_then_made_up(train, tmp_path, batch, step):
     settings = ["evaluation.batch_size=20", "sampler=hard"]  # 5 batches, and 10 before the first step.
-    with at_call(Embedder, "_of", batch, lambda: signal.raise_signal(signal.SIGTERM)), pytest.raises(KeyboardInterrupt):
+    with (
+        at_call(Modality, "embed_batch", batch, lambda: signal.raise_signal(signal.SIGTERM)),
+        pytest.raises(KeyboardInterrupt),
+    ):
         train(*settings)
     assert (saved_step(tmp_path / "run/checkpoint.pt"), len(history(tmp_path / "run"))) == (step, step - 1)
     assert outcome(train(*settings)) == outcome(train(*settings, name="whole"))
 
 
 def test_a_run_that_is_stopped_while_it_scores_its_start_begins_again(train, undisturbed):
-    with at_call(Embedder, "_of", 2, lambda: signal.raise_signal(signal.SIGTERM)), pytest.raises(KeyboardInterrupt):
+    with (
+        at_call(Modality, "embed_batch", 2, lambda: signal.raise_signal(signal.SIGTERM)),
+        pytest.raises(KeyboardInterrupt),
+    ):
         train()
     resumed = train()
     assert outcome(resumed) == outcome(undisturbed)
