@@ -1,6 +1,6 @@
 import pytest
 
-from batchlab.data.formats.templates import read_template_pairs, read_templates
+from batchlab.data.formats.templates import read_landmarks, read_template_pairs, read_templates
 from batchlab.errors import UserError
 
 FORMS = {
@@ -36,3 +36,14 @@ def test_a_first_pair_with_an_unknown_template_is_not_taken_for_a_header(tmp_pat
     (path := tmp_path / "pairs.txt").write_text(f"{first}\ntemplate1 template2\n")
     with pytest.raises(UserError, match="in place of a known template"):
         read_template_pairs(path, ["template1", "template2"], None)
+
+
+def test_a_header_in_another_order_is_refused(tmp_path):
+    (path := tmp_path / "list.csv").write_text("image,template_id,media_id\na.jpg,1,2\n")
+    assert read_templates(path, None) == (["a.jpg"], ["1"], ["2"])
+    path.write_text("image,media_id,template_id\na.jpg,2,1\n")
+    with pytest.raises(UserError, match="order `image template medium`"):
+        read_templates(path, None)
+    path.write_text("image,x1,x2,x3,x4,x5,y1,y2,y3,y4,y5\na.jpg,1,2,3,4,5,6,7,8,9,10\n")
+    with pytest.raises(UserError, match="order `image x1 y1"):
+        read_landmarks(path, ["a.jpg"], None)

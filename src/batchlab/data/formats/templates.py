@@ -96,6 +96,14 @@ def _read_structured_pairs(path: Path, templates: Container[str], encoding: str 
     return pa.chunked_array(map(pa.array, blocks), pa.list_(pa.string()))
 
 
+def _check_column_order(header: list[str], form: str, path: Path) -> None:
+    """Refuse a header that has the columns of `form` in another order, since they are read by position."""
+    wanted = form.replace("medium", "medi").split()
+    places = [place for cell in header for place, word in enumerate(wanted) if cell.lower().startswith(word)]
+    if 1 < len(header) <= len(wanted) and places != sorted(places):
+        raise UserError(f"{path} has the columns {', '.join(header)}. Put them in the order `{form}`.")
+
+
 def _read_rows(path: Path, option: str, form: str, widths: tuple[int, int], encoding: str | None) -> list[list[str]]:
     def count_entries(rows: list[list[str]], _: str) -> int:
         return sum(len(_drop_padding(cells)) in widths and not _is_heading(" ".join(cells)) for cells in rows)
@@ -104,7 +112,7 @@ def _read_rows(path: Path, option: str, form: str, widths: tuple[int, int], enco
     rows = table.rows
     for _ in range(MOST_HEADING_LINES):
         if rows and _is_heading(" ".join(rows[0][1])):
-            del rows[0]
+            _check_column_order(rows.pop(0)[1], form, path)
     if not rows:
         raise UserError(f"{path} is empty. Write each line as `{form}`.")
     width = len(_drop_padding(rows[0][1]))
