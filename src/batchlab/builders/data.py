@@ -20,11 +20,11 @@ from batchlab.data.modality import Modality
 from batchlab.data.opening import hold_out, training_labels
 from batchlab.data.source import Source, as_tuple
 from batchlab.data.splits import Splits
-from batchlab.data.training_record import TrainingRecord
 from batchlab.errors import DataError, UserError
 from batchlab.findings import FORMER_SPLIT
 from batchlab.runs.lineage import weights_trained_on
 from batchlab.system.cache import SweepCache
+from batchlab.training_record import TrainingRecord
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from batchlab.data.class_names import Sameness, plain_spelling
+from batchlab.class_names import Sameness, plain_spelling
 from batchlab.data.corpus import Corpus, LeftOut
 from batchlab.errors import UserError, first_few
 from batchlab.labels import encode, find_unlabelled

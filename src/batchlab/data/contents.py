@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from batchlab.class_names import name_digests
 from batchlab.data.cache.folder import ensure_cached
-from batchlab.data.class_names import name_digests
 from batchlab.data.corpus import Items
 from batchlab.data.loader import Loader
 from batchlab.data.near_copies import SIDE, at_one_size, near_copies, perceptual_hash

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from batchlab.data.class_names import is_numbered, name_digests
+from batchlab.class_names import is_numbered, name_digests
 from batchlab.data.contents import Contents
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, EvaluationSet, Items, LeftOut, Reason
 from batchlab.labels import dense, find_components

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from batchlab.data.class_names import Sameness
+from batchlab.class_names import Sameness
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION, EvaluationSet, Trials
 from batchlab.data.inventory import Inventory
 from batchlab.data.source import SILENT
-from batchlab.data.training_record import TrainingRecord
 from batchlab.errors import UserError, first_few
 from batchlab.labels import dense
+from batchlab.training_record import TrainingRecord
 
 log = logging.getLogger(__name__)
 

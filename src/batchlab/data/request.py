@@ -6,9 +6,9 @@ from typing import Any
 
 from batchlab.data.modality import Modality
 from batchlab.data.settings import DataSettings, LoaderSettings
-from batchlab.data.training_record import TrainingRecord
 from batchlab.system.cache import SweepCache
 from batchlab.system.machine import usable_cores
+from batchlab.training_record import TrainingRecord
 
 
 @dataclass(frozen=True)

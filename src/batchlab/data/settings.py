@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from batchlab.data.class_names import Sameness
+from batchlab.class_names import Sameness
 from batchlab.data.modalities.audio.settings import AudioReading
 from batchlab.data.modalities.image.settings import ImageReading
 from batchlab.errors import UserError, number_in, positive

@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from batchlab.class_names import Sameness
 from batchlab.data import leaks
-from batchlab.data.class_names import Sameness
 from batchlab.data.contents import Contents
 from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, EvaluationSet, Items, LeftOut, count_by_reason
 from batchlab.data.fingerprints import fingerprints
@@ -19,9 +19,9 @@ from batchlab.data.holding_out import Draws, ValidationDraw
 from batchlab.data.inventory import Inventory
 from batchlab.data.modality import Modality
 from batchlab.data.source import SILENT, Source
-from batchlab.data.training_record import TrainingRecord
 from batchlab.errors import UserError, first_few
 from batchlab.findings import REASONS, left_out_in_words
+from batchlab.training_record import TrainingRecord
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,6 @@ import safetensors.numpy
 import torch
 
 from batchlab.data.modality import Attachment
-from batchlab.data.training_record import TrainingRecord
 from batchlab.errors import UserError
 from batchlab.evaluation.reference import Reference
 from batchlab.evaluation.settings import EvaluationSettings
@@ -22,6 +21,7 @@ from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json, write_json
 from batchlab.runs.upgrade import upgrade
 from batchlab.system.faults import resume_command
 from batchlab.system.files import file_digest, write_atomically
+from batchlab.training_record import TrainingRecord
 
 
 @dataclass(frozen=True)

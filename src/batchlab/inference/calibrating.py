@@ -49,7 +49,8 @@ def _write_copy(run: LoadedRun, calibration: Calibration, data: dict[str, Any], 
     """Write the calibrated copy, which appears whole or not at all. The checkpoints stay with the run."""
     with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as temporary:
         (copy := Path(temporary, "copy")).mkdir()
-        for path in run.folder.results:
+        attached = [run.folder.path / attachment.name for attachment in run.modality.attachments.values()]
+        for path in {*run.folder.results, *attached}:
             if path.is_file():
                 shutil.copyfile(path, copy / path.name)
         replace_calibration(RunFolder(copy), run.card.reference, calibration, data)

@@ -9,14 +9,14 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from batchlab.data.class_names import name_digests
-from batchlab.data.training_record import TrainingRecord
+from batchlab.class_names import name_digests
 from batchlab.errors import UserError
 from batchlab.runs.environment import reveal
 from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json, reading
 from batchlab.runs.record import RunRecord
 from batchlab.runs.request import Request
 from batchlab.system.files import write_atomically
+from batchlab.training_record import TrainingRecord
 
 
 class Lineage(NamedTuple):

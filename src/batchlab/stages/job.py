@@ -12,7 +12,6 @@ from batchlab.config.inheritance import settings_to_inherit, with_inherited
 from batchlab.config.validate import Config
 from batchlab.data.cache.folder import release_folders
 from batchlab.data.splits import Splits
-from batchlab.data.training_record import TrainingRecord
 from batchlab.errors import DataError, UserError
 from batchlab.runs import reuse
 from batchlab.runs.identity import run_identity
@@ -28,6 +27,7 @@ from batchlab.system.faults import MachineFault, explain_machine_faults, resume_
 from batchlab.system.files import remove_temporary_files
 from batchlab.system.signals import Signals
 from batchlab.training.checkpoints import read_checkpoint
+from batchlab.training_record import TrainingRecord
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,8 @@ from typing import Any
 
 from batchlab.builders.data import Data
 from batchlab.builders.evaluation import Evaluation
+from batchlab.class_names import text_digests
 from batchlab.config.validate import Config
-from batchlab.data.class_names import text_digests
-from batchlab.data.training_record import TrainingRecord
 from batchlab.models.weights import weights_digest
 from batchlab.runs.identity import run_identity
 from batchlab.runs.lineage import Lineage
@@ -24,6 +23,7 @@ from batchlab.training.loop import TrainingLoop
 from batchlab.training.trackers.guard import Guarded
 from batchlab.training.trainer import Trainer
 from batchlab.training.validation import Validation
+from batchlab.training_record import TrainingRecord
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""`batchlab inspect`: what every sampler would do with the training labels."""
+"""Showing what every sampler would do with the training labels, for `batchlab inspect`."""
 
 import json
 import re

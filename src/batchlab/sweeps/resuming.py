@@ -1,4 +1,4 @@
-"""`batchlab resume`: repeating the request that a run folder or a sweep folder holds."""
+"""Repeating the request that a run folder or a sweep folder holds, for `batchlab resume`."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from batchlab.data.class_names import text_digests
+from batchlab.class_names import text_digests
 from batchlab.data.corpus import Items
 from batchlab.errors import UserError
 from batchlab.models.weights import loss_tensors, weights_file

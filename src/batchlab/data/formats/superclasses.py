@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
 
-from batchlab.data.class_names import plain_spelling
+from batchlab.class_names import plain_spelling
 from batchlab.data.formats.table import read_table, simplify_heading
 from batchlab.errors import UserError, first_few
 from batchlab.labels import find_unlabelled
