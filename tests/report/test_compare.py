@@ -146,6 +146,7 @@ def test_the_files_for_a_paper_take_any_label(sweep, tmp_path):
         ('[a|"]', r"{[}a\textbar{}\texttt{\char34}{]}"),
         ("e\u0301 ß τ", r"\'e \ss{} \ensuremath{\tau}"),
         ("ā=" + "x" * 40, r"\raggedright \={a}=\allowbreak{}" + "x" * 40),
+        ("ǎẽạ", r"\v{a}\~{e}\d{a}"),
         ("Я日", r"\unicodechar{Я}{042F}\unicodechar{日}{65E5}"),
     ],
 )

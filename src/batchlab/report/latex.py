@@ -1,6 +1,7 @@
 """LaTeX tables for a paper, which need only booktabs and compile with any text in them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from pylatexenc.latexencode import (
@@ -23,10 +24,20 @@ PLAIN_LATEX = {*range(0x20, 0x180), *range(0x391, 0x3CA), *map(ord, "–—‘�
 # pylatexenc leaves ASCII that starts an option or forms a ligature (--, !`) alone, prints | as a dash and " as ''.
 OWN_RULES = {**{ord(mark): f"{{{mark}}}" for mark in "[]*-`'"}, ord("|"): r"\textbar{}", ord('"'): r"\texttt{\char34}"}
 RULES = {code: latex for code, latex in get_builtin_uni2latex_dict().items() if code in PLAIN_LATEX} | OWN_RULES
+ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030c\u0323\u0327", "`'^~=u.\"vdc", strict=True))
+
+
+def _encode_other(character: str) -> str:
+    """Compose a letter that pylatexenc lacks, as pinyin and Vietnamese have, or else fall back on its code point."""
+    if (parts := re.fullmatch("([A-Za-z])(.)", unicodedata.normalize("NFD", character))) and parts[2] in ACCENTS:
+        return f"\\{ACCENTS[parts[2]]}{{{parts[1]}}}"
+    return f"\\unicodechar{{{character}}}{{{ord(character):04X}}}"
+
+
 ENCODER = UnicodeToLatexEncoder(
     conversion_rules=[UnicodeToLatexConversionRule(RULE_DICT, RULES)],
     replacement_latex_protection="braces-after-macro",
-    unknown_char_policy=lambda character: f"\\unicodechar{{{character}}}{{{ord(character):04X}}}",
+    unknown_char_policy=_encode_other,
     unknown_char_warning=False,
 )
 
