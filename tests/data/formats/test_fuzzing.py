@@ -12,7 +12,7 @@ from batchlab.data.formats.text import LONGEST_LINE
 from tests.support import write_images
 
 pytestmark = pytest.mark.slow
-ROUNDS = int(os.environ.get("BATCHLAB_FUZZ_ROUNDS", "120"))
+ROUNDS = int(os.environ.get("BATCHLAB_FUZZ_ROUNDS", "250"))
 PIECES = [
     *(bytes([byte]) for byte in b"\0\t\n\r \"'#,./01;\\|~\x85\xff"),
     *(word.encode() for word in ("..", "\ufeff", "\u2028", "é", "²", "path", "label", "test", ".wav", "C:", "9" * 30)),
