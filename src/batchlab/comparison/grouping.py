@@ -9,6 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from batchlab.comparison.runs import LeftOut, Repeat, Run, strip_replicate_keys
+from batchlab.options.wording import typed_keys
 
 GROUPS = ("sampler", "loss", "model", "optimizer", "schedule", "augment", "dataset")
 SIZES = ("batch_size", "group_size", "sampler.samples_per_class", "sampler.classes_per_batch")
@@ -111,7 +112,7 @@ def _make_candidate(values: dict[str, str], runs: list[Run], shared: set[str], f
 
 
 def _keys_typed_for_all(runs: Sequence[Run]) -> set[str]:
-    return set.intersection(*({word.lstrip("+").partition("=")[0] for word in run.overrides} for run in runs))
+    return set.intersection(*(typed_keys(run.overrides) for run in runs))
 
 
 def _find_factors(runs: Sequence[Run]) -> list[str]:

@@ -61,10 +61,10 @@ class ContainerSource(EncodedSource):
         root: Path,
         paths: Sequence[Path],
         index: Index,
-        kind: EncodedModality,
+        modality: EncodedModality,
         unpack: Callable[[bytes], bytes] = bytes,
     ) -> None:
-        self.modality, self.roots, self._paths, self._records, self._unpack = kind, [root], paths, index, unpack
+        self.modality, self.roots, self._paths, self._records, self._unpack = modality, [root], paths, index, unpack
         self._causes = dict(zip(index.corrupt.tolist(), index.causes.tolist(), strict=True))
         self._stamps = np.array(list(map(_stamp, paths)), np.uint64)
 
@@ -114,8 +114,8 @@ class ContainerSource(EncodedSource):
 class BytesSource(EncodedSource):
     """The images of a file that has to be read whole. `places` has each one's number there."""
 
-    def __init__(self, path: Path, images: Sequence[bytes], places: np.ndarray, kind: EncodedModality) -> None:
-        self.modality, self.roots, self._images, self._places = kind, [path], images, places
+    def __init__(self, path: Path, images: Sequence[bytes], places: np.ndarray, modality: EncodedModality) -> None:
+        self.modality, self.roots, self._images, self._places = modality, [path], images, places
         digests = [hashlib.blake2b(image, digest_size=KEY_BYTES).digest() for image in images]
         self._keys = np.array(digests, f"S{KEY_BYTES}")
 

@@ -24,8 +24,8 @@ STAMP = np.dtype([("key", f"S{KEY_BYTES}"), ("size", "<i8")])
 
 
 class FileSource(EncodedSource):
-    def __init__(self, files: Listing, kind: EncodedModality) -> None:
-        self.modality, self.roots = kind, [root for root, _ in files]
+    def __init__(self, files: Listing, modality: EncodedModality) -> None:
+        self.modality, self.roots = modality, [root for root, _ in files]
         self._root_ends = np.cumsum([len(names) for _, names in files], dtype=np.int64)
         # One array rather than a list of strings, whose reference counts would copy it into every worker.
         self._names = text_array([name for _, names in files if names for name in _encode(names)])
@@ -87,8 +87,8 @@ class FileParts(FileSource):
 
     file_numbers: np.ndarray
 
-    def __init__(self, files: Listing, kind: EncodedModality, parts: np.ndarray) -> None:
-        super().__init__(files, kind)
+    def __init__(self, files: Listing, modality: EncodedModality, parts: np.ndarray) -> None:
+        super().__init__(files, modality)
         self._parts = parts
         self.file_numbers = encode([f"{root}/{name}" for root, names in files for name in names])[1]
 
@@ -142,19 +142,19 @@ def _encode(names: Sequence[str]) -> list[bytes]:
     return os.fsencode("\0".join(names)).split(b"\0")
 
 
-def find_files(root: Path, kind: EncodedModality, pattern: str | None = None) -> list[str]:
+def find_files(root: Path, modality: EncodedModality, pattern: str | None = None) -> list[str]:
     """List a modality's files below `root`. A file that has a converted copy beside it is passed over."""
-    names = list_files(root, kind.suffixes + kind.unread_suffixes, pattern)
-    unusual = kind.slow_suffixes + kind.unread_suffixes
+    names = list_files(root, modality.suffixes + modality.unread_suffixes, pattern)
+    unusual = modality.slow_suffixes + modality.unread_suffixes
     awkward = {name for name in names if name.lower().endswith(unusual)}
     if not awkward:
         return names
     converted = {name.rpartition(".")[0] for name in names if name not in awkward}
     names = [name for name in names if name not in awkward or name.rpartition(".")[0] not in converted]
-    if unread := [name for name in names if name.lower().endswith(kind.unread_suffixes)]:
+    if unread := [name for name in names if name.lower().endswith(modality.unread_suffixes)]:
         warnings.warn(
             f"Left out files in a format that is not read: {len(unread):,}. Convert them to "
-            f"{kind.usual_suffix.upper()}.\n  In {root}: {first_few(unread)}",
+            f"{modality.usual_suffix.upper()}.\n  In {root}: {first_few(unread)}",
             stacklevel=2,
         )
-    return [name for name in names if name.lower().endswith(kind.suffixes)]
+    return [name for name in names if name.lower().endswith(modality.suffixes)]

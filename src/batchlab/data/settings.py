@@ -14,6 +14,11 @@ from batchlab.options.settings import Settings, setting
 TEST_SET_PATHS = ("trials", "root", "enrollment", "templates", "landmarks")
 
 
+def is_pickled_pairs(path: object) -> bool:
+    """Return True if a path, or a setting that may be one, names a `.bin` file of pairs."""
+    return str(path).lower().endswith(".bin")
+
+
 @dataclass(frozen=True)
 class DataSettings(ImageReading, AudioReading):
     """The settings by which any dataset is read and split."""
@@ -95,7 +100,7 @@ class DataSettings(ImageReading, AudioReading):
     @property
     def validates_on_pairs(self) -> bool:
         """True if the validation data is a `.bin` file of pairs, which is no part of the dataset."""
-        return str(self.validation).lower().endswith(".bin")
+        return is_pickled_pairs(self.validation)
 
 
 @dataclass(frozen=True)

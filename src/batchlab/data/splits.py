@@ -130,7 +130,8 @@ def split_corpus(
         split: `classes` holds out whole classes. `items` holds out the same share of every class.
         validation: The share of what is left after the test data. 0 for none.
         test: The share of all the data.
-        is_trained: The model is trained already and knows its classes, so it needs no training items.
+        is_trained: The model is trained already and knows its classes, so it needs no training items. No run
+            is made of these splits, so they get no fingerprint.
     """
     parts, by = corpus.given_parts, split_kind(corpus, split)
     if by == "items" and corpus.conventional:
@@ -171,6 +172,8 @@ def split_corpus(
                 f"The {name} part has {count:,} items, and each is ranked against all the others, which is slow. "
                 f"dataset.{name}=0.002 would hold out less."
             )
+    if is_trained:
+        return splits
     of_parts = fingerprints(corpus)
     shared_fingerprint = None if shared is None else of_parts(shared)
     return replace(splits, fingerprint=of_parts(_recorded_parts(table)), shared_fingerprint=shared_fingerprint)

@@ -9,6 +9,8 @@ import yaml
 
 from batchlab.errors import whole_number
 
+YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
 
 def setting(default: Any, description: str, *, at_least: int | None = None, passed_on: bool = False) -> Any:
     """Declare a field of a `Settings` class. `make settings` copies it to conf/common.yaml and the manual.
@@ -42,4 +44,4 @@ def conf_folder() -> Path:
 @cache
 def common_defaults() -> dict[str, Any]:
     """Return the default of each common setting, by section, from conf/common.yaml."""
-    return yaml.load((conf_folder() / "common.yaml").read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    return yaml.load((conf_folder() / "common.yaml").read_bytes(), YAML_LOADER)

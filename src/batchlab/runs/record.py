@@ -17,13 +17,13 @@ import yaml
 from omegaconf._utils import OmegaConfDumper
 
 from batchlab.findings import FORMER_SPLIT, left_out_in_words
+from batchlab.options.settings import YAML_LOADER
 from batchlab.runs.folder import RUN_FORMAT, NamedPair, RunFolder, read_json, reading, write_json
 from batchlab.runs.metrics import RunMetrics
 from batchlab.runs.scores import is_worse
 from batchlab.runs.upgrade import former_overrides, upgrade, upgrade_overrides
 from batchlab.system.files import escape_formula, write_atomically, write_table
 
-YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 ENTRIES_OF_A_FINISHED_RUN = ("sampler", "seed", "steps", "train_seconds", "items_per_second", "validation", "test")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.errors import UserError
-from batchlab.options.wording import as_typed
+from batchlab.options.wording import as_typed, typed_keys
 from batchlab.runs.environment import Environment
 from batchlab.runs.folder import read_json, reading, write_json
 from batchlab.runs.identity import flatten, result_settings
@@ -92,7 +92,7 @@ def with_one_budget(trainer: dict[str, Any], overrides: Sequence[str]) -> dict[s
     """Keep one of steps and epochs: the one that was typed, or else epochs, since steps always has a default."""
     if trainer.get("steps") is None or trainer.get("epochs") is None:
         return trainer
-    typed = {override.lstrip("+").partition("=")[0] for override in overrides}
+    typed = typed_keys(overrides)
     if set(BUDGETS) <= typed:
         raise UserError(
             f"trainer.steps={trainer['steps']} and trainer.epochs={trainer['epochs']} are two budgets. "

@@ -30,6 +30,7 @@ class ModelSettings(Settings):
     )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         number_in("backbone_lr_factor", self.backbone_lr_factor, 0, example=0.1)
 
 

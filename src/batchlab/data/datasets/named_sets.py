@@ -25,15 +25,12 @@ from batchlab.data.listing import locate, nfc
 from batchlab.data.modalities.image.alignment import ALIGNMENT_VERSION, warp_to_landmarks
 from batchlab.data.modalities.image.decoding import open_image
 from batchlab.data.modalities.image.modality import Images
+from batchlab.data.settings import is_pickled_pairs
 from batchlab.errors import UserError
 from batchlab.labels import encode, text_array
 
 FOLDS = 10
 IJB_FILES = ("meta/*_template_pair_label.txt", "loose_crop", "meta/*_face_tid_mid.txt", "meta/*_name_5pts_score.txt")
-
-
-def _is_pickled_pairs(path: str | Path | None) -> bool:
-    return str(path).lower().endswith(".bin")
 
 
 class SetReader:
@@ -62,9 +59,9 @@ class SetReader:
     ) -> EvaluationSet:
         if not trials.exists():
             raise UserError(f"{trials} does not exist (looked at {trials.absolute()}). Check the path.")
-        if enrollment and (templates or trials.is_dir() or _is_pickled_pairs(trials)):
+        if enrollment and (templates or trials.is_dir() or is_pickled_pairs(trials)):
             raise UserError(f"{enrollment} goes with a list of trials between models and files. Leave it out.")
-        if trials.is_dir() or _is_pickled_pairs(trials):
+        if trials.is_dir() or is_pickled_pairs(trials):
             if root or templates or landmarks:
                 raise UserError(f"{trials} brings its own images. Name it alone.")
             return self.read(name, *_find_ijb_files(trials)) if trials.is_dir() else self._read_pickled(name, trials)

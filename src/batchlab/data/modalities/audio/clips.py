@@ -22,9 +22,9 @@ SPAN = np.dtype([("start", "<f8"), ("stop", "<f8"), ("in_samples", "?"), ("chann
 class ClipSource(FileParts):
     """Spans or channels of recordings. `files` names a recording once for each of its `spans`."""
 
-    def __init__(self, files: Listing, kind: EncodedModality, spans: Sequence[Span]) -> None:
+    def __init__(self, files: Listing, modality: EncodedModality, spans: Sequence[Span]) -> None:
         fields = ((s.start, _number(s.stop), s.unit == "samples", _number(s.channel)) for s in spans)
-        super().__init__(files, kind, np.array(list(fields), SPAN))
+        super().__init__(files, modality, np.array(list(fields), SPAN))
         self._along: np.ndarray = np.zeros(0, int)
         self._decoded: dict[int, np.ndarray | UnreadableError] = {}
 

@@ -29,8 +29,8 @@ class Box(NamedTuple):
 class BoxSource(FileParts):
     """Boxes in pictures. `files` names a picture once for each of its `boxes`."""
 
-    def __init__(self, files: Listing, kind: EncodedModality, boxes: Sequence[Box]) -> None:
-        super().__init__(files, kind, np.array(boxes, "<f8"))
+    def __init__(self, files: Listing, modality: EncodedModality, boxes: Sequence[Box]) -> None:
+        super().__init__(files, modality, np.array(boxes, "<f8"))
 
     def suffix(self, index: int) -> str:
         return self._box(index).suffix
