@@ -14,6 +14,7 @@ CLASSES = {
     "imbalanced": samplers.ImbalancedSampler,
     "perfect": samplers.PerfectSampler,
     "m_per_class": samplers.MPerClassSampler,
+    "distinct": samplers.DistinctSampler,
     "hierarchical": samplers.HierarchicalSampler,
     "meta": samplers.MetaSampler,
     "hard": samplers.HardClassSampler,
@@ -89,6 +90,8 @@ def cases(name, count=40, ranks=1):
             case.options["classes_per_batch"] = classes
         elif name == "imbalanced":
             case.options |= {"oversample_mul": rng.choice([0.5, 1, 3.5]), "power": rng.choice([0, 0.5, 1])}
+        elif name == "distinct":
+            case.options["samples_per_class"] = group
         elif name in OF_DISTINCT_CLASSES:
             case.options["samples_per_class"] = group
             if name in ("meta", "hard") and rng.random() < 0.4:

@@ -174,6 +174,7 @@ def test_a_state_of_other_labels_or_options_is_refused(name):
         "imbalanced": {"power": 0.5, "oversample_mul": 2, "weights": [1] * 480},
         "perfect": {"classes_per_batch": 8, "shuffle": False, "classes": list(range(9)), "drop_last": False},
         "m_per_class": {"samples_per_class": 4, "small_classes": "drop"},
+        "distinct": {"samples_per_class": 4, "small_classes": "repeat"},
         "hierarchical": {"samples_per_class": 4, "batches_per_super_tuple": 1, "super_classes_per_batch": 1},
         "meta": {"samples_per_class": 4, "max_per_class": 6},
         "hard": {"samples_per_class": 4, "hard_share": 0.25, "refresh_every": 3},
@@ -183,7 +184,7 @@ def test_a_state_of_other_labels_or_options_is_refused(name):
         "balanced": {"drop_last": False},
     }.get(name, {"drop_last": False, "indices": list(range(99))})
     others |= {f"{option} was": case.build(**{option: value}) for option, value in own.items()}
-    if name in GROUPED:
+    if name in (*GROUPED, "distinct"):
         others["recordings was None"] = spread = case.build(recordings=np.arange(480) % 5)
         with pytest.raises(ValueError, match="recordings was '480"):
             case.build().load_state_dict(spread.state_dict())
@@ -208,7 +209,7 @@ def test_ranks_get_equal_slices_of_the_one_batch_with_groups_whole(name, ranks):
                 assert len(part) * ranks == len(batch)
                 if name == "perfect":
                     assert Counter(case.classes_of(part) * ranks) == Counter(case.classes_of(batch))
-                elif "samples_per_class" in case.options:
+                elif name in GROUPED:
                     assert len(part) % case.group == 0
                     assert all(len(set(case.classes_of(group))) == 1 for group in case.groups_of(part))
 

@@ -6,6 +6,7 @@ They need only NumPy, and work as the `batch_sampler` of any DataLoader. Their s
 
 from batchlab.samplers.balanced import BalancedSampler
 from batchlab.samplers.diagnostics import diagnose
+from batchlab.samplers.distinct import DistinctSampler
 from batchlab.samplers.graph import GraphSampler
 from batchlab.samplers.hard import HardClassSampler
 from batchlab.samplers.hierarchical import HierarchicalSampler
@@ -19,6 +20,7 @@ from batchlab.samplers.sequential import SequentialSampler
 
 __all__ = [
     "BalancedSampler",
+    "DistinctSampler",
     "GraphSampler",
     "HardClassSampler",
     "HierarchicalSampler",
