@@ -2,8 +2,8 @@
 # runs are read with these defaults. To give a setting another default, set it in config.yaml.
 
 seed: 0  # Fixes the initial weights, the batches and the augmentation.
-batch_size: auto  # Items in a batch, on all devices together. auto is 128, or fewer if classes are few.
-group_size: auto  # Items of one class that a sampler puts together. auto is usually 4.
+batch_size: auto  # Items in a batch, on all devices together. auto is 128, or fewer for little data.
+group_size: auto  # Items of one class that a sampler puts together. auto is usually 2 or 4.
 
 dataset:
   split: auto  # classes scores unseen classes. items scores unseen items of the training classes.
@@ -30,17 +30,18 @@ dataset:
   detector: null  # The ONNX file of YuNet, the face detector. null downloads it.
 
 sampler:
-  across_recordings: false  # Take a group's items from different recordings, videos or cameras, where the data has them.
+  across_recordings: auto  # Take a group's items from different recordings, videos or cameras. auto does for sampler=distinct.
 
 model:
   weights: null  # Start from this file, or from this run with its model and framing.
-  backbone_lr_factor: 1  # The backbone's learning rate, as a share of optimizer.lr. 0 freezes it.
+  backbone_lr_factor: auto  # The backbone's learning rate, as a share of optimizer.lr. 0 freezes it. auto slows transformers.
   freeze_batch_norm: false  # Keep batch norm's statistics, scales and shifts as they came.
   output_key: null  # The index or key of the embedding, where your own model returns a tuple or a dictionary.
 
 trainer:
-  steps: 600  # The number of training steps. 0 only scores the model.
+  steps: auto  # The number of training steps. auto is 600, within 3 to 100 epochs. 0 only scores the model.
   epochs: null  # A budget in place of steps. The sampler sets an epoch's length.
+  minutes: null  # A budget in place of steps, which a short timing turns into steps.
   device: auto  # cpu, cuda, cuda:1 or mps. auto takes the fastest.
   precision: auto  # fp32, bf16 or fp16. auto takes bf16 where the hardware is fast at it.
   micro_batch_size: null  # The most items that the model takes at once. The loss still sees the whole batch.
@@ -49,7 +50,7 @@ trainer:
   average_last: null  # Keep the mean of the weights at this many last validations.
   compile: false  # Train through torch.compile, which pays off in long runs.
   winograd: true  # Use faster 3x3 convolutions in fp32 on a CPU with AVX2. Rounding differs.
-  eval_every: 200  # Validate at this interval of steps, and after the last.
+  eval_every: auto  # Validate at this interval of steps, and after the last. auto is usually 200.
   checkpoint_every: 200  # Write a checkpoint at this interval of steps.
   monitor: auto  # The validation metric that picks the best weights.
   loggers: []  # Further loggers: tensorboard, mlflow, wandb, or a class of your own.

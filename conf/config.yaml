@@ -5,9 +5,9 @@ defaults:
   - _self_
   - augment: affine
   - dataset: glyphs
-  - sampler: m_per_class
+  - sampler: auto
   - model: auto
-  - loss: default
+  - loss: auto
   - optimizer: adamw
   - schedule: cosine
   - experiment: null

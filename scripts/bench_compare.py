@@ -29,7 +29,7 @@ TARGET_SECONDS = 5
 def make_runs(folder: Path) -> Path:
     rng, labels = np.random.default_rng(0), np.arange(2000) % 100
     vectors = rng.normal(size=(100, 16))[labels] + rng.normal(size=(2000, 16))
-    metrics = batchlab.train("trainer.steps=1000", data=in_memory(vectors, labels), folder=folder / "real")
+    metrics = batchlab.train("model=mlp", "trainer.steps=1000", data=in_memory(vectors, labels), folder=folder / "real")
     config = yaml.safe_load((folder / "real/config.yaml").read_text())
     for sampler, rate, seed in itertools.product(SAMPLERS, RATES, SEEDS):
         run = folder / "sweep" / f"{sampler}-{rate}-{seed}"

@@ -117,7 +117,7 @@ def start_and_step(root: Path) -> tuple[float, float]:
         "dataset.test=0.02",
         "dataset.validation=0.02",
     ]
-    train_quietly(*data, "trainer.device=cpu", "loss=supcon", f"trainer.steps={STEPS}")
+    train_quietly(*data, "trainer.device=cpu", "sampler=m_per_class", "loss=supcon", f"trainer.steps={STEPS}")
     return times[0] - start, float(np.median(np.diff(times)))
 
 

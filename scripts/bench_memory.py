@@ -62,7 +62,7 @@ def tensor_file(folder: Path, large: bool) -> Callable[[], object]:
     np.savez(folder / "data.npz", x=x, y=np.arange(rows) // 10)
     held_out = [f"dataset.test={1000 / rows}", f"dataset.validation={500 / rows}"]
     return lambda: train_quietly(
-        "dataset=tensor", f"dataset.path={folder}/data.npz", "trainer.steps=5", "loss=supcon", *held_out
+        "dataset=tensor", f"dataset.path={folder}/data.npz", "model=mlp", "trainer.steps=5", "loss=supcon", *held_out
     )
 
 

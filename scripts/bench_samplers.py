@@ -122,7 +122,7 @@ def at_scale() -> list[bool]:
 def observe_many(name: str) -> tuple[float, float]:
     """Milliseconds a batch, and the peak gigabytes of this whole process, with a saved state."""
     labels, rng = long_tail(1_000_000, 100_000), np.random.default_rng(0)
-    kinds = {"hard": samplers.HardClassSampler, "graph": samplers.GraphSampler, "priority": samplers.PrioritySampler}
+    kinds = {"hard": samplers.HardClassSampler, "graph": samplers.GraphSampler}
     sampler = kinds.get(name, partial(samplers.HierarchicalSampler, clusters="auto"))(labels, BATCH, GROUP)
     embeddings, start = rng.normal(size=(BATCH, 512)), time.perf_counter()
     for batch in islice(sampler, 500):
@@ -135,7 +135,7 @@ def observe_many(name: str) -> tuple[float, float]:
 def many_classes() -> list[bool]:
     print("1M items in 100,000 classes, observing 500 batches of 512 dimensions")
     results = []
-    for name in ("hard", "graph", "priority", "clusters"):
+    for name in ("hard", "graph", "clusters"):
         milliseconds, peak = in_fresh_process(observe_many, name)
         results.append(verdict(f"{name:13}{milliseconds:5.1f} ms a batch {peak:5.2f} GB (target 1 GB)", peak <= 1))
     return results

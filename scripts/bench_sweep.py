@@ -22,7 +22,7 @@ from batchlab.system.machine import usable_cores
 TRAIN = Path(__file__).parents[1] / "train.py"
 SWEEPS = {
     "vectors": (
-        "dataset=tensor dataset.path={vectors} trainer.steps=200 loss=supcon",
+        "dataset=tensor dataset.path={vectors} model=mlp trainer.steps=200 loss=supcon",
         "sampler=random,balanced,hierarchical,meta seed=0,1,2,3,4,5,6,7",
     ),
     "glyphs": ("trainer.steps=300", "sampler=random,meta seed=0,1,2"),

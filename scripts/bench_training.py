@@ -32,6 +32,7 @@ from batchlab.system.machine import usable_cores
 
 SEEDS = range(3)
 COMMON = ["trainer.device=cpu", "dataset.validation=none", "group_size=4", "trainer.checkpoint_every=null"]
+COMMON += ["sampler=m_per_class", "loss=default", "optimizer.lr=0.003"]  # The usual loop resolves no `auto`.
 
 
 class Work(NamedTuple):

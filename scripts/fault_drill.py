@@ -125,7 +125,7 @@ def drill(kills: int, samplers: list[str], seed: int, home: Path) -> bool:
         turn, place = divmod(number, len(samplers))
         sampler, moment, workers = samplers[place], MOMENTS[(turn + place) % 3], 2 * (turn % 2)
         train = ["train", *SETTINGS, f"dataset.root={home}/pictures", f"hydra.run.dir={run}", f"sampler={sampler}"]
-        train += ["sampler.refresh_every=3"] * (sampler in ("hard", "graph", "priority"))
+        train += ["sampler.refresh_every=3"] * (sampler in ("hard", "graph"))
         if sampler not in undisturbed:
             shutil.rmtree(run, ignore_errors=True)
             undisturbed[sampler] = complete(train, home / "warm cache"), outcome(run)

@@ -42,7 +42,17 @@ FORMER_DEFAULTS = [
     "evaluation.across_recordings=false",
     "evaluation.min_false_accepts=0",
 ]
-"""What the changelog gives for the behaviour of batchlab 0.1."""
+"""What the changelog gives for the splits and scores of batchlab 0.1."""
+FORMER_TRAINING = [
+    "sampler=m_per_class",
+    "sampler.across_recordings=false",
+    "loss=default",
+    "model.backbone_lr_factor=1",
+    "optimizer.lr=0.003",
+    "trainer.steps=600",
+    "trainer.eval_every=200",
+]
+"""What it gives for that release's training, to be typed before a run's own settings."""
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""}
 
 

@@ -31,7 +31,8 @@ def train(tmp_path):
 
 @pytest.fixture(scope="module")
 def untrained(vectors, tmp_path_factory):
-    return batchlab.train(*vectors, "trainer.steps=0", folder=tmp_path_factory.mktemp("untrained"))["test"]
+    folder = tmp_path_factory.mktemp("untrained")
+    return batchlab.train(*vectors, "model=mlp", "trainer.steps=0", folder=folder)["test"]
 
 
 @pytest.mark.parametrize(
@@ -147,7 +148,7 @@ def test_a_diverging_run_fails_and_records_the_step(train, vectors, tmp_path):
 
 def test_a_run_that_was_refused_may_be_written_over(train, vectors, tmp_path):
     with pytest.raises(batchlab.UserError):
-        train(*vectors, "batch_size=7")
+        train(*vectors, "sampler=meta", "batch_size=7")
     assert metrics(tmp_path / "run")["status"] == "failed"
     assert "error" not in train(*vectors, "trainer.steps=1")
 

@@ -19,7 +19,7 @@ from batchlab.runs.identity import flatten, job_name
 from batchlab.runs.upgrade import IMPLIED, upgrade_words
 from batchlab.sweeps.grid import job_values
 from tests.stored_data import write_all
-from tests.support import FORMER_DEFAULTS, REPOSITORY, contents, history, losses, metrics
+from tests.support import FORMER_DEFAULTS, FORMER_TRAINING, REPOSITORY, contents, history, losses, metrics
 
 STORED = REPOSITORY / "tests/stored"
 
@@ -110,7 +110,7 @@ def summary(sweep):
 @pytest.mark.parametrize("kind", CURVES)
 def test_a_seed_gives_the_losses_and_scores_that_it_gave(kind, tmp_path):
     expected = CURVES[kind]
-    result = batchlab.train(*expected["overrides"].split(), *FORMER_DEFAULTS, folder=kind)
+    result = batchlab.train(*FORMER_TRAINING, *expected["overrides"].split(), *FORMER_DEFAULTS, folder=kind)
     assert numbers(losses(tmp_path / kind)) == pytest.approx(expected["losses"], rel=2e-5)
     assert result["identity"] == expected["identity"]
     # Another CPU's rounding can swap two close pairs.

@@ -82,6 +82,20 @@ def test_a_gallery_gives_its_matches_and_takes_another_name(run):
     assert scores == pytest.approx(MATCHES, abs=1e-5)
 
 
+@pytest.mark.parametrize("model", ["auto", "adapter"])
+def test_an_adapter_gives_its_weights_to_a_new_run(model, home):
+    words = [word for word in metrics(home / "adapter")["overrides"] if word.startswith("dataset")]
+    batchlab.train(
+        *words,
+        f"model={model}",
+        "model.weights=adapter",
+        "dataset.shared_names=different",
+        "trainer.steps=0",
+        folder="new",
+    )
+    assert (home / "new/weights.safetensors").read_bytes() == (home / "adapter/weights.safetensors").read_bytes()
+
+
 def test_a_race_gives_its_verdict(home):
     (stored,) = json.loads((home / "race/verdict.json").read_text())["comparisons"]
     (now,) = batchlab.compare("race")["comparisons"]
@@ -95,6 +109,16 @@ def test_a_race_goes_on_and_trains_none_of_its_runs_again(home):
     batchlab.race(*overrides, "hydra/launcher=basic", margin=0.001, max_runs=6, folder="race")
     assert (len(before), len(list(home.glob("race/tensor-*")))) == (4, 6)
     assert all(contents(job).items() >= files.items() for job, files in before.items())
+
+
+def test_a_race_of_all_samplers_keeps_the_candidates_and_the_defaults_of_its_release(home, monkeypatch):
+    monkeypatch.setattr("batchlab.report.document.Picture.png", b"")
+    words = [word for word in json.loads((home / "race/race.json").read_text())["overrides"] if "sampler" not in word]
+    batchlab.race(*words, "hydra/launcher=basic", margin=9, max_runs=10, folder="race")
+    runs = [metrics(job) for job in home.glob("race/tensor-*")]
+    assert {"priority", "distinct"} & {run["sampler"] for run in runs} == {"priority"}
+    assert {run["choices"]["model"] for run in runs} == {"mlp"}
+    assert list(home.glob("race/tensor-priority-default-*"))
 
 
 @pytest.mark.parametrize("run", ["messy_by_classes", "messy_by_items", "messy_by_folds"])

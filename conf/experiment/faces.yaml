@@ -6,6 +6,7 @@ defaults:
   - override /dataset: folder
   - override /sampler: meta
   - override /model: timm
+  - override /loss: default
 
 dataset:
   align: true

@@ -3,6 +3,7 @@
 # The settings were chosen by training on one half of subjects 1-20 and scoring the other.
 defaults:
   - override /dataset: orl
+  - override /sampler: m_per_class
   - override /model: timm
   - override /loss: supcon
 

@@ -12,10 +12,11 @@ from batchlab.builders.trainer import build_trainer
 from batchlab.config.auto import resolve_auto
 from batchlab.runs.log import Terminal
 from batchlab.runs.request import Request
+from batchlab.stages.budget import fit_budget
 from batchlab.stages.job import Job
 from batchlab.stages.scoring import score_and_save
 from batchlab.stages.starting_point import score_starting_point
-from batchlab.stages.training import open_loggers, start, train
+from batchlab.stages.training import open_loggers, start, suggest_pretrained, train
 from batchlab.system.cache import SweepCache
 
 
@@ -48,11 +49,13 @@ def run(
 
             data = build_data(config, splits, compute.device)
             config = resolve_auto(config, data.splits)
+            config, data = fit_budget(config, data, compute)
             model = build_model(config, data, compute, resumed)
             evaluation = build_evaluation(config, data, model, compute)
             trainer = build_trainer(config, data, model, compute, resumed) if config.trainer.trains else None
 
             start(job, config, data, evaluation, trainer)
+            suggest_pretrained(job, config, data, cache)
             with open_loggers(loggers, job, config):
                 score_starting_point(job, config, trainer, evaluation.validation, loggers, cache)
                 training = train(job, trainer, evaluation.validation, loggers)

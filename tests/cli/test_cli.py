@@ -31,7 +31,7 @@ def test_help_appears_without_torch(command):
 def test_a_run_in_a_pipe_prints_a_few_plain_lines_and_makes_a_dated_folder(vectors, tmp_path):
     done = python(TRAIN, *vectors, "trainer.steps=50", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
-    assert len(done.stdout.splitlines()) == 10
+    assert len(done.stdout.splitlines()) == 11
     assert not re.search("[\x1b\r]", done.stdout)
     (folder,) = tmp_path.glob("outputs/????-??-??/??-??-??")
     assert f"map_at_r {metrics(folder)['test']['map_at_r']:.4f}" in done.stdout

@@ -38,8 +38,8 @@ def test_a_lone_winner_is_chosen_on_validation(sweep):
         "varied, and another split could reverse the ranking. batchlab race varies both."
     )
     assert describe_conditions(comparison).startswith(
-        "Every candidate had the same split, initial weights for each seed, loss (default), learning rate (0.003), "
-        "steps (6), batch size (128), group size (4) and precision (fp32). One learning rate may"
+        "Every candidate had the same split, initial weights for each seed, loss (default), learning rate (0.01), "
+        "steps (6), batch size (128), group size (2) and precision (fp32). One learning rate may"
     )
     expected = {
         "metric": "map_at_r",

@@ -34,7 +34,7 @@ def test_a_value_error_in_a_users_code_is_raised_as_it_is(vectors, tmp_path, mon
 def test_so_is_one_in_our_own(vectors, tmp_path, monkeypatch):
     monkeypatch.setattr(MLP, "__init__", Broken.__init__)
     with pytest.raises(ValueError, match="invalid literal") as raised:
-        batchlab.train(*vectors, folder=tmp_path)
+        batchlab.train(*vectors, "model=mlp", folder=tmp_path)
     assert type(raised.value) is ValueError
 
 

@@ -67,9 +67,9 @@ def test_an_unreadable_record_is_named_before_training(tmp_path):
 @pytest.mark.parametrize(
     ("shape", "transform", "model"),
     [
-        ((16,), "null", "mlp"),
+        ((16,), "null", "adapter"),
         ((1, 4, 4), "null", "convnet"),
-        ((1, 4, 4), "{_target_:torch.nn.Flatten,start_dim:0}", "mlp"),
+        ((1, 4, 4), "{_target_:torch.nn.Flatten,start_dim:0}", "adapter"),
         ((16,), "{_target_:torch.nn.Unflatten,dim:0,unflattened_size:[1,4,4]}", "convnet"),
     ],
 )

@@ -244,7 +244,7 @@ def test_a_long_clip_is_embedded_in_pieces(run_of, monkeypatch):
 @pytest.mark.parametrize("value", [float("nan"), 1e30])
 def test_embeddings_that_would_give_nan_scores_are_an_error(vector_run, value):
     model = batchlab.load(vector_run)
-    model._run.network.layers[-1].bias.data.fill_(value)
+    model._run.network.head.change[-1].bias.data.fill_(value)
     with pytest.raises(batchlab.UserError, match="scores would be NaN"):
         model.verify(np.zeros(24), np.ones(24))
     with pytest.raises(batchlab.UserError, match="scores would be NaN"):

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import batchlab
+from batchlab.data import in_memory
 from batchlab.models import Adapter, ConvNet
 from tests.support import losses, outcome, write_voices
 
@@ -29,6 +30,35 @@ def test_on_vectors_it_starts_from_their_scores_and_improves_on_them(vectors, tm
     result = batchlab.train(*vectors, "model=adapter", "model.scale=1", "trainer.steps=200", folder=tmp_path)
     assert result["initial_validation"] == result["raw_validation"]
     assert result["validation"]["map_at_r"] > result["raw_validation"]["map_at_r"] + 0.1
+
+
+def test_it_standardises_by_degrees_and_blows_up_no_idle_feature():
+    x = torch.randn(500, 5) * torch.tensor([1000, 2, 2, 1e-9, 0]) + 7 * torch.tensor([1, 1, 1, 0, 1])
+    adapter = Adapter((5,), standardize=True)
+    adapter.calibrate(x)
+    assert torch.equal(adapter(x), x)
+    adapter.standardizer.blend.data.fill_(9)
+    median = x[:, :4].std(dim=0).median()
+    torch.testing.assert_close(adapter(x).std(dim=0), torch.tensor([median, median, median, 10 * x[:, 3].std(), 0]))
+    torch.testing.assert_close(adapter(x).mean(dim=0), torch.zeros(5))
+
+
+def test_the_default_learns_from_features_in_unequal_units(tmp_path):
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(60), 12)
+    x = np.c_[rng.normal(size=(60, 6))[y] + 0.2 * rng.normal(size=(720, 6)), rng.normal(5000, 1000, (720, 2))]
+    raw, trained = (
+        batchlab.train(f"trainer.steps={n}", data=in_memory(x, y), folder=tmp_path / f"{n}") for n in (0, 300)
+    )
+    assert raw["test"]["map_at_r"] < 0.1
+    assert trained["test"]["map_at_r"] > 0.8
+
+
+def test_vectors_that_validate_perfectly_are_left_as_they_are(tmp_path):
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(40), 6)
+    x = rng.normal(size=(40, 32))[y] + 0.01 * rng.normal(size=(240, 32))
+    result = batchlab.train("trainer.steps=50", data=in_memory(x, y), folder=tmp_path)
+    assert (result["validation"]["map_at_r"], result["best_step"]) == (1, 0)
+    np.testing.assert_allclose(batchlab.load(tmp_path).embed(x), x / np.linalg.norm(x, axis=1)[:, None], atol=1e-6)
 
 
 def test_features_that_are_computed_once_train_as_those_of_every_step(base, pictures, tmp_path, monkeypatch):

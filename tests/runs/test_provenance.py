@@ -84,6 +84,7 @@ def test_a_bug_that_struck_before_the_first_checkpoint_can_be_fixed(edit, vector
 
 
 def test_other_weights_at_the_same_path_are_refused_and_their_absence_is_not(vectors, tmp_path):
+    vectors = [*vectors, "model=mlp"]
     for seed in (0, 1):
         batchlab.train(*vectors, "trainer.steps=0", f"seed={seed}", folder=tmp_path / str(seed))
     settings = [*vectors, f"model.weights={tmp_path}/start.safetensors", f"hydra.run.dir={tmp_path}/run"]

@@ -63,7 +63,7 @@ def test_an_old_run_gets_the_findings_that_its_release_did_not_record(run):
     edit(run, best_step=0, data=metrics(run)["data"] | {"left_out": {"copies": 2}})
     shortfall = RunRecord(run).shortfalls[0]
     edit(run, warnings=[FORMER_SPLIT, shortfall, "Few pairs."])
-    assert shortfall.startswith("Training made the model worse")
+    assert shortfall.startswith("Training did not help")
     assert RunRecord(run).findings == [
         ("left_out", "Items left out: 2 that repeat another."),
         ("warning", FORMER_SPLIT),

@@ -186,7 +186,7 @@ def test_a_finished_run_is_left_as_it_is_and_a_larger_budget_extends_it(train, u
     run = train("trainer.steps=10")
     before, first = contents(run), metrics(run)
     moved = shutil.copy(vectors[1].partition("=")[2], tmp_path / "moved.npz")
-    train("trainer.steps=10", "group_size=4", "dataset.split=classes", "loader.workers=1", f"dataset.path={moved}")
+    train("trainer.steps=10", "group_size=2", "dataset.split=classes", "loader.workers=1", f"dataset.path={moved}")
     assert main(["resume", str(run)]) == 0
     assert contents(run) == before
 
@@ -208,9 +208,9 @@ def test_another_run_is_refused_by_name_and_nothing_is_touched(train, vectors, t
     np.savez(tmp_path / "fewer.npz", **{name: values[:-12] for name, values in data.items()})
     np.savez(tmp_path / "other.npz", **data | {"x": data["x"] + 1})
     for overrides, message in {
-        "seed=1 optimizer.lr=0.1": r"(?s)seed was 0 and is 1.*optimizer\.lr was 0\.003 and is 0\.1",
+        "seed=1 optimizer.lr=0.1": r"(?s)seed was 0 and is 1.*optimizer\.lr was auto and is 0\.1",
         "trainer.steps=19": r"(?s)trainer\.steps was 20 and is 19.*can only grow",
-        "trainer.steps=30 sampler=meta": r"sampler\._target_ was .*MPerClassSampler and is .*MetaSampler",
+        "trainer.steps=30 sampler=meta": r"sampler\._target_ was .*DistinctSampler and is .*MetaSampler",
         f"dataset.path={tmp_path}/fewer.npz": "the train data had 492 items in 41 classes and has 480 items in 40",
         f"dataset.path={tmp_path}/other.npz": "same sizes, but other contents",
         "trainer.device=abacus": "not on this machine",

@@ -16,6 +16,7 @@ DATA = in_memory(X, Y)
 
 
 def test_the_start_is_what_a_run_of_no_steps_scores_and_it_outlasts_a_resume(vectors, tmp_path, capsys):
+    vectors = [*vectors, "model=mlp"]
     untrained = batchlab.train(*vectors, "trainer.steps=0", folder=tmp_path / "untrained")
     for steps in (20, 40):
         trained = batchlab.train(*vectors, f"trainer.steps={steps}", "schedule=constant", folder=tmp_path / "run")
@@ -26,7 +27,8 @@ def test_the_start_is_what_a_run_of_no_steps_scores_and_it_outlasts_a_resume(vec
 
 
 def test_a_model_that_loses_to_the_raw_vectors_is_called_worse_than_none(tmp_path, capsys):
-    result, held = batchlab.train("trainer.steps=30", data=DATA, folder=tmp_path), split_corpus(DATA).validation.indices
+    result = batchlab.train("model=mlp", "trainer.steps=30", data=DATA, folder=tmp_path)
+    held = split_corpus(DATA).validation.indices
     nearest = NearestNeighbors(n_neighbors=1, metric="cosine").fit(X[held]).kneighbors()[1][:, 0]
     assert result["raw_validation"]["precision_at_1"] == pytest.approx((Y[held][nearest] == Y[held]).mean())
     assert "This model is worse than none" in capsys.readouterr().err
@@ -39,10 +41,11 @@ def test_given_weights_are_kept_where_no_step_beats_them(vectors, tmp_path, caps
     for steps in (3, 6):
         result = batchlab.train(*harmful, f"trainer.steps={steps}", folder=tmp_path / "run")
         assert (result["best_step"], result["validation"], result["test"]) == (0, good["validation"], good["test"])
-        assert "Training made the model worse" in capsys.readouterr().err
+        assert "Training did not help" in capsys.readouterr().err
 
 
 def test_random_weights_dont_compete_but_the_run_says_that_it_did_harm(vectors, tmp_path, capsys):
+    vectors = [*vectors, "model=mlp", "sampler=m_per_class"]
     result = batchlab.train(
         *vectors, "optimizer.lr=5", "schedule=constant", "trainer.steps=3", "dataset.split_version=1", folder=tmp_path
     )

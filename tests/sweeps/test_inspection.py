@@ -28,7 +28,7 @@ def inspect(tmp_path, capsys):
 def test_one_table_of_all_samplers_with_the_figures_that_a_run_records(inspect, vectors, tmp_path):
     settings = [*vectors, "trainer.steps=9", "batch_size=32"]
     printed, stored = inspect(*settings)
-    assert set(stored) == set(config_groups()["sampler"])
+    assert set(stored) == set(config_groups()["sampler"]) - {"auto"}
     for name, entry in stored.items():
         figures = entry["figures"]
         assert figures["steps"] == 9
@@ -47,7 +47,7 @@ def test_it_decodes_nothing_and_gives_the_reason_where_a_sampler_cannot_serve(in
             (tmp_path / "data" / name / f"{number}.jpg").write_text("no image")
     printed, stored = inspect("dataset=folder", f"dataset.root={tmp_path}/data", "batch_size=16", "group_size=4")
     served = {name for name, entry in stored.items() if entry["figures"]}
-    assert served == {"sequential", "random", "balanced", "imbalanced"}
+    assert served == {"sequential", "random", "balanced", "imbalanced", "distinct"}
     assert re.search(r"meta: can't serve.*needs 4 distinct classes", printed)
     assert "dataset.class_depth=2" in printed
     assert "[red]a" in printed

@@ -64,7 +64,7 @@ def test_a_race_decides_trains_nothing_twice_and_takes_a_further_sampler(small, 
 
 
 def test_killed_it_ends_as_it_would_have_and_so_does_the_sweeper_under_joblib(side_by_side, tmp_path, capfd):
-    words, goal = [*side_by_side, "sampler=m_per_class,meta"], {"margin": 0.0001, "max_runs": 8}
+    words, goal = [*side_by_side, "model=mlp", "sampler=m_per_class,meta"], {"margin": 0.0001, "max_runs": 8}
     (whole,) = batchlab.race(*words, IN_PROCESS, **goal, folder="whole")["comparisons"]
     assert (whole["decided"], whole["runs"], "Still open" in whole["text"]) == (False, 8, True)
 
@@ -157,12 +157,12 @@ def test_with_no_sampler_named_it_takes_those_that_suit(small, tmp_path, capsys)
     assert reasons.keys() == {"balanced", "hierarchical", "imbalanced", "random", "sequential"}
     assert ("superclasses" in reasons["hierarchical"], "loss=angleproto" in reasons["random"]) == (True, True)
     assert sorted(verdict(tmp_path / "race")["candidates"]) == [
+        "distinct",
         "graph",
         "hard",
         "m_per_class",
         "meta",
         "perfect",
-        "priority",
     ]
 
 

@@ -25,7 +25,7 @@ def trials(home):
 
 @pytest.mark.parametrize(("monitor", "best"), [("auto", max), ("eer", min)])
 def test_the_best_trial_is_the_best_and_resume_trains_only_what_is_missing(search, tmp_path, monitor, best):
-    assert main([*search, f"trainer.monitor={monitor}"]) == 0
+    assert main([*search, "model=mlp", f"trainer.monitor={monitor}"]) == 0
     before = trials(tmp_path)
     scores = {metrics(job)["validation"][metrics(job)["monitor"]] for job in before}
     results = yaml.safe_load((tmp_path / "search/optimization_results.yaml").read_text())

@@ -4,6 +4,7 @@ defaults:
   - override /dataset: lfw
   - override /sampler: meta
   - override /model: timm
+  - override /loss: default
 batch_size: 64
 group_size: 2
 dataset:

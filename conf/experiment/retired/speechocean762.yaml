@@ -3,7 +3,9 @@
 defaults:
   - override /augment: specaugment
   - override /dataset: speechocean762
+  - override /sampler: m_per_class
   - override /model: tdnn
+  - override /loss: default
 batch_size: 128
 dataset:
   crop_frames: 50

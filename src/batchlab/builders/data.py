@@ -31,11 +31,17 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Data:
-    """Splits whose files are checked. `example` has the model's arguments in training, for a batch of one item."""
+    """Splits whose files are checked.
+
+    Attributes:
+        example: The model's arguments in training, for a batch of one item.
+        features: The training items as a frozen backbone embeds them, if that is already done.
+    """
 
     splits: Splits
     loader: Loader
     example: tuple[torch.Tensor, ...]
+    features: Items | None = None
 
     @property
     def modality(self) -> Modality:

@@ -38,7 +38,7 @@ def build_model(config: Config, data: Data, compute: Compute, resumed: bool) -> 
     download = not resumed and weights is None
     model = build_network(config.values["model"], config.choices.get("model"), data.input_shape, download)
     data.modality.check_model(model, config.choices.get("model"))
-    if isinstance(model, Adapter) and config.model.backbone_lr_factor not in (0, 1):
+    if isinstance(model, Adapter) and config.model.backbone_lr_factor not in (0, 1, "auto"):
         raise UserError("The backbone of model=adapter is frozen. Use model.backbone_lr_factor=1, or another model.")
     if isinstance(model, OnnxModel) and (weights is None or config.trainer.trains):
         raise UserError("model=onnx scores a file as it is. Use model.weights=FILE.onnx trainer.steps=0.")

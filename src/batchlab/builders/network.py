@@ -35,12 +35,6 @@ def build_network(
     return network
 
 
-def is_pretrained(section: Mapping[str, Any]) -> bool:
-    """Return True if the model has learnt something before its first step."""
-    given = section.get("weights") is not None or section.get("pretrained") is True
-    return given or Component.of("model", section).target is Adapter
-
-
 def _backbone_section(section: Mapping[str, Any]) -> dict[str, Any] | None:
     if (given := section.get("backbone")) is None or isinstance(given, Mapping):
         return None if given is None else dict(given)

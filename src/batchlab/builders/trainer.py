@@ -45,7 +45,7 @@ def build_trainer(config: Config, data: Data, model: nn.Module, compute: Compute
     items, settings = data.splits.train.with_variants(), config.trainer
     sampler = build_sampler(config, items)
     check_can_resume(sampler, config.choices.get("sampler"))
-    steps = settings.steps or (settings.epochs or 0) * len(sampler)
+    steps = int(settings.steps or 0) or (settings.epochs or 0) * len(sampler)
     augment = _build_augment(config, data.modality, model, compute.ranks)
 
     with torch.no_grad():
@@ -73,7 +73,7 @@ def build_trainer(config: Config, data: Data, model: nn.Module, compute: Compute
     loader, head = data.loader, None
     if has_frozen_backbone(model) and is_constant(items, loader, augment, config.choices.get("augment")):
         adapter = cast(Adapter, model)
-        features = compute_features(items, Embedder(adapter, loader, compute, config.evaluation))
+        features = data.features or compute_features(items, Embedder(adapter, loader, compute, config.evaluation))
         phases = [replace(phase, items=features) for phase in phases]
         loader, head = replace(loader, workers=0), adapter.head
     batch_size = cast(int, config.run.batch_size)
@@ -108,7 +108,7 @@ def _build_augment(config: Config, modality: Modality, model: nn.Module, ranks: 
 
 
 def _build_optimizer(config: Config, compute: Compute, model: nn.Module, loss: nn.Module) -> torch.optim.Optimizer:
-    params = parameter_groups(model, loss, config.model.backbone_lr_factor)
+    params = parameter_groups(model, loss, float(config.model.backbone_lr_factor))
     component = config.component("optimizer")
     fused = {"fused": True} if compute.fuses(component.target) and "foreach" not in component.options else {}
     return component.build(params=params, **fused)

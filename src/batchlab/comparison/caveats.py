@@ -89,7 +89,7 @@ def _check_starting_points(comparison: Comparison) -> Iterator[str]:
     trained = [bool(each.runs[0].metrics.steps) for each in comparison.candidates]
     kept_start = [all(run.metrics.best_step == 0 for run in each.runs) for each in comparison.candidates]
     if who := name(trained & (loses_to("initial_validation") | kept_start)):
-        yield f"Training made the model worse than it started, for {who}. Try a lower optimizer.lr."
+        yield f"Training did not improve on the model that it started with, for {who}. Try a lower optimizer.lr."
     if who := name(loses_to("raw_validation")):
         yield (
             f"The vectors as they are score better than the model of {who}. Use model=adapter, which starts from them."

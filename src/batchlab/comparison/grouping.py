@@ -116,15 +116,19 @@ def _keys_typed_for_all(runs: Sequence[Run]) -> set[str]:
 
 
 def _find_factors(runs: Sequence[Run]) -> list[str]:
-    """Return the keys that varied, except options that only follow from their group's choice or from the sizes."""
-    factors = []
-    for key in dict.fromkeys([*GROUPS, *(key for run in runs for key in run.settings)]):
+    """Return the keys that varied, except those that only follow from their group's choice, the sizes or `auto`."""
+    factors: list[str] = []
+    keys = dict.fromkeys([*GROUPS, *(key for run in runs for key in run.settings)])
+    resolved = {key for key in keys if key not in GROUPS and all(key in run.metrics.auto for run in runs)}
+    for key in sorted(keys, key=lambda key: key in resolved):
         group = key.partition(".")[0]
         given = [group] if group in GROUPS and group != key else []
+        given += factors if key in resolved else []
         if key in SIZES[2:]:
             given += ["group_size", "batch_size"]
         # An `auto` follows from the training classes, which another validation split changes.
-        by_split = key in SIZES and not any(word.partition("=")[0] == key for run in runs for word in run.overrides)
+        typed = any(word.partition("=")[0] == key for run in runs for word in run.overrides)
+        by_split = key in resolved or (key in SIZES and not typed)
         seen = defaultdict(set)
         for run in runs:
             seen[(by_split and run.repeat.split, *map(run.settings.get, given))].add(run.settings.get(key))

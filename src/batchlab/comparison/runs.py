@@ -130,7 +130,9 @@ def _collect_settings(record: RunRecord) -> dict[str, str]:
     metrics = record.metrics
     values = result_settings(record.config) | metrics.choices
     values |= {"sampler": metrics.sampler, "trainer.precision": metrics.precision}
-    if values.get("trainer.epochs") is None:
+    if metrics.minutes is not None:  # The steps then differ even between the seeds of one setting.
+        values |= {"trainer.minutes": metrics.minutes, "trainer.steps": None, "trainer.eval_every": None}
+    elif values.get("trainer.epochs") is None:
         values["trainer.steps"] = metrics.steps
     # An experiment is only a name for other settings.
     for key in ("experiment", *REPLICATE_KEYS):

@@ -61,6 +61,8 @@ def _state_decision(comparison: Comparison, decision: Decision) -> Iterator[str]
 
     found, label, key = decision.selection, comparison.labels[decision.pick], comparison.best_over
     yield f"Use {label}{'' if found.decided else ' for now'}: it has {_state_score(comparison, decision.pick)}."
+    if shared := _shared_overrides(comparison, decision.pick):
+        yield f"Set {' '.join(shared)} with it, as the race did."
     sure, margin = f"At {100 * comparison.confidence:g}% confidence", f"the margin of {comparison.margin:g}"
     rival = "no candidate" if key is None else f"with each at its best {key}, no other"
     if found.shortfall == 0:
@@ -81,6 +83,12 @@ def _state_decision(comparison: Comparison, decision: Decision) -> Iterator[str]
         yield f"Ruled out: {names(decision.ruled_out)}."
     if decision.open:
         yield f"Still open: {names(decision.open)}. {_suggest_race(comparison)}"
+
+
+def _shared_overrides(comparison: Comparison, pick: int) -> list[str]:
+    """Return the overrides that the race added to the pick's own."""
+    typed = comparison.candidates[pick].runs[0].overrides
+    return [word for word in (comparison.race.shared if comparison.race else []) if word in typed]
 
 
 def _suggest_race(comparison: Comparison) -> str:

@@ -34,6 +34,8 @@ SUPPLIED = {
     "schedule": ("total_steps", "steps_per_epoch"),
 }
 """The arguments that a run fills in where a class names them, by group."""
+RESOLVED = ("sampler.small_classes", "model.embedding_dim", "loss.class_weight", "optimizer.lr")
+"""The other options that may be `auto`, until the data is known."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ class Component:
                 raise UserError(
                     f"{key}={choice} has no use for {key}.{name}. Use {key}.{name}={as_typed(field.default)}."
                 )
-        check_options(target, options, key, supplied=SUPPLIED[key])
+        resolved = [name for name in options if f"{key}.{name}" in RESOLVED]
+        check_options(target, options, key, supplied=[*SUPPLIED[key], *resolved])
         return cls(key, choice, target, options)
 
     def without_download(self) -> "Component":

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from batchlab.config.compose import section_keys
+from batchlab.config.rule import ADAPTER
 from batchlab.config.trust import foreign_targets
 from batchlab.config.validate import Config
 from batchlab.data.modality import MODALITIES, Modality
@@ -18,10 +19,10 @@ from batchlab.runs.folder import CorruptFileError, RunFolder, read_json
 from batchlab.runs.identity import is_location
 from batchlab.runs.metrics import RunMetrics
 from batchlab.runs.record import RunRecord
+from batchlab.runs.upgrade import upgrade
 
 log = logging.getLogger(__name__)
 
-ADAPTER = "batchlab.models.Adapter"
 TRAINING_KEYS = ("weights", "backbone_lr_factor", "freeze_batch_norm")
 """The keys of `model` that say how it is trained, and not what it is."""
 Inherited = dict[str, Any]
@@ -85,7 +86,9 @@ def with_inherited(config: Config, settings: Inherited | None) -> Config:
 
 def _model_settings(config: Config, card: dict[str, Any], folder: RunFolder) -> Inherited:
     own = config.values["model"]
-    theirs = {name: value for name, value in card["model"].items() if name not in TRAINING_KEYS}
+    theirs = {
+        name: value for name, value in upgrade({"model": card["model"]})["model"].items() if name not in TRAINING_KEYS
+    }
     if own["_target_"] == ADAPTER != theirs["_target_"] and own.get("backbone") is None:
         theirs = {"output_key": theirs.pop("output_key", None), "backbone": theirs}
     elif own["_target_"] not in ("auto", theirs["_target_"]):

@@ -15,10 +15,10 @@ class RunSettings(Settings):
 
     seed: int = setting(0, "Fixes the initial weights, the batches and the augmentation.", at_least=0)
     batch_size: int | Literal["auto"] = setting(
-        "auto", "Items in a batch, on all devices together. auto is 128, or fewer if classes are few.", at_least=1
+        "auto", "Items in a batch, on all devices together. auto is 128, or fewer for little data.", at_least=1
     )
     group_size: int | Literal["auto"] = setting(
-        "auto", "Items of one class that a sampler puts together. auto is usually 4.", at_least=1
+        "auto", "Items of one class that a sampler puts together. auto is usually 2 or 4.", at_least=1
     )
 
 

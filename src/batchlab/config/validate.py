@@ -25,6 +25,7 @@ class Config:
         choices: The file chosen from each config group.
         overrides: The overrides as they were typed, which decide between two budgets.
         explicit: The keys that the user or the recipe set, which are not inherited from the run of the first weights.
+        reasons: The reason for the value of each key or group that was `auto`. It is empty for the usual value.
     """
 
     def __init__(
@@ -33,12 +34,14 @@ class Config:
         choices: Mapping[str, str],
         overrides: Sequence[str] = (),
         explicit: Sequence[str] = (),
+        reasons: Mapping[str, str] = MappingProxyType({}),
     ) -> None:
         _check_sections(values)
         self._values = copy.deepcopy(dict(values))
         self._values["trainer"] = with_one_budget(self._values["trainer"], overrides)
         self.choices: Mapping[str, str] = MappingProxyType(dict(choices))
         self.overrides, self.explicit = tuple(overrides), tuple(explicit)
+        self.reasons: Mapping[str, str] = MappingProxyType(dict(reasons))
         self.run = self._settings(RunSettings, "")
         self.data = self._settings(DataSettings, "dataset")
         self.sampler = self._settings(SamplerSettings, "sampler")
@@ -55,7 +58,8 @@ class Config:
                 self.component(key)
         # torch checks these too, but only once the data is read, and without naming the key.
         for name, example in (("lr", 0.001), ("weight_decay", 0), ("momentum", 0.9)):
-            number_in(f"optimizer.{name}", self._values["optimizer"].get(name, example), 0, example=example)
+            if (value := self._values["optimizer"].get(name, example)) != "auto":
+                number_in(f"optimizer.{name}", value, 0, example=example)
 
     @property
     def values(self) -> dict[str, Any]:
@@ -69,9 +73,20 @@ class Config:
     def component(self, key: str) -> Component:
         return Component.of(key, copy.deepcopy(self._values[key]), self.choices.get(key))
 
-    def changed(self, values: Mapping[str, Any], choices: Mapping[str, str]) -> "Config":
+    def changed(
+        self, values: Mapping[str, Any], choices: Mapping[str, str], reasons: Mapping[str, str] | None = None
+    ) -> "Config":
         """Return a config with these top-level settings, sections and choices in place of its own."""
-        return Config(self._values | dict(values), {**self.choices, **choices}, self.overrides, self.explicit)
+        choices, reasons = {**self.choices, **choices}, {**self.reasons, **(reasons or {})}
+        return Config(self._values | dict(values), choices, self.overrides, self.explicit, reasons)
+
+    def with_settings(self, settings: Mapping[str, Any], reasons: Mapping[str, str] | None = None) -> "Config":
+        """Return a config with these values, whose keys are such as `batch_size` and `trainer.steps`."""
+        values = self.values
+        for key, value in settings.items():
+            section, _, name = key.rpartition(".")
+            (values[section] if section else values)[name] = value
+        return self.changed(values, {}, reasons)
 
     def _settings(self, section: type[Section], key: str) -> Section:
         values, names = self._values[key] if key else self._values, [field.name for field in section_fields(key)]

@@ -46,6 +46,8 @@ class Modality(ABC):
         noun: The word for one item in messages.
         default_model: The choice, or the import path of the class, that `model=auto` stands for.
         default_augment: The same for `augment=auto`.
+        class_weight: The weight of the classifier in `loss=auto`, for a model that starts from scratch.
+        backbone_lr_factor: The share of the learning rate that `auto` gives to a pretrained transformer.
         keys: The common settings that only this modality may turn on, each with the data that it is for.
         fixed_keys: The keys of `dataset` that a trained model depends on, and that `evaluate` therefore refuses.
         is_embedding: True if items can be scored as they are, without a model.
@@ -56,6 +58,8 @@ class Modality(ABC):
     noun: ClassVar[str] = "item"
     default_model: ClassVar[str] = "mlp"
     default_augment: ClassVar[str] = "none"
+    class_weight: ClassVar[float] = 0.5
+    backbone_lr_factor: ClassVar[float] = 0.003
     keys: ClassVar[Mapping[str, str]] = {}
     fixed_keys: ClassVar[Sequence[str]] = ()
     is_embedding: ClassVar[bool] = False

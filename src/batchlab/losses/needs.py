@@ -35,7 +35,7 @@ def check_pairing(needs: Needs, batches: Iterable[np.ndarray], loss: str, sample
         f"loss={loss} learns from batches with at least {needs.classes} classes, {needs.paired_classes} of them "
         f"with two items or more. Of the first {len(met)} batches of sampler={sampler}, {sum(met)} are like that."
     )
-    way_out = "Use sampler=m_per_class with groups of 2 or more, or loss=default, which learns from any batch."
+    way_out = "Use sampler=distinct with groups of 2 or more, or loss=default, which learns from any batch."
     if not any(met):
         raise UserError(f"{problem} {way_out}")
     warnings.warn(f"{problem} {way_out}", stacklevel=2)

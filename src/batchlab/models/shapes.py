@@ -9,7 +9,7 @@ def image_shape(input_shape: Sequence[int]) -> tuple[int, int, int]:
     if len(input_shape) != 3:
         raise UserError(
             f"This model takes images, but items have the shape {list(input_shape)}. "
-            "Use model=mlp for vectors, or model=tdnn for audio."
+            "Use model=adapter for vectors, or model=tdnn for audio."
         )
     channels, height, width = input_shape
     return channels, height, width

@@ -35,6 +35,11 @@ LOCATION_KEYS = (
     "augment.noise_root",
     "augment.rir_root",
 )
+AUTO_CHOICES = {
+    "batchlab.samplers.DistinctSampler": "distinct",
+    "batchlab.samplers.MPerClassSampler": "m_per_class",
+    "batchlab.losses.DefaultLoss": "default",
+}
 TEST_SET_KEYS = "dataset.test_sets."
 """The prefix of the keys of named test sets, all of which are paths."""
 
@@ -73,11 +78,23 @@ def run_identity(config: Mapping[str, Any], data_fingerprint: str) -> str:
     return _digest(result_settings(config) | {"data": data_fingerprint})
 
 
+def name_choices(config: Mapping[str, Any], choices: Mapping[str, str]) -> dict[str, str]:
+    """Return the choices as runs record them: a sampler or a loss of `auto` by its class, and none as `retired/`."""
+    named = dict(choices)
+    for group in ("sampler", "loss"):
+        if named.get(group) == "auto":
+            named[group] = AUTO_CHOICES.get(config[group].get("_target_"), "auto")
+        elif isinstance(named.get(group), str):
+            named[group] = named[group].removeprefix("retired/")
+    return named
+
+
 def job_name(config: Mapping[str, Any], choices: Mapping[str, Any]) -> str:
     """Return the name of the folder of a sweep's job, such as `glyphs-meta-default-seed0-3fa2c1d8`.
 
     It is named before the data is read, so the data's location stands in for its fingerprint.
     """
+    choices = name_choices(config, choices)
     words = [*(choices.get(group) for group in ("dataset", "sampler", "loss")), f"seed{config.get('seed')}"]
     readable = "-".join(re.sub(r"[^\w.]", "_", str(word))[:32] for word in words)
     settings = {key: value for key, value in without_implied(flatten(config)).items() if key not in MACHINE_KEYS}

@@ -72,6 +72,8 @@ class RunMetrics(_Entries):
         seed: The seed as it was typed, which is a whole number in a finished run.
         environment: A digest of each environment variable that a setting takes.
         sources: The user's code, the first weights and the files that the run was made from.
+        auto: The reason for each setting that was `auto`, or "" where it got the usual value.
+        minutes: The `trainer.minutes` from which the steps were timed.
         inherited: The settings taken from the run that `model.weights` names.
         variants: The suffixes of the training classes that speeds or rotations made.
         loggers: The id of each logger's own record.
@@ -100,6 +102,8 @@ class RunMetrics(_Entries):
     precision: str | None = None
     hardware: Hardware = Hardware()
     versions: dict[str, Any] = {}
+    auto: dict[str, str] = {}
+    minutes: float | None = None
     inherited: dict[str, Any] | None = None
     initial_weights: str | None = None
     variants: list[str] | None = None

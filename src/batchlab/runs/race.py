@@ -19,6 +19,8 @@ class RaceRecord:
         overrides: The overrides that make the grid of candidates.
         unsuitable: The reason for each sampler that the race left out, if it chose the samplers.
         rows: The values of `--row`, as typed.
+        shared: The overrides that the race added, so that its candidates agree in what they left to `auto`.
+        minutes: The `trainer.minutes` from which the steps among those were timed.
     """
 
     overrides: list[str]
@@ -29,6 +31,8 @@ class RaceRecord:
     best_over: str | None
     unsuitable: dict[str, str]
     rows: list[str] = field(default_factory=list)
+    shared: list[str] = field(default_factory=list)
+    minutes: float | None = None
 
     @classmethod
     def read(cls, folder: Path) -> "RaceRecord | None":
@@ -44,6 +48,11 @@ class RaceRecord:
             return record
         rows = [" ".join(upgrade_words(row_overrides(row))) for row in record.rows]  # batchlab 0.1 wrote no version.
         return replace(record, overrides=upgrade_words(record.overrides), rows=rows)
+
+    def timed_steps(self, minutes: float) -> int | None:
+        """Return the steps that the race's timing gave for these minutes, or None if it timed no such budget."""
+        values = dict(word.partition("=")[::2] for word in self.shared)
+        return int(values["trainer.steps"]) if self.minutes == minutes else None
 
     def write(self, folder: Path) -> None:
         write_json(folder / RACE_FILE, {"version": __version__, **asdict(self)})

@@ -97,9 +97,13 @@ class RunRecord:
 
     @property
     def overrides(self) -> list[str]:
-        """The run's overrides, as they have to be typed today."""
+        """The run's overrides, as they have to be typed today, and with the steps that any minutes became."""
         with reading(self.folder.config):
-            return upgrade_overrides(self.metrics.overrides, self._stored_config)
+            words = upgrade_overrides(self.metrics.overrides, self._stored_config)
+            if self.metrics.minutes is None:
+                return words
+            kept = [word for word in words if word.partition("=")[0] not in ("trainer.minutes", "trainer.steps")]
+            return [*kept, f"trainer.steps={self.config['trainer']['steps']}"]
 
     @property
     def former_overrides(self) -> list[str]:
@@ -172,7 +176,7 @@ class RunRecord:
         initial, raw = metrics.initial_validation.get(monitor), metrics.raw_validation.get(monitor)
         if metrics.best_step == 0:
             messages.append(
-                f"Training made the model worse: no later validation reached the {monitor} of {final:.4f} that it "
+                f"Training did not help: no later validation beat the {monitor} of {final:.4f} that it "
                 "started with, so the weights of step 0 are kept. Try a lower optimizer.lr, or more data."
             )
         elif initial is not None and is_worse(monitor, final, initial):

@@ -13,7 +13,7 @@ from batchlab.runs.folder import read_json, reading, write_json
 from batchlab.runs.identity import flatten, result_settings
 from batchlab.runs.upgrade import has_former_defaults, upgrade, upgrade_overrides, with_former_defaults
 
-BUDGETS = ("trainer.steps", "trainer.epochs")
+BUDGETS = ("trainer.steps", "trainer.epochs", "trainer.minutes")
 
 
 @dataclass(frozen=True)
@@ -76,12 +76,13 @@ class Request:
             + ", which has another value now" * (stored.get(key) == shown.get(key))
             for key in dict.fromkeys([*result_settings(old), *result_settings(new)])
             if new.get(key) not in (old.get(key), resolved.get(key, old.get(key)))
-            and not (key in BUDGETS and self.extends(earlier))
+            and not (key in BUDGETS and self.extends(earlier, decided))
         }
 
-    def extends(self, earlier: "Request") -> bool:
-        """Return True if this request has a larger budget than the `earlier` one."""
-        budgets = ((self._settings().get(key), earlier._settings().get(key)) for key in BUDGETS)
+    def extends(self, earlier: "Request", decided: Mapping[str, Any]) -> bool:
+        """Return True if this request has more steps or epochs than the `earlier` one, whose config.yaml is given."""
+        before = {key: value for key, value in earlier._settings().items() if value not in (None, "auto")}
+        budgets = ((self._settings().get(key), (flatten(decided) | before).get(key)) for key in BUDGETS[:2])
         return any(isinstance(new, int) and isinstance(old, int) and new > old for new, old in budgets)
 
     def _settings(self) -> dict[str, Any]:
@@ -89,16 +90,15 @@ class Request:
 
 
 def with_one_budget(trainer: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
-    """Keep one of steps and epochs: the one that was typed, or else epochs, since steps always has a default."""
-    if trainer.get("steps") is None or trainer.get("epochs") is None:
+    """Keep one budget: the one that was typed, or else minutes or epochs, since steps always has a default."""
+    given = [name for name in ("steps", "epochs", "minutes") if trainer.get(name) is not None]
+    if len(given) < 2:
         return trainer
-    typed = typed_keys(overrides)
-    if set(BUDGETS) <= typed:
-        raise UserError(
-            f"trainer.steps={trainer['steps']} and trainer.epochs={trainer['epochs']} are two budgets. "
-            f"Give one, such as trainer.steps={trainer['steps']} alone."
-        )
-    return trainer | {"epochs" if "trainer.steps" in typed else "steps": None}
+    typed = [name for name in given if f"trainer.{name}" in typed_keys(overrides)]
+    if len(typed) > 1:
+        first, second = (f"trainer.{name}={trainer[name]}" for name in typed[:2])
+        raise UserError(f"{first} and {second} are two budgets. Give one, such as {first} alone.")
+    return trainer | {name: None for name in given if name != (typed or given)[-1]}
 
 
 def _as_stored(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -56,7 +56,9 @@ def check_same_settings(record: RunRecord, earlier: Request, request: Request) -
     with reading(record.folder.config):
         resolved = record.config | {"trainer": record.config["trainer"] | {"precision": record.metrics.precision}}
     if changes := request.changes_from(earlier, resolved):
-        budget = ["a budget can only grow, in the same unit"] if set(changes) & set(BUDGETS) else []
+        budget = (
+            ["a budget can only grow, in the same unit, and minutes as steps"] if set(changes) & set(BUDGETS) else []
+        )
         raise _another_run(record, [*changes.values(), *budget])
 
 

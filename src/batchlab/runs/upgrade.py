@@ -20,8 +20,22 @@ CHANGED_DEFAULTS = {
     "evaluation.balance_classes": Change(False, "auto"),
     "evaluation.across_recordings": Change(False, True),
     "evaluation.min_false_accepts": Change(0, 1),
+    "sampler.across_recordings": Change(False, "auto"),
+    "model.standardize": Change(False, True),
 }
-"""The settings with which batchlab 0.1 behaved otherwise than today's defaults do."""
+"""The settings with which batchlab 0.1 behaved otherwise than today's defaults do, and which a config may lack."""
+NOW_AUTO = {
+    "sampler.small_classes": Change("repeat", "auto"),
+    "sampler._target_": Change("batchlab.samplers.MPerClassSampler", "batchlab.samplers.DistinctSampler"),
+    "model.embedding_dim": Change(128, "auto"),
+    "model.scale": Change(0.1, None),
+    "model.backbone_lr_factor": Change(1, "auto"),
+    "loss.class_weight": Change(0.5, "auto"),
+    "optimizer.lr": Change(0.003, "auto"),
+    "trainer.steps": Change(600, "auto"),
+    "trainer.eval_every": Change(200, "auto"),
+}
+"""The defaults that batchlab 0.1 had in every config, and that are resolved from the data today."""
 FIRST_KEYS = {
     "dataset": "split split_seed validation test on_error transform train_transform",
     "model": "weights backbone_lr_factor freeze_batch_norm",
@@ -52,6 +66,7 @@ IMPLIED = ADDED_SETTINGS | ADDED_OPTIONS | {key: change.before for key, change i
 """The keys that a stored config may lack, each with the value that its absence stands for."""
 PAIR_LOSSES = ("AngleProto", "Default", "GE2E", "PML", "Proto", "SoftmaxProto", "SupCon", "Triplet")
 OPTION_OF = {
+    "model.standardize": ("batchlab.models.Adapter",),
     "dataset.recordings": ("batchlab.data.table", "batchlab.data.tensor_file"),
     **dict.fromkeys(("dataset.boxes", "dataset.span_unit"), ("batchlab.data.table",)),
     **dict.fromkeys(("sampler.clusters", "sampler.cluster_every"), ("batchlab.samplers.HierarchicalSampler",)),
@@ -61,14 +76,15 @@ OPTION_OF = {
     ),
 }
 """The `_target_`s that take a key, for the keys that are not common to all."""
-FORMER_RECIPES = {
-    "lfw": "retired/lfw",
-    "lfw_aligned": "lfw",
-    "speechocean762": "retired/speechocean762",
-    "speechocean762_best": "speechocean762",
-    "voxceleb_ecapa": "retired/voxceleb_ecapa",
+RENAMED_CHOICES = {
+    "experiment=lfw": "retired/lfw",
+    "experiment=lfw_aligned": "lfw",
+    "experiment=speechocean762": "retired/speechocean762",
+    "experiment=speechocean762_best": "speechocean762",
+    "experiment=voxceleb_ecapa": "retired/voxceleb_ecapa",
+    "sampler=priority": "retired/priority",
 }
-"""The recipes of batchlab 0.1 that have another name today."""
+"""The choices of batchlab 0.1 that have another name today."""
 
 
 def upgrade(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,10 +109,11 @@ def upgrade_overrides(overrides: Sequence[str], stored: Mapping[str, Any]) -> li
 def upgrade_words(words: Sequence[str]) -> list[str]:
     """Return a command or the overrides of batchlab 0.1 in the words that mean the same today."""
 
-    def rename(recipes: re.Match[str]) -> str:
-        return ",".join(FORMER_RECIPES.get(name, name) for name in recipes[0].split(","))
+    def rename(found: re.Match[str]) -> str:
+        group, names = found.groups()
+        return group + ",".join(RENAMED_CHOICES.get(group + name, name) for name in names.split(","))
 
-    today = [re.sub(r"(?<=\bexperiment=)[\w,]+", rename, word) for word in words]
+    today = [re.sub(r"\b(experiment=|sampler=)([\w,]+)", rename, word) for word in words]
     flag = next((word for word in today if word.lstrip("+").startswith("trainer.tensorboard=")), None)
     if flag is None:
         return today
@@ -107,6 +124,11 @@ def upgrade_words(words: Sequence[str]) -> list[str]:
     return [loggers if word == flag else word for word in today if word != others]
 
 
+def former_samplers(names: Sequence[str]) -> list[str]:
+    """Return today's choices of `sampler` as batchlab 0.1 had them, so that its races keep their candidates."""
+    return sorted({*names, "retired/priority"} - {"distinct"}, key=lambda name: name.removeprefix("retired/"))
+
+
 def without_implied(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Undo `upgrade` on flat settings, so that their digest is the same in every release."""
     return {key: value for key, value in settings.items() if (key, value) not in IMPLIED.items()}
@@ -114,10 +136,7 @@ def without_implied(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def with_former_defaults(config: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     """Return a newly composed config as batchlab 0.1 would have composed it, for a folder which that release began."""
-    typed = typed_keys(overrides)
-    return _replace_values(
-        config, {key: (now, before) for key, (before, now) in CHANGED_DEFAULTS.items() if key not in typed}
-    )
+    return _replace_values(config, {key: (now, before) for key, (before, now) in _untyped(overrides).items()})
 
 
 def with_present_defaults(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -129,8 +148,13 @@ def former_overrides(config: Mapping[str, Any], overrides: Sequence[str]) -> lis
     """Return what has to be typed today, beside a run's own `overrides`, to get its upgraded config."""
     if not has_former_defaults(config, overrides):
         return []
-    settings = {key: config[key.partition(".")[0]].get(key.partition(".")[2]) for key in CHANGED_DEFAULTS}
-    return [f"{key}={as_typed(value)}" for key, value in settings.items() if value == CHANGED_DEFAULTS[key].before]
+    changes = _untyped(overrides)
+    settings = {key: config[key.partition(".")[0]].get(key.partition(".")[2]) for key in changes}
+    words = {key: f"{key}={as_typed(value)}" for key, value in settings.items() if value == changes[key].before}
+    words.pop("sampler.small_classes", None)
+    if "sampler._target_" in words:
+        words["sampler._target_"] = "sampler=m_per_class"
+    return list(words.values())
 
 
 def has_former_defaults(config: Mapping[str, Any], overrides: Sequence[str]) -> bool:
@@ -138,10 +162,17 @@ def has_former_defaults(config: Mapping[str, Any], overrides: Sequence[str]) -> 
     return config["dataset"]["split_version"] == 1 and "dataset.split_version" not in typed_keys(overrides)
 
 
+def _untyped(overrides: Sequence[str]) -> dict[str, Change]:
+    """Return the changed defaults that these overrides leave in force."""
+    typed = typed_keys(overrides)
+    typed |= {"sampler._target_", "sampler.small_classes"} if "sampler" in typed else set()
+    return {key: change for key, change in (CHANGED_DEFAULTS | NOW_AUTO).items() if key not in typed}
+
+
 def _replace_values(config: Mapping[str, Any], changes: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:
     changed = copy.deepcopy(dict(config))
     for key, (old, new) in changes.items():
         section, name = key.split(".")
-        if isinstance(values := changed.get(section), dict) and values.get(name) == old:
+        if isinstance(values := changed.get(section), dict) and name in values and values[name] == old:
             values[name] = new
     return changed

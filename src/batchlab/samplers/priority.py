@@ -18,6 +18,8 @@ TEMPERATURE = 0.1
 class PrioritySampler(AdaptiveSampler, GroupedSampler):
     """Sampler that fills each batch with groups from distinct classes, favouring classes with a high recent loss.
 
+    It helped on no dataset, so no config chooses it. The runs and the sampler states that name it still open.
+
     Call `observe(indices, embeddings)` once for each batch, in order. A class that has not been observed yet gets the
     highest priority. A pass has `max(1, items // batch_size)` batches.
 

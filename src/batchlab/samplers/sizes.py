@@ -7,14 +7,14 @@ import numpy as np
 BATCH_SIZE, GROUP_SIZE = 128, 4
 
 
-def auto_group_size(class_sizes: np.ndarray, batch_size: int | None = None) -> int:
-    """Return 4, or 2 where most classes are smaller than that, or more where classes are too few to fill a batch.
+def auto_group_size(class_sizes: np.ndarray, batch_size: int | None = None, wanted: int = GROUP_SIZE) -> int:
+    """Return the `wanted` size, or 2 where most classes have under 4 items, or more where classes are few.
 
     If that size can't make a given `batch_size` of two classes or more, return the smallest size that can.
     """
     typical = np.median(class_sizes)
-    to_fill = BATCH_SIZE // _power_of_two_up_to(len(class_sizes))
-    usual = 2 if typical < GROUP_SIZE else max(GROUP_SIZE, min(to_fill, _power_of_two_up_to(int(class_sizes.min()))))
+    to_fill = BATCH_SIZE // power_of_two_up_to(len(class_sizes))
+    usual = 2 if typical < GROUP_SIZE else max(wanted, min(to_fill, power_of_two_up_to(int(class_sizes.min()))))
     if batch_size is None:
         return usual
     sizes = [usual, *range(GROUP_SIZE, min(int(typical), batch_size) + 1), 3, 2]
@@ -26,7 +26,7 @@ def auto_group_size(class_sizes: np.ndarray, batch_size: int | None = None) -> i
 def auto_batch_size(class_sizes: np.ndarray, group_size: int) -> int:
     """Return 128, or fewer where too few classes can fill a group."""
     classes = int((class_sizes >= group_size).sum())
-    return max(2, _power_of_two_up_to(min(classes, BATCH_SIZE // group_size))) * group_size
+    return max(2, power_of_two_up_to(min(classes, BATCH_SIZE // group_size))) * group_size
 
 
 def sampler_arguments(batch_size: int, group_size: int, seed: int, classes: int) -> dict[str, Any]:
@@ -41,5 +41,5 @@ def sampler_arguments(batch_size: int, group_size: int, seed: int, classes: int)
     }
 
 
-def _power_of_two_up_to(limit: int) -> int:
+def power_of_two_up_to(limit: int) -> int:
     return 1 << (max(limit, 1).bit_length() - 1)

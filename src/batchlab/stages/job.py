@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.compute.ranks import Ranks
+from batchlab.config.auto import with_recorded
 from batchlab.config.inheritance import settings_to_inherit, with_inherited
 from batchlab.config.validate import Config
 from batchlab.data.cache.folder import release_folders
@@ -80,7 +81,7 @@ class Job:
         return self.ranks.from_main(lambda: self.record.metrics.as_dict())
 
     def configure(self) -> Config:
-        """Return the checked config, with the settings that it takes from the run that `model.weights` names."""
+        """Return the checked config, with what it takes from the run of `model.weights`, and from its own start."""
         request, is_new = self.ranks.from_main(lambda: self.request), self.earlier is None
         config = Config(request.config, request.choices, request.overrides, request.explicit)
         begun = None if is_new else self.record.metrics
@@ -88,7 +89,9 @@ class Job:
         self.trained_before = self.ranks.from_main(
             lambda: weights_trained_on(config.model.weights) if is_new else ancestors_trained_on(self.folder)
         )
-        return with_inherited(config, self.inherited)
+        config = with_inherited(config, self.inherited)
+        recorded = self.ranks.from_main(lambda: None if is_new else self.record.config)
+        return config if recorded is None else with_recorded(config, recorded)
 
     def is_finished(self, config: Config, splits: Splits) -> bool:
         """Return True if the folder holds this very run, finished. Refuse a folder that holds another run."""
@@ -174,7 +177,7 @@ class Job:
             return False
         reuse.check_same_data(self.record, DataSummary(**splits.describe()))
         reuse.check_same_files(self.record, self.provenance, partial(files_changed_since, config, splits))
-        if not self.record.metrics.is_finished or self.request.extends(self.earlier):
+        if not self.record.metrics.is_finished or self.request.extends(self.earlier, self.record.config):
             return False
         log.info("%s is finished, and is left as it is. test: %s", self.folder.path, headline(self.record.metrics.test))
         return True

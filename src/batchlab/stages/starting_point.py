@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from batchlab.builders.network import is_pretrained
+from batchlab.config.rule import is_pretrained
 from batchlab.config.trust import foreign_targets
 from batchlab.config.validate import Config
 from batchlab.evaluation.embedding import NotFiniteError

@@ -10,12 +10,16 @@ from typing import Any
 from batchlab.builders.data import Data
 from batchlab.builders.evaluation import Evaluation
 from batchlab.class_names import text_digests
+from batchlab.config.auto import explain_choices
+from batchlab.config.rule import is_pretrained
 from batchlab.config.validate import Config
 from batchlab.models.weights import weights_digest
 from batchlab.runs.identity import run_identity
 from batchlab.runs.lineage import Lineage
+from batchlab.runs.request import with_one_budget
 from batchlab.samplers.diagnostics import diagnose
 from batchlab.stages.job import Job
+from batchlab.system.cache import SweepCache
 from batchlab.system.version import __version__
 from batchlab.training.checkpoints import set_aside
 from batchlab.training.loggers import Logger, start_history
@@ -29,6 +33,11 @@ log = logging.getLogger(__name__)
 
 DIAGNOSED_STEPS = 10_000
 MOST_SELF_PAIRS = 0.25
+FEW_PHOTOS = 20_000
+PRETRAINED = (
+    "This model starts from scratch. On so few photos a pretrained one does far better: use experiment=photos for "
+    "products, animals and scenes, or experiment=faces for people."
+)
 RECORDED_PACKAGES = ("torch", "torchvision", "numpy", "pillow")
 
 
@@ -39,6 +48,8 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
         "identity": run_identity(config.values, data.splits.fingerprint),
         "sources": job.record.metrics.sources | job.provenance,
         "choices": dict(config.choices),
+        "sampler": config.choices.get("sampler"),
+        "auto": {**config.reasons, **job.record.metrics.auto},
         "data": data.splits.describe() | {"input_shape": list(data.input_shape)},
         "protocol": evaluation.describe(),
         "monitor": validation and validation.monitor,
@@ -46,6 +57,8 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
         "hardware": compute.describe(),
         "versions": _versions(),
     }
+    if (minutes := with_one_budget(job.request.config["trainer"], config.overrides)["minutes"]) is not None:
+        setup["minutes"] = minutes
     if job.inherited is not None:
         setup["inherited"] = job.inherited
     if job.checkpoint is None:
@@ -71,6 +84,16 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
         if job.corrupt_checkpoint is not None:
             set_aside(job.corrupt_checkpoint)
     job.ranks.wait_for_all()
+
+
+def suggest_pretrained(job: Job, config: Config, data: Data, cache: SweepCache) -> None:
+    """Point a new run that learns a few thousand photos from scratch to the recipes, once in a sweep."""
+    is_from_scratch = config.trainer.trains and job.earlier is None and not is_pretrained(config.values["model"])
+    if not is_from_scratch or PRETRAINED in cache.suggestions or data.splits.train is None:
+        return
+    if data.modality.has_pictures and data.input_shape[0] == 3 and len(data.splits.train) <= FEW_PHOTOS:
+        cache.suggestions.add(PRETRAINED)
+        log.info(PRETRAINED)
 
 
 def _lineage(job: Job, data: Data, trainer: Trainer | None) -> Lineage:
@@ -124,7 +147,7 @@ def _note_self_pairs(config: Config, share: float | None) -> None:
     if share is not None and share > MOST_SELF_PAIRS:
         log.info(
             f"{share:.0%} of the positive pairs of sampler={config.choices.get('sampler')} are an item with itself, "
-            "from which a model learns little. sampler=meta repeats no item, and is likely to do better on this data."
+            "from which a model learns little. sampler=distinct repeats no item, and may do better on this data."
         )
 
 
@@ -132,6 +155,8 @@ def _announce(config: Config, trainer: Trainer, former_precision: str | None) ->
     state, compute = trainer.state, trainer.compute
     choices = " ".join(f"{group}={config.choices.get(group)}" for group in ("sampler", "model", "loss"))
     where = compute.device if compute.ranks.size == 1 else f"{compute.ranks.size} ranks ({compute.device.type})"
+    if not state.step and (chosen := explain_choices(config)):
+        log.info(f"auto: {chosen}")
     log.info(
         f"{choices}: {trainer.steps:,} steps of {config.run.batch_size} items ({len(state.sampler):,} an "
         f"epoch) on {where} in {compute.precision}"

@@ -16,7 +16,9 @@ from batchlab.data.settings import DataSettings
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError
 from batchlab.runs.identity import REPLICATE_KEYS
-from batchlab.runs.race import row_overrides
+from batchlab.runs.race import RaceRecord, row_overrides
+from batchlab.runs.upgrade import former_samplers
+from batchlab.sweeps.folder import has_former_release
 from batchlab.sweeps.grid import (
     Grid,
     Job,
@@ -29,6 +31,7 @@ from batchlab.sweeps.grid import (
     typed_overrides,
 )
 from batchlab.sweeps.probing import Probe, monitored_metrics
+from batchlab.sweeps.sharing import Shared, share_settings
 from batchlab.system.cache import SweepCache
 
 FRAMING_KEYS = {f"dataset.{name}" for name in (*(field.name for field in fields(Framing)), "channels", "align")}
@@ -47,6 +50,7 @@ class Candidates:
         keys: The keys in which the candidates differ.
         unsuitable: The reason for leaving out each sampler that the race might have chosen.
         splits: The first candidate's splits, as `Splits.describe` gives them.
+        shared: The overrides that the race added to the candidates.
     """
 
     overrides: list[Job]
@@ -56,6 +60,7 @@ class Candidates:
     seed: int
     data: DataSettings
     splits: Mapping[str, Any]
+    shared: Shared
 
     @property
     def draws_validation(self) -> bool:
@@ -81,21 +86,25 @@ def find_candidates(sweep: DictConfig, best_over: str | None, further: Sequence[
     Args:
         further: The values of `--row`. Each replaces the sweep's overrides for its keys, which makes more candidates.
     """
-    grid, probe = _parse_race_grid(sweep), Probe(sweep, cache)
+    grid, probe, folder = _parse_race_grid(sweep), Probe(sweep, cache), Path(sweep.hydra.sweep.dir)
     if best_over is not None and best_over not in swept_keys(grid):
         raise UserError(f"--best-over {best_over} needs values to choose from. Add {best_over}=A,B,C.")
     chooses = "sampler" not in grid
     if chooses:
         probe.resolve_usable(expand_grid(grid))  # Raises an error in the data, which is no fault of any sampler.
         names = GlobalHydra.instance().config_loader().get_group_options("sampler")
-        grid = {"sampler": [f"sampler={name}" for name in names]} | grid
+        names = former_samplers(names) if has_former_release(folder) else names
+        grid = {"sampler": [f"sampler={name}" for name in names if name != "auto"]} | grid
+    asked = [(job, own) for own in [{}, *map(_parse_row_grid, further)] for job in expand_grid(grid | own)]
+    keys = list(dict.fromkeys(key for job, _ in asked for key in job))
+    keys = [key for key in keys if len({job.get(key) for job, _ in asked}) > 1]
+    jobs, shared = [job for job, _ in asked], Shared()
+    if not has_former_release(folder):
+        jobs, shared = share_settings(probe, jobs, RaceRecord.read(folder))
     entered = [
         (job, probe.find_objection(job) if chooses and "sampler" not in own else None)
-        for own in [{}, *map(_parse_row_grid, further)]
-        for job in expand_grid(grid | own)
+        for job, (_, own) in zip(jobs, asked, strict=True)
     ]
-    keys = list(dict.fromkeys(key for job, _ in entered for key in job))
-    keys = [key for key in keys if len({job.get(key) for job, _ in entered}) > 1]
     named_by = [key for key in keys if key != best_over]
     unsuitable = {_label(job, named_by): why for job, why in entered if why}
     by_folder: dict[Path, Job] = {}
@@ -115,7 +124,7 @@ def find_candidates(sweep: DictConfig, best_over: str | None, further: Sequence[
             f"Over {', '.join(keys)}, the candidates would be scored on different data or in different ways, and "
             f"could not be compared. Run a race for each.{NEAR_COPIES_DIFFER if reframes else ''}"
         )
-    return Candidates(jobs, keys, unsuitable, metrics[0], config.run.seed, config.data, splits.describe())
+    return Candidates(jobs, keys, unsuitable, metrics[0], config.run.seed, config.data, splits.describe(), shared)
 
 
 def _scoring_key(config: Config, splits: Splits) -> tuple[object, ...]:

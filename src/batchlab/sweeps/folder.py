@@ -79,7 +79,12 @@ def check_sweep_folder(folder: Path, force: bool) -> None:
 
 def apply_sweep_defaults(folder: Path, config: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     """Return a job's config with the defaults that its sweep began with, so that old and new jobs compare."""
-    return config if _read_release(folder) else with_former_defaults(config, overrides)
+    return with_former_defaults(config, overrides) if has_former_release(folder) else config
+
+
+def has_former_release(folder: Path) -> bool:
+    """Return True if batchlab 0.1 began the sweep, whose jobs then keep that release's defaults."""
+    return _read_release(folder) is None
 
 
 def _read_release(folder: Path) -> str | None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from batchlab.builders.data import build_training_labels
 from batchlab.builders.sampler import build_sampler
-from batchlab.config.auto import resolve_sizes
+from batchlab.config.auto import resolve_model, resolve_training
 from batchlab.config.compose import compose, config_groups, plain_values, read_choices
 from batchlab.config.overrides import explain_override_errors
 from batchlab.config.validate import Config
@@ -46,7 +46,7 @@ def _inspect(chosen: Config, configs: Mapping[str, Config | UserError], picture:
     if items is None:
         raise UserError("There is no training data to sample from. Set dataset.root=FOLDER.")
     items = items.with_variants()
-    chosen = resolve_sizes(chosen, items)
+    chosen = _resolve(chosen, items)
     steps = _count_steps(chosen, items)
 
     results: dict[str, Inspection | None] = {}
@@ -61,7 +61,8 @@ def _inspect(chosen: Config, configs: Mapping[str, Config | UserError], picture:
         print_table(results, notes)
         raise UserError("No sampler can serve with these settings. Each one's reason is above.")
 
-    batch_size = chosen.run.batch_size
+    sizes = {_resolve(cast(Config, configs[name]), items).run.batch_size for name in served}
+    batch_size = " or ".join(map(str, sorted(sizes)))
     print(f"{len(items):,} training items in {len(items.classes):,} classes; {steps:,} steps of {batch_size} items")
     print_table(results, notes)
     picture.parent.mkdir(parents=True, exist_ok=True)
@@ -82,7 +83,7 @@ def _compose_configs(
 
     A `sampler.KEY` goes to the sampler that was chosen, and to every other that has that key.
     """
-    names = config_groups()["sampler"]
+    names = [name for name in config_groups()["sampler"] if name != "auto"]
     if config_dir is not None:
         if not config_dir.is_dir():
             raise UserError(f"--config-dir {config_dir} is not a folder. Name one that holds sampler/NAME.yaml.")
@@ -98,9 +99,9 @@ def _compose_configs(
         return Config(plain_values(hydra_config), read_choices(hydra_config.hydra), words)
 
     with explain_override_errors(overrides):
-        keys = {name: once(*common, f"sampler={name}").sampler for name in names}
         base = once(*(word for word in overrides if word not in options))
         chosen = base.hydra.runtime.choices.sampler
+        keys = {name: once(*common, f"sampler={name}").sampler for name in [*names, chosen]}
         # An option that no sampler has goes to the chosen one, to be refused or added there.
         unclaimed = [word for word, key in options.items() if not any(key in known for known in keys.values())]
         configs: dict[str, Config | UserError] = {}
@@ -112,7 +113,11 @@ def _compose_configs(
                 if name == chosen:
                     raise
                 configs[name] = error
-    return cast(Config, configs[chosen]), configs, Path(base.hydra.run.dir).absolute()
+    return cast(Config, configs[chosen]), {name: configs[name] for name in names}, Path(base.hydra.run.dir).absolute()
+
+
+def _resolve(config: Config, items: Items) -> Config:
+    return resolve_training(resolve_model(config, items.source.modality), items)
 
 
 def _count_steps(config: Config, items: Items) -> int:
@@ -121,9 +126,11 @@ def _count_steps(config: Config, items: Items) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The table shows them.
             return config.trainer.epochs * len(build_sampler(config, items))
+    if config.trainer.minutes:
+        raise UserError("inspect trains nothing, so it can't time trainer.minutes. Use trainer.steps=600.")
     if not config.trainer.steps:
         raise UserError("A budget of 0 leaves no batches to inspect. Use trainer.steps=100 or more.")
-    return config.trainer.steps
+    return int(config.trainer.steps)
 
 
 def _inspect_one(
@@ -132,7 +139,7 @@ def _inspect_one(
     try:
         if isinstance(config, UserError):
             raise config
-        sampler = build_sampler(resolve_sizes(config, items), items)
+        sampler = build_sampler(_resolve(config, items), items)
         counts = tally(sampler, items.labels, steps, items.recordings)
     except UserError as error:
         return None, [f"can't serve. {str(error).removeprefix(f'sampler={name}: ')}"]

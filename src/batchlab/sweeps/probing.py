@@ -36,7 +36,7 @@ class Probe:
     def resolve(self, job: Job) -> tuple[Config, Splits]:
         """Return the job's config with every `auto` decided, and its data."""
         words = list(job.values())
-        with explain_override_errors(words), _ignore_warnings():
+        with explain_override_errors(words), ignore_warnings():
             composed = job_config(self._sweep, job)
             values, choices = job_values(composed), read_choices(composed.hydra)
             config = Config(values, choices, words, explicit_keys(values, choices, words))
@@ -67,7 +67,7 @@ class Probe:
             if splits.train is None or not config.trainer.trains:
                 raise UserError("Nothing is trained.")
             items = splits.train.with_variants()
-            with _ignore_warnings():
+            with ignore_warnings():
                 sampler = build_sampler(config, items)
                 loss = config.component("loss").build(embedding_dim=2, embedding_size=2, num_classes=len(items.classes))
         except UserError as error:
@@ -93,7 +93,7 @@ def monitored_metrics(jobs: Iterable[tuple[Config, Splits]], needed_by: str) -> 
 
 
 @contextmanager
-def _ignore_warnings() -> Iterator[None]:
+def ignore_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield

@@ -35,7 +35,16 @@ def run_race(sweep: Sweep) -> None:
         race = Race(count, margin, settings.confidence, max_runs, methods)
     overrides = [word for word in sweep_overrides(sweep.config) if word.partition("=")[0] in candidates.overrides[0]]
     record = RaceRecord(
-        overrides, metric, margin, race.confidence, max_runs, settings.best_over, candidates.unsuitable, further
+        overrides,
+        metric,
+        margin,
+        race.confidence,
+        max_runs,
+        settings.best_over,
+        candidates.unsuitable,
+        further,
+        list(candidates.shared.overrides),
+        candidates.shared.minutes,
     )
     folder = sweep.open_folder()
     record.write(folder)
@@ -72,6 +81,8 @@ def _announce(candidates: Candidates, record: RaceRecord, folder: Path) -> None:
     _say(f"Racing {len(labels)} candidates by validation {record.metric}: {which}.")
     for label, reason in candidates.unsuitable.items():
         _say(f"  Left out {label}: {reason}")
+    if record.shared:
+        _say(f"Resolved once for all: {' '.join(record.shared)}")
     _say(
         f"It stops when, at {100 * record.confidence:g}% confidence, no candidate can beat the pick by more than the "
         f"margin of {record.margin:g}, or after {record.max_runs} runs. Half the --margin takes about four times the "

@@ -37,6 +37,8 @@ def _resume_run(folder: Path, overrides: Sequence[str], trust: bool) -> None:
     values = parse_overrides(overrides)
     if chosen := [f"{key}={value}" for key, value in values.items() if key in request.choices]:
         raise UserError(f"{chosen[0]} would make another run. Start that with batchlab train.")
+    if "trainer.steps" in values and request.config["trainer"]["minutes"] is not None:
+        overrides, values = [*overrides, "trainer.minutes=null"], values | {"trainer.minutes": None}
     request = replace(
         request,
         config=reveal(with_values(request.config, values)),

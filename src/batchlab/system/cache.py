@@ -17,8 +17,10 @@ class SweepCache:
         corpora: The last dataset that was read, by its settings.
         digests: The digests of the last array of items, by its source.
         initial_scores: The validation scores before training, by the weights, the data and the settings.
+        suggestions: The advice that a job has printed, and that later jobs therefore leave out.
     """
 
     corpora: TTLCache[str, Any] = field(default_factory=lambda: TTLCache(1, CORPUS_SECONDS))
     digests: LRUCache[object, Any] = field(default_factory=lambda: LRUCache(1))
     initial_scores: LRUCache[str, dict[str, Any]] = field(default_factory=lambda: LRUCache(1000))
+    suggestions: set[str] = field(default_factory=set)

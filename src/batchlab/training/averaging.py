@@ -93,7 +93,7 @@ class LastAverage(Average):
 
 def choose_average(settings: TrainerSettings, model: nn.Module, steps: int) -> Average | None:
     """Return the average that `ema` or `average_last` asks for, in a run of so many steps."""
-    last, every = settings.average_last, settings.eval_every or steps
+    last, every = settings.average_last, settings.validation_interval or steps
     if last is None:
         return None if settings.ema is None else ExponentialAverage(model, settings.ema)
     if (validations := -(-steps // every)) < last:

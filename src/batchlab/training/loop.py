@@ -74,7 +74,7 @@ class TrainingLoop:
         state, settings = self.trainer.state, self.trainer.settings
         for row in self._finish_steps(queued):
             state.seconds = time.perf_counter() - clock
-            if row["step"] == state.step and self._is_due(settings.eval_every):
+            if row["step"] == state.step and self._is_due(settings.validation_interval):
                 self._validate(row)
             else:
                 self._log(row, None)
@@ -90,7 +90,7 @@ class TrainingLoop:
 
     def _needs_results(self) -> bool:
         state, settings = self.trainer.state, self.trainer.settings
-        is_due = self._is_due(settings.eval_every) or self._is_due(settings.checkpoint_every)
+        is_due = self._is_due(settings.validation_interval) or self._is_due(settings.checkpoint_every)
         return is_due or pauses_after(state, state.step)
 
     def _finish_steps(self, queued: list[QueuedStep]) -> Iterator[dict[str, Any]]:
@@ -119,7 +119,7 @@ class TrainingLoop:
                 model = self.trainer.model_to_score()
                 metrics = validation.of(model).score(self.trainer.compute.ranks, self._handle_signals)
             state.unscored = None
-            if state.best is None or validation.improves(metrics, state.best.validation):
+            if state.best is None or validation.improves(metrics, state.best):
                 state.best = Best(state.step, metrics, copy_weights(model))
             if self.folder is not None and state.best.step in (0, state.step):
                 save_weights(state.best.weights, self.folder.weights)

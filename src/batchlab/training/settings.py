@@ -13,8 +13,8 @@ from batchlab.speech import FEWEST_FRAMES
 class SamplerSettings(Settings):
     """The keys of the `sampler` section that go with every sampler."""
 
-    across_recordings: bool = setting(
-        False, "Take a group's items from different recordings, videos or cameras, where the data has them."
+    across_recordings: bool | Literal["auto"] = setting(
+        "auto", "Take a group's items from different recordings, videos or cameras. auto does for sampler=distinct."
     )
 
 
@@ -23,7 +23,10 @@ class ModelSettings(Settings):
     """The keys of the `model` section that go with every model."""
 
     weights: str | None = setting(None, "Start from this file, or from this run with its model and framing.")
-    backbone_lr_factor: float = setting(1, "The backbone's learning rate, as a share of optimizer.lr. 0 freezes it.")
+    backbone_lr_factor: float | Literal["auto"] = setting(
+        "auto",
+        "The backbone's learning rate, as a share of optimizer.lr. 0 freezes it. auto slows transformers.",
+    )
     freeze_batch_norm: bool = setting(False, "Keep batch norm's statistics, scales and shifts as they came.")
     output_key: str | int | None = setting(
         None, "The index or key of the embedding, where your own model returns a tuple or a dictionary."
@@ -31,15 +34,21 @@ class ModelSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        number_in("backbone_lr_factor", self.backbone_lr_factor, 0, example=0.1)
+        if self.backbone_lr_factor != "auto":
+            number_in("backbone_lr_factor", self.backbone_lr_factor, 0, example=0.1)
 
 
 @dataclass(frozen=True)
 class TrainerSettings(Settings):
     """The budget, the device and the bookkeeping of the training loop."""
 
-    steps: int | None = setting(600, "The number of training steps. 0 only scores the model.", at_least=0)
+    steps: int | Literal["auto"] | None = setting(
+        "auto",
+        "The number of training steps. auto is 600, within 3 to 100 epochs. 0 only scores the model.",
+        at_least=0,
+    )
     epochs: int | None = setting(None, "A budget in place of steps. The sampler sets an epoch's length.", at_least=0)
+    minutes: float | None = setting(None, "A budget in place of steps, which a short timing turns into steps.")
     device: str = setting("auto", "cpu, cuda, cuda:1 or mps. auto takes the fastest.")
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
         "auto", "fp32, bf16 or fp16. auto takes bf16 where the hardware is fast at it."
@@ -52,15 +61,21 @@ class TrainerSettings(Settings):
     average_last: int | None = setting(None, "Keep the mean of the weights at this many last validations.", at_least=2)
     compile: bool = setting(False, "Train through torch.compile, which pays off in long runs.")
     winograd: bool = setting(True, "Use faster 3x3 convolutions in fp32 on a CPU with AVX2. Rounding differs.")
-    eval_every: int | None = setting(200, "Validate at this interval of steps, and after the last.", at_least=1)
+    eval_every: int | Literal["auto"] | None = setting(
+        "auto",
+        "Validate at this interval of steps, and after the last. auto is usually 200.",
+        at_least=1,
+    )
     checkpoint_every: int | None = setting(200, "Write a checkpoint at this interval of steps.", at_least=1)
     monitor: str = setting("auto", "The validation metric that picks the best weights.")
     loggers: Sequence[Any] = setting((), "Further loggers: tensorboard, mlflow, wandb, or a class of your own.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.steps is None and self.epochs is None:
-            raise UserError("There is no budget. Set steps=1000 or epochs=10.")
+        if self.steps is None and self.epochs is None and self.minutes is None:
+            raise UserError("There is no budget. Set steps=1000, epochs=10 or minutes=5.")
+        if self.minutes is not None:
+            positive("minutes", self.minutes, example=5)
         if self.clip_grad_norm is not None:
             positive("clip_grad_norm", self.clip_grad_norm, example=5)
         if self.ema is not None:
@@ -71,7 +86,13 @@ class TrainerSettings(Settings):
     @property
     def trains(self) -> bool:
         """False for a budget of 0, with which a run only scores."""
-        return bool(self.steps or self.epochs)
+        return bool(self.steps or self.epochs or self.minutes)
+
+    @property
+    def validation_interval(self) -> int | None:
+        """`eval_every`, once it is resolved."""
+        assert self.eval_every != "auto"
+        return self.eval_every
 
 
 @dataclass(frozen=True)

@@ -136,7 +136,7 @@ def test_every_sampler_and_loss_takes_audio_at_several_speeds(train, data, tmp_p
         classes = load_file(tmp_path / loss / "trained_on.safetensors")["classifier_rows"]
         assert len(set(classes)) == 2 * result["data"]["sizes"]["train"]["classes"]
         trained.add(result["sampler"])
-    assert trained == set(groups["sampler"])
+    assert trained == set(groups["sampler"]) - {"auto"}
 
 
 def test_a_run_is_the_same_with_workers_and_without_the_cache(train, data, tmp_path):

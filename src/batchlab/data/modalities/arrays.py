@@ -93,6 +93,7 @@ class Vectors(Arrays):
     """Vectors of features, such as another model's embeddings."""
 
     name, noun, is_embedding = "vectors", "vector", True
+    default_model = "adapter"
 
 
 @dataclass(frozen=True)

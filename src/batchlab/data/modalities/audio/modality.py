@@ -60,6 +60,7 @@ class Audio(EncodedModality):
     channel: int | None = None
 
     name, noun, default_model = "audio", "clip", "tdnn"
+    class_weight, backbone_lr_factor = 2, 0.1
     keys: ClassVar = {
         "dataset.channel": "audio files",
         "dataset.vad": "audio files",

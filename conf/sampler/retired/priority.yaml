@@ -1,4 +1,5 @@
-# Classes drawn by their recent loss: spends the steps where the model does worst.
+# @package sampler
+# The sampler=priority of batchlab 0.1, which helped on no dataset. Sweeps that were begun with it resume with this file.
 _target_: batchlab.samplers.PrioritySampler
 samples_per_class: auto  # Items in a group. auto is group_size. In Python the default is 2.
 small_classes: drop  # repeat, drop or error, for a class that is smaller than a group.
