@@ -22,7 +22,7 @@ from batchlab.options.wording import as_typed
 from batchlab.runs.identity import flatten
 from batchlab.runs.upgrade import CHANGED_DEFAULTS
 from batchlab.samplers import MetaSampler
-from tests.support import LOOPBACK, REPOSITORY, python, write_images
+from tests.support import FORMER_TRAINING, LOOPBACK, REPOSITORY, python, write_images
 
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 REFERENCE = REPOSITORY / "docs/reference.md"
@@ -124,9 +124,10 @@ def shorten(words):
     """Return the same command with a few small steps, one seed, and a small stand-in for the default data."""
     words = [re.sub(r"^(\w+\.steps=\d|seed=\d)[\d,]+", r"\1", word) for word in words]
     words = [re.sub(r"^(batch_size|dataset\.image_size)=\d+", r"\1=16", word) for word in words]
+    words = [re.sub(r"^trainer\.minutes=\d+", "trainer.minutes=0.001", word) for word in words]
     keys = {word.partition("=")[0] for word in words}
     if words[0] in ("train", "race", "inspect"):
-        small = {"trainer.steps": 2, "batch_size": 16, "group_size": 2}
+        small = {"batch_size": 16, "group_size": 2} | ({} if "trainer.minutes" in keys else {"trainer.steps": 2})
         if "dataset" not in keys:
             small |= {"dataset": "tensor", "dataset.path": "default.npz"}
         if "experiment=compare_samplers" in words:
@@ -134,6 +135,10 @@ def shorten(words):
         if "experiment=faces" in words:  # The pictures have no faces.
             del small["dataset"], small["dataset.path"]
             small |= {"dataset.align": "false", "dataset.image_size": 16}
+        if "experiment=photos" in words:  # A small backbone that needs no download.
+            del small["dataset"], small["dataset.path"]
+            backbone = "{_target_:batchlab.models.ConvNet,width:4}"
+            small |= {"dataset.image_size": 16, "model.backbone": backbone}
         if {"experiment=faces", "model=timm"} & set(words):
             small |= {"model.pretrained": "false", "model.stages": 2}
         if "dataset=folder" in words and "model" not in keys:
@@ -226,13 +231,22 @@ def test_the_api_page_has_every_module_with_public_names():
     assert set(listed) == {".".join(path.parent.relative_to(REPOSITORY / "src").parts) for path in public}
 
 
-def test_the_guide_and_the_readme_give_the_stored_verdicts(import_script):
-    script = import_script("race_samplers")
-    contests = json.loads(script.STORED.read_text())
-    assert all(table in (REPOSITORY / "docs/choosing.md").read_text() for table in script.tables(contests))
-    quoted = " ".join(re.findall(r"^> (.*)", (REPOSITORY / "README.md").read_text(), re.MULTILINE))
-    assert quoted.startswith("Use ")
-    assert any(contest["verdict"]["text"].startswith(quoted) for contest in contests)
+def test_the_guide_and_the_readme_give_the_stored_regrets(import_script):
+    script, results = import_script("regret"), json.loads((REPOSITORY / "docs/choosing.json").read_text())["datasets"]
+    guide, readme = ((REPOSITORY / page).read_text() for page in ("docs/choosing.md", "README.md"))
+    assert all(table in guide for table in script.tables(results).values())
+    tests = [result["test"] for result in results.values()]
+    regrets = [np.mean(test["best"]["scores"]) - np.mean(test["auto"]["scores"]) for test in tests]
+    for page in (guide, readme):
+        assert f"{np.mean(regrets):.1f} points on average, and {max(regrets):.1f} at worst" in " ".join(page.split())
+
+
+def test_a_dataset_has_no_say_in_the_setting_that_is_chosen_without_it(import_script):
+    script, results = import_script("regret"), json.loads((REPOSITORY / "docs/choosing.json").read_text())["datasets"]
+    before = {name: script.chosen_without(name, results) for name in ("ORL", "Omniglot")}
+    results["ORL"]["validation"]["sampler=balanced"] = [1000]
+    assert script.chosen_without("ORL", results) == before["ORL"]
+    assert "balanced" in script.chosen_without("Omniglot", results) != before["Omniglot"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_page)
@@ -279,3 +293,4 @@ def test_the_changelog_has_this_version_and_the_settings_of_the_one_before():
     text = (REPOSITORY / "CHANGELOG.md").read_text()
     assert f"## {batchlab.__version__}\n" in text
     assert all(f"{key}={as_typed(change.before)}" in text for key, change in CHANGED_DEFAULTS.items())
+    assert all(word in text for word in FORMER_TRAINING)
