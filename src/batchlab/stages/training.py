@@ -144,7 +144,7 @@ def train(
 
 
 def _note_self_pairs(config: Config, share: float | None) -> None:
-    if share is not None and share > MOST_SELF_PAIRS:
+    if share is not None and share > MOST_SELF_PAIRS and config.choices.get("sampler") != "distinct":
         log.info(
             f"{share:.0%} of the positive pairs of sampler={config.choices.get('sampler')} are an item with itself, "
             "from which a model learns little. sampler=distinct repeats no item, and may do better on this data."
