@@ -1,12 +1,19 @@
 """What a race does not compare is the same for all its candidates."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import yaml
 
 import batchlab
 from batchlab.cli import main
+from batchlab.config.auto import resolve_auto
+from batchlab.config.compose import compose, plain_values, read_choices
+from batchlab.config.validate import Config
 from batchlab.runs.identity import flatten
+from batchlab.sweeps.sharing import share_settings
+from tests.support import splits_of
 
 pytestmark = pytest.mark.slow
 QUICK = ["hydra/launcher=basic", "trainer.steps=2"]
@@ -58,6 +65,21 @@ def test_every_sampler_can_fill_the_shared_batch_on_every_split(tmp_path):
     words = ["dataset=tensor", f"dataset.path={tmp_path}/tail.npz", *QUICK, "sampler=distinct,meta", "loss=supcon"]
     (found,) = batchlab.race(*words, margin=1e-6, max_runs=16, folder=tmp_path / "race")["comparisons"]
     assert (found["dropped"], values_in(tmp_path / "race")["batch_size"]) == ({}, {64})
+
+
+def test_a_transformer_stays_slowed_down_under_a_shared_rate(pictures):
+    def resolve(job):
+        words = [*pictures, *job.values()]
+        config = Config(plain_values(composed := compose(words)), read_choices(composed.hydra), words)
+        return resolve_auto(config, splits), splits
+
+    splits, models = splits_of(*pictures), [{"model": "model=adapter"}, {"model": "model=huggingface"}]
+    jobs, _ = share_settings(SimpleNamespace(resolve=resolve), models, None)
+    configs = [resolve(job)[0] for job in jobs]
+    assert [(each.values["optimizer"]["lr"], each.model.backbone_lr_factor) for each in configs] == [
+        (0.003, 1),
+        (0.003, 0.003),
+    ]
 
 
 def test_a_plain_sweep_is_labelled_by_what_was_typed_and_names_what_followed(vectors, tmp_path):

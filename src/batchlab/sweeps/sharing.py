@@ -23,7 +23,8 @@ from batchlab.stages.budget import fit_budget
 from batchlab.sweeps.grid import Job
 from batchlab.sweeps.probing import Probe, ignore_warnings
 
-OWN_OPTIONS = ("sampler.small_classes", "model.backbone_lr_factor")
+FACTOR = "model.backbone_lr_factor"
+OWN_OPTIONS = ("sampler.small_classes", FACTOR)
 """The `auto`s whose values only make sense for the candidate's own sampler or model."""
 Resolved = tuple[Config, Splits]
 
@@ -63,9 +64,13 @@ def share_settings(probe: Probe, jobs: Sequence[Job], earlier: RaceRecord | None
         if samplers_differ and key in ("group_size", "batch_size"):
             values = {_fillable_size(key, *each) for each in left_open.values()}
         if own and own != {min(values)}:
+            if key == "optimizer.lr":  # A rate that is given would stop `auto` from slowing a transformer down.
+                for number, (config, _) in left_open.items():
+                    if config.reasons.get(FACTOR):
+                        share([number], FACTOR, config.model.backbone_lr_factor)
             share(list(left_open), key, min(values))
             resolved = _resolve_each(probe, jobs)
-    return jobs, Shared(shared, minutes)
+    return jobs, Shared(list(dict.fromkeys(shared)), minutes)
 
 
 def _resolve_each(probe: Probe, jobs: Sequence[Job]) -> dict[int, Resolved]:
