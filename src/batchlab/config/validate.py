@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, TypeVar
 
 from batchlab.config.components import SUPPLIED, Component
+from batchlab.config.overrides import with_values
 from batchlab.config.schema import SECTIONS, RunSettings, section_fields
 from batchlab.data.settings import DataSettings, LoaderSettings
 from batchlab.errors import UserError, number_in
@@ -58,7 +59,8 @@ class Config:
                 self.component(key)
         # torch checks these too, but only once the data is read, and without naming the key.
         for name, example in (("lr", 0.001), ("weight_decay", 0), ("momentum", 0.9)):
-            if (value := self._values["optimizer"].get(name, example)) != "auto":
+            value = self._values["optimizer"].get(name, example)
+            if (name, value) != ("lr", "auto"):
                 number_in(f"optimizer.{name}", value, 0, example=example)
 
     @property
@@ -82,11 +84,7 @@ class Config:
 
     def with_settings(self, settings: Mapping[str, Any], reasons: Mapping[str, str] | None = None) -> "Config":
         """Return a config with these values, whose keys are such as `batch_size` and `trainer.steps`."""
-        values = self.values
-        for key, value in settings.items():
-            section, _, name = key.rpartition(".")
-            (values[section] if section else values)[name] = value
-        return self.changed(values, {}, reasons)
+        return self.changed(with_values(self._values, settings), {}, reasons)
 
     def _settings(self, section: type[Section], key: str) -> Section:
         values, names = self._values[key] if key else self._values, [field.name for field in section_fields(key)]
