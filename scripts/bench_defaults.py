@@ -31,6 +31,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 SELECTION, FRESH, FINALISTS = range(10, 14), range(20, 25), 4
 """Every setting runs on the first replicate of `SELECTION`, and the finalists run on the rest."""
 BUDGET = ("trainer.steps", "trainer.eval_every")
+FIXED = ("trainer.checkpoint_every=null", "dataset.validation_like_test=false")
+"""Every dataset validates on classes that are drawn one by one, and by the same metric."""
 ON_VECTORS = {"raw": "trainer.steps=0", "mlp": f"{FORMER} model=mlp trainer.steps=600 trainer.eval_every=200"}
 
 
@@ -68,7 +70,7 @@ class Runs:
                 return metrics
         words = [*self._overrides, *words, f"seed={replicate}", f"dataset.validation_seed={replicate}"]
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            return dict(batchlab.train(*words, "trainer.checkpoint_every=null", folder=folder))
+            return dict(batchlab.train(*words, *FIXED, folder=folder))
 
 
 def select(name: str, data: Path, more: Path, out: Path) -> tuple[Runs, dict[str, Any]]:

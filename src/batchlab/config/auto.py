@@ -25,7 +25,7 @@ def resolve_auto(config: Config, splits: Splits) -> Config:
     settings: dict[str, Any] = {"dataset.split": splits.by}
     if config.trainer.monitor == "auto" and splits.validation is not None:
         usual = "balanced_accuracy" if splits.by == "items" else "map_at_r"
-        settings["trainer.monitor"] = usual if splits.validation.trials is None else "eer"
+        settings["trainer.monitor"] = "eer" if splits.validation.trials or splits.validation.verifies else usual
     config = resolve_model(config.with_settings(settings), splits.modality)
     if config.is_auto("augment") and config.trainer.trains:
         config = _choose(config, "augment", splits.modality.default_augment)

@@ -138,12 +138,16 @@ class EvaluationSet(Items):
     Args:
         flip: Its protocol adds the embedding of each mirror image, whatever `evaluation.flip` says.
         threshold_grid: Its accuracy over folds is insightface's, with thresholds from a fixed grid.
+        verifies: It has no trials, but stands in for a trial list, so verification is what counts.
+        impostors_within_superclass: Only two classes of one superclass make an impostor pair.
     """
 
     name: str
     trials: Trials | None = None
     flip: bool = False
     threshold_grid: bool = False
+    verifies: bool = False
+    impostors_within_superclass: bool = False
 
     @classmethod
     def of(cls, items: Items, name: str, trials: Trials | None = None) -> "EvaluationSet":
@@ -215,10 +219,14 @@ class Corpus:
         """A copy of `parts`, with every item for training where the data comes undivided."""
         return np.full(len(self.items), TRAIN) if self.parts is None else self.parts.copy()
 
+    @property
+    def named_recordings(self) -> np.ndarray | None:
+        """A number for the name of each item's recording or camera, whatever its class, or -1 if it has none."""
+        return self.items.recordings if self.recording_names is None else self.recording_names[self.items.indices]
+
     def recordings_by_class(self) -> np.ndarray:
         """Return each item's recording. A name counts within its class, and an item without one is on its own."""
-        items = self.items
-        names = items.recordings if self.recording_names is None else self.recording_names[items.indices]
+        items, names = self.items, self.named_recordings
         alone = -1 - np.arange(len(items))
         return dense(
             alone if names is None else np.where(names < 0, alone, items.labels.astype(np.int64) << 32 | names)

@@ -23,11 +23,12 @@ ENOUGH_CLASSES = 10
 
 
 class ValidationDraw(NamedTuple):
-    """Another validation part than the one that `split_seed` gives: drawn with `seed`, or one `fold` of `folds`."""
+    """How validation data is drawn: with another `seed` than `split_seed`, as one `fold` of `folds`, or `like_test`."""
 
     seed: int | None = None
     folds: int | None = None
     fold: int = 0
+    like_test: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class Draws:
     Args:
         barred: The items that the first weights were trained on, which stay in training.
         by_name: Each class's fate follows from its name. In a split of version 1 it followed from all the others.
+        together: For each item, a further group that is held out whole, such as its superclass or its camera.
     """
 
     table: Inventory
@@ -44,6 +46,7 @@ class Draws:
     barred: np.ndarray
     seed: int
     by_name: bool
+    together: np.ndarray | None = None
 
     def share(self, part: int, share: float, *seed: int, then: float = 0) -> np.ndarray:
         """Draw a share for one part. `then` is the share of the rest that another draw will take."""
@@ -93,18 +96,24 @@ class Draws:
                 count = min(max(2, round(len(free) * count / (count + later))), len(free) - 2 * bool(then))
         if not self.by_name:
             return self._mask_classes(rng.choice(free, count, replace=False))
-        return self._mask_classes(free[self._places(free, rng) < count])
+        places = self._places(free, rng)
+        if self.together is None:
+            return self._mask_classes(free[places < count])
+        sizes = np.bincount(places)[places]  # A superclass may be large, so the count nearest to the share is taken.
+        return self._mask_classes(free[((places < 2) | (places + sizes / 2 < count)) & (places + sizes <= present - 2)])
 
     def _items(self, part: int, share: float, rng: np.random.Generator) -> np.ndarray:
         table, drawn = self.table, np.zeros(len(self.table), bool)
         pool = np.flatnonzero(table.of_part(TRAIN))
         units = table.units[pool] if table.files is None else find_components(table.units[pool], table.files[pool])
-        # Numbered by their first items, since the numbers of copies differ between machines.
-        firsts = np.full(len(table), len(table))
-        firsts[units[::-1]] = np.arange(len(pool))[::-1]
-        drawn[pool] = draw_items(table.labels[pool], firsts[units], self.barred[pool], share, rng)
-        if drawn.any():
-            return drawn
+        wider = [] if self.together is None else [find_components(units, self.together[pool])]
+        for groups in [*wider, units]:  # Some class may need every camera for its training items.
+            # Numbered by their first items, since the numbers of copies differ between machines.
+            firsts = np.full(len(table), len(table))
+            firsts[groups[::-1]] = np.arange(len(pool))[::-1]
+            drawn[pool] = draw_items(table.labels[pool], firsts[groups], self.barred[pool], share, rng)
+            if drawn.any():
+                return drawn
         option, way_out = f"{OPTIONS[part]}={share}", "Use validation=none, or add" if part == VALIDATION else "Add"
         if self.barred[pool].any():
             raise UserError(
@@ -154,7 +163,15 @@ class Draws:
 
     @cached_property
     def _groups(self) -> np.ndarray:
-        """The group of each class. Classes whose items are cut from the same files share one."""
+        """The group of each class. Classes that stay `together`, or are cut from the same files, share one."""
+        groups = self._file_groups()
+        if self.together is not None:
+            train = self.table.of_part(TRAIN)
+            labels = self.table.labels[train]
+            groups[labels] = len(groups) + groups.max() + find_components(groups[labels], self.together[train])
+        return groups
+
+    def _file_groups(self) -> np.ndarray:
         table, groups = self.table, np.arange(len(self.table.classes))
         if table.files is None:
             return groups

@@ -73,7 +73,8 @@ def _split(corpus: Corpus, contents: Contents, request: DataRequest) -> Splits:
     if settings.split_version > 1:
         guards = Safeguards(contents, "recordings" in settings.keep_together, settings.shared_names, request.trained)
     with qualify_errors("dataset", asdict(settings)):
-        draw = ValidationDraw(settings.validation_seed, settings.cv_folds, settings.cv_fold)
+        like_test = guards is not None and settings.validation_like_test
+        draw = ValidationDraw(settings.validation_seed, settings.cv_folds, settings.cv_fold, like_test)
         shares = settings.validation_share, settings.test
         return split_corpus(corpus, settings.split, settings.split_seed, *shares, draw, guards, request.tests_all)
 

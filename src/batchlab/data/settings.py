@@ -42,6 +42,9 @@ class DataSettings(ImageReading, AudioReading):
     validation: float | str | None = setting(
         0.15, "The validation data: a share of the training data, a folder, a trial list, a .bin file, or none."
     )
+    validation_like_test: bool = setting(
+        True, "Where the test data has its own superclasses, cameras or trials, draw and score validation likewise."
+    )
     validation_seed: int | None = setting(
         None, "Draws the validation share anew, and leaves the test data alone. null follows split_seed.", at_least=0
     )
@@ -75,11 +78,11 @@ class DataSettings(ImageReading, AudioReading):
         for name in ("transform", "train_transform"):
             if getattr(self, name) is not None and "_target_" not in getattr(self, name):
                 raise UserError(f"{name}={{...}} names no class. Write {name}={{_target_:my_module.MyTransform}}.")
-        if self.split_version == 1 and (
-            len(self.keep_together) < 2 or {self.ambiguous_labels, self.shared_names} != {"ask"}
-        ):
+        asks = {self.ambiguous_labels, self.shared_names} == {"ask"}
+        if self.split_version == 1 and not (len(self.keep_together) == 2 and asks and self.validation_like_test):
             raise UserError(
-                "split_version=1 has no use for keep_together, ambiguous_labels or shared_names. Leave them out."
+                "split_version=1 has no use for keep_together, ambiguous_labels, shared_names or "
+                "validation_like_test. Leave them out."
             )
         _check_test_sets(self.test_set_paths)
 

@@ -17,6 +17,7 @@ from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, EvaluationSet,
 from batchlab.data.fingerprints import fingerprints
 from batchlab.data.holding_out import Draws, ValidationDraw
 from batchlab.data.inventory import Inventory
+from batchlab.data.like_test import groups_like_test, scored_like_test
 from batchlab.data.modality import Modality
 from batchlab.data.source import SILENT, Source
 from batchlab.errors import UserError, first_few
@@ -145,6 +146,8 @@ def split_corpus(
         barred = _guard(table, by, safeguards) if safeguards else np.zeros(len(table), bool)
         draws = Draws(table, by == "classes", barred, split_seed, by_name=safeguards is not None)
         draws_validation = validation > 0 and not table.of_part(VALIDATION).any()
+        if draw.like_test and draws_validation and not barred.any():
+            draws = replace(draws, together=groups_like_test(table, by == "classes", draw.folds))
         if test > 0 and table.of_part(TRAIN).any() and TEST not in table.parts:
             table.parts[draws.share(TEST, test, then=validation * draws_validation)] = TEST
         if safeguards:
@@ -157,6 +160,8 @@ def split_corpus(
             table.leave_out(drawn & ~table.classes_with(table.of_part(TRAIN))[table.labels], "leaks")
 
         splits = _splits(table, by, safeguards is not None)
+        if draw.like_test and draws_validation and by == "classes" and splits.validation is not None:
+            splits = replace(splits, validation=scored_like_test(splits.validation, splits.test))
         if TRAIN in parts and splits.train is None and not is_trained:
             raise UserError("No item is left to train on. Give training data that is not in the held-out data too.")
         if VALIDATION in table.parts and splits.validation is None:

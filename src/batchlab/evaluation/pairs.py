@@ -43,25 +43,33 @@ class Pairs:
 
 
 def choose_pairs(
-    labels: np.ndarray, recordings: np.ndarray | None, max_pairs: int, seed: int, balanced: bool = False
+    labels: np.ndarray,
+    recordings: np.ndarray | None,
+    max_pairs: int,
+    seed: int,
+    balanced: bool = False,
+    superclasses: np.ndarray | None = None,
 ) -> Pairs:
     """Return all pairs, or a uniform sample of `max_pairs` that is as close to half targets as the data allows.
 
     Two items of one recording are too alike to be a fair target, so they are left out, unless no class has
     a second recording. A `balanced` sample thins the targets of the largest classes first, so that no class drops out.
+    With `superclasses`, an impostor pair is of one superclass.
     """
     count = len(labels)
-    order = np.lexsort((np.arange(count) if recordings is None else recordings, labels))
+    blocks = np.zeros(count, int) if superclasses is None else superclasses
+    order = np.lexsort((np.arange(count) if recordings is None else recordings, labels, blocks))
     # In this order, an item's later partners are ranges: its recording, then its class, then the impostors.
     new_class = np.diff(labels[order]) != 0
-    class_end = _run_ends(new_class)
+    new_block = np.diff(blocks[order]) != 0
+    class_end, block_end = _run_ends(new_class | new_block), _run_ends(new_block)
     first_target, across = np.arange(1, count + 1), False
     if recordings is not None:
         recording_end = _run_ends(new_class | (np.diff(recordings[order]) != 0))
         if (recording_end < class_end).any():
             first_target, across = recording_end, True
 
-    all_targets, all_impostors = int((class_end - first_target).sum()), int((count - class_end).sum())
+    all_targets, all_impostors = int((class_end - first_target).sum()), int((block_end - class_end).sum())
     targets = min(all_targets, max(max_pairs // 2, max_pairs - all_impostors))
     impostors = min(all_impostors, max_pairs - targets)
     rng = stream(seed, Purpose.PAIRS)
@@ -70,10 +78,11 @@ def choose_pairs(
         targets = len(same[0])
     else:
         same = _sample(first_target, class_end - first_target, targets, rng)
-    different = _sample(class_end, count - class_end, impostors, rng)
+    different = _sample(class_end, block_end - class_end, impostors, rng)
     left, right = (order.take(np.concatenate(side)) for side in zip(same, different, strict=True))
     sampled = targets + impostors < all_targets + all_impostors
     origin = {"pairs": "sample" if sampled else "all", "targets_cross_recordings": across}
+    origin |= {} if superclasses is None else {"impostors_within_superclass": True}
     return Pairs(left, right, np.repeat([True, False], [targets, impostors]), origin)
 
 

@@ -36,10 +36,10 @@ CACHED_PAIRS = 3_000_000
 
 @cached(LRUCache(CACHED_PAIRS, lambda drawn: len(drawn[0].left)), array_key, Lock())
 def _draw_pairs(
-    labels: np.ndarray, recordings: np.ndarray | None, most: int, seed: int, balanced: bool
+    labels: np.ndarray, recordings: np.ndarray | None, most: int, seed: int, balanced: bool, within: np.ndarray | None
 ) -> tuple[Pairs, np.ndarray | None]:
     """Return the pairs to verify and, if `balanced`, their weights. The jobs of a sweep ask for the same ones."""
-    pairs = choose_pairs(labels, recordings, most, seed, balanced)
+    pairs = choose_pairs(labels, recordings, most, seed, balanced, within)
     return pairs, pairs.class_weights(labels) if balanced else None
 
 
@@ -177,7 +177,8 @@ class Verifier:
             if not (has_both and has_targets):
                 return None, labels
             options = settings.max_pairs, self._seed, bool(settings.balance_classes)
-            pairs, self._drawn_weights = _draw_pairs(labels, items.recordings, *options)
+            within = items.superclasses if items.impostors_within_superclass else None
+            pairs, self._drawn_weights = _draw_pairs(labels, items.recordings, *options, within)
             return pairs, labels
         if (targets := trials.targets) is None:
             return None, None
