@@ -13,6 +13,7 @@ dataset:
   ambiguous_labels: ask  # same or different: how to treat Anna and anna, or one label under two superclasses. ask stops the run.
   shared_names: ask  # same or different: how to treat a held-out class that has a training class's number. ask stops the run.
   validation: 0.15  # The validation data: a share of the training data, a folder, a trial list, a .bin file, or none.
+  validation_like_test: true  # Where the test data has its own superclasses, cameras or trials, draw and score validation likewise.
   validation_seed: null  # Draws the validation share anew, and leaves the test data alone. null follows split_seed.
   cv_folds: null  # Cut the training classes into this many folds, in place of a validation share.
   cv_fold: 0  # The fold to validate on, from 0.
@@ -52,6 +53,7 @@ trainer:
   winograd: true  # Use faster 3x3 convolutions in fp32 on a CPU with AVX2. Rounding differs.
   eval_every: auto  # Validate at this interval of steps, and after the last. auto is usually 200.
   checkpoint_every: 200  # Write a checkpoint at this interval of steps.
+  pause_at: null  # Validate, save and stop after this share of the steps. batchlab resume goes on, on the same schedule.
   monitor: auto  # The validation metric that picks the best weights.
   loggers: []  # Further loggers: tensorboard, mlflow, wandb, or a class of your own.
 

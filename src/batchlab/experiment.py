@@ -16,7 +16,7 @@ from batchlab.stages.budget import fit_budget
 from batchlab.stages.job import Job
 from batchlab.stages.scoring import score_and_save
 from batchlab.stages.starting_point import score_starting_point
-from batchlab.stages.training import open_loggers, start, suggest_pretrained, train
+from batchlab.stages.training import open_loggers, start, suggest_pretrained, train, train_to_pause
 from batchlab.system.cache import SweepCache
 
 
@@ -43,7 +43,7 @@ def run(
         loggers = build_loggers(config, job.folder, job.ranks)
         with compute.tune():
             splits = build_splits(config, given, job.trained_before, cache)
-            if job.is_finished(config, splits):
+            if job.is_done(config, splits):
                 return job.result()
             resumed = job.read_checkpoint()
 
@@ -58,6 +58,9 @@ def run(
             suggest_pretrained(job, config, data, cache)
             with open_loggers(loggers, job, config):
                 score_starting_point(job, config, trainer, evaluation.validation, loggers, cache)
-                training = train(job, trainer, evaluation.validation, loggers)
-                score_and_save(job, config, data, evaluation, training, loggers)
+                if trainer is not None and config.trainer.pause_at is not None:
+                    train_to_pause(job, trainer, evaluation.validation, loggers, config.trainer.pause_at)
+                else:
+                    training = train(job, trainer, evaluation.validation, loggers)
+                    score_and_save(job, config, data, evaluation, training, loggers)
         return job.result()

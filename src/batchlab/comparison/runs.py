@@ -15,7 +15,11 @@ from batchlab.runs.identity import REPLICATE_KEYS, result_settings
 from batchlab.runs.record import RunRecord
 
 OWN_DATA = ("folder", "audio_folder", "table", "tensor", "recordio", "shards")
-UNFINISHED = {"running": "It is still running, or was killed.", "interrupted": "It was stopped."}
+UNFINISHED = {
+    "running": "It is still running, or was killed.",
+    "paused": "It is paused.",
+    "interrupted": "It was stopped.",
+}
 
 
 class Repeat(NamedTuple):

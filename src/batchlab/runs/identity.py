@@ -18,6 +18,7 @@ MACHINE_KEYS = (
     "trainer.compile",
     "trainer.winograd",
     "trainer.checkpoint_every",
+    "trainer.pause_at",
     "trainer.loggers",
     "evaluation.batch_size",
 )

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from batchlab.runs.folder import RUN_FORMAT
 
-Status = Literal["running", "finished", "interrupted", "failed"]
+Status = Literal["running", "finished", "paused", "interrupted", "failed"]
 Scores = dict[str, Any]
 """Metrics by name. Most are numbers, and a few are tables, such as `recall_per_class` and `groups`."""
 
@@ -65,6 +65,14 @@ class Hardware(_Entries):
     system: str | None = None
 
 
+class Pause(_Entries):
+    """A pause at `share` of a run's steps. `score` is the monitored metric that it would have had by ending there."""
+
+    share: float
+    step: int
+    score: float | None = None
+
+
 class RunMetrics(_Entries):
     """The entries of metrics.json. An entry has its default until the run reaches the stage that records it.
 
@@ -77,6 +85,7 @@ class RunMetrics(_Entries):
         inherited: The settings taken from the run that `model.weights` names.
         variants: The suffixes of the training classes that speeds or rotations made.
         loggers: The id of each logger's own record.
+        pauses: The points at which `trainer.pause_at` has stopped the run.
         extended_from: The steps and scores with which the run had finished, each time that it was extended.
         machine_fault: True if the run failed for a reason such as a full disk, and may finish if it is run again.
         data_fault: True if the run failed on its data, so that its `error` may name people.
@@ -120,6 +129,7 @@ class RunMetrics(_Entries):
     validation: Scores = {}
     test: Scores = {}
     test_sets: dict[str, Scores] = {}
+    pauses: list[Pause] = []
     extended_from: list[dict[str, Any]] = []
     warnings: list[str] = []
     error: str | None = None
@@ -129,6 +139,9 @@ class RunMetrics(_Entries):
     @property
     def is_finished(self) -> bool:
         return self.status == "finished"
+
+    def pause_at(self, share: float) -> Pause | None:
+        return next((pause for pause in self.pauses if pause.share == share), None)
 
     @property
     def failed_by_itself(self) -> bool:

@@ -14,6 +14,7 @@ from batchlab.runs.identity import flatten, result_settings
 from batchlab.runs.upgrade import has_former_defaults, upgrade, upgrade_overrides, with_former_defaults
 
 BUDGETS = ("trainer.steps", "trainer.epochs", "trainer.minutes")
+PAUSE = "trainer.pause_at"
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,12 @@ class Request:
         stored["own_data"] = stored.pop("data_from_python")
         write_json(path, stored)
 
+    def without_pause(self) -> "Request":
+        """Return the request for the whole run. A pause belongs to one command, and the next one goes on."""
+        overrides = [word for word in self.overrides if word.lstrip("+").partition("=")[0] != PAUSE]
+        explicit = [key for key in self.explicit if key != PAUSE]
+        return replace(self, config=without_pause(self.config), overrides=overrides, explicit=explicit)
+
     def following(self, earlier: "Request") -> "Request":
         """Return this request with the defaults that the `earlier` one had, so that a command finds its run again."""
         if not has_former_defaults(earlier.config, earlier.overrides):
@@ -87,6 +94,11 @@ class Request:
 
     def _settings(self) -> dict[str, Any]:
         return _as_stored(self.config | {"trainer": with_one_budget(self.config["trainer"], self.overrides)})
+
+
+def without_pause(config: Mapping[str, Any]) -> dict[str, Any]:
+    trainer = config.get("trainer")
+    return {**config, "trainer": trainer | {"pause_at": None}} if isinstance(trainer, dict) else dict(config)
 
 
 def with_one_budget(trainer: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from batchlab.runs.log import LogFile, WarningList, logging_to
 from batchlab.runs.metrics import DataSummary
 from batchlab.runs.provenance import Provenance, conceal_paths
 from batchlab.runs.record import RunRecord
-from batchlab.runs.request import Request
+from batchlab.runs.request import Request, without_pause
 from batchlab.runs.scores import headline
 from batchlab.stages.provenance import build_provenance, files_changed_since
 from batchlab.system.faults import MachineFault, explain_machine_faults, resume_command
@@ -93,13 +93,13 @@ class Job:
         recorded = self.ranks.from_main(lambda: None if is_new else self.record.config)
         return config if recorded is None else with_recorded(config, recorded)
 
-    def is_finished(self, config: Config, splits: Splits) -> bool:
-        """Return True if the folder holds this very run, finished. Refuse a folder that holds another run."""
+    def is_done(self, config: Config, splits: Splits) -> bool:
+        """Return True if the folder holds this very run, as far as it is to go. Refuse a folder with another run."""
         self.provenance = conceal_paths(build_provenance(config, splits), self.request.environment)
         digests = [file.digest for role, file in sorted(self.provenance.items()) if "model.weights" not in role]
         if len(set(self.ranks.from_all((run_identity(config.values, splits.fingerprint), *digests)))) > 1:
             raise UserError("The ranks have different settings or data. Give each node the same command and files.")
-        return self.ranks.from_main(lambda: self._check_is_finished(config, splits))
+        return self.ranks.from_main(lambda: self._check_is_done(config, splits))
 
     def read_checkpoint(self) -> bool:
         """Read the newest valid checkpoint, and return True if there is one."""
@@ -107,8 +107,9 @@ class Job:
         return self.checkpoint is not None
 
     def begin(self, config: Mapping[str, Any], **setup: Any) -> None:
-        """Start writing to the folder: record the request and these entries, and store the config."""
-        request, metrics, outdated = self.request, self.record.metrics, ["error", *FAULTS]
+        """Start writing to the folder: record the request and these entries, and store the config, without a pause."""
+        request, metrics = self.request.without_pause(), self.record.metrics
+        outdated = ["error", *FAULTS, *["pauses"] * self._extends()]
         self._has_begun = True
         remove_temporary_files(self.folder.files)
         self._log.begin()
@@ -122,7 +123,7 @@ class Job:
         # In this order, a kill never leaves a larger budget beside the status `finished`.
         self.update(status="running", without=outdated, **asked | setup)
         request.write(self.folder.request)
-        self.record.write_config(request.environment.conceal(config))
+        self.record.write_config(request.environment.conceal(without_pause(config)))
 
     def update(self, **entries: Any) -> None:
         """Write these entries and the warnings so far to metrics.json. Do nothing on the other ranks."""
@@ -141,7 +142,7 @@ class Job:
                     reuse.check_same_settings(self.record, self.earlier, self.request)
                 else:
                     self.record.start_anew()
-                    self.request.write(self.folder.request)
+                    self.request.without_pause().write(self.folder.request)
                     self.begin(self.request.config)
                 yield
 
@@ -172,15 +173,23 @@ class Job:
             with suppress(OSError):  # The disk may be full. The error on its way out says so.
                 self.update(**entries)
 
-    def _check_is_finished(self, config: Config, splits: Splits) -> bool:
+    def _check_is_done(self, config: Config, splits: Splits) -> bool:
         if self.earlier is None:
             return False
         reuse.check_same_data(self.record, DataSummary(**splits.describe()))
         reuse.check_same_files(self.record, self.provenance, partial(files_changed_since, config, splits))
-        if not self.record.metrics.is_finished or self.request.extends(self.earlier, self.record.config):
+        if self._extends():
             return False
+        if not self.record.metrics.is_finished:
+            share = config.trainer.pause_at
+            if has_paused := share is not None and self.record.metrics.pause_at(share) is not None:
+                log.info("%s has reached trainer.pause_at=%g, and is left as it is.", self.folder.path, share)
+            return has_paused
         log.info("%s is finished, and is left as it is. test: %s", self.folder.path, headline(self.record.metrics.test))
         return True
+
+    def _extends(self) -> bool:
+        return self.earlier is not None and self.request.extends(self.earlier, self.record.config)
 
     def _read_checkpoint(self) -> tuple[dict[str, Any] | None, Path | None]:
         stored, corrupt = read_checkpoint(self.folder)

@@ -20,6 +20,7 @@ from batchlab.runs.request import with_one_budget
 from batchlab.samplers.diagnostics import diagnose
 from batchlab.stages.job import Job
 from batchlab.system.cache import SweepCache
+from batchlab.system.faults import resume_command
 from batchlab.system.version import __version__
 from batchlab.training.checkpoints import set_aside
 from batchlab.training.loggers import Logger, start_history
@@ -114,7 +115,7 @@ def open_loggers(loggers: Sequence[Logger], job: Job, config: Config) -> Iterato
             if (own_id := logger.start(job.folder.path, shown, ids.get(logger.name))) is not None:
                 job.update(loggers=ids | {logger.name: own_id})
         yield
-        status = "finished"
+        status = "interrupted" if job.record.metrics.status == "paused" else "finished"
     except (KeyboardInterrupt, SystemExit):
         status = "interrupted"
         raise
@@ -141,6 +142,19 @@ def train(
         "items_per_second": round(state.items_seen / state.seconds, 1),
         "validation": state.best.validation if state.best else {},
     }
+
+
+def train_to_pause(
+    job: Job, trainer: Trainer, validation: Validation | None, loggers: Sequence[Logger], share: float
+) -> None:
+    """Train up to a share of the steps, and record the pause. A run that is past that point gets no score for it."""
+    state, step = trainer.state, max(1, round(share * trainer.steps))
+    loop = TrainingLoop(trainer, validation, loggers, job.signals, job.folder if job.ranks.is_main else None, step)
+    loop.fit()
+    pause = {"share": share, "step": state.step, "score": loop.score_so_far() if state.step == step else None}
+    pauses = [*(each.as_dict() for each in job.record.metrics.pauses), pause]
+    job.update(status="paused", pauses=pauses, train_seconds=round(state.seconds, 3))
+    log.info(f"Paused after step {state.step:,} of {trainer.steps:,}. Go on with: {resume_command(job.folder.path)}")
 
 
 def _note_self_pairs(config: Config, share: float | None) -> None:

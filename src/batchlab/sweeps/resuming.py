@@ -11,7 +11,7 @@ from batchlab.errors import UserError
 from batchlab.runs.environment import reveal
 from batchlab.runs.folder import RunFolder
 from batchlab.runs.identity import MACHINE_KEYS
-from batchlab.runs.request import Request
+from batchlab.runs.request import PAUSE, Request
 from batchlab.sweeps.command_line import RACE, CommandLine
 from batchlab.sweeps.folder import SWEEP_FILE, read_commands, read_served_samplers
 from batchlab.sweeps.searching import CannotReplay
@@ -66,9 +66,8 @@ def _resume_sweep(folder: Path, overrides: Sequence[str], trust: bool) -> None:
         samplers = [] if RACE in command.arguments else read_served_samplers(folder, command)
         if not trust:
             require_trust(foreign_words(samplers), folder)
-        words = add_overrides(
-            command.upgrade().arguments, [*samplers, *overrides, f"hydra.sweep.dir={quote_value(folder)}"]
-        )
+        words = [word for word in command.upgrade().arguments if word.partition("=")[0] != PAUSE]
+        words = add_overrides(words, [*samplers, *overrides, f"hydra.sweep.dir={quote_value(folder)}"])
         sweep = Sweep(CommandLine(words), resuming=True)
         try:
             with working_in(command.working_folder, trust):
@@ -89,5 +88,5 @@ def _resume_command(sweep: Sweep, overrides: Sequence[str], trust: bool) -> None
     except CannotReplay as reason:
         print(f"{reason} The report names the best of the trials so far.", flush=True)
         for run in read_runs([sweep.open_folder()])[1]:
-            if run.status in ("running", "interrupted", "failed") and not run.failed_by_itself:
+            if run.status in ("running", "paused", "interrupted", "failed") and not run.failed_by_itself:
                 _resume_run(run.path, [word for word in overrides if "hydra" not in word], trust)

@@ -58,7 +58,10 @@ class JobRunner:
             metrics = run(request, folder, force=self.force, cache=self.cache, terminal=self.terminal)
         finally:
             gc.collect()  # A sweep's jobs share a process, and a model sits in reference cycles.
-        return metrics["validation"].get(metrics["monitor"])
+        if metrics["status"] == "finished":
+            return metrics["validation"].get(metrics["monitor"])
+        share = request.config["trainer"]["pause_at"]
+        return next(pause["score"] for pause in metrics["pauses"] if pause["share"] == share)
 
 
 def read_current_job(config: DictConfig) -> tuple[Request, Path]:

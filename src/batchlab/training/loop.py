@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import torch
@@ -33,6 +34,7 @@ class TrainingLoop:
 
     Args:
         folder: The folder for the checkpoints and the best weights. Only the main rank has one.
+        pause: The step after which to save and stop.
     """
 
     trainer: Trainer
@@ -40,9 +42,10 @@ class TrainingLoop:
     loggers: Sequence[Logger] = ()
     signals: Signals = field(default_factory=Signals)
     folder: RunFolder | None = None
+    pause: int | None = None
 
     def fit(self) -> None:
-        """Train to the last step. The model ends with the best weights by validation, or else with the last."""
+        """Train to the `pause`, or else to the last step and end with the best weights by validation, or the last."""
         trainer, state, compute = self.trainer, self.trainer.state, self.trainer.compute
         logged = state.step - (state.unscored is not None)
         metrics = self.validation.evaluator.keys if self.validation else []
@@ -56,7 +59,7 @@ class TrainingLoop:
                 self._save()
             queued: list[QueuedStep] = []
             clock = time.perf_counter() - state.seconds
-            for batch in batches:
+            for batch in batches if self.pause is None else islice(batches, max(self.pause - state.step, 0)):
                 queued.append(trainer.step(batch))
                 queued[-1].row["seconds"] = round(time.perf_counter() - clock, 3)
                 signalled = compute.ranks.highest(self.signals.pending)
@@ -65,10 +68,23 @@ class TrainingLoop:
                     queued, clock = [], time.perf_counter() - state.seconds
                 if signalled:
                     self._handle_signals()
+        if self.pause is not None:
+            return
         if state.best is not None:
             state.model.load_state_dict(state.best.weights)
         elif state.average is not None:
             state.model.load_state_dict(trainer.model_to_score().state_dict())
+
+    def score_so_far(self) -> float | None:
+        """Return the monitored score that the run would have if it ended now. What it will keep does not change."""
+        state, validation = self.trainer.state, self.validation
+        if validation is None:
+            return None
+        metrics = state.best.validation if state.best else {}
+        if not self._is_due(self.trainer.settings.validation_interval):
+            now = self._score(validation, self.trainer.model_to_score())
+            metrics = now if state.best is None or validation.improves(now, state.best) else metrics
+        return float(metrics[validation.monitor])
 
     def _catch_up(self, queued: list[QueuedStep], clock: float) -> None:
         state, settings = self.trainer.state, self.trainer.settings
@@ -78,7 +94,7 @@ class TrainingLoop:
                 self._validate(row)
             else:
                 self._log(row, None)
-        if self._is_due(settings.checkpoint_every):
+        if self._is_due(settings.checkpoint_every) or state.step == self.pause:
             self._save()
 
     def _handle_signals(self) -> None:
@@ -91,7 +107,7 @@ class TrainingLoop:
     def _needs_results(self) -> bool:
         state, settings = self.trainer.state, self.trainer.settings
         is_due = self._is_due(settings.validation_interval) or self._is_due(settings.checkpoint_every)
-        return is_due or pauses_after(state, state.step)
+        return is_due or state.step == self.pause or pauses_after(state, state.step)
 
     def _finish_steps(self, queued: list[QueuedStep]) -> Iterator[dict[str, Any]]:
         """Wait for the device, and yield each step's row. A loss is checked here before anything is scored or saved."""
@@ -115,15 +131,18 @@ class TrainingLoop:
         state, validation, metrics = self.trainer.state, self.validation, {}
         if validation is not None:
             state.unscored = row
-            with qualify_errors(context=f"Validation after step {state.step}"):
-                model = self.trainer.model_to_score()
-                metrics = validation.of(model).score(self.trainer.compute.ranks, self._handle_signals)
+            model = self.trainer.model_to_score()
+            metrics = self._score(validation, model)
             state.unscored = None
             if state.best is None or validation.improves(metrics, state.best):
                 state.best = Best(state.step, metrics, copy_weights(model))
             if self.folder is not None and state.best.step in (0, state.step):
                 save_weights(state.best.weights, self.folder.weights)
         self._log(row, metrics)
+
+    def _score(self, validation: Validation, model: torch.nn.Module) -> Metrics:
+        with qualify_errors(context=f"Validation after step {self.trainer.state.step}"):
+            return validation.of(model).score(self.trainer.compute.ranks, self._handle_signals)
 
     def _log(self, row: StepValues, validation: Metrics | None) -> None:
         for logger in self.loggers:

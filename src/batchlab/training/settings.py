@@ -67,6 +67,9 @@ class TrainerSettings(Settings):
         at_least=1,
     )
     checkpoint_every: int | None = setting(200, "Write a checkpoint at this interval of steps.", at_least=1)
+    pause_at: float | None = setting(
+        None, "Validate, save and stop after this share of the steps. batchlab resume goes on, on the same schedule."
+    )
     monitor: str = setting("auto", "The validation metric that picks the best weights.")
     loggers: Sequence[Any] = setting((), "Further loggers: tensorboard, mlflow, wandb, or a class of your own.")
 
@@ -76,6 +79,8 @@ class TrainerSettings(Settings):
             raise UserError("There is no budget. Set steps=1000, epochs=10 or minutes=5.")
         if self.minutes is not None:
             positive("minutes", self.minutes, example=5)
+        if self.pause_at is not None:
+            number_in("pause_at", self.pause_at, 0.001, 1, example=0.25)
         if self.clip_grad_norm is not None:
             positive("clip_grad_norm", self.clip_grad_norm, example=5)
         if self.ema is not None:
