@@ -6,6 +6,7 @@ Candidate 0 is always a best one, and every replicate moves all candidates toget
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ def ahead(candidates: int, lead: float) -> list[float]:
 
 
 def seldom_out(figures: dict[str, float]) -> bool:
-    return figures["ruled out"] <= 0.06  # 5%, and the simulation's error.
+    return figures["ruled out"] <= 0.055  # 5%, and the simulation's error.
 
 
 def seldom_wrong(figures: dict[str, float]) -> bool:
@@ -66,7 +67,8 @@ SWEEPS = [
     Case("6 x 3, equal, skewed", [0] * 6, noise="skewed"),
     Case("6 x 3, equal, 1 run in 10 collapses", [0] * 6, noise="collapsing"),
     Case("6 x 3, equal, in steps of 2 sd", [0] * 6, step=0.02),
-    Case("6 x 3, equal, the best 3 x as noisy", [0] * 6, [0.03] + [0.01] * 5),
+    Case("6 x 3, equal, the best 3 x as noisy", [0] * 6, [0.03] + [0.01] * 5, target=seldom_out),
+    Case("The same, with four far behind", [0, 0] + [-0.05] * 4, [0.03] + [0.01] * 5, target=seldom_out),
     Case("6 x 3, equal, the best 10 x as noisy", [0] * 6, [0.1] + [0.01] * 5),
 ]
 RACES = [
@@ -78,7 +80,7 @@ RACES = [
     Case("The same, sd 0.005", ahead(8, 0.0101), 0.005, target=seldom_wrong),
     Case("3 candidates, sd 0.03", ahead(3, 0.0101), 0.03, target=seldom_wrong),
     Case("8 candidates, evenly spaced by 0.4 margins", np.arange(8) * -0.004, target=seldom_wrong),
-    Case("8 candidates, the best 3 x as noisy", ahead(8, 0.0101), [0.015] + [0.005] * 7),
+    Case("8 candidates, the best 3 x as noisy", ahead(8, 0.0101), [0.015] + [0.005] * 7, target=seldom_wrong),
     Case("8 candidates, skewed", ahead(8, 0.0101), noise="skewed"),
     Case("8 candidates, 1 run in 10 collapses", ahead(8, 0.0101), noise="collapsing"),
     Case("8 candidates, in steps of 2 sd", ahead(8, 0.0101), step=0.02),
@@ -99,16 +101,21 @@ def one_race(case: Case, rng: np.random.Generator) -> dict[str, float]:
     return {"wrong pick": lost > case.margin, "past the shortfall": lost > result.shortfall, "runs": result.runs}
 
 
+def simulate(of_races: bool, number: int, count: int) -> dict[str, float]:
+    case, once, rng = (SWEEPS, RACES)[of_races][number], (one_sweep, one_race)[of_races], np.random.default_rng(1)
+    trials = [once(case, rng) for _ in range(count)]
+    return {name: float(np.mean([trial[name] for trial in trials])) for name in trials[0]}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sweeps", type=int, default=10_000)
     parser.add_argument("--races", type=int, default=2_000)
     arguments, missed = parser.parse_args(), False
-    for cases, simulate, count in ((SWEEPS, one_sweep, arguments.sweeps), (RACES, one_race, arguments.races)):
-        for case in cases:
-            rng = np.random.default_rng(1)
-            trials = [simulate(case, rng) for _ in range(count)]
-            figures = {name: float(np.mean([trial[name] for trial in trials])) for name in trials[0]}
+    tasks = [(False, number, arguments.sweeps) for number in range(len(SWEEPS))]
+    tasks += [(True, number, arguments.races) for number in range(len(RACES))]
+    with ProcessPoolExecutor() as pool:
+        for case, figures in zip([*SWEEPS, *RACES], pool.map(simulate, *zip(*tasks, strict=True)), strict=True):
             shown = [f"{name} {value:{'6.1f' if name == 'runs' else '6.1%'}}" for name, value in figures.items()]
             misses = case.target is not None and not case.target(figures)
             print(f"{case.name:46}", *shown, "MISSED" * misses, sep="   ", flush=True)

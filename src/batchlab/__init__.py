@@ -51,6 +51,9 @@ def race(
     max_runs: int | None = None,
     best_over: str | None = None,
     rows: Sequence[str] = (),
+    minutes: float | None = None,
+    early_stop: bool = True,
+    final: bool = True,
     folder: str | Path | None = None,
 ) -> dict[str, Any]:
     """Run a race, as `batchlab race` does, and return the contents of verdict.json. A notebook shows the report.
@@ -58,6 +61,8 @@ def race(
     Args:
         overrides: Settings as on the command line, such as "sampler=random,meta".
         rows: Further candidates, such as ["sampler=meta loss.memory=512"].
+        minutes: A limit on the time of the whole race.
+        final: Train the pick once more, so that `batchlab.load` takes the folder.
         folder: The sweep folder. By default one in `outputs/sweeps/races/` that is named from the overrides.
     """
     from batchlab.config.overrides import quote_value
@@ -72,6 +77,9 @@ def race(
         confidence=confidence,
         max_runs=max_runs,
         best_over=best_over,
+        minutes=minutes,
+        early_stop=None if early_stop else False,
+        final=None if final else False,
     )
     return launch(arguments)
 

@@ -20,6 +20,9 @@ class RaceConf:
     max_runs: int | None = None  # By default it depends on the number of candidates.
     best_over: str | None = None
     rows: list[str] = field(default_factory=list)  # Further candidates, each as overrides with spaces between.
+    minutes: float | None = None  # A limit on the time of the whole race.
+    early_stop: bool = True
+    final: bool = True  # Train the pick once more, into best/.
     params: dict[str, str] | None = None
 
 

@@ -13,6 +13,8 @@ from batchlab.options.wording import typed_keys
 
 GROUPS = ("sampler", "loss", "model", "optimizer", "schedule", "augment", "dataset")
 SIZES = ("batch_size", "group_size", "sampler.samples_per_class", "sampler.classes_per_batch")
+AUTO = {"sampler": "auto"}
+"""The values by which a race that chose its own candidates names the settings as they were given."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,10 @@ def group_runs(runs: Sequence[Run], failed: Sequence[LeftOut]) -> tuple[list[lis
             [_make_candidate(dict(values), [*own.values()], shared, failed) for values, own in by_values.items()]
         )
     return sections, duplicates
+
+
+def groups_first(values: Mapping[str, str]) -> dict[str, str]:
+    return {key: values[key] for key in (*GROUPS, *values) if key in values}
 
 
 def find_changed_sources(runs: Sequence[Run]) -> dict[str, str]:

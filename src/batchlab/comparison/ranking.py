@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from batchlab.comparison.decision import Decision
-from batchlab.comparison.grouping import Candidate, Replicates
+from batchlab.comparison.grouping import AUTO, Candidate, Replicates, groups_first
 from batchlab.comparison.naming import Names
 from batchlab.comparison.options import CONFIDENCE, Options, default_margin
 from batchlab.comparison.statistics import Differences, Means
 from batchlab.errors import UserError, first_few
-from batchlab.runs.race import RaceRecord
+from batchlab.runs.race import RaceRecord, Stopped, key_of
 from batchlab.runs.scores import LOWER_IS_BETTER
 from batchlab.selection.best import Bounds, adjusted_means
+from batchlab.selection.variances import Noise
 
 USUAL_METRICS = ("balanced_accuracy", "map_at_r")
 
@@ -31,6 +32,7 @@ class Comparison:
         methods: Each candidate's label without the setting that `best_over` names.
         baseline: The index of the candidate that the user named as the baseline, if it is here.
         reference: The index of the candidate that the others are compared with: the baseline, or else the best.
+        stopped: The race's candidates that have only partial runs, by label.
         scores: A [candidates, replicates] table for "validation" and for "test".
     """
 
@@ -67,11 +69,18 @@ class Comparison:
         self.best_over, self.methods = self._find_methods(options.best_over or (race.best_over if race else None))
         self.margin = self._default_margin() if options.margin is None else options.margin
         self.confidence = options.confidence or (race.confidence if race else CONFIDENCE)
+        self.stopped = self._label_stopped()
         self.decision = None
         if self.ranked:
             methods = self.methods if self.best_over else range(len(candidates))
-            bounds = Bounds(self.sign * self.scores["validation"], self.confidence, race is not None, methods)
+            known = Noise(*race.noise) if race and race.metric == self.metric else Noise()
+            bounds = Bounds(self.sign * self.scores["validation"], self.confidence, race is not None, methods, known)
             self.decision = Decision(bounds, self.margin, methods)
+
+    @property
+    def default(self) -> int | None:
+        """The index of `auto`, if a race chose the candidates."""
+        return next((index for index, each in enumerate(self.candidates) if AUTO.items() <= each.values.items()), None)
 
     def table(self, part: str, metric: str) -> np.ndarray:
         """Return the [candidates, replicates] scores of any metric, with NaN for a missing run."""
@@ -89,6 +98,17 @@ class Comparison:
         changes = np.mean([a.changes[self.metric] - b.changes[self.metric] for a, b in pairs], axis=0)
         low, high = self.differences["test"].mean[index, self.reference] + np.quantile(changes, [0.025, 0.975])
         return float(low), float(high)
+
+    def _label_stopped(self) -> dict[str, Stopped]:
+        stopped = {}
+        for each in self.race.stopped if self.race else []:
+            values = groups_first({key_of(word): word.partition("=")[2] for word in each.overrides})
+            if not any(set(each.overrides) == self._raced_overrides(candidate) for candidate in self.candidates):
+                stopped[self.names.words(values)] = each
+        return stopped
+
+    def _raced_overrides(self, candidate: Candidate) -> set[str]:
+        return {word for word in candidate.runs[0].overrides if self.race and key_of(word) in self.race.keys}
 
     def _all_have(self, part: str, metric: str) -> bool:
         return all(metric in run.scores[part] for run in self.runs)

@@ -1,17 +1,17 @@
 """Building comparisons from run folders."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from batchlab.comparison.grouping import GROUPS, Candidate, group_runs
+from batchlab.comparison.grouping import AUTO, GROUPS, Candidate, group_runs, groups_first
 from batchlab.comparison.naming import Names
 from batchlab.comparison.options import Options
 from batchlab.comparison.privacy import hide_folders
 from batchlab.comparison.ranking import Comparison
 from batchlab.comparison.runs import LeftOut, read_runs, strip_replicate_keys
 from batchlab.errors import UserError, closest, first_few
-from batchlab.runs.race import RaceRecord, row_overrides
+from batchlab.runs.race import RaceRecord, key_of, row_overrides
 
 
 def read_comparisons(folders: Sequence[Path], options: Options) -> tuple[list[Comparison], list[LeftOut]]:
@@ -26,6 +26,7 @@ def read_comparisons(folders: Sequence[Path], options: Options) -> tuple[list[Co
     left_out += duplicates
 
     races = list(map(_read_race, sections))
+    left_out = [run for run in left_out if not _was_set_aside(run)]
     sections = [[_keep_own_keys(each, race) for each in section] for section, race in zip(sections, races, strict=True)]
     names = Names([each for section in sections for each in section], options.renames if sections else ())
     comparisons = []
@@ -49,17 +50,28 @@ def _read_race(candidates: Sequence[Candidate]) -> RaceRecord | None:
     return next(filter(None, map(RaceRecord.read, folders)), None)
 
 
+def _was_set_aside(run: LeftOut) -> bool:
+    """Return True for a run that a race began, and then ended without."""
+    race = RaceRecord.read(run.path.parent) if run.status in ("paused", "interrupted") else None
+    return race is not None and race.has_ended
+
+
 def _keep_own_keys(candidate: Candidate, race: RaceRecord | None) -> Candidate:
-    """Remove from a candidate's values, and so from its label, the keys that only another `--row` sets."""
+    """Give a candidate's values, and so its label, the keys that set it apart in the race, and none of another row.
+
+    The runs that finished may agree in a key in which those that were stopped differ.
+    """
     if race is None:
         return candidate
-
-    def keys(overrides: Iterable[str]) -> set[str]:
-        return {word.lstrip("+~").partition("=")[0] for word in overrides}
-
-    of_others = keys(word for own in race.rows for word in row_overrides(own))
-    of_others -= keys(candidate.runs[0].current_overrides)
-    return replace(candidate, values={key: value for key, value in candidate.values.items() if key not in of_others})
+    run = candidate.runs[0]
+    typed = set(map(key_of, run.current_overrides))
+    of_others = {key_of(word) for row in (*race.rows, *race.rivals) for word in row_overrides(row)} - typed
+    values = {key: value for key, value in candidate.values.items() if key not in of_others}
+    if race.stopped or race.rivals:
+        own = {key: run.settings[key] for key in race.keys if key in typed and key in run.settings}
+        is_default = race.rivals and own.keys() <= {race.best_over}
+        values = groups_first((AUTO if is_default else {}) | own | values)
+    return replace(candidate, values=values)
 
 
 def _find_never_finished(candidates: Sequence[Candidate], failed: Sequence[LeftOut]) -> dict[str, str]:

@@ -13,8 +13,16 @@ from batchlab.runs.race import RaceRecord
 def race_command(race: RaceRecord, run: Run) -> str:
     flags = ["--margin", f"{race.margin:g}", "--confidence", f"{race.confidence:g}", "--max-runs", str(race.max_runs)]
     flags += ["--best-over", race.best_over] if race.best_over else []
+    flags += ["--minutes", f"{race.clock.minutes:g}"] if race.clock else []
+    flags += ["--no-early-stop"] * (not race.early_stop) + ["--no-final"] * (not race.final)
     flags += [word for typed in race.rows for word in ("--row", typed)]
     return shlex.join(["batchlab", "race", *_config_flags(run), *race.overrides, *run.former_overrides, *flags])
+
+
+def final_command(race: RaceRecord, run: Run) -> str:
+    """Return the command that trains a run's candidate as a race trains its pick."""
+    words = race.final_overrides(run.current_overrides)
+    return shlex.join(["batchlab", "train", *_config_flags(run), *words, *run.former_overrides])
 
 
 def sweep_commands(runs: Iterable[Run]) -> list[str]:

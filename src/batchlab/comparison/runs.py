@@ -9,6 +9,7 @@ from typing import NamedTuple
 from batchlab.comparison.privacy import hide_folders
 from batchlab.errors import UserError
 from batchlab.options.wording import as_typed
+from batchlab.race_folder import is_final_run
 from batchlab.runs.environment import REFERENCE
 from batchlab.runs.folder import CorruptFileError, RunFolder, reading
 from batchlab.runs.identity import REPLICATE_KEYS, result_settings
@@ -124,7 +125,8 @@ def _find_run_folders(top: Path) -> Iterator[Path]:
     for parent, children, files in os.walk(top, followlinks=True):
         folder, real = RunFolder(Path(parent)), Path(parent).resolve()
         marks = {folder.metrics_file.name, folder.history.name, folder.weights.name, folder.log.name}
-        children[:] = [] if real in visited else sorted(name for name in children if not name.startswith("."))
+        wanted = (name for name in children if not name.startswith(".") and not is_final_run(folder.path / name))
+        children[:] = [] if real in visited else sorted(wanted)
         visited.add(real)
         if marks & set(files):
             yield folder.path

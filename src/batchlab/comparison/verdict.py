@@ -9,6 +9,7 @@ import numpy as np
 from batchlab.comparison.caveats import collect_warnings, count_left_out_items
 from batchlab.comparison.decision import Decision, format_bound
 from batchlab.comparison.naming import join_names
+from batchlab.comparison.outcome import serialize_outcome, state_early_stops, state_gain, state_model
 from batchlab.comparison.ranking import Comparison
 
 VERDICT_FORMAT = 1
@@ -20,16 +21,17 @@ def state_verdict(comparison: Comparison) -> str:
     if decision is None:
         return "No verdict: these runs have no validation scores, and test scores are never used to pick a winner."
     if len(labels) == 1 and comparison.dropped:
-        return " ".join([f"Use {labels[0]}: it is the only candidate that did not fail.", *_state_failures(comparison)])
+        only = f"Use {labels[0]}: it is the only candidate that did not fail."
+        return " ".join([only, *_state_failures(comparison), *state_model(comparison)])
     if len(labels) == 1:
         return f"No verdict: every run is {labels[0]}, so there is nothing to compare it with."
-    if np.isinf(np.delete(decision.bounds.upper[:, decision.pick], decision.pick)).all():
+    if comparison.race is None and np.isinf(np.delete(decision.bounds.upper[:, decision.pick], decision.pick)).all():
         return (
             f"No verdict: {labels[decision.pick]} has {_state_score(comparison, decision.pick)}, but one "
             f"{comparison.replicates.noun} is too few to tell a difference from noise. {_suggest_race(comparison)}"
         )
-    sentences = [*_state_decision(comparison, decision), *_state_failures(comparison), *_state_baseline(comparison)]
-    return " ".join([*sentences, _state_scope(comparison)])
+    sentences = [*_state_decision(comparison, decision), *state_early_stops(comparison), *_state_failures(comparison)]
+    return " ".join([*sentences, *_state_baseline(comparison), _state_scope(comparison), *state_model(comparison)])
 
 
 def serialize_verdict(comparison: Comparison) -> dict[str, Any]:
@@ -46,7 +48,8 @@ def serialize_verdict(comparison: Comparison) -> dict[str, Any]:
         "margin": comparison.margin,
         "confidence": comparison.confidence,
         "best_over": comparison.best_over,
-        "ruled_out": [labels[index] for index in decision.ruled_out] if decision else [],
+        "ruled_out": [*(labels[index] for index in decision.ruled_out), *comparison.stopped] if decision else [],
+        **serialize_outcome(comparison),
         "dropped": comparison.dropped,
         "splits_vary": comparison.replicates.splits_vary,
         "text": state_verdict(comparison),
@@ -61,10 +64,10 @@ def _state_decision(comparison: Comparison, decision: Decision) -> Iterator[str]
 
     found, label, key = decision.selection, comparison.labels[decision.pick], comparison.best_over
     yield f"Use {label}{'' if found.decided else ' for now'}: it has {_state_score(comparison, decision.pick)}."
-    if shared := _shared_overrides(comparison, decision.pick):
-        yield f"Set {' '.join(shared)} with it, as the race did."
+    yield from state_gain(comparison)
     sure, margin = f"At {100 * comparison.confidence:g}% confidence", f"the margin of {comparison.margin:g}"
     rival = "no candidate" if key is None else f"with each at its best {key}, no other"
+    rival += " that ran to the end" * bool(comparison.stopped)
     if found.shortfall == 0:
         yield f"{sure}, {rival} is better at all, let alone by {margin}."
     elif math.isinf(found.shortfall):
@@ -85,15 +88,12 @@ def _state_decision(comparison: Comparison, decision: Decision) -> Iterator[str]
         yield f"Still open: {names(decision.open)}. {_suggest_race(comparison)}"
 
 
-def _shared_overrides(comparison: Comparison, pick: int) -> list[str]:
-    """Return the overrides that the race added to the pick's own."""
-    typed = comparison.candidates[pick].runs[0].overrides
-    return [word for word in (comparison.race.shared if comparison.race else []) if word in typed]
-
-
 def _suggest_race(comparison: Comparison) -> str:
-    more = "The same race with a higher --max-runs" if comparison.race else "batchlab race"
-    return f"{more} adds runs until that is settled."
+    if (race := comparison.race) is None:
+        return "batchlab race adds runs until that is settled."
+    if race.clock is not None and race.clock.ended_at is not None:
+        return f"The {race.clock.minutes:g} minutes ran out. The same race with more --minutes can settle that."
+    return "The same race with a higher --max-runs adds runs until that is settled."
 
 
 def _state_score(comparison: Comparison, pick: int) -> str:

@@ -27,6 +27,7 @@ from batchlab.inference.known_items import named_items, warn_of_numbered_names
 from batchlab.inference.loading import load_run
 from batchlab.inference.results import Enrollment, Identification, Verification
 from batchlab.inference.search import Search
+from batchlab.race_folder import run_folder_of
 from batchlab.system.outputs import check_destination, guard_outputs
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class TrainedModel:
         channel: int | None = None,
     ) -> None:
         options = {"align": align, "detector": detector, "channel": channel}
-        self._run = load_run(Path(run).expanduser().absolute(), device, trust, options)
+        self._run = load_run(run_folder_of(Path(run).expanduser().absolute()), device, trust, options)
         self._folder, self._card, self._modality = self._run.folder, self._run.card, self._run.modality
         self._digest = model_digest(self._folder, self._card)
         self._dataset_keys = [] if channel is None else [f"dataset.channel={channel}"]

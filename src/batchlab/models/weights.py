@@ -12,6 +12,7 @@ from torch import nn
 from batchlab.errors import UserError, first_few
 from batchlab.models.onnx_model import OnnxModel, read_graph
 from batchlab.models.speaker import SpeakerModel
+from batchlab.race_folder import run_folder_of
 from batchlab.system.files import write_atomically
 from batchlab.system.tensors import read_tensors
 
@@ -38,8 +39,8 @@ def save_weights(weights: Mapping[str, torch.Tensor], path: Path) -> None:
 
 
 def weights_file(path: str | Path) -> Path:
-    """Return the weights file of a run folder, or `path` itself if it is not a folder."""
-    path = Path(path).expanduser()
+    """Return the weights file of a run's or a race's folder, or `path` itself if it is not a folder."""
+    path = run_folder_of(Path(path).expanduser())
     return path / "weights.safetensors" if path.is_dir() else path
 
 

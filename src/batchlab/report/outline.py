@@ -11,7 +11,7 @@ from batchlab.comparison.grouping import find_changed_sources
 from batchlab.comparison.naming import join_names
 from batchlab.comparison.privacy import hide_folders
 from batchlab.comparison.ranking import Comparison
-from batchlab.comparison.reproducing import race_command, sweep_commands
+from batchlab.comparison.reproducing import final_command, race_command, sweep_commands
 from batchlab.comparison.runs import LeftOut
 from batchlab.comparison.verdict import state_verdict
 from batchlab.findings import left_out_in_words
@@ -34,6 +34,7 @@ def terminal_blocks(comparisons: Sequence[Comparison], left_out: Sequence[LeftOu
         yield Text(describe_conditions(comparison))
         yield from (Text(text, "warning") for text in collect_warnings(comparison))
         yield Text(state_verdict(comparison), "verdict")
+        yield from (Text(command, "code") for command in _final_commands(comparison))
 
 
 def page_blocks(comparisons: Sequence[Comparison], left_out: Sequence[LeftOut]) -> list[Block]:
@@ -92,6 +93,11 @@ def _title(comparison: Comparison, among: Sequence[Comparison]) -> str:
 
 def _scores(comparison: Comparison) -> Iterator[Block]:
     yield from (tables.ranking(comparison), Text(_ranking_note(comparison), "note"))
+    if stopped := tables.stopped_early(comparison):
+        yield from (
+            stopped,
+            Text("Ruled out on partial runs, by their distance from the leader at that point.", "note"),
+        )
     # Only the best candidate's starting points are shown, since the others may have had only some of its splits.
     starts = {words: comparison.table(part, comparison.metric)[0] for part, words in STARTS.items()}
     if found := [f"{np.nanmean(scores):.4f} {words}" for words, scores in starts.items() if np.isfinite(scores).any()]:
@@ -187,8 +193,14 @@ def _sections(comparison: Comparison, prefix: str) -> Iterator[tuple[str, str, l
     )
     yield "Throughput", "Loading and training, without validation.", [tables.throughput(comparison)]
     commands = [race_command(race, comparison.runs[0])] if race else sweep_commands(comparison.runs)
+    commands += _final_commands(comparison)
     note = "Relative paths are as they were typed. Absolute ones are cut down to their last name."
     yield "To reproduce", note, [Text("\n".join(commands), "code")]
+
+
+def _final_commands(comparison: Comparison) -> list[str]:
+    race, decision = comparison.race, comparison.decision
+    return [final_command(race, comparison.candidates[decision.pick].runs[0])] if race and decision else []
 
 
 def _hide_folders_in(block: Block) -> Block:

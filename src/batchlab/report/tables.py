@@ -36,6 +36,14 @@ def ranking(comparison: Comparison) -> Table:
     return Table([*header, "could lead by", "standing"], rows)
 
 
+def stopped_early(comparison: Comparison) -> Table | None:
+    rows = [
+        [label, f"{stop.share:.0%}", str(stop.replicates), f"{stop.behind:.4f}"]
+        for label, stop in comparison.stopped.items()
+    ]
+    return Table(["stopped early", "of the steps", "runs", "behind by"], rows) if rows else None
+
+
 def paper_ranking(comparison: Comparison) -> Table:
     """Tabulate the ranking with a column for each setting that varied, unless the user renamed a whole label."""
     names, factors, decision = comparison.names, comparison.factors, comparison.decision

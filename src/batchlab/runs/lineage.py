@@ -11,6 +11,7 @@ import safetensors.numpy
 
 from batchlab.class_names import name_digests
 from batchlab.errors import UserError
+from batchlab.race_folder import run_folder_of
 from batchlab.runs.environment import reveal
 from batchlab.runs.folder import RUN_FORMAT, RunFolder, read_json, reading
 from batchlab.runs.record import RunRecord
@@ -88,6 +89,6 @@ def ancestors_trained_on(folder: RunFolder, descendants: Sequence[Path] = ()) ->
 def _find_run(weights: Path) -> RunFolder | None:
     """Return the run folder that `weights` is, or whose weights or checkpoint it is."""
     if weights.is_dir():
-        return RunFolder(weights.absolute())
+        return RunFolder(run_folder_of(weights.absolute()))
     folder = RunFolder(weights.absolute().parent)
     return folder if weights.absolute() in (folder.weights, folder.checkpoint, folder.previous_checkpoint) else None

@@ -66,11 +66,13 @@ class Hardware(_Entries):
 
 
 class Pause(_Entries):
-    """A pause at `share` of a run's steps. `score` is the monitored metric that it would have had by ending there."""
+    """A pause at `share` of a run's `steps`. `score` is the monitored metric that it would have had by ending there."""
 
     share: float
     step: int
+    steps: int
     score: float | None = None
+    validation_seconds: float = 0.0
 
 
 class RunMetrics(_Entries):

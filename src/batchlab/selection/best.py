@@ -4,7 +4,6 @@ Every claim holds if each candidate's observed difference from the truly best on
 less than the width of their bound. For k candidates that takes only k - 1 comparisons, all one-sided.
 """
 
-import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -13,9 +12,7 @@ from numpy.typing import ArrayLike
 
 from batchlab.errors import UserError, number_in
 from batchlab.selection.dunnett import dunnett_quantile
-from batchlab.selection.variances import ROUNDING, compare_pairs
-
-FIRST_REPLICATES = 3
+from batchlab.selection.variances import ROUNDING, Noise, Pairs, compare_pairs
 
 
 @dataclass(frozen=True)
@@ -69,6 +66,7 @@ class Bounds:
     Args:
         sequential: True if replicates were added until a decision, so that the bounds must hold at every look.
         groups: The method of each candidate. Settings of one method add nothing to each other's shortfall.
+        known: The noise among other candidates on the same data.
 
     Attributes:
         means: Each candidate's mean, adjusted for the replicates that it lacks.
@@ -79,22 +77,25 @@ class Bounds:
     """
 
     def __init__(
-        self, scores: np.ndarray, confidence: float, sequential: bool = False, groups: Sequence[Hashable] | None = None
+        self,
+        scores: np.ndarray,
+        confidence: float,
+        sequential: bool = False,
+        groups: Sequence[Hashable] | None = None,
+        known: Noise = Noise(),  # noqa: B008
     ) -> None:
-        pairs, size = compare_pairs(scores), len(scores)
-        quantiles = np.ones((size, size))
-        for count, freedom in set(zip(pairs.count.flat, pairs.freedom.flat, strict=True)):
-            if freedom:
-                risk = (1 - confidence) * (_share_of_risk(count) if sequential else 1)
-                alike = (pairs.count == count) & (pairs.freedom == freedom)
-                quantiles[alike] = dunnett_quantile(size - 1, freedom, risk)
-        self.upper = upper = pairs.mean + quantiles * np.sqrt(pairs.variance / np.maximum(pairs.count, 1))
+        pairs, size = compare_pairs(scores, known), len(scores)
+        risks = (1 - confidence) * (_share_of_risk(pairs.count) if sequential else np.ones((size, size)))
+        # A pooled variance is too low for a noisy candidate, and each of the leaders has a chance to rule that one out.
+        leading = (_upper_bounds(pairs, risks) >= -ROUNDING).all(axis=1)
+        further_leaders = np.maximum(leading.sum() - leading - 1, 0)[:, None]
+        self.upper = upper = _upper_bounds(pairs, risks / np.round(1 + further_leaders * pairs.pooled))
         self.variances = pairs.variance
 
         self.means = adjusted_means(scores)
         self.runs = int(np.isfinite(scores).sum())
         self._groups = list(range(size) if groups is None else groups)
-        possible = (upper >= -ROUNDING).all(axis=1)
+        possible: np.ndarray = np.all(upper >= -ROUNDING, axis=1)
         if not possible.any():  # Candidates with different replicates can beat each other in a circle.
             possible[:] = True
         self.contenders = [int(index) for index in np.argsort(-self.means.round(12), kind="stable") if possible[index]]
@@ -127,10 +128,18 @@ def replicate_effects(scores: np.ndarray) -> np.ndarray:
     return np.linalg.lstsq(np.diag(present.sum(axis=0)) - present.T @ shares, deviations, 1e-9)[0]
 
 
-def _share_of_risk(replicates: int) -> float:
+def _upper_bounds(pairs: Pairs, risks: np.ndarray) -> np.ndarray:
+    quantiles = np.ones(risks.shape)
+    for risk, freedom in set(zip(risks.flat, pairs.freedom.flat, strict=True)):
+        if freedom:
+            quantiles[(risks == risk) & (pairs.freedom == freedom)] = dunnett_quantile(len(risks) - 1, freedom, risk)
+    return pairs.mean + quantiles * np.sqrt(pairs.variance / np.maximum(pairs.count, 1))
+
+
+def _share_of_risk(replicates: np.ndarray) -> np.ndarray:
     """Return the share of the total error probability that a race may spend on one look at its scores.
 
     Looks at a growing mean are correlated, so their total error grows with the logarithm of the replicates. The share
     falls fast enough for the sum to converge, and `scripts/simulate_selection.py` measures that it stays under 1.
     """
-    return 1 / (4 * (1 + math.log(max(replicates / FIRST_REPLICATES, 1))) ** 2)
+    return 1 / (4 * (1 + np.log(np.maximum(replicates / 3, 1))) ** 2)

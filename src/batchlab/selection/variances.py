@@ -1,6 +1,7 @@
 """The variance of each pair's difference. Three replicates estimate it poorly, so estimates are pooled over pairs."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,16 +15,31 @@ OUTLIER_RISK = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Candidate i minus j on their `count` shared replicates, at [i, j]. With under 2, `variance` is infinite."""
+    """Candidate i minus j on their `count` shared replicates, at [i, j]. With under 2, `variance` is infinite.
+
+    `pooled` is the share of the variance that comes from other scores than the pair's own.
+    """
 
     count: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
     freedom: np.ndarray
+    pooled: np.ndarray
 
 
-def compare_pairs(scores: np.ndarray) -> Pairs:
-    """Return paired differences, with each variance shrunk toward the mean variance of all pairs, as limma does."""
+class Noise(NamedTuple):
+    """The variance of the difference between two candidates on one replicate, and its degrees of freedom."""
+
+    variance: float = 0.0
+    freedom: int = 0
+
+
+def compare_pairs(scores: np.ndarray, known: Noise = Noise()) -> Pairs:  # noqa: B008
+    """Return paired differences, with each variance shrunk toward the mean variance of all pairs, as limma does.
+
+    Args:
+        known: The noise among other candidates on this data, which counts toward that mean.
+    """
     differences = scores[:, None] - scores
     count = np.isfinite(differences).sum(axis=-1)
     mean = np.nansum(differences, axis=-1) / np.maximum(count, 1)
@@ -33,11 +49,15 @@ def compare_pairs(scores: np.ndarray) -> Pairs:
     alike = _exclude_outliers(squares, freedom)
     pooled = np.outer(alike, alike) & (freedom > 0)
     prior = squares[pooled].sum() / max(freedom[pooled].sum(), 1)
-    rest_freedom = pooled * np.maximum(_residual_freedom(scores[alike]) - freedom, 0)
+    residual = max(_residual_freedom(scores[alike]), 0)
+    if known.freedom:
+        prior = (residual * prior + known.freedom * known.variance) / (residual + known.freedom)
+    rest_freedom = pooled * np.maximum(residual + known.freedom - freedom, 0)
     prior_freedom = np.minimum(rest_freedom, MOST_PRIOR_FREEDOM)
     variance = (squares + prior_freedom * prior) / np.maximum(freedom + prior_freedom, 1)
     variance = np.select([freedom == 0, variance < ROUNDING**2], [np.inf, _rounding_variance(scores)], variance)
-    return Pairs(count, mean, variance, _effective_freedom(freedom, rest_freedom, prior_freedom))
+    effective = _effective_freedom(freedom, rest_freedom, prior_freedom)
+    return Pairs(count, mean, variance, effective, prior_freedom / np.maximum(freedom + prior_freedom, 1))
 
 
 def _effective_freedom(own: np.ndarray, rest: np.ndarray, prior: np.ndarray) -> np.ndarray:

@@ -151,7 +151,9 @@ def train_to_pause(
     state, step = trainer.state, max(1, round(share * trainer.steps))
     loop = TrainingLoop(trainer, validation, loggers, job.signals, job.folder if job.ranks.is_main else None, step)
     loop.fit()
-    pause = {"share": share, "step": state.step, "score": loop.score_so_far() if state.step == step else None}
+    score = loop.score_so_far() if state.step == step else None
+    pause = {"share": share, "step": state.step, "steps": trainer.steps, "score": score}
+    pause["validation_seconds"] = round(loop.validation_seconds, 3)
     pauses = [*(each.as_dict() for each in job.record.metrics.pauses), pause]
     job.update(status="paused", pauses=pauses, train_seconds=round(state.seconds, 3))
     log.info(f"Paused after step {state.step:,} of {trainer.steps:,}. Go on with: {resume_command(job.folder.path)}")

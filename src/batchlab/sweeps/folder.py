@@ -11,9 +11,9 @@ import yaml
 
 from batchlab.errors import UserError, first_few
 from batchlab.options.wording import typed_keys
+from batchlab.race_folder import RACE_FILE
 from batchlab.runs.folder import read_json, reading, write_json
 from batchlab.runs.identity import MACHINE_KEYS
-from batchlab.runs.race import RACE_FILE
 from batchlab.runs.upgrade import upgrade_words, with_former_defaults
 from batchlab.system.version import __version__
 

@@ -60,7 +60,7 @@ class Probe:
 
     def find_objection(self, job: Job) -> str | None:
         """Return the reason why the job's sampler does not suit its data and its loss, or None if it does."""
-        if job["sampler"] == "sampler=sequential":
+        if job.get("sampler") == "sampler=sequential":
             return "It keeps the data's order, which is for debugging."
         try:
             config, splits = self.resolve({key: job[key] for key in job if key not in REPLICATE_KEYS})
@@ -71,7 +71,7 @@ class Probe:
                 sampler = build_sampler(config, items)
                 loss = config.component("loss").build(embedding_dim=2, embedding_size=2, num_classes=len(items.classes))
         except UserError as error:
-            return re.split(r"(?<=\.)\s", str(error).removeprefix(f"{job['sampler']}: "))[0]
+            return re.split(r"(?<=\.)\s", str(error).removeprefix(f"{job.get('sampler')}: "))[0]
         needs = getattr(loss, "needs", Needs())
         met = sum(needs.met_by(items.labels[list(batch)]) for batch in batches_between(sampler, 0, PROBED_BATCHES))
         if 2 * met < PROBED_BATCHES:

@@ -36,13 +36,16 @@ class Shared(NamedTuple):
     minutes: float | None = None
 
 
-def share_settings(probe: Probe, jobs: Sequence[Job], earlier: RaceRecord | None) -> tuple[list[Job], Shared]:
+def share_settings(
+    probe: Probe, jobs: Sequence[Job], earlier: RaceRecord | None, only_steps: bool
+) -> tuple[list[Job], Shared]:
     """Return the jobs with the overrides that make their `auto`s agree, and those overrides.
 
     Where the candidates' own values differ, all take the lowest. Different samplers get sizes that each can fill.
 
     Args:
         earlier: The last race in the folder. Its timing is kept, so that its runs are found again.
+        only_steps: Every job keeps its own `auto`s, but takes the steps of the first.
     """
     jobs, shared = [dict(job) for job in jobs], []
 
@@ -53,7 +56,7 @@ def share_settings(probe: Probe, jobs: Sequence[Job], earlier: RaceRecord | None
 
     resolved, samplers_differ = _resolve_each(probe, jobs), len({job.get("sampler") for job in jobs}) > 1
     minutes = _shared_minutes(resolved)
-    for key in (key for key in RULE if key not in OWN_OPTIONS):
+    for key in ["trainer.steps"] if only_steps else [key for key in RULE if key not in OWN_OPTIONS]:
         if key == "trainer.steps" and minutes is not None:
             share(list(resolved), key, _timed_steps(next(iter(resolved.values())), minutes, earlier))
             for number in resolved:
@@ -61,6 +64,8 @@ def share_settings(probe: Probe, jobs: Sequence[Job], earlier: RaceRecord | None
             resolved = _resolve_each(probe, jobs)
         left_open = {number: each for number, each in resolved.items() if key in each[0].reasons}
         values = own = {flatten(config.values)[key] for config, _ in left_open.values()}
+        if only_steps and left_open:
+            values = {next(iter(left_open.values()))[0].trainer.steps}
         if samplers_differ and key in ("group_size", "batch_size"):
             values = {_fillable_size(key, *each) for each in left_open.values()}
         if own and own != {min(values)}:

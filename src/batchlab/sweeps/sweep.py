@@ -5,10 +5,11 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
+from hydra.core.utils import JobReturn
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, read_write
@@ -21,6 +22,7 @@ from batchlab.runs.folder import CorruptFileError
 from batchlab.runs.log import Terminal, WarningsOnly, logging_to, print_warning, wording_of
 from batchlab.runs.provenance import code_has_changed
 from batchlab.runs.record import RunRecord
+from batchlab.runs.request import PAUSE
 from batchlab.sweeps.command_line import LOCAL, CommandLine
 from batchlab.sweeps.folder import Command, add_command, check_sweep_folder, name_race_folder
 from batchlab.sweeps.grid import Job, job_config, job_folder, parse_grid, sweep_overrides, sweeper_name, typed_overrides
@@ -30,6 +32,9 @@ from batchlab.sweeps.stopping import catch_stop_signals
 from batchlab.sweeps.task import JobRunner
 from batchlab.sweeps.watcher import SweepWatcher
 from batchlab.system.machine import import_quickly
+
+if TYPE_CHECKING:
+    from batchlab.sweeps.local.launcher import SideBySide
 
 
 class Sweep:
@@ -42,7 +47,8 @@ class Sweep:
 
     Attributes:
         folder: The sweep folder, or None until the command has passed its checks.
-        runs: The folders of the runs that `run_jobs` was asked for. If there are any, the report covers only them.
+        runs: The folders of the runs that `run_jobs` finished or saw fail. If any, the report covers only them.
+        side_by_side: The scheduler of the jobs, if they run on this machine's workers.
         cleanup: The callbacks to run when the last job has ended, such as stopping the workers.
     """
 
@@ -57,6 +63,9 @@ class Sweep:
         self.runner = JobRunner(command.force)
         self.folder: Path | None = None
         self.runs: list[Path] = []
+        self.side_by_side: SideBySide | None = None
+        self._launched = 0
+        self._folders: dict[tuple[str, ...], Path] = {}
         self.cleanup = ExitStack()
 
     def __call__(self, config: DictConfig) -> float | None:
@@ -94,29 +103,50 @@ class Sweep:
             add_command(self.folder, Command(self._words, str(Path.cwd())))
         return self.folder
 
-    def run_jobs(self, jobs: Sequence[Job]) -> list[RunRecord]:
-        """Launch the jobs, and return the record of each, which has finished or has failed by itself.
+    @property
+    def slots(self) -> int:
+        """The number of jobs that run at a time, or 1 if that is not known."""
+        return self.side_by_side.slots if self.side_by_side else 1
+
+    def folder_of(self, job: Job) -> Path:
+        if (words := tuple(word for key, word in job.items() if key != PAUSE)) not in self._folders:
+            self._folders[words] = job_folder(job_config(self.config, job))
+        return self._folders[words]
+
+    def run_jobs(self, jobs: Sequence[Job], spare: Sequence[Job] = ()) -> list[RunRecord]:
+        """Launch the jobs, and return the record of each, which has finished, has paused or has failed by itself.
 
         Any other failure is raised, such as a full disk, or a folder that holds another run.
+
+        Args:
+            spare: Jobs that are likely to be asked for next. Workers that would be idle begin them.
         """
-        assert self._launcher is not None
-        folders = [job_folder(job_config(self.config, job)) for job in jobs]
-        self.runs += folders
+        folders = list(map(self.folder_of, jobs))
+        self.runs += [folder for job, folder in zip(jobs, folders, strict=True) if PAUSE not in job]
+        if self.side_by_side is not None:
+            self.side_by_side.spare = {self.folder_of(job): list(job.values()) for job in spare}
         to_launch = {
             folder: list(job.values())
             for job, folder in zip(jobs, folders, strict=True)
             if not _would_fail_again(RunRecord(folder))
         }
-        first_number = len(self.runs) - len(to_launch)
-        results = self._launcher.launch(list(to_launch.values()), first_number) if to_launch else []
-        for folder, result in zip(to_launch, results, strict=True):
+        for folder, result in zip(to_launch, self._launch(list(to_launch.values())), strict=True):
             if not _failed_by_itself(RunRecord(folder)):
                 _ = result.return_value  # Raises the job's error.
         records = [RunRecord(folder) for folder in folders]
+        self.runs += [record.path for record in records if record.metrics.failed_by_itself]
         for record in records:
             for warning in record.metrics.warnings:  # A job of joblib's or submitit's could not show them.
                 self.warn_once(warning)
         return records
+
+    def run_alone(self, overrides: Sequence[str], name: str) -> None:
+        """Run a last job into the subfolder `name`, with the whole machine. Its failure is raised."""
+        if self.side_by_side is not None:
+            self.side_by_side.spare = {}
+            self.side_by_side.close()
+        (result,) = self._launch([[*overrides, f"hydra.sweep.subdir={name}"]])
+        _ = result.return_value
 
     def silence_jobs(self) -> None:
         """Show only the jobs' warnings from now on. Each job's log still gets every message."""
@@ -140,6 +170,11 @@ class Sweep:
 
         with logging_to(Terminal()):
             return write_report_of_sweep(sources, self.folder, self.runner.force)
+
+    def _launch(self, jobs: list[list[str]]) -> Sequence[JobReturn]:
+        assert self._launcher is not None
+        self._launched += len(jobs)
+        return self._launcher.launch(jobs, self._launched - len(jobs)) if jobs else []
 
     def _prepare(self) -> None:
         sweeper = sweeper_name(self.config.hydra)

@@ -7,10 +7,11 @@ from typing import Any
 
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.experimental.callback import Callback
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from batchlab.report.document import printable
 from batchlab.runs.folder import RunFolder
+from batchlab.runs.request import PAUSE
 from batchlab.sweeps.grid import parse_grid, sweep_overrides, sweeper_name, swept_keys, typed_overrides
 
 
@@ -21,15 +22,15 @@ class SweepWatcher(Callback):
 
     Attributes:
         keys: The keys that tell the jobs apart.
+        unnamed: The name of a job that sets none of those but the seed.
         total: The number of jobs, if it is known.
-        is_estimate: True if `total` is a guess, as in a race.
     """
 
     def __init__(self) -> None:
         self._folder: Path | None = None
         self.keys: list[str] = []
+        self.unnamed = ""
         self.total: int | None = None
-        self.is_estimate = False
         self.started = time.time()
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
@@ -48,8 +49,11 @@ class SweepWatcher(Callback):
         if job_return.status == JobStatus.COMPLETED:
             outcome = "done" if job_return.return_value is None else f"validation {job_return.return_value:.4f}"
         number = config.hydra.job.num + 1
-        name = " ".join(word for word in typed_overrides(config) if word.lstrip("+").partition("=")[0] in self.keys)
-        of = "" if self.total is None else f" of {'about ' if self.is_estimate else ''}{self.total}"
+        words = [word for word in typed_overrides(config) if word.lstrip("+").partition("=")[0] in self.keys]
+        name = " ".join([self.unnamed] * all(word.startswith("seed=") for word in words) + words).strip()
+        if job_return.status == JobStatus.COMPLETED and (share := OmegaConf.select(config, PAUSE)) is not None:
+            outcome += f" after {share:.0%} of the steps"
+        of = "" if self.total is None else f" of {self.total}"
         left = self._describe_time_left(self._folder, number)
         print(printable(f"Run {number}{of}{name and ', '}{name}: {outcome}.{left}"), flush=True)
 
@@ -59,10 +63,10 @@ class SweepWatcher(Callback):
         trained = sum(path.stat().st_mtime >= self.started for path in weights)
         if not trained or self.total is None or number >= self.total:
             return ""
-        return f" About {_format_duration((time.time() - self.started) / trained * (self.total - number))} left."
+        return f" About {format_duration((time.time() - self.started) / trained * (self.total - number))} left."
 
 
-def _format_duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

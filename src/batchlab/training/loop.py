@@ -35,6 +35,9 @@ class TrainingLoop:
     Args:
         folder: The folder for the checkpoints and the best weights. Only the main rank has one.
         pause: The step after which to save and stop.
+
+    Attributes:
+        validation_seconds: The time that the last validation took.
     """
 
     trainer: Trainer
@@ -43,6 +46,7 @@ class TrainingLoop:
     signals: Signals = field(default_factory=Signals)
     folder: RunFolder | None = None
     pause: int | None = None
+    validation_seconds: float = field(default=0.0, init=False)
 
     def fit(self) -> None:
         """Train to the `pause`, or else to the last step and end with the best weights by validation, or the last."""
@@ -141,8 +145,11 @@ class TrainingLoop:
         self._log(row, metrics)
 
     def _score(self, validation: Validation, model: torch.nn.Module) -> Metrics:
+        start = time.perf_counter()
         with qualify_errors(context=f"Validation after step {self.trainer.state.step}"):
-            return validation.of(model).score(self.trainer.compute.ranks, self._handle_signals)
+            metrics = validation.of(model).score(self.trainer.compute.ranks, self._handle_signals)
+        self.validation_seconds = time.perf_counter() - start
+        return metrics
 
     def _log(self, row: StepValues, validation: Metrics | None) -> None:
         for logger in self.loggers:

@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
@@ -44,13 +43,19 @@ class _Job:
 
 class _Running(NamedTuple):
     job: _Job
+    is_spare: bool
     order: Order
     worker: Worker
     slot: Slot
 
 
 class SideBySide:
-    """A scheduler that gives each job a worker as soon as the cores, the memory and the GPUs have room for it."""
+    """A scheduler that gives each job a worker as soon as the cores, the memory and the GPUs have room for it.
+
+    Attributes:
+        spare: The overrides of jobs that may be launched later, by folder. They fill the room that launched jobs leave.
+            Their results only go to their folders, and one that is no longer here gives way.
+    """
 
     def __init__(self, context: HydraContext, sweep: TaskFunction, jobs: int | None, threads: int) -> None:
         if not isinstance(sweep, Sweep):
@@ -61,19 +66,68 @@ class SideBySide:
         self._capacity: Capacity | None = None
         self._workers: list[Worker] = []
         self._running: dict[Future[Outcome], _Running] = {}
+        self._is_closed = False
+        self.spare: dict[Path, Sequence[str]] = {}
+        sweep.side_by_side = self
         sweep.silence_jobs()
         sweep.cleanup.callback(stop_workers, self._workers)
         start_fork_server()
 
+    @property
+    def slots(self) -> int:
+        """The number of jobs at a time, as far as it is known. Those on a GPU count as having it to themselves."""
+        capacity = self._capacity
+        return 1 if capacity is None else capacity.count_sharers(Slot(0 if capacity.gpus else None))
+
+    def close(self) -> None:
+        """Let any spare job save, and end the workers. Later jobs run in this process, with all cores."""
+        stop_workers(self._workers)
+        self._workers.clear()
+        self._running.clear()
+        self._is_closed = True
+
     def launch(self, overrides: Sequence[Sequence[str]], first: int) -> list[JobReturn]:
         jobs = [self._prepare(words, number) for number, words in enumerate(overrides, first)]
-        waiting = deque(jobs)
+        waiting, wanted = list(jobs), {*self.spare, *(job.order.folder for job in jobs if job.order)}
+        spare = dict(self.spare)
         with progress_bars() as bars:
-            while waiting or self._running:
-                while waiting and self._try_to_start(waiting[0]):
-                    waiting.popleft()
+            while waiting or not all(each.is_spare for each in self._running.values()):
+                if self._start_waiting(waiting):
+                    self._start_spare(spare, jobs, waiting)
+                elif self._stop_a_spare_job(wanted):
+                    continue
                 self._collect(bars)
         return [job.result for job in jobs]
+
+    def _start_waiting(self, waiting: list[_Job]) -> bool:
+        """Start jobs in their order, but for those whose folder is in use. Return False if one finds no room."""
+        for job in list(waiting):
+            if job.order is None or job.order.folder not in self._folders_in_use:
+                if not self._try_to_start(job):
+                    return False
+                waiting.remove(job)
+        return True
+
+    def _start_spare(self, spare: dict[Path, Sequence[str]], jobs: Sequence[_Job], waiting: Sequence[_Job]) -> None:
+        """Start spare jobs while there is room. One may take a launched job further, unless that failed."""
+        failed = [job for job in jobs if job.result.status == JobStatus.FAILED]
+        barred = self._folders_in_use | {job.order.folder for job in (*waiting, *failed) if job.order}
+        for folder in [folder for folder in spare if folder not in barred]:
+            if 0 < len(self._running) < self.slots:
+                job = self._prepare(spare.pop(folder), 0)
+                if job.order is not None and not _needs_this_process(job.order):
+                    self._start_in_worker(job, job.order, is_spare=True)
+
+    def _stop_a_spare_job(self, wanted: set[Path]) -> bool:
+        for future, running in self._running.items():
+            if running.is_spare and running.order.folder not in wanted:
+                self._retire(self._running.pop(future).worker)
+                return True
+        return False
+
+    @property
+    def _folders_in_use(self) -> set[Path]:
+        return {running.order.folder for running in self._running.values()}
 
     def _prepare(self, overrides: Sequence[str], number: int) -> _Job:
         """Have Hydra name the job's folder and set its variables and its working folder, as for any job."""
@@ -90,20 +144,23 @@ class SideBySide:
 
     def _try_to_start(self, job: _Job) -> bool:
         """Start the job, or return False if it has to wait."""
-        if (order := job.order) is None or _needs_this_process(order):
+        if (order := job.order) is None or self._is_closed or _needs_this_process(order):
             if not self._running:
                 self._run_here(job)
             return not self._running
-        if any(other.order.folder == order.folder for other in self._running.values()):
-            return False
+        return self._start_in_worker(job, order, is_spare=False)
+
+    def _start_in_worker(self, job: _Job, order: Order, is_spare: bool) -> bool:
         capacity = self._capacity or self._measure_capacity()
         if (slot := capacity.find_slot(order.request, [other.slot for other in self._running.values()])) is None:
             return False
-        self._context.callbacks.on_job_start(config=job.config, task_function=self._sweep)
+        if not is_spare:
+            self._context.callbacks.on_job_start(config=job.config, task_function=self._sweep)
         order.environment["BATCHLAB_JOBS"] = str(capacity.count_sharers(slot))  # For `loader.workers=auto`.
         worker = self._find_worker(slot.gpu)
         worker.gpu = worker.gpu if slot.gpu is None else slot.gpu
-        self._running[worker.executor.submit(run_order, order, slot.gpu)] = _Running(job, order, worker, slot)
+        future = worker.executor.submit(run_order, order, slot.gpu)
+        self._running[future] = _Running(job, is_spare, order, worker, slot)
         return True
 
     def _measure_capacity(self) -> Capacity:
@@ -133,22 +190,24 @@ class SideBySide:
     def _collect(self, bars: Bars) -> None:
         """Wait briefly for a job to end, and show what the workers have sent."""
         ended, _ = wait(self._running, 1 / REFRESHES_PER_SECOND, FIRST_COMPLETED)
-        for future, (job, order, worker, _) in list(self._running.items()):
+        for future, (job, is_spare, order, worker, _) in list(self._running.items()):
             for message in worker.read_messages():
                 if isinstance(message, str):
                     self._sweep.warn_once(message)
-                else:
+                elif not is_spare:
                     bars.show(job, f"Run {job.config.hydra.job.num + 1}", message)
             if future not in ended:
                 continue
             del self._running[future]
             bars.remove(job)
             if (error := future.exception()) is None:
-                self._end(job, future.result())
+                outcome = future.result()
             else:
                 self._retire(worker)
                 code = error.code if isinstance(error, SystemExit) else worker.process.exitcode
-                self._end(job, Outcome(error=_record_loss(order.folder, Path(job.config.hydra.sweep.dir), code or 0)))
+                outcome = Outcome(error=_record_loss(order.folder, Path(job.config.hydra.sweep.dir), code or 0))
+            if not is_spare:
+                self._end(job, outcome)
 
     def _run_here(self, job: _Job) -> None:
         self._context.callbacks.on_job_start(config=job.config, task_function=self._sweep)
