@@ -1,60 +1,95 @@
-"""Time a race, and the smallest sweep of fixed size that decides at the same margin. Both run side by side.
+"""Time a race against the race of an earlier checkout, and against a fixed sweep of three seeds.
 
-    python scripts/bench_decision.py --margin 0.01 sampler=random,meta,hard KEY=VALUE...
+    git worktree add ../before 460833d
+    python scripts/bench_decision.py --before ../before --margin 0.01 sampler=random,meta,hard KEY=VALUE...
 
-The sweep gives every candidate the race's seeds and validation splits, and grows until it is decided. So its size is
-chosen in hindsight, which a user could not do. Neither time includes the imports or filling the cache.
+Each runs in a process of its own, on all cores, and its time includes the report but not the imports or filling the
+cache. The race's last run is timed apart, as the others train no such model. The sweep's seeds are not the races', so
+its test scores also judge their picks. Exits with 1 if a target is missed.
 """
 
 import contextlib
 import io
+import os
+import sys
 import time
+from pathlib import Path
+from statistics import fmean
+from typing import Any
 
-from measuring import arguments, print_machine, scratch, seconds
+from measuring import arguments, in_fresh_process, print_machine, scratch, verdict
 
-import batchlab
-from batchlab.sweeps.command_line import LOCAL, CommandLine
-from batchlab.sweeps.sweep import Sweep
-
-
-def launch(words: list[str]) -> None:
-    """Run a sweep without writing its report."""
-    Sweep(CommandLine(words)).run()
+SWEEP = ["-m", "hydra/launcher=local"]
+FRESH_SEEDS = "seed=1000,1001,1002"
+Timed = list[tuple[float, dict[str, Any]]]
 
 
-def main() -> None:
+def launch_each(checkout: Path, home: Path, words: list[str], commands: list[list[str]]) -> Timed:
+    """Return the seconds and the verdict of each `batchlab train` command, with the code of a checkout."""
+    sys.path.insert(0, source := str(checkout / "src"))
+    os.environ["PYTHONPATH"] = source
+    import batchlab.sweeps.racing  # noqa: F401
+    from batchlab.sweeps.launching import launch
+
+    found = []
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        launch([*SWEEP, *words, "sampler=random", "trainer.steps=1", f"hydra.sweep.dir={home}/first"])
+        for command in commands:
+            start = time.perf_counter()
+            (comparison,) = launch([*command[:2], *words, *command[2:]])["comparisons"]
+            found.append((time.perf_counter() - start, comparison))
+    return found
+
+
+def mean_test_scores(folder: Path, metric: str) -> dict[str, float]:
+    from batchlab.comparison.runs import read_runs
+
+    runs = read_runs([folder])[0]
+    samplers = {run.settings["sampler"] for run in runs}
+    return {s: fmean(run.scores["test"][metric] for run in runs if run.settings["sampler"] == s) for s in samplers}
+
+
+def main() -> int:
     parser = arguments(__doc__)
-    parser.add_argument("words", nargs="+", metavar="KEY=VALUE")
+    parser.add_argument("words", nargs="+", metavar="KEY=VALUE", help="with a list of samplers, and no other list")
+    parser.add_argument("--before", type=Path, required=True, help="a checkout whose race trains every run to its end")
     parser.add_argument("--margin", type=float, required=True)
-    parser.add_argument("--most", type=int, default=30, help="replicates of a candidate")
-    given = parser.parse_args()
-    candidates = len(next(word for word in given.words if word.startswith("sampler=")).split(","))
+    parser.add_argument("--races", type=int, default=1, help="each with seeds and validation splits of its own")
+    given, here = parser.parse_args(), Path(__file__).parents[1]
     print_machine()
 
-    def describe(name: str, took: float, verdict: dict) -> str:
-        outcome = "decided" if verdict["decided"] else "undecided"
-        return (
-            f"{name}: {took:.0f} s, {verdict['runs']} runs, {outcome}, {verdict['pick']} ({verdict['shortfall']:.4f})"
-        )
-
     with scratch() as home:
-        sweep = ["-m", LOCAL, *given.words, f"hydra.sweep.dir={home}/sweep"]
-        with contextlib.redirect_stdout(io.StringIO()):
-            launch([*sweep, "trainer.steps=1", "sampler=random", f"hydra.sweep.dir={home}/first"])
-            start = time.perf_counter()
-            report = batchlab.race(
-                *given.words, margin=given.margin, max_runs=candidates * given.most, folder=home / "race"
-            )
-        print(describe("race", time.perf_counter() - start, report["comparisons"][0]), flush=True)
-        took = 0.0
-        for replicate in range(given.most):
-            with contextlib.redirect_stdout(io.StringIO()):
-                took += seconds(lambda n=replicate: launch([*sweep, f"seed={n}", f"dataset.validation_seed={n}"]))
-                (verdict,) = batchlab.compare(home / "sweep", margin=given.margin)["comparisons"]
-            if verdict["decided"]:
-                break
-        print(describe("sweep", took, verdict))
+
+        def race(name: str, number: int, *more: str) -> list[str]:
+            first = [f"seed={100 * number}", f"dataset.validation_seed={100 * number}"]
+            goal = [f"hydra.sweeper.margin={given.margin}", f"hydra.sweep.dir={home}/{name}{number}"]
+            return ["-m", "hydra/sweeper=race", *first, *goal, *more]
+
+        def measure(name: str, checkout: Path, commands: list[list[str]]) -> Timed:
+            timed = in_fresh_process(launch_each, checkout.absolute(), home / name, given.words, commands)
+            for took, found in timed:
+                outcome = "decided" if found["decided"] else "undecided"
+                print(f"{name}: {took:.0f} s, {found['runs']} whole runs, {outcome}, {found['pick']}", flush=True)
+            return timed
+
+        numbers = range(given.races)
+        now = measure("race", here, [race("race", number, "hydra.sweeper.final=false") for number in numbers])
+        measure("resumed for its last run", here, [race("race", 0)])
+        before = measure("earlier race", given.before, [race("before", number) for number in numbers])
+        ((swept, fixed),) = measure("sweep", here, [[*SWEEP, FRESH_SEEDS, f"hydra.sweep.dir={home}/fixed"]])
+        tests = mean_test_scores(home / "fixed", fixed["metric"])
+
+    print(f"test {fixed['metric']}:", ", ".join(f"{name} {score:.4f}" for name, score in sorted(tests.items())))
+    best = (min if fixed["metric"] == "eer" else max)(tests.values())
+    took, earlier = (fmean(seconds for seconds, _ in timed) for timed in (now, before))
+    lost, lost_before = (max(abs(best - tests[found["pick"]]) for _, found in timed) for timed in (now, before))
+    met = [
+        verdict(f"{earlier / took:.2f} times as fast as the earlier race, target 2.5", earlier >= 2.5 * took),
+        verdict(f"{swept / took:.2f} times as fast as the sweep, target 1", swept > took),
+        verdict(f"the pick loses {lost:.4f} on the test data, and before {lost_before:.4f}", lost <= given.margin),
+    ]
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

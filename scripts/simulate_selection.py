@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from batchlab.comparison.statistics import Differences
-from batchlab.selection import race, select_best
+from batchlab.selection import select_best
+from batchlab.selection.racing import Race
 
 OMNIGLOT = (0.815, 0.811, 0.803, 0.803, 0.802, 0.800, 0.798, 0.784)
 MOST_REPLICATES = 3000
@@ -27,7 +28,10 @@ NOISES: dict[str, Noise] = {  # Each has mean 0 and variance 1.
 
 
 class Case(NamedTuple):
-    """A simulated sweep or race. `target` tests its figures. `step` rounds scores, as a metric over few items does."""
+    """A simulated sweep or race. `target` tests its figures. `step` rounds scores, as a metric over few items does.
+
+    With `early`, the race stops losers early. A partial run then has that many times a whole one's noise.
+    """
 
     name: str
     means: Sequence[float]
@@ -36,6 +40,7 @@ class Case(NamedTuple):
     noise: str = "normal"
     step: float = 0
     margin: float = 0.01
+    early: float | None = None
     target: Callable[[dict[str, float]], bool] | None = None
 
     def table(self, rng: np.random.Generator, replicates: int) -> np.ndarray:
@@ -50,6 +55,10 @@ def ahead(candidates: int, lead: float) -> list[float]:
 
 def seldom_out(figures: dict[str, float]) -> bool:
     return figures["ruled out"] <= 0.055  # 5%, and the simulation's error.
+
+
+def seldom_past(figures: dict[str, float]) -> bool:
+    return figures["past the shortfall"] <= 0.05
 
 
 def seldom_wrong(figures: dict[str, float]) -> bool:
@@ -84,6 +93,10 @@ RACES = [
     Case("8 candidates, skewed", ahead(8, 0.0101), noise="skewed"),
     Case("8 candidates, 1 run in 10 collapses", ahead(8, 0.0101), noise="collapsing"),
     Case("8 candidates, in steps of 2 sd", ahead(8, 0.0101), step=0.02),
+    Case("8 candidates, stopped early", ahead(8, 0.0101), early=1, target=seldom_past),
+    Case("The same, partial runs twice as noisy", ahead(8, 0.0101), early=2, target=seldom_past),
+    Case("The same, partial runs half as noisy", ahead(8, 0.0101), early=0.5),
+    Case("8 evenly spaced, stopped early", np.arange(8) * -0.004, early=1, target=seldom_past),
 ]
 
 
@@ -95,10 +108,19 @@ def one_sweep(case: Case, rng: np.random.Generator) -> dict[str, float]:
 
 
 def one_race(case: Case, rng: np.random.Generator) -> dict[str, float]:
-    table = case.table(rng, MOST_REPLICATES)
-    result = race(table.item, len(table), case.margin, max_runs=MOST_REPLICATES)
-    lost = case.means[0] - case.means[result.pick]
-    return {"wrong pick": lost > case.margin, "past the shortfall": lost > result.shortfall, "runs": result.runs}
+    table, means = case.table(rng, MOST_REPLICATES), np.array(case.means)
+    noise = table - means[:, None]
+    partial = means[:, None] + (case.early or 0) * (0.7 * noise + 0.7 * np.roll(noise, 1000, axis=1))
+    race = Race(len(table), case.margin, 0.95, MOST_REPLICATES, stops_early=case.early is not None)
+    while tasks := race.next_round():
+        for task in tasks:
+            race.record(task, (table if task.share == 1 else partial)[task[:2]])
+    found = race.selection()
+    return {
+        "wrong pick": means[0] - means[found.pick] > case.margin,
+        "past the shortfall": means[race.alive].max() - means[found.pick] > found.shortfall,
+        "runs": race.spent,
+    }
 
 
 def simulate(of_races: bool, number: int, count: int) -> dict[str, float]:

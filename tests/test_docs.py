@@ -146,7 +146,7 @@ def shorten(words):
         if "hydra/launcher=local" in words:
             small |= {"hydra.launcher.jobs": 1}
         if words[0] == "race":
-            words += [IN_PROCESS, "--margin", "1", "--max-runs", "11"]  # Enough for one run of every sampler.
+            words += [IN_PROCESS, "--margin", "1", "--max-runs", "6"]  # Enough for one run of every candidate.
         start = 3 if words[1:2] == ["--config-dir"] else 1
         words[start:start] = [f"{key}={value}" for key, value in small.items() if key not in keys]
     return words

@@ -8,6 +8,7 @@ from batchlab import UserError
 from batchlab.selection import Selection, select_best
 from batchlab.selection.best import Bounds, adjusted_means
 from batchlab.selection.dunnett import dunnett_quantile
+from batchlab.selection.variances import Noise
 
 NAN = math.nan
 
@@ -52,9 +53,22 @@ def test_a_candidate_that_is_far_ahead_is_named_alone(candidates, replicates, le
 
 
 @pytest.mark.parametrize(("candidates", "replicates"), [(3, 3), (6, 2), (6, 3), (8, 5)])
-def test_a_best_candidate_is_ruled_out_about_one_time_in_twenty(candidates, replicates):
+def test_a_best_candidate_is_ruled_out_at_most_one_time_in_twenty(candidates, replicates):
     kept = np.mean([len(result.candidates) / candidates for result in sweeps([0] * candidates, replicates)])
-    assert 0.025 < 1 - kept < 0.06
+    assert 0 < 1 - kept < 0.05
+
+
+def test_so_is_one_that_is_three_times_as_noisy_as_the_rest():
+    assert np.mean([0 not in result.candidates for result in sweeps([0] * 6, 3, [3] + [1] * 5, 1000)]) <= 0.05
+
+
+def test_noise_that_is_known_from_other_candidates_counts_as_their_own_scores_would():
+    scores = np.array([[0.80, 0.83, 0.81], [0.79, 0.80, 0.80]])
+    own = np.var(scores[0] - scores[1], ddof=1)
+    error = math.sqrt(own / 3)
+    expected = -np.mean(scores[0] - scores[1]) + stats.t.ppf(0.95, 3) * error  # Satterthwaite's 3.6, rounded down.
+    assert Bounds(scores, 0.95, known=Noise(own, 2)).upper[1, 0] == pytest.approx(expected)
+    assert Bounds(scores, 0.95, known=Noise(9 * own, 2)).upper[1, 0] > expected
 
 
 def test_the_shortfall_covers_what_is_lost():

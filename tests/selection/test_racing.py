@@ -40,7 +40,7 @@ def test_only_close_candidates_get_more_replicates_and_none_is_scored_twice():
     scores = Scores([0.5, 0.8, 0.8, 0.3], 0.01)
     result = race(scores, 4, 0.005)
     counts = scores.counts()
-    assert counts[0] == counts[3] == 3 < counts[1] == counts[2]
+    assert counts[0] == counts[3] == 2 < counts[1] == counts[2]
     assert sorted(scores.calls, key=lambda call: call[0]) == [(r, n) for r in range(4) for n in range(counts[r])]
     assert (result.runs, result.decided, set(result.candidates) <= {1, 2}) == (len(scores.calls), True, True)
 
@@ -54,24 +54,24 @@ def test_out_of_runs_it_says_what_is_open(max_runs):
     assert result.shortfall > 0.001
 
 
-@pytest.mark.parametrize("replicate", [0, 1, 2])
+@pytest.mark.parametrize("replicate", [0, 1])
 def test_a_candidate_that_gives_nan_is_dropped(replicate):
     scores = Scores([0.9, 0.8, 0.5], 0.005)
     scores.table[0, replicate] = math.nan
     result = race(scores, 3, 0.01)
-    assert (result.candidates, result.decided, scores.counts()) == ([1], True, [replicate + 1, 3, 3])
+    assert (result.candidates, result.decided, scores.counts()) == ([1], True, [replicate + 1, 2, 2])
 
 
 def test_a_candidate_comes_back_when_the_leader_fails():
     scores = Scores([0.9, 0.9, 0.5, 0.5], 0.02)
-    scores.table[:2, 3] = math.nan
+    scores.table[:2, 2] = math.nan
     result = race(scores, 4, 0.01)
-    assert (result.pick in (2, 3), result.decided, min(scores.counts()) > 3) == (True, True, True)
+    assert (result.pick in (2, 3), result.decided, min(scores.counts()) > 2) == (True, True, True)
 
 
 def test_ties_end():
     result = race(lambda candidate, replicate: [0.5, 0.9, 0.9][candidate], 3, 0.01)
-    assert (result.candidates, result.shortfall, result.decided, result.runs) == ([1, 2], 0, True, 9)
+    assert (result.candidates, result.shortfall, result.decided, result.runs) == ([1, 2], 0, True, 6)
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,8 @@ def test_a_job_that_fails_crashes_or_is_killed_costs_no_other(small, tmp_path, c
 
 def test_a_race_takes_the_launchers_keys_and_drops_a_candidate_that_crashes(small, tmp_path):
     rows = "sampler=meta", "model._target_=odd.Odd", "+model.does=SIGABRT,fine,also_fine"
-    (verdict,) = batchlab.race(*small, *rows, "hydra.launcher.threads=2", margin=1, folder="sweep")["comparisons"]
+    rows += ("hydra.launcher.threads=2",)
+    (verdict,) = batchlab.race(*small, *rows, margin=1, final=False, folder="sweep")["comparisons"]
     assert len(verdict["candidates"]) == 2
     assert {metrics(job)["hardware"]["threads"] for job in jobs(tmp_path)} == {2}
 
@@ -130,7 +131,7 @@ for name, target in enumerate(["batchlab.models.MLP", "__main__.Mine"]):
     )
     done = python("scripts/mine.py", cwd=tmp_path)
     assert (done.returncode, done.stdout.count("begun"), done.stdout.count("Up to ")) == (0, 1, 1), done.stderr
-    assert [len(list(tmp_path.glob(f"{name}/*/weights.safetensors"))) for name in "01"] == [4, 4]
+    assert [len(list(tmp_path.glob(f"{name}/*/model.json"))) for name in "01"] == [5, 5]
 
 
 def test_the_fork_server_leaves_cuda_alone():

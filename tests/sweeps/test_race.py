@@ -24,7 +24,7 @@ IN_PROCESS = "hydra/launcher=basic"
 @pytest.fixture
 def side_by_side(vectors, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return [*vectors, "trainer.steps=4", "batch_size=32", "trainer.precision=fp32"]
+    return [*vectors, "trainer.steps=4", "batch_size=32", "trainer.precision=fp32", "hydra.sweeper.final=false"]
 
 
 @pytest.fixture
@@ -41,11 +41,17 @@ def jobs(folder):
     return {path.parent: contents(path.parent) | {".lock": None} for path in folder.glob("*/metrics.json")}
 
 
+def finished(folder):
+    return [job for job in jobs(folder) if metrics(job)["status"] == "finished"]
+
+
 def test_a_race_decides_trains_nothing_twice_and_takes_a_further_sampler(small, tmp_path, capsys):
     command = ["race", *small, "--margin", "0.2"]
     assert main([*command, "sampler=random,meta"]) == 0
     printed, (folder,) = capsys.readouterr().out, tmp_path.glob("outputs/sweeps/races/*")
-    assert re.search(r"margin of 0\.2.*About \d+ s left.*After 2 runs, still in: \w+ \(leading\)", printed, re.DOTALL)
+    assert re.search(
+        r"margin of 0\.2.*likely to take \d+ s.*Still in: \w+ and \w+\. About \d+ s left", printed, re.DOTALL
+    )
     first, found = jobs(folder), verdict(folder)
     assert (found["decided"], found["runs"], found["splits_vary"]) == (True, len(first), True)
     records = [metrics(job) for job in first]
@@ -79,7 +85,7 @@ def test_killed_it_ends_as_it_would_have_and_so_does_the_sweeper_under_joblib(si
     finally:
         get_reusable_executor().shutdown()  # joblib keeps its workers for the next call.
     assert capfd.readouterr().err.count("worse than none") == 1
-    assert {job.name for job in jobs(tmp_path / "cut")} == {job.name for job in jobs(tmp_path / "whole")}
+    assert {job.name for job in finished(tmp_path / "cut")} == {job.name for job in finished(tmp_path / "whole")}
     cut = verdict(tmp_path / "cut")
     assert (cut["candidates"], cut["shortfall"]) == (whole["candidates"], pytest.approx(whole["shortfall"], abs=1e-3))
 
@@ -129,10 +135,10 @@ def test_races_in_one_process_do_not_touch_each_other(side_by_side, tmp_path, mo
     assert [(tmp_path / name / "report.md").read_text() == "mine" for name in ("outer", "inner")] == [False, True]
     for name, runs in {"outer": 4, "inner": 2, "later": 2}.items():
         found, (command,) = verdict(tmp_path / name), read_commands(tmp_path / name)
-        assert [metrics(job)["status"] for job in jobs(tmp_path / name)] == ["finished"] * found["runs"]
+        assert len(finished(tmp_path / name)) == found["runs"]
         assert (found["runs"], {*found["candidates"], *found["ruled_out"]}) == (runs, set(samplers[name].split(",")))
         assert name in command.arguments[-1] + command.arguments[-2]
-    assert all(outcome(job) == outcome(tmp_path / "outer" / job.name) for job in jobs(tmp_path / "later"))
+    assert all(outcome(job) == outcome(tmp_path / "outer" / job.name) for job in finished(tmp_path / "later"))
 
 
 def test_a_candidate_that_diverges_is_dropped_and_is_not_tried_again(small, tmp_path, capsys):
@@ -149,21 +155,13 @@ def test_a_candidate_that_diverges_is_dropped_and_is_not_tried_again(small, tmp_
     assert jobs(tmp_path / "race") == before
 
 
-def test_with_no_sampler_named_it_takes_those_that_suit(small, tmp_path, capsys):
+def test_with_no_list_it_races_auto_against_the_rivals_that_suit_and_that_change_nothing_typed(small, capsys):
     np.savez("flat.npz", x=np.random.default_rng(0).normal(size=(400, 4)), y=np.arange(400) % 100)
-    settings = [*small, "dataset.path=flat.npz", "loss=angleproto", "batch_size=8", "group_size=2"]
-    assert main(["race", *settings, "--max-runs", "6", "hydra.sweep.dir=race"]) == 0
-    reasons = dict(re.findall(r"Left out (\w+): (.*)", capsys.readouterr().out))
-    assert reasons.keys() == {"balanced", "hierarchical", "imbalanced", "random", "sequential"}
-    assert ("superclasses" in reasons["hierarchical"], "loss=angleproto" in reasons["random"]) == (True, True)
-    assert sorted(verdict(tmp_path / "race")["candidates"]) == [
-        "distinct",
-        "graph",
-        "hard",
-        "m_per_class",
-        "meta",
-        "perfect",
-    ]
+    settings = [*small, "dataset.path=flat.npz", "loss=angleproto", "batch_size=256"]
+    (found,) = batchlab.race(*settings, margin=9, folder="race")["comparisons"]
+    reasons = dict(re.findall(r"Left out (.*?): (.*)", capsys.readouterr().out))
+    assert reasons.keys() == {"hard group_size=2"}
+    assert sorted(found["candidates"] + found["ruled_out"]) == ["auto", "graph", "group_size=2"]
 
 
 def test_the_only_candidate_of_a_sampler_is_called_by_its_own_options_too(small):
@@ -212,7 +210,7 @@ def test_a_stored_recipe_is_renamed_once_and_only_if_an_earlier_release_stored_i
 
 
 def test_it_goes_through_the_folds_and_then_cuts_new_ones(small, tmp_path):
-    batchlab.race(*small, "sampler=random,meta", "dataset.cv_folds=2", "seed=7", margin=9, folder="race")
+    batchlab.race(*small, "sampler=random,meta", "dataset.cv_folds=2", "seed=7", margin=1e-6, max_runs=6, folder="race")
     configs = [Request.read(job / "request.json").config for job in jobs(tmp_path / "race")]
     drawn = {(each["seed"], each["dataset"]["validation_seed"], each["dataset"]["cv_fold"]) for each in configs}
     assert drawn == {(7, 0, 0), (8, 0, 1), (9, 1, 0)}
@@ -258,6 +256,8 @@ def test_framings_that_find_other_near_copies_are_not_raced_on_other_pairs(tmp_p
         ("sampler=meta dataset.split_seed=0,1", "different data"),
         ("sampler=meta trainer.monitor=eer,map_at_r", "different ways"),
         ("sampler=meta,hard --best-over optimizer.lr", "optimizer.lr=A,B,C"),
+        ("sampler=meta,hard trainer.pause_at=0.5", "pauses its runs itself"),
+        ("sampler=meta,hard --minutes 0", "hydra.sweeper.minutes=10"),
         ("sampler=meta,hard --max-runs 1", "hydra.sweeper.max_runs=2"),
         ("sampler=meta,hard --confidence 95", "hydra.sweeper.confidence=0.95"),
         ("sampler=meta optimizer.lr=interval(0,1)", "List some"),

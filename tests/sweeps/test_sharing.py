@@ -17,6 +17,7 @@ from tests.support import splits_of
 
 pytestmark = pytest.mark.slow
 QUICK = ["hydra/launcher=basic", "trainer.steps=2"]
+NO_FINAL = "hydra.sweeper.final=false"
 KEYS = "group_size batch_size sampler.across_recordings loss.class_weight optimizer.lr trainer.eval_every"
 
 
@@ -43,17 +44,18 @@ def values_in(folder):
     ],
 )
 def test_candidates_agree_and_the_verdict_says_in_what(vectors, tmp_path, compared, labels, shared):
-    (found,) = batchlab.race(*vectors, *QUICK, *compared.split(), margin=1e-6, max_runs=4, folder=tmp_path)[
+    (found,) = batchlab.race(*vectors, *QUICK, NO_FINAL, *compared.split(), margin=1e-6, max_runs=4, folder=tmp_path)[
         "comparisons"
     ]
     assert all(len(values) == 1 for values in values_in(tmp_path).values())
     assert sorted(found["candidates"] + found["ruled_out"]) == labels
-    assert f"Set {shared} with it" in found["text"]
+    assert " ".join(found["overrides"][1:]) == shared
+    assert found["text"].endswith(f"{shared}.")
 
 
 def test_what_the_user_compares_or_sets_is_left_alone(vectors, tmp_path):
     words = ["sampler=distinct,meta", "group_size=3", "batch_size=12", "optimizer.lr=0.1,0.2"]
-    batchlab.race(*vectors, *QUICK, *words, max_runs=4, folder=tmp_path)
+    batchlab.race(*vectors, *QUICK, NO_FINAL, *words, max_runs=4, folder=tmp_path)
     found = values_in(tmp_path)
     assert (found["group_size"], found["batch_size"], found["optimizer.lr"]) == ({3}, {12}, {0.1, 0.2})
 
@@ -63,7 +65,7 @@ def test_every_sampler_can_fill_the_shared_batch_on_every_split(tmp_path):
     y = np.repeat(np.arange(66), [5] * 46 + [2] * 20)
     np.savez(tmp_path / "tail.npz", x=np.random.default_rng(0).normal(size=(len(y), 8)), y=y)
     words = ["dataset=tensor", f"dataset.path={tmp_path}/tail.npz", *QUICK, "sampler=distinct,meta", "loss=supcon"]
-    (found,) = batchlab.race(*words, margin=1e-6, max_runs=16, folder=tmp_path / "race")["comparisons"]
+    (found,) = batchlab.race(*words, NO_FINAL, margin=1e-6, max_runs=16, folder=tmp_path / "race")["comparisons"]
     assert (found["dropped"], values_in(tmp_path / "race")["batch_size"]) == ({}, {64})
 
 
@@ -74,7 +76,7 @@ def test_a_transformer_stays_slowed_down_under_a_shared_rate(pictures):
         return resolve_auto(config, splits), splits
 
     splits, models = splits_of(*pictures), [{"model": "model=adapter"}, {"model": "model=huggingface"}]
-    jobs, _ = share_settings(SimpleNamespace(resolve=resolve), models, None)
+    jobs, _ = share_settings(SimpleNamespace(resolve=resolve), models, None, only_steps=False)
     configs = [resolve(job)[0] for job in jobs]
     assert [(each.values["optimizer"]["lr"], each.model.backbone_lr_factor) for each in configs] == [
         (0.003, 1),

@@ -23,7 +23,7 @@ PLAIN_WORD = re.compile(
     r"-m|--multirun"
     r"|hydra/(launcher|sweeper|sweeper/sampler)=\w+"
     r"|\+*hydra\.launcher\.\w+=-?\d+"
-    r"|hydra\.sweeper\.(margin|confidence|max_runs|best_over|n_trials|n_jobs|direction|sampler\.seed)=[\w.+-]+"
+    r"|hydra\.sweeper\.(margin|confidence|max_runs|minutes|early_stop|final|best_over|n_trials|n_jobs|direction|sampler\.seed)=[\w.+-]+"
     r"|hydra\.(run|sweep)\.dir=.*"
     r"|[+~]*(?!hydra)[a-z][\w.]*(=.*)?"
 )

@@ -10,8 +10,10 @@ from batchlab.selection.best import adjusted_means, replicate_effects
 from batchlab.selection.variances import ROUNDING, Noise
 
 FINALISTS = 2
-SIXTH, THIRD, TWO_THIRDS = 0.1667, 0.3333, 0.6667
-MOST_FREEDOM = 4
+SIXTH, THIRD, FIVE_SIXTHS = 0.1667, 0.3333, 0.8333
+FAR_BEHIND = 0.25
+"""The share of the leader's gain over the untrained model by which a candidate is too far behind to catch up."""
+MOST_FREEDOM = 2
 """The weight of the noise of partial runs in the finalists' bounds. It only resembles that of whole runs."""
 
 
@@ -42,13 +44,15 @@ class Stop(NamedTuple):
 def plan_rungs(candidates: int) -> list[Rung]:
     """Return the rungs for so many candidates. The first can only find that all are alike.
 
-    Samplers and losses that start slowly are far behind at a sixth of a run, and mostly catch up by two thirds.
+    Samplers and losses that start slowly are far behind at a sixth of a run, and the order still changes late.
     """
     if candidates <= FINALISTS:
         return []
-    rungs = [Rung(SIXTH, 1, candidates), Rung(THIRD, 1, max(math.ceil(candidates / 2), FINALISTS + 1))]
+    rungs = [Rung(SIXTH, 1, candidates)]
+    for share, fewest in ((THIRD, FINALISTS + 2), (FIVE_SIXTHS, FINALISTS + 1)):
+        rungs.append(Rung(share, 1, max(math.ceil(rungs[-1].keeps / 2), fewest)))
     while rungs[-1].keeps > FINALISTS:
-        rungs.append(Rung(TWO_THIRDS, rungs[-1].replicates + 1, math.ceil(rungs[-1].keeps / 2)))
+        rungs.append(Rung(FIVE_SIXTHS, rungs[-1].replicates + 1, math.ceil(rungs[-1].keeps / 2)))
     return rungs
 
 
@@ -56,21 +60,21 @@ class Halving:
     """The state of the halving. It depends only on the scores, where higher is better.
 
     Args:
-        kept: A candidate that is never stopped.
+        kept: A candidate that is never stopped. It takes no better one's place, unless all are alike or time is short.
 
     Attributes:
         rungs: The rungs that are still to come.
         left: The candidates that have neither stopped nor failed, best first.
         stopped: The others that have not failed, worst first.
         noise: The noise at the latest rung.
-        untrained: The score before the first step, if it is known.
+        untrained: The first replicate's score before its first step, or NaN if it is not known.
     """
 
     def __init__(self, candidates: int, margin: float, rungs: Sequence[Rung], kept: int | None = None) -> None:
         self.rungs, self.left = list(rungs), list(range(candidates))
         self.stopped: dict[int, Stop] = {}
         self.noise = Noise()
-        self.untrained: float | None = None
+        self.untrained = math.nan
         self._margin, self._kept = margin, kept
         self._scores: dict[Task, float] = {}
         self._standings: dict[int, Stop] = {}
@@ -116,10 +120,14 @@ class Halving:
         }
         self.left.sort(key=lambda each: self._standings[each].behind if each in scored else -1)
         self.noise = _measure_noise(table, means)
+        behind, progress = means.max() - means, np.fmax.reduce(table[:, 0]) - self.untrained
         # Candidates that have learnt nothing yet are alike too, and may part later.
-        has_learnt = self.untrained is not None and table[:, 0].max() > self.untrained + self._margin
-        are_alike = np.ptp(means) <= self._margin and (has_learnt or rung.share >= THIRD)
-        self._keep(FINALISTS if are_alike else rung.keeps)
+        if behind.max() <= self._margin and (rung.share > SIXTH or progress > self._margin):
+            self._keep(FINALISTS)
+        elif rung.share > SIXTH:
+            far = int(((behind > self._margin) & (behind > FAR_BEHIND * progress)).sum())
+            count = max(min(rung.keeps, len(self.left) - far), FINALISTS)
+            self._keep(count + (self._kept in self.left[count:]))
 
     def _keep(self, count: int) -> None:
         for candidate in self.left[::-1]:

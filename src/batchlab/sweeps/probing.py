@@ -32,9 +32,15 @@ class Probe:
     def __init__(self, sweep: DictConfig, cache: SweepCache | None = None) -> None:
         self._sweep, self._cache = sweep, cache
         self._splits: dict[str, Splits] = {}
+        self._resolved: dict[tuple[str, ...], tuple[Config, Splits]] = {}
 
     def resolve(self, job: Job) -> tuple[Config, Splits]:
         """Return the job's config with every `auto` decided, and its data."""
+        if (words := tuple(job.values())) not in self._resolved:
+            self._resolved[words] = self._resolve(job)
+        return self._resolved[words]
+
+    def _resolve(self, job: Job) -> tuple[Config, Splits]:
         words = list(job.values())
         with explain_override_errors(words), ignore_warnings():
             composed = job_config(self._sweep, job)

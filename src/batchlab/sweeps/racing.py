@@ -129,8 +129,8 @@ class _Driver:
                 if run.folder.history.exists():
                     _say(f"To try it again, delete {run.path}")
             race.record(task, self._score(task, run))
-            if (untrained := run.metrics.initial_validation.get(self._candidates.metric)) is not None and not task[1]:
-                race.halving.untrained = self._sign * untrained
+            if task.replicate == 0 and (start_scores := run.metrics.initial_validation):
+                race.halving.untrained = self._sign * start_scores[self._candidates.metric]
         if self._time.pace is None and (done := [run for run in runs if run.metrics.is_finished]):
             self._start_clock(done[0], may_shorten=False)
 
