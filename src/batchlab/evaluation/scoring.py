@@ -73,12 +73,14 @@ def _standardise(scores: np.ndarray, *sides: tuple[np.ndarray, np.ndarray]) -> n
 
 
 def _cohort_statistics(embeddings: torch.Tensor, cohort: torch.Tensor, top: int) -> tuple[np.ndarray, np.ndarray]:
-    cohort, tops = F.normalize(cohort), []
+    # Crops are compared by distance, and a cosine near 1 leaves too few digits of that in single precision.
+    precision = torch.float32 if embeddings.ndim == 2 else torch.float64
+    cohort, tops = F.normalize(cohort.to(precision)), []
     for tile in embeddings.split(max(1, TILE_SCORES // (len(cohort) * embeddings[0, ..., 0].numel()))):
-        cosines = F.normalize(tile, dim=-1) @ cohort.T
+        cosines = F.normalize(tile.to(precision), dim=-1) @ cohort.T
         best = (cosines if tile.ndim == 2 else _closeness(cosines).mean(dim=1)).topk(top, sorted=False).values
         tops.append(torch.stack(torch.std_mean(best, dim=1, correction=0)))
-    deviation, mean = torch.cat(tops, dim=1).numpy()
+    deviation, mean = torch.cat(tops, dim=1).float().numpy()
     return mean, np.maximum(deviation, 1e-6)
 
 
