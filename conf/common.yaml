@@ -53,7 +53,7 @@ trainer:
   winograd: true  # Use faster 3x3 convolutions in fp32 on a CPU with AVX2. Rounding differs.
   eval_every: auto  # Validate at this interval of steps, and after the last. auto is usually 200.
   checkpoint_every: 200  # Write a checkpoint at this interval of steps.
-  pause_at: null  # Validate, save and stop after this share of the steps. batchlab resume goes on, on the same schedule.
+  pause_at: null  # Validate, save and stop after this share of the steps. Resuming keeps the schedule.
   monitor: auto  # The validation metric that picks the best weights.
   loggers: []  # Further loggers: tensorboard, mlflow, wandb, or a class of your own.
 

@@ -1,6 +1,6 @@
 # @package _global_
 # A sweep of fixed size over six samplers and three seeds. Your own sampler=A,B or seed=0,1,2,3,4 wins.
-# hierarchical needs superclasses. `batchlab race` takes only the samplers that suit the data.
+# hierarchical needs superclasses. `batchlab race` is quicker, and chooses its own candidates.
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -16,7 +16,7 @@ dataset:
   rotations: true
   flips: true
   fit_ink: true
-  validation: none  # All 30 alphabets are trained on. To compare settings, hold some characters out: 0.1.
+  validation: none  # All 30 alphabets are trained on. To compare settings, hold some alphabets out: 0.1.
 
 augment:
   rotate: 7

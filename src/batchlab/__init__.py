@@ -51,19 +51,20 @@ def race(
     max_runs: int | None = None,
     best_over: str | None = None,
     rows: Sequence[str] = (),
+    folder: str | Path | None = None,
     minutes: float | None = None,
     early_stop: bool = True,
     final: bool = True,
-    folder: str | Path | None = None,
 ) -> dict[str, Any]:
     """Run a race, as `batchlab race` does, and return the contents of verdict.json. A notebook shows the report.
 
     Args:
         overrides: Settings as on the command line, such as "sampler=random,meta".
         rows: Further candidates, such as ["sampler=meta loss.memory=512"].
-        minutes: A limit on the time of the whole race.
-        final: Train the pick once more, so that `batchlab.load` takes the folder.
         folder: The sweep folder. By default one in `outputs/sweeps/races/` that is named from the overrides.
+        minutes: A limit on the time of the whole race.
+        early_stop: Narrow the candidates down on partial runs.
+        final: Train the pick once more, so that `batchlab.load` takes the folder.
     """
     from batchlab.config.overrides import quote_value
     from batchlab.sweeps.command_line import race_arguments

@@ -40,7 +40,7 @@ def test_a_rewrite_changes_only_what_it_names_and_keeps_unknown_keys(run):
     ("entries", "cause"),
     [
         ({"format": 2}, "upgrade batchlab"),
-        ({"status": "paused"}, "status: "),
+        ({"status": "asleep"}, "status: "),
         ({"data": {"sizes": {"test": {"items": "many", "classes": 1}}}}, "data.sizes.test.items: "),
         ({"seed": "one"}, "seed is not a whole number"),
         ({"test": {"eer": float("nan")}}, "its eer is nan"),

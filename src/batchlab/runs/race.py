@@ -116,7 +116,7 @@ class RaceRecord:
         return int(values[STEPS]) if self.minutes == minutes else None
 
     def final_overrides(self, of_a_run: Iterable[str]) -> list[str]:
-        """Return the overrides that train a run's candidate once more, on the seed and the split that were asked for."""
+        """Return the overrides that train a run's candidate once more, on the seed and split that were typed."""
         words = [word for word in of_a_run if key_of(word) not in REPLICATE_KEYS]
         words += [word for word in self.overrides if key_of(word) in REPLICATE_KEYS and "," not in word]
         if self.clock is None or self.clock.final_steps is None:

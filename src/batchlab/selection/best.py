@@ -14,9 +14,6 @@ from batchlab.errors import UserError, number_in
 from batchlab.selection.dunnett import dunnett_quantile
 from batchlab.selection.variances import ROUNDING, Noise, Pairs, compare_pairs
 
-MOST_CHANCES_IN_A_RACE = 2
-"""A race's bounds are wide already, since they must hold at every look."""
-
 
 @dataclass(frozen=True)
 class Selection:
@@ -92,7 +89,7 @@ class Bounds:
         # A pooled variance is too low for a noisy candidate, and each of the leaders has a chance to rule that one out.
         leading = (_upper_bounds(pairs, risks) >= -ROUNDING).all(axis=1)
         further_leaders = np.maximum(leading.sum() - leading - 1, 0)[:, None]
-        chances = np.round(1 + further_leaders * pairs.pooled).clip(max=MOST_CHANCES_IN_A_RACE if sequential else None)
+        chances = np.round(1 + further_leaders * pairs.pooled)
         self.upper = upper = _upper_bounds(pairs, risks / chances)
         self.variances = pairs.variance
 

@@ -31,7 +31,7 @@ from batchlab.sweeps.watcher import format_duration
 
 MOST_NAMED = 12
 RUNS_PER_CANDIDATE = 30
-"""The default limit. Candidates that are equal, and as noisy as the margin is wide, take about half of it."""
+"""The default limit. Candidates that are equal, and as noisy as the margin is wide, take about three quarters of it."""
 TIMED_STEPS = 10
 
 

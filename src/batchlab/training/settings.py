@@ -68,7 +68,7 @@ class TrainerSettings(Settings):
     )
     checkpoint_every: int | None = setting(200, "Write a checkpoint at this interval of steps.", at_least=1)
     pause_at: float | None = setting(
-        None, "Validate, save and stop after this share of the steps. batchlab resume goes on, on the same schedule."
+        None, "Validate, save and stop after this share of the steps. Resuming keeps the schedule."
     )
     monitor: str = setting("auto", "The validation metric that picks the best weights.")
     loggers: Sequence[Any] = setting((), "Further loggers: tensorboard, mlflow, wandb, or a class of your own.")
