@@ -4,12 +4,13 @@
     python scripts/bench_decision.py --before ../before --margin 0.01 sampler=random,meta,hard KEY=VALUE...
 
 Each runs in a process of its own, on all cores, and its time includes the report but not the imports or filling the
-cache. The race's last run is timed apart, as the others train no such model. The sweep's seeds are not the races', so
-its test scores also judge their picks. Exits with 1 if a target is missed.
+cache. The race's last run is timed apart, as the others train no such model. The sweep has the races' candidates on
+other seeds, so its test scores also judge their picks. Exits with 1 if a target is missed.
 """
 
 import contextlib
 import io
+import json
 import os
 import sys
 import time
@@ -76,7 +77,8 @@ def main() -> int:
         now = measure("race", here, [race("race", number, "hydra.sweeper.final=false") for number in numbers])
         measure("resumed for its last run", here, [race("race", 0)])
         before = measure("earlier race", given.before, [race("before", number) for number in numbers])
-        ((swept, fixed),) = measure("sweep", here, [[*SWEEP, FRESH_SEEDS, f"hydra.sweep.dir={home}/fixed"]])
+        shared = json.loads((home / "race0/race.json").read_text())["shared"]  # Or its samplers get other sizes.
+        ((swept, fixed),) = measure("sweep", here, [[*SWEEP, *shared, FRESH_SEEDS, f"hydra.sweep.dir={home}/fixed"]])
         tests = mean_test_scores(home / "fixed", fixed["metric"])
 
     print(f"test {fixed['metric']}:", ", ".join(f"{name} {score:.4f}" for name, score in sorted(tests.items())))
