@@ -43,7 +43,8 @@ def describe_conditions(comparison: Comparison) -> str:
         elif values:
             same.append(f"{name} ({values[0]}{partly})")
 
-    text = f"Every candidate had the same {join_names(same)}."
+    who = "The candidates that ran to the end" if comparison.stopped else "Every candidate"
+    text = f"{who} had the same {join_names(same)}."
     if different:
         text += f" They differ in {join_names(different)}, which may account for a difference in score."
     if key := comparison.best_over:
