@@ -14,6 +14,7 @@ dataset:
   shared_names: ask  # same or different: how to treat a held-out class that has a training class's number. ask stops the run.
   validation: 0.15  # The validation data: a share of the training data, a folder, a trial list, a .bin file, or none.
   validation_like_test: true  # Where the test data has its own superclasses, cameras or trials, draw and score validation likewise.
+  validation_documents: 1000  # Validation queries search among their own documents, and others of the corpus up to this many.
   validation_seed: null  # Draws the validation share anew, and leaves the test data alone. null follows split_seed.
   cv_folds: null  # Cut the training classes into this many folds, in place of a validation share.
   cv_fold: 0  # The fold to validate on, from 0.

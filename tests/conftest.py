@@ -8,6 +8,7 @@ import pytest
 from batchlab.report.mistakes import mistakes_picture
 from batchlab.report.run_plots import write_run_plots
 from tests.support import write_images
+from tests.texts import write_encoder
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -54,6 +55,12 @@ def vectors(tmp_path_factory):
     path = tmp_path_factory.mktemp("vectors") / "vectors.npz"
     np.savez(path, x=x, y=y, superclass=y % 4)
     return ["dataset=tensor", f"dataset.path={path}"]
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """Overrides for a tiny text encoder."""
+    return ["model=text", f"model.name={write_encoder(tmp_path_factory.mktemp('encoder'))}"]
 
 
 @pytest.fixture(scope="session", autouse=True)

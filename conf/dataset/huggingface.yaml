@@ -1,12 +1,12 @@
 # @package _global_
-# A Hugging Face dataset of images, audio or vectors: from batchlab.train(data=...), or as save_to_disk wrote it.
+# A Hugging Face dataset of images, audio, vectors or texts: from batchlab.train(data=...), or as save_to_disk wrote it.
 defaults:
   - override /augment: auto
 
 dataset:
   _target_: batchlab.data.huggingface
   path: null  # A folder that save_to_disk wrote.
-  column: null  # The items' column. By default the only Image or Audio column, or else the only one of vectors.
+  column: null  # The items' column. By default the only Image or Audio column, else the only one of vectors, else text.
   label: null  # The classes' column. By default one named as in a table, or else the only ClassLabel.
   superclass: null  # The superclasses' column.
   recordings: null  # The recordings' column.

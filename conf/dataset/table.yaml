@@ -1,5 +1,5 @@
 # @package _global_
-# Your own images or recordings, from a list or a CSV file of path, label, and optionally superclass and split.
+# Your own images, recordings or texts, from a table of path or text, label, and optionally superclass and split.
 defaults:
   - override /augment: auto
 
@@ -9,6 +9,8 @@ dataset:
   root: null  # The base of the table's paths. By default its own folder, one of the two above, or the current one.
   test_path: null  # Another table, with the test files.
   test_root: null  # The base of the test table's paths. Without test_path, a folder of test files.
+  column: null  # The column of the texts, if it is not called text.
+  label: null  # The column of the texts' classes, if it is not called label.
   trials: null  # A list of the pairs to test on.
   superclasses: null  # A list with lines of class,superclass. A header with those two words picks the columns.
   recordings: null  # The column that names a video or a camera, if it is not called recording. For Kaldi, a file: utt2reco.

@@ -1,4 +1,4 @@
-# Follows the data: the default loss, with its classifier weighted for the kind of data and the model.
+# Follows the data: the default loss, with its classifier weighted for the kind of data and the model. Pairs get infonce or cosent.
 _target_: batchlab.losses.DefaultLoss
 temperature: 0.1
 margin: 0.1

@@ -1,3 +1,3 @@
-# Follows the data: convnet for images, tdnn for audio, adapter for vectors.
+# Follows the data: convnet for images, tdnn for audio, text for texts, adapter for vectors.
 _target_: auto
-embedding_dim: auto  # auto is 128, and vectors keep their length. Given a length, they get mlp.
+embedding_dim: auto  # auto is 128, but texts and vectors keep their length. Given a length, vectors get mlp.

@@ -26,6 +26,8 @@ class Purpose(IntEnum):
     NOISE = 15
     EPISODES = 16
     BATCH_NORM = 17
+    NEGATIVES = 18
+    SKETCH = 19
 
 
 def stream(seed: int, purpose: Purpose, *position: int) -> np.random.Generator:

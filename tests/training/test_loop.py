@@ -130,7 +130,7 @@ def test_a_step_never_asks_the_device_for_a_value(loss):
     optimizer = torch.optim.SGD([*model.parameters(), *compute.place(loss).parameters()])
     running = trainer(1, augment=ImageAugment(rotate=5, contrast=0.1))
     running.compute, running.state = compute, replace(running.state, model=model, loss=loss, optimizer=optimizer)
-    queued = running.step(Batch(torch.arange(4), torch.zeros(4, 3, 8, 8, dtype=torch.uint8), torch.arange(4) // 2))
+    queued = running.step(Batch(torch.arange(4), torch.zeros(4, 3, 8, 8, dtype=torch.uint8), torch.arange(4) // 2, 4))
     assert queued.loss.is_meta
     assert model.head.weight.grad.is_meta
 

@@ -19,7 +19,7 @@ def gradients(make_loss, size):
     model.register_forward_hook(lambda _, inputs, __: seen.append(len(inputs[0])))
     parameters = [*model.parameters(), *loss.parameters()]
     state = TrainState(model, loss, torch.optim.SGD(parameters), compute.scaler(), [[0]])
-    value = trainer_of(state, 1, compute, micro_batch_size=size).step(Batch(torch.arange(23), X, LABELS)).loss
+    value = trainer_of(state, 1, compute, micro_batch_size=size).step(Batch(torch.arange(23), X, LABELS, 23)).loss
     assert max(seen) <= (size or 23)
     return value, [parameter.grad for parameter in parameters]
 

@@ -61,7 +61,7 @@ def _build_dataset(config: Config, request: DataRequest, data: Any) -> Corpus:
         )
     if settings.channel_column is not None and not dataset.takes("channel_column"):
         raise UserError(f"dataset.channel={settings.channel} names a column of a table. Use dataset.channel=0, or 1.")
-    if is_huggingface(data) and dataset.choice != "huggingface":
+    if is_huggingface(data) and dataset.choice not in ("huggingface", "pairs"):
         raise UserError(f"dataset={dataset.choice} names other data than the one that is given. Leave it out.")
     seed_globals(derived_seed(settings.split_seed, Purpose.DATASET))  # A user's function may draw from them.
     columns = {"channel_column": settings.channel_column, "group_columns": config.evaluation.groups}

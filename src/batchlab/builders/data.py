@@ -81,7 +81,9 @@ def build_training_labels(config: Config) -> Items | None:
 
 
 def build_data(config: Config, splits: Splits, device: torch.device) -> Data:
-    splits = with_held_out_cached(splits, build_request(config))
+    splits, source = with_held_out_cached(splits, build_request(config)), splits.test.source
+    if (modality := source.modality.for_model(config.values["model"])) is not source.modality:
+        splits = splits.read_from({source: source.read_as(modality)})
     source, first = splits.test.source, splits.test.subset(np.arange(1))
     loader = _build_loader(config, (splits.train or splits.test).source, device)
     if (shape := source.modality.training_shape) is not None:

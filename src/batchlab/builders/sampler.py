@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from batchlab.builders.relations import check_relation
 from batchlab.config.components import Component
 from batchlab.config.validate import Config
 from batchlab.data.corpus import Items
 from batchlab.data.loader import seed_globals
+from batchlab.data.pair_items import PairItems
 from batchlab.errors import UserError
 from batchlab.samplers.classes import ClassIndex
 from batchlab.samplers.sizes import sampler_arguments
@@ -16,12 +18,16 @@ from batchlab.seeding import Purpose, derived_seed
 def build_sampler(config: Config, items: Items) -> Sampler:
     """Build the sampler of a config whose batch size and group size are resolved."""
     component, settings = config.component("sampler"), config.run
+    check_relation(component, items)
     supplied = sampler_arguments(int(settings.batch_size), int(settings.group_size), settings.seed, len(items.classes))
     # By name, so that options and warnings speak of the user's own labels. Our samplers need no name for each item.
     ours = component.target.__module__.startswith("batchlab.samplers.")
     labels = ClassIndex(items.classes, items.labels) if ours else items.classes[items.labels]
     if component.takes("labels_2d"):
         supplied["labels_2d"] = labels if ours and component.options.get("clusters") else _hierarchy(component, items)
+    if isinstance(items, PairItems):
+        supplied["positives"] = items.pairs.documents
+        supplied["sources"] = items.pairs.sources if items.pairs.sources.any() else None
     if config.sampler.across_recordings:
         supplied["recordings"] = _recordings(component, items)
     seed_globals(derived_seed(settings.seed, Purpose.SAMPLER))  # A user's sampler may draw from them.

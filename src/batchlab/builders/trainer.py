@@ -1,15 +1,18 @@
 """Building the trainer: its sampler, augmentation, loss, optimiser and phases."""
 
 import inspect
+import warnings
 from dataclasses import asdict, replace
 from functools import partial
 from typing import cast
 
+import numpy as np
 import torch
 from torch import nn
 
 from batchlab.builders.corpus import build_request
 from batchlab.builders.data import Data
+from batchlab.builders.relations import check_relation
 from batchlab.builders.sampler import build_sampler
 from batchlab.compute.devices import Compute
 from batchlab.compute.ranks import Ranks
@@ -18,12 +21,15 @@ from batchlab.data.augment import Augment
 from batchlab.data.checking import check_source
 from batchlab.data.corpus import Items
 from batchlab.data.modality import Modality
+from batchlab.data.pair_items import PairItems
 from batchlab.errors import UserError
 from batchlab.evaluation.embedding import Embedder
+from batchlab.evaluation.scoring import one_vector_each
 from batchlab.losses.hooks import call_hook
 from batchlab.losses.needs import Needs, check_pairing
 from batchlab.models.adapter import Adapter
 from batchlab.options.wording import qualify_errors
+from batchlab.samplers.neighbor_pairs import NeighborSampler
 from batchlab.samplers.steps import batches_between
 from batchlab.seeding import Purpose, derived_seed
 from batchlab.training.averaging import choose_average
@@ -44,6 +50,7 @@ def build_trainer(config: Config, data: Data, model: nn.Module, compute: Compute
         raise UserError("There is no training data. Set dataset.root=FOLDER, or trainer.steps=0 to only score.")
     items, settings = data.splits.train.with_variants(), config.trainer
     sampler = build_sampler(config, items)
+    check_relation(config.component("loss"), items)
     check_can_resume(sampler, config.choices.get("sampler"))
     steps = int(settings.steps or 0) or (settings.epochs or 0) * len(sampler)
     augment = _build_augment(config, data.modality, model, compute.ranks)
@@ -54,7 +61,7 @@ def build_trainer(config: Config, data: Data, model: nn.Module, compute: Compute
     loss = config.component("loss").build(
         embedding_dim=dimensions, embedding_size=dimensions, num_classes=len(items.classes)
     )
-    if (needs := getattr(loss, "needs", Needs())) != Needs():
+    if items.relation == "classes" and (needs := getattr(loss, "needs", Needs())) != Needs():
         probed = (items.labels[list(batch)] for batch in batches_between(sampler, 0, min(steps, PROBED_BATCHES)))
         check_pairing(needs, probed, config.choices["loss"], config.choices["sampler"])
 
@@ -70,6 +77,8 @@ def build_trainer(config: Config, data: Data, model: nn.Module, compute: Compute
     average = choose_average(settings, model, phases[-1].steps.stop)
     state = TrainState(model, loss, optimizer, compute.scaler(), sampler, shards, average)
 
+    if isinstance(sampler, NeighborSampler) and not resumed:
+        _prepare_neighbors(sampler, phases[0], Embedder(model, data.loader, compute, config.evaluation))
     loader, head = data.loader, None
     if has_frozen_backbone(model) and is_constant(items, loader, augment, config.choices.get("augment")):
         adapter = cast(Adapter, model)
@@ -78,6 +87,21 @@ def build_trainer(config: Config, data: Data, model: nn.Module, compute: Compute
         loader, head = replace(loader, workers=0), adapter.head
     batch_size = cast(int, config.run.batch_size)
     return Trainer(state, phases, loader, augment, compute, settings, config.run.seed, batch_size, frozen, head)
+
+
+def _prepare_neighbors(sampler: NeighborSampler, phase: Phase, embed: Embedder) -> None:
+    items = cast(PairItems, phase.items)
+    if sampler.embed_first:
+        sides = np.r_[items.indices, items.pairs.documents]
+        distinct, places = np.unique(sides, return_inverse=True)
+        embeddings = one_vector_each(embed(Items.unlabelled(items.source, distinct)))
+        sampler.observe_all(phase.summarise(embeddings[places], len(items)).numpy())
+    elif len(phase.steps) <= len(sampler):
+        warnings.warn(
+            "sampler=neighbors learns where pairs lie in its first epoch, and this run has no second, so its batches "
+            "are random. Use sampler.embed_first=true, or more steps.",
+            stacklevel=2,
+        )
 
 
 def _build_phases(config: Config, items: Items, loss: nn.Module, steps: int, steps_per_epoch: int) -> list[Phase]:

@@ -5,7 +5,7 @@ import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from batchlab.cli.model_command import PATHS, Answer, add_force, add_model_parser
+from batchlab.cli.model_command import PATHS, Answer, add_force, add_model_parser, add_texts, read_items
 from batchlab.system.files import write_atomically
 from batchlab.system.outputs import check_destination, guard_outputs
 
@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 def add_parser(commands: Any) -> None:
     parser = add_model_parser(commands, "embed", _embed, "write the embeddings of files", "photos --out photos.npz")
-    parser.add_argument("words", nargs="+", metavar="PATH", help=f"{PATHS}, or Kaldi folders")
+    parser.add_argument("words", nargs="*", metavar="PATH", help=f"{PATHS}, Kaldi folders, or files of texts")
+    add_texts(parser)
+    parser.add_argument("--queries", action="store_true", help="give texts the prompt of a query, not of a document")
     parser.add_argument(
         "--out",
         type=Path,
@@ -35,14 +37,14 @@ def _embed(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
     is_archive, given = out.suffix.lower() == ".ark", [Path(word).expanduser() for word in arguments.words]
     lists = [folder / "wav.scp" for folder in given]
     with guard_outputs("embed", [out, *[out.with_suffix(".scp")] * is_archive], [*given, *lists], arguments.force):
-        paths = model.names(arguments.words)
+        paths = model.names(items := read_items(model, arguments.words, arguments.text))
         if is_archive:
             check_archive_keys(paths)
-            write_archive(out, paths, embeddings := model.embed(arguments.words))
+            write_archive(out, paths, embeddings := model.embed(items, queries=arguments.queries))
         else:
-            embeddings, content = model.embed(arguments.words), io.BytesIO()
+            embeddings, content = model.embed(items, queries=arguments.queries), io.BytesIO()
             np.savez(content, embeddings=embeddings, paths=np.array(paths))
             write_atomically(out, content.getvalue(), private=True)
-    items, dimensions = embeddings.shape
-    answer = {"out": str(out), "items": items, "dimensions": dimensions}
-    return answer, [f"Saved {items:,} x {dimensions:,} embeddings in {out}"]
+    count, dimensions = embeddings.shape
+    answer = {"out": str(out), "items": count, "dimensions": dimensions}
+    return answer, [f"Saved {count:,} x {dimensions:,} embeddings in {out}"]

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from batchlab.errors import Note
+from batchlab.errors import Note, UserError
 from batchlab.system.machine import import_quickly
 
 if TYPE_CHECKING:
@@ -36,6 +37,25 @@ def add_model_parser(commands: Any, name: str, command: Command, summary: str, e
         parser.add_argument("--channel", type=int, metavar="N", help="of audio files, from 0 (default: their mean)")
     parser.set_defaults(handler=partial(_answer, command), align=None, detector=None, channel=None)
     return parser
+
+
+def add_texts(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--text", action="append", default=[], help="for a model of text: one text. Repeatable")
+
+
+def read_items(model: "TrainedModel", paths: list[str], texts: list[str]) -> list[Any]:
+    """Return the items that a command names. Whether a word is a path follows from its place alone."""
+    if model.modality == "texts":
+        return [*map(Path, paths), *texts]
+    if texts:
+        raise UserError(f"This model takes {model.modality}, and no texts. Name files.")
+    return list(paths)
+
+
+def note_files_among(model: "TrainedModel", words: list[str], way_out: str) -> None:
+    """Say so if a model of text gets the name of a file as a text."""
+    if model.modality == "texts" and (files := [word for word in words if os.path.isfile(word)]):  # noqa: PTH113
+        warnings.warn(f"{files[0]} is taken as a text, and not as a file. {way_out}", Note, stacklevel=2)
 
 
 def add_force(parser: argparse.ArgumentParser) -> None:

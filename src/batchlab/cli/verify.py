@@ -4,7 +4,7 @@ import argparse
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from batchlab.cli.model_command import Answer, add_model_parser, add_threshold
+from batchlab.cli.model_command import Answer, add_model_parser, add_threshold, note_files_among
 
 if TYPE_CHECKING:
     from batchlab.inference import TrainedModel
@@ -12,14 +12,15 @@ if TYPE_CHECKING:
 
 def add_parser(commands: Any) -> None:
     parser = add_model_parser(
-        commands, "verify", _verify, "say whether two files are of the same class", "a.jpg b.jpg --far 0.001"
+        commands, "verify", _verify, "say whether two items are of the same class", "a.jpg b.jpg --far 0.001"
     )
-    parser.add_argument("a", metavar="A", help="a file")
+    parser.add_argument("a", metavar="A", help="a file, or for a model of text a text")
     parser.add_argument("b", metavar="B", help="another")
     add_threshold(parser, "the share of impostor pairs that may be accepted (default: the equal error rate)")
 
 
 def _verify(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
+    note_files_among(model, [arguments.a, arguments.b], "Give the text itself.")
     found = model.verify(arguments.a, arguments.b, far=arguments.far, threshold=arguments.threshold)
     if found.threshold is None:
         return asdict(found), [f"score {found.score:.4f}"]

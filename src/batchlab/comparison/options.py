@@ -45,6 +45,6 @@ def default_margin(metric: str, data: Mapping[str, Any]) -> float:
         data: The description of the splits, from `Splits.describe`.
     """
     margin = 0.005 if metric == "eer" else 0.02 if metric.startswith(("min_dcf", "tar_at")) else 0.01
-    classes = data.get("sizes", {}).get("validation", {}).get("classes") if data.get("split") == "classes" else None
+    classes = data.get("sizes", {}).get("validation", {}).get("classes") if data.get("split") != "items" else None
     widening = math.sqrt(ENOUGH_CLASSES / classes) if classes and 0 < classes < ENOUGH_CLASSES else 1
     return round(margin * min(round(2 * widening) / 2, MOST_WIDENING), 4)

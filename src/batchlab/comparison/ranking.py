@@ -16,7 +16,7 @@ from batchlab.runs.scores import LOWER_IS_BETTER
 from batchlab.selection.best import Bounds, adjusted_means
 from batchlab.selection.variances import Noise
 
-USUAL_METRICS = ("balanced_accuracy", "map_at_r")
+USUAL_METRICS = ("balanced_accuracy", "map_at_r", "ndcg_at_10", "spearman")
 
 
 class Comparison:

@@ -10,11 +10,12 @@ from batchlab.config.validate import Config
 from batchlab.data.corpus import Items
 from batchlab.data.modality import Modality
 from batchlab.data.splits import Splits
-from batchlab.options.wording import as_typed
+from batchlab.errors import UserError
+from batchlab.options.wording import as_typed, typed_keys
 from batchlab.runs.identity import flatten, name_choices
 from batchlab.samplers.sizes import sampler_arguments
 
-EMBEDDING_DIM = 128
+MONITORS = {"classes": "map_at_r", "pairs": "ndcg_at_10", "scores": "spearman"}
 
 
 def resolve_auto(config: Config, splits: Splits) -> Config:
@@ -22,9 +23,9 @@ def resolve_auto(config: Config, splits: Splits) -> Config:
 
     With `trainer.minutes`, the steps and the validation interval are left to `with_steps`.
     """
-    settings: dict[str, Any] = {"dataset.split": splits.by}
+    settings: dict[str, Any] = {} if splits.by == "pairs" else {"dataset.split": splits.by}
     if config.trainer.monitor == "auto" and splits.validation is not None:
-        usual = "balanced_accuracy" if splits.by == "items" else "map_at_r"
+        usual = "balanced_accuracy" if splits.by == "items" else MONITORS[splits.validation.relation]
         settings["trainer.monitor"] = "eer" if splits.validation.trials or splits.validation.verifies else usual
     config = resolve_model(config.with_settings(settings), splits.modality)
     if config.is_auto("augment") and config.trainer.trains:
@@ -37,6 +38,8 @@ def resolve_auto(config: Config, splits: Splits) -> Config:
 def resolve_training(config: Config, items: Items) -> Config:
     """Return the config with the sampler, the sizes, the loss, the learning rate and the budget resolved."""
     data, given, reasons = describe_data(items), config.run.batch_size, {}
+    if data.has_pairs:
+        config = _choose_for_pairs(config, "infonce" if items.relation == "pairs" else "cosent")
     if config.choices.get("sampler") == "auto" and config.values["sampler"]["_target_"] == DISTINCT:
         reasons["sampler"] = "it repeats no item"
         if given != "auto" and given > distinct_items(config, data):
@@ -72,7 +75,9 @@ def with_recorded(config: Config, recorded: Mapping[str, Any]) -> Config:
 
 
 def describe_data(items: Items) -> DataFacts:
-    return DataFacts(items.class_sizes, items.recordings is not None, items.source.modality)
+    return DataFacts(
+        items.class_sizes, items.recordings is not None, items.source.modality, items.relation != "classes"
+    )
 
 
 def explain_choices(config: Config) -> str:
@@ -97,10 +102,31 @@ def resolve_model(config: Config, modality: Modality) -> Config:
         section.pop("embedding_dim", None)
         return _choose(config.changed({"model": section}, {}, {"model": ADAPTS}), "model", "adapter")
     if section.get("embedding_dim") == "auto":
-        config = config.with_settings({"model.embedding_dim": EMBEDDING_DIM})
+        config = config.with_settings({"model.embedding_dim": modality.embedding_dim})
     if not config.is_auto("model"):
         return config
     return _choose(config, "model", "mlp" if modality.default_model == "adapter" else modality.default_model)
+
+
+def _choose_for_pairs(config: Config, loss: str) -> Config:
+    """Replace a sampler and a loss of `auto`, which are for classes. What the user has changed in them stays."""
+    if config.run.group_size not in ("auto", 1):
+        raise UserError(
+            f"group_size={config.run.group_size} is for data with classes, and this has pairs. Leave it out."
+        )
+    typed = typed_keys(config.overrides)
+    for group, name in (("sampler", "pairs"), ("loss", loss)):
+        section, usual = config.values[group], choice_values(group, "auto")
+        if config.choices.get(group) == "auto" and section["_target_"] == usual["_target_"]:
+            kept = {
+                key: value
+                for key, value in section.items()
+                if (key, value) not in usual.items() or f"{group}.{key}" in typed
+            }
+            config = config.changed(
+                {group: choice_values(group, name) | kept}, {group: name}, {group: "the data has pairs"}
+            )
+    return config
 
 
 def _choose(config: Config, group: str, name: str) -> Config:

@@ -21,7 +21,7 @@ ADAPTER, DISTINCT, M_PER_CLASS = (
     "batchlab.samplers.DistinctSampler",
     "batchlab.samplers.MPerClassSampler",
 )
-HUB_MODELS = ("batchlab.models.TimmModel", "batchlab.models.HuggingFaceModel")
+HUB_MODELS = ("batchlab.models.TimmModel", "batchlab.models.HuggingFaceModel", "batchlab.models.TextModel")
 ADAPTS = "an adapter starts from its input"
 STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 600, 3, 100
 MOST_ALONE = 2 / 3
@@ -36,11 +36,12 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class DataFacts:
-    """What the rule knows of the training data."""
+    """What the rule knows of the training data. With pairs, each query counts as a class, and each pair as an item."""
 
     class_sizes: np.ndarray
     has_recordings: bool
     modality: Modality
+    has_pairs: bool = False
 
     @property
     def items(self) -> int:
@@ -72,6 +73,8 @@ def across_recordings(config: Config, data: DataFacts) -> Choice:
 
 
 def group_size(config: Config, data: DataFacts) -> Choice:
+    if data.has_pairs:
+        return Choice(1, "")
     if not _is_distinct(config):
         return Choice(fillable_group_size(config, data, GROUP_SIZE), "the classes can fill that")
     if wanted_group_size(config) == 2:
@@ -80,6 +83,9 @@ def group_size(config: Config, data: DataFacts) -> Choice:
 
 
 def batch_size(config: Config, data: DataFacts) -> Choice:
+    if data.has_pairs:  # A pair is two items.
+        size = min(BATCH_SIZE // 2, power_of_two_up_to(data.items))
+        return Choice(size, "" if size == BATCH_SIZE // 2 else "there are few pairs")
     if not _is_distinct(config):
         return Choice(auto_batch_size(data.class_sizes, int(config.run.group_size)), "the classes can fill that")
     size = min(BATCH_SIZE, power_of_two_up_to(distinct_items(config, data)))

@@ -1,11 +1,13 @@
 """Finding items, splitting, decoding, caching, augmenting and loading."""
 
 from batchlab.data.augment import NoAugment
+from batchlab.data.datasets.beir import beir
 from batchlab.data.datasets.face_presets import lfw, orl, vggface2
 from batchlab.data.datasets.folders import audio_folder, image_folder
 from batchlab.data.datasets.glyphs import synthetic_glyphs
 from batchlab.data.datasets.huggingface import huggingface
 from batchlab.data.datasets.packed import recordio, shards
+from batchlab.data.datasets.pairs import pairs
 from batchlab.data.datasets.retrieval_presets import cub, omniglot, sop
 from batchlab.data.datasets.speech_presets import speechocean762, voxceleb
 from batchlab.data.datasets.tables import table
@@ -21,6 +23,7 @@ __all__ = [
     "Modality",
     "NoAugment",
     "audio_folder",
+    "beir",
     "cub",
     "huggingface",
     "image_folder",
@@ -28,6 +31,7 @@ __all__ = [
     "lfw",
     "omniglot",
     "orl",
+    "pairs",
     "recordio",
     "register_modality",
     "seed_worker",

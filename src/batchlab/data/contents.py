@@ -60,8 +60,10 @@ def find_copies(sets: Sequence[Items], read: Mapping[Source, Digests], near: boo
 
 def array_digests(source: Source, workers: int) -> Digests:
     """Return the digests of every item of a source that needs no decoding."""
+    if source.digests is not None:
+        return Digests(source.digests)
     indices, exact, hashes = np.arange(len(source)), list[bytes](), []
-    items = Items(source, indices, np.zeros_like(indices), np.zeros(1))
+    items = Items.unlabelled(source, indices)
     for batch in Loader(workers=workers).in_order(items, source.items_per_read):
         values = as_tuple(batch.inputs)[0].numpy()
         exact += map(digest_values, values)

@@ -7,11 +7,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from batchlab.data.judgements import Judgements
 from batchlab.data.modality import Modality
 from batchlab.data.source import Source
 from batchlab.errors import UserError
 from batchlab.findings import REASONS
 from batchlab.labels import dense, encode
+
+Relation = Literal["classes", "pairs", "scores"]
+"""The ways in which data says which items match: by class, as pairs of a query and a document, or by scoring pairs."""
 
 
 class NoDataError(UserError):
@@ -38,12 +42,37 @@ class Items:
     recordings: np.ndarray | None = None
     roles: np.ndarray | None = None
 
+    @staticmethod
+    def unlabelled(source: Source, indices: np.ndarray) -> "Items":
+        """Return items that are all of one nameless class."""
+        return Items(source, indices, np.zeros(len(indices), np.int32), np.array([""]))
+
     def __len__(self) -> int:
         return len(self.indices)
 
     @property
     def class_sizes(self) -> np.ndarray:
         return np.bincount(self.labels)
+
+    @property
+    def relation(self) -> Relation:
+        return "classes"
+
+    @property
+    def members(self) -> "Items":
+        """All the items that a batch of these may hold."""
+        return self
+
+    def batch(self, chosen: np.ndarray, seed: int, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the indices in the source of a batch's inputs, and the labels that its loss gets."""
+        return self.indices[chosen], self.labels[chosen].astype(np.int64)
+
+    def count(self) -> dict[str, int]:
+        """Return this part's entry of `sizes` in metrics.json."""
+        return {"items": len(self), "classes": len(self.classes)}
+
+    def summary(self) -> str:
+        return f"{len(self):,} {self.source.modality.noun}s, {len(self.classes):,} classes"
 
     def subset(self, keep: np.ndarray) -> "Items":
         """Return the items picked by a mask or by indices, with their classes numbered afresh from 0."""
@@ -153,6 +182,11 @@ class EvaluationSet(Items):
     def of(cls, items: Items, name: str, trials: Trials | None = None) -> "EvaluationSet":
         return cls(**vars(items), name=name, trials=trials)
 
+    def summary(self) -> str:
+        if self.trials is None or len(self.classes) > 1:
+            return super().summary()
+        return f"{len(self):,} {self.source.modality.noun}s, {len(self.trials.left):,} trials"
+
 
 Reason = Literal["unlabelled", "silent", "copies", "leaks", "trained_on"]
 
@@ -187,6 +221,7 @@ class Corpus:
         own_labels: Where classes are called `superclass/label`, the label that the data has for each.
         recording_names: For each item of the source, a number for its recording's own name, or -1 if it has none.
         left_out: The items that were removed from it, and why.
+        judgements: Where the data has pairs, they say which items match and which part each is in.
     """
 
     items: Items
@@ -200,6 +235,7 @@ class Corpus:
     own_labels: Mapping[str, object] = field(default_factory=dict)
     recording_names: np.ndarray | None = None
     left_out: Sequence[LeftOut] = ()
+    judgements: Judgements | None = None
 
     @classmethod
     def empty(cls, source: Source) -> "Corpus":

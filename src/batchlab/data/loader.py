@@ -66,11 +66,12 @@ def auto_workers(device: torch.device, cached: bool) -> int:
 
 
 class Batch(NamedTuple):
-    """The `indices` and `labels` of the whole batch, and the `inputs` of this rank's share, from `offset` on."""
+    """The `indices` and `labels` of the whole batch, and this rank's share of its `size` inputs, from `offset` on."""
 
     indices: torch.Tensor
     inputs: Inputs
     labels: torch.Tensor
+    size: int
     offset: int = 0
 
 
@@ -155,12 +156,12 @@ class _Reader(Dataset[Batch | UserError]):
 
     def batch(self, step: int, chosen: Sequence[int]) -> Batch:
         indices = np.array(chosen, dtype=np.int64)
+        members, labels = self._items.batch(indices, self._seed, step)
         # A rank without an item still has to take part in the step.
-        own = rank_share(len(indices), *self._place) or range(1)
-        inputs = self._inputs(step, self._items.indices[indices[own]], own.start)
-        labels = torch.from_numpy(self._items.labels[indices]).long()
-        inputs = map_tensors(send_to_parent, inputs)
-        return Batch(send_to_parent(torch.from_numpy(indices)), inputs, send_to_parent(labels), own.start)
+        own = rank_share(len(members), *self._place) or range(1)
+        inputs = map_tensors(send_to_parent, self._inputs(step, members[own], own.start))
+        sent = [send_to_parent(torch.from_numpy(each)) for each in (indices, labels)]
+        return Batch(sent[0], inputs, sent[1], len(members), own.start)
 
     def _inputs(self, step: int, indices: np.ndarray, offset: int) -> Inputs:
         """Read and transform items. Steps count from 1, and at step 0, which is scoring, position changes no draw."""
@@ -175,5 +176,5 @@ class _Reader(Dataset[Batch | UserError]):
             item = source.load(index)
             for transform in self._transforms:
                 item = transform(item)
-            tensors.append(source.modality.to_tensor(item))
+            tensors.append(source.to_tensor(item, index))
         return source.collate(tensors, indices, draws)

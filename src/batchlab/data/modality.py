@@ -27,10 +27,10 @@ class NamedItem(NamedTuple):
 
 
 class Attachment(NamedTuple):
-    """A file that a modality needs, which the run folder keeps a copy of under `name`."""
+    """A file that a modality needs, which the run folder keeps under `name`. `path` is its original, if any."""
 
     name: str
-    path: Path
+    path: Path | None
     content: bytes
 
 
@@ -46,6 +46,7 @@ class Modality(ABC):
         noun: The word for one item in messages.
         default_model: The choice, or the import path of the class, that `model=auto` stands for.
         default_augment: The same for `augment=auto`.
+        embedding_dim: The length of an embedding under `model.embedding_dim=auto`. None is the model's own.
         class_weight: The weight of the classifier in `loss=auto`, for a model that starts from scratch.
         backbone_lr_factor: The share of the learning rate that `auto` gives to a pretrained transformer.
         keys: The common settings that only this modality may turn on, each with the data that it is for.
@@ -58,6 +59,7 @@ class Modality(ABC):
     noun: ClassVar[str] = "item"
     default_model: ClassVar[str] = "mlp"
     default_augment: ClassVar[str] = "none"
+    embedding_dim: ClassVar[int | None] = 128
     class_weight: ClassVar[float] = 0.5
     backbone_lr_factor: ClassVar[float] = 0.003
     keys: ClassVar[Mapping[str, str]] = {}
@@ -111,6 +113,10 @@ class Modality(ABC):
             if (key := f"{section}.{name}") in foreign and value is not None and value is not False:
                 off = "false" if value is True else "null"
                 raise UserError(f"{key}={as_typed(value)} is for {foreign[key]}. Use {key}={off}.")
+
+    def for_model(self, section: Mapping[str, Any]) -> "Modality":
+        """Return the modality that prepares items for the model of this config section, as with its tokenizer."""
+        return self
 
     def cut_items(self, source: Source, settings: Any) -> Source:
         """Return a source of the part of each item that the `dataset` settings select, such as one channel."""
@@ -189,6 +195,10 @@ class Modality(ABC):
     def is_item(self, value: Any) -> bool:
         """Return True if a user's value is one item, where it would otherwise be read as a path or as several."""
         return False
+
+    def for_queries(self) -> "Modality":
+        """Return the modality of the items that are searched with, if those are prepared unlike the gallery's."""
+        return self
 
     def is_batch(self, shape: tuple[int, ...]) -> bool:
         """Return True if a user's array of this shape holds several items."""

@@ -14,10 +14,12 @@ from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus, Items
 from batchlab.data.files import FileSource
 from batchlab.data.formats.entry import ListOptions
 from batchlab.data.holding_out import ValidationDraw
+from batchlab.data.pair_splits import split_pairs
 from batchlab.data.request import DataRequest
 from batchlab.data.source import spread_indices
 from batchlab.data.splits import Safeguards, Splits, split_corpus, split_kind
 from batchlab.data.test_sets import Tables, with_named_sets
+from batchlab.errors import UserError
 from batchlab.options.wording import qualify_errors
 
 log = logging.getLogger(__name__)
@@ -46,6 +48,8 @@ def prepare_corpus(corpus: Corpus, request: DataRequest, options: ListOptions, t
     if settings.split_version > 1 and len(corpus.items):
         with qualify_errors("dataset", ["ambiguous_labels"]):
             corpus = with_settled_names(without_unlabelled(corpus), settings.ambiguous_labels)
+    if corpus.judgements is not None and (settings.test_set_paths or settings.validates_on_pairs):
+        raise UserError("dataset.test_sets and .bin files are for data with classes. Use dataset.test_path=FILE.")
     corpus = with_named_sets(corpus, settings, options, tables)
 
     def cut(items: Any) -> Any:
@@ -57,6 +61,8 @@ def prepare_corpus(corpus: Corpus, request: DataRequest, options: ListOptions, t
 
 def hold_out(corpus: Corpus, request: DataRequest) -> Splits:
     """Check the items that are needed, find their copies, and divide them into parts that do not leak."""
+    if corpus.judgements is not None:
+        return _split(*read_contents(corpus, request), request)
     if request.tests_all:
         corpus, request = _all_for_testing(corpus, request)
     wanted = None if _needs_training_items(corpus, request) else corpus.given_parts != TRAIN
@@ -70,6 +76,11 @@ def training_labels(corpus: Corpus, request: DataRequest) -> Items | None:
 
 def _split(corpus: Corpus, contents: Contents, request: DataRequest) -> Splits:
     settings, guards = request.settings, None
+    if corpus.judgements is not None:
+        with qualify_errors("dataset", [*asdict(settings), "test_path", "corpus"]):
+            return split_pairs(corpus, contents, settings, request.trained, request.tests_all)
+    if settings.validation_documents != type(settings).validation_documents:
+        raise UserError("dataset.validation_documents is for data with pairs, and this has classes. Leave it out.")
     if settings.split_version > 1:
         guards = Safeguards(contents, "recordings" in settings.keep_together, settings.shared_names, request.trained)
     with qualify_errors("dataset", asdict(settings)):

@@ -45,6 +45,11 @@ class DataSettings(ImageReading, AudioReading):
     validation_like_test: bool = setting(
         True, "Where the test data has its own superclasses, cameras or trials, draw and score validation likewise."
     )
+    validation_documents: int = setting(
+        1000,
+        "Validation queries search among their own documents, and others of the corpus up to this many.",
+        at_least=0,
+    )
     validation_seed: int | None = setting(
         None, "Draws the validation share anew, and leaves the test data alone. null follows split_seed.", at_least=0
     )

@@ -44,6 +44,7 @@ class Source(ABC):
         items_per_read: The number of items that fit one batch when the whole source is read for its digests.
         columns: The further columns of the dataset's list, for error rates by group.
         file_numbers: Each item's file, where an item may be a part of one.
+        digests: 64 bits of each item's contents, if those are known without reading it as a batch.
     """
 
     modality: "Modality"
@@ -52,6 +53,7 @@ class Source(ABC):
     items_per_read = 1
     columns: Mapping[str, np.ndarray] = {}
     file_numbers: np.ndarray | None = None
+    digests: np.ndarray | None = None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -71,6 +73,14 @@ class Source(ABC):
     def location(self, index: int) -> str:
         """Return where the user finds an item, such as its full path."""
         return self.name(index)
+
+    def count_truncated(self) -> int | None:
+        """Return the number of items that are too long for the model, and are cut. None if no item can be."""
+        return None
+
+    def to_tensor(self, item: Any, index: int) -> torch.Tensor:
+        """Convert what a transform has made of the item at `index`."""
+        return self.modality.to_tensor(item)
 
     def read(self, indices: np.ndarray, draws: np.ndarray | None = None) -> Inputs:
         return self.collate([self.modality.to_tensor(self.load(index)) for index in indices.tolist()], indices, draws)

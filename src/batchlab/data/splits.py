@@ -64,7 +64,7 @@ class Splits:
         training: The digests of the training classes and items.
     """
 
-    by: SplitKind
+    by: SplitKind | Literal["pairs"]
     train: Items | None
     validation: EvaluationSet | None
     test: EvaluationSet
@@ -87,20 +87,15 @@ class Splits:
 
     def describe(self) -> dict[str, Any]:
         parts = {"train": self.train, "validation": self.validation, "test": self.test}
-        sizes = {name: {"items": len(part), "classes": len(part.classes)} for name, part in parts.items() if part}
+        sizes = {name: part.count() for name, part in parts.items() if part}
         digests = {"fingerprint": self.fingerprint, "shared_fingerprint": self.shared_fingerprint}
         left_out = count_by_reason(self.left_out) | {"trials": self.left_out_trials}
         return digests | {"split": self.by, "sizes": sizes, "skipped": len(self.skipped), "left_out": left_out}
 
     def summary(self) -> list[str]:
         """Return a line for the size of each part, and one for the items that were left out."""
-        lines = []
-        for name, items in [("train", self.train), *((items.name, items) for items in self.held_out)]:
-            if items:
-                trials = getattr(items, "trials", None)
-                unlabelled = len(items.classes) == 1
-                extent = f"{len(trials.left):,} trials" if trials and unlabelled else f"{len(items.classes):,} classes"
-                lines.append(f"{name}: {len(items):,} {items.source.modality.noun}s, {extent}")
+        parts = [("train", self.train), *((items.name, items) for items in self.held_out)]
+        lines = [f"{name}: {items.summary()}" for name, items in parts if items]
         return [*lines, *filter(None, [left_out_in_words(count_by_reason(self.left_out))])]
 
     def read_from(self, sources: Mapping[Source, Source]) -> "Splits":

@@ -9,11 +9,13 @@ import numpy as np
 
 from batchlab.data.corpus import EvaluationSet
 from batchlab.data.groups import read_group_column
+from batchlab.data.pair_items import PairSet
 from batchlab.data.settings import DataSettings
 from batchlab.data.splits import Splits
 from batchlab.errors import UserError, one_of
 from batchlab.evaluation.evaluator import Evaluator
 from batchlab.evaluation.few_shot import describe_shortage, few_shot_key
+from batchlab.evaluation.pair_evaluator import PairEvaluator
 from batchlab.evaluation.reference import Reference
 from batchlab.evaluation.settings import EvaluationSettings
 from batchlab.evaluation.verification import verification_keys
@@ -70,6 +72,8 @@ class Protocols:
         splits, train = self.splits, self.reference or self.splits.train
         classify = splits.by == "items" and items not in splits.test_sets and not items.threshold_grid
         with qualify_errors("evaluation", asdict(self.settings)):
+            if isinstance(items, PairSet):
+                return PairEvaluator(items, self.settings, self.data.split_seed)
             return Evaluator(items, self.settings, self.data.split_seed, train, classify, items.trials, folds, groups)
 
 

@@ -50,7 +50,7 @@ def cluster_items(
     groups = _groups(_cut(tree, clusters) if threshold is None else fcluster(tree, highest - threshold, "distance"))
     if out is not None:
         rows = ((_format_item(items[index], out), str(label)) for label, group in enumerate(groups) for index in group)
-        write_table(out, ("path", "label"), rows)
+        write_table(out, ("text" if isinstance(items[0].content, str) else "path", "label"), rows)
     return [[items[index].name for index in group] for group in groups]
 
 
@@ -74,6 +74,8 @@ def cluster_classes(
 
 def _format_item(item: NamedItem, table: Path) -> str:
     """Return an item's cell in the table. A file's path starts at the table's folder, as `dataset=table` expects."""
+    if isinstance(item.content, str):
+        return escape_formula(item.content)
     if not isinstance(item.content, Path) or not Path(item.name).expanduser().exists():
         return escape_formula(item.name)
     name = Path(os.path.relpath(item.content.parent.resolve(), table.parent.resolve()), item.content.name).as_posix()

@@ -142,5 +142,7 @@ def _for_a_new_reference(config: Config, card: ModelCard, splits: Splits) -> Spl
             "data. Name both dataset.root=TRAIN and dataset.test_root=TEST, or use evaluation.as_norm=null "
             "evaluation.subtract_mean=false."
         )
+    if splits.by == "pairs":
+        return splits
     has_means = splits.train is not None and np.isin(splits.test.classes, splits.train.classes).all()
     return splits if has_means else replace(splits, by="classes")

@@ -17,8 +17,10 @@ from batchlab.data.formats.entry import ListOptions
 from batchlab.data.formats.kaldi import is_kaldi
 from batchlab.data.modalities.arrays import SCALAR
 from batchlab.data.modalities.audio.spans import Clip
+from batchlab.data.modalities.text import Texts, shorten
 from batchlab.data.modality import Modality, NamedItem
 from batchlab.errors import UserError
+from batchlab.inference.text_inputs import read_texts
 from batchlab.system.tensors import read_tensors
 
 PATH = str | os.PathLike
@@ -46,7 +48,7 @@ def _collect(given: Any, modality: Modality) -> list[NamedItem]:
     if isinstance(given, np.ndarray) and given.ndim == 0:
         given = given.item()
     if modality.is_item(given) or isinstance(given, Image.Image):
-        return [NamedItem("", given)]
+        return [NamedItem(shorten(given) if isinstance(given, str) else "", given)]
     if isinstance(given, PATH):
         if not os.fspath(given):
             raise UserError("A path is empty. Give a file or a folder.")
@@ -56,11 +58,13 @@ def _collect(given: Any, modality: Modality) -> list[NamedItem]:
     if isinstance(given, np.ndarray | torch.Tensor) and str(getattr(given.dtype, "kind", "f")) not in "UO":
         return [NamedItem("", item) for item in (given if modality.is_batch(tuple(given.shape)) else [given])]
     if not isinstance(given, Iterable) or isinstance(given, bytes | Mapping):
-        raise UserError(f"A {type(given).__name__} can't be embedded. Give paths, PIL images or arrays.")
+        raise UserError(f"A {type(given).__name__} can't be embedded. Give paths, PIL images, arrays or texts.")
     return [found for each in given for found in _collect(each, modality)]
 
 
 def _collect_at(given: Path, modality: Modality) -> list[NamedItem]:
+    if isinstance(modality, Texts):
+        return read_texts(given.expanduser())
     if not (path := given.expanduser()).exists():
         raise UserError(f"{given} does not exist (looked at {path.absolute()}). Check the path.")
     if not isinstance(modality, EncodedModality):

@@ -13,9 +13,11 @@ from batchlab.data.encoded import EncodedModality
 from batchlab.data.formats.archives import data_folder, is_archive
 from batchlab.data.formats.kaldi import read_kaldi
 from batchlab.data.listing import nfc
+from batchlab.data.modalities.text import Texts, shorten
 from batchlab.data.modality import Modality, NamedItem
 from batchlab.errors import UserError, first_few
 from batchlab.inference.inputs import PATH, collect_items, read_arrays
+from batchlab.inference.text_inputs import read_named_texts
 from batchlab.labels import find_unlabelled
 
 
@@ -24,6 +26,10 @@ def named_items(given: Any, modality: Modality) -> tuple[list[str], list[NamedIt
     if isinstance(given, Mapping) and given:
         named = [(str(name), item) for name, items in given.items() for item in collect_items(items, modality)]
         return [name for name, _ in named], [item for _, item in named]
+    if isinstance(modality, Texts) and isinstance(given, str):
+        raise UserError(
+            f"A str is one text, and makes no gallery. For a file, give Path({given[:100]!r}). For texts, a list."
+        )
     paths = given if isinstance(given, list | tuple) else [given]
     if not paths or not all(isinstance(path, PATH) for path in paths):
         raise UserError("The gallery must be a folder, or a dict from each name to its items.")
@@ -43,6 +49,10 @@ def warn_of_numbered_names(names: Sequence[str], paths: Sequence[str]) -> None:
 
 
 def _named_at(gallery: Any, modality: Modality) -> tuple[list[str], list[NamedItem]]:
+    if isinstance(modality, Texts):
+        if not isinstance(gallery, str):
+            return read_named_texts(Path(gallery).expanduser())
+        return [shorten(gallery)], collect_items(gallery, modality)
     if not isinstance(modality, EncodedModality):
         arrays = read_arrays(Path(gallery).expanduser())
         if "y" not in arrays:

@@ -15,7 +15,7 @@ from batchlab.data.corpus import Items
 from batchlab.data.listing import nfc
 from batchlab.data.loader import preserve_global_generators
 from batchlab.data.modality import NamedItem
-from batchlab.errors import Note, UserError, whole_number
+from batchlab.errors import Note, UserError, one_of, whole_number
 from batchlab.evaluation.embedding import Embedder
 from batchlab.evaluation.model_card import model_digest
 from batchlab.evaluation.scoring import CrossScorer, one_vector_each
@@ -27,6 +27,7 @@ from batchlab.inference.known_items import named_items, warn_of_numbered_names
 from batchlab.inference.loading import load_run
 from batchlab.inference.results import Enrollment, Identification, Verification
 from batchlab.inference.search import Search
+from batchlab.inference.sentence_export import write_sentence_transformer
 from batchlab.race_folder import run_folder_of
 from batchlab.system.outputs import check_destination, guard_outputs
 
@@ -43,7 +44,7 @@ class TrainedModel:
     An item is a path, a PIL image, or an array: a picture, a waveform at 16 kHz, or a vector.
 
     Where a method takes `items`, that is one item, a batch, a folder, a Kaldi folder, a file of arrays, or a list
-    of any of these.
+    of any of these. A model of text takes each `str` as a text, and a `Path` as a file of texts.
     """
 
     def __init__(
@@ -62,17 +63,28 @@ class TrainedModel:
         self._dataset_keys = [] if channel is None else [f"dataset.channel={channel}"]
         self._searched: tuple[object, Search] | None = None
 
-    def embed(self, items: Any) -> np.ndarray:
-        """Return embeddings as float32 [items, dimensions]. Each has length 1, so a product of two is their cosine."""
-        embeddings = self._embed(collect_items(items, self._modality))
+    @property
+    def modality(self) -> str:
+        """The kind of items that the model takes, such as "images" or "texts"."""
+        return self._modality.name
+
+    def embed(self, items: Any, *, queries: bool = False) -> np.ndarray:
+        """Return embeddings as float32 [items, dimensions]. Each has length 1, so a product of two is their cosine.
+
+        Args:
+            queries: Give texts the prompt of a query. A model that was trained for search otherwise takes documents.
+        """
+        embeddings = self._embed(collect_items(items, self._modality), queries)
         return unit_vectors(one_vector_each(embeddings), len(embeddings)).numpy()
 
     def names(self, items: Any) -> list[str]:
-        """Return the name of each row of `embed(items)`: a file's path, an utterance's id, or an index in an array."""
+        """Return the name of each row of `embed(items)`: a path, an utterance's id, a text, or an index in an array."""
         return [given.name for given in collect_items(items, self._modality)]
 
     def verify(self, a: Any, b: Any, *, far: float | None = None, threshold: float | None = None) -> Verification:
         """Decide whether two items are of one class, by default at the threshold of equal error rates.
+
+        For a model of search, `a` is the query and `b` the document.
 
         Args:
             far: The share of impostor pairs that may be accepted.
@@ -82,7 +94,7 @@ class TrainedModel:
         sides = [collect_items(side, self._modality) for side in (a, b)]
         if many := next((side for side in sides if len(side) > 1), None):
             raise UserError(f"verify takes one item on each side, and got {len(many):,}, from {many[0].name} on.")
-        left, right = self._embed([*sides[0], *sides[1]]).split(1)
+        left, right = self._embed(sides[0], queries=True), self._embed(sides[1])
         score = float(CrossScorer(right, *self._cohort)(left)[0, 0])
         if threshold is None:
             return Verification(score, None, None, None, None)
@@ -109,7 +121,7 @@ class TrainedModel:
             raise UserError("The name is empty. Give one.")
         self._stored_gallery(path).without(dropped)  # So that a mistake is found before the items are embedded.
         new = self._embed_gallery(items if name is None else {nfc(name): items}) if adds else None
-        if new is not None and name is None and not isinstance(items, Mapping):
+        if new is not None and name is None and not isinstance(items, Mapping) and self.modality != "texts":
             warn_of_numbered_names(new.names, new.items)
         with lock_gallery(path):
             kept = (before := self._stored_gallery(path)).without(dropped)
@@ -137,7 +149,7 @@ class TrainedModel:
             chosen = search.held_to(chosen, far or STRANGERS_NAMED)
         elif chosen is not None:
             search.warn_of_strangers(chosen, calibration)
-        for item, matches in zip(asked, search.matches(self._embed(asked), top), strict=True):
+        for item, matches in zip(asked, search.matches(self._embed(asked, queries=True), top), strict=True):
             name = matches[0].name if chosen is not None and matches[0].score >= chosen else None
             found.append(Identification(item.name, name, chosen, matches))
         return found
@@ -216,15 +228,23 @@ class TrainedModel:
         with self._named_data(overrides, data) as named:
             return audit(named, Path(out).expanduser(), force)
 
-    def export(self, path: str | Path, *, preprocessing: bool = True, force: bool = False) -> float:
-        """Write the model as ONNX. Returns the largest difference between onnxruntime's embeddings and torch's.
+    def export(
+        self, path: str | Path, *, preprocessing: bool = True, force: bool = False, format: str = "onnx"
+    ) -> float | None:
+        """Write the model for other tools. For ONNX, returns the largest difference between onnxruntime and torch.
 
         Args:
             preprocessing: With False, the run's transform, VAD or crops are left to whoever uses the file.
             force: Replace a file that `export` did not write.
+            format: onnx, or sentence-transformers for a folder that `SentenceTransformer` loads.
         """
+        one_of("format", format, ("onnx", "sentence-transformers"))
+        attached = self._modality.attachments.values()
+        inputs = [*self._folder.existing_files, *(each.path or self._folder.path / each.name for each in attached)]
+        if format != "onnx":
+            write_sentence_transformer(self._run, Path(path).expanduser(), inputs, preprocessing, force)
+            return None
         check_destination(path := Path(path).expanduser(), ".onnx")
-        inputs = [*self._folder.existing_files, *(each.path for each in self._modality.attachments.values())]
         with guard_outputs("export", [path], inputs, force), preserve_global_generators():
             return export_onnx(self._run, path, preprocessing)
 
@@ -259,9 +279,10 @@ class TrainedModel:
             self._searched = stamp, Search(stored, *self._cohort)
         return self._searched[1]
 
-    def _embed(self, given: list[NamedItem]) -> torch.Tensor:
-        run, card, indices = self._run, self._card, np.arange(len(given))
-        items = Items(run.modality.source_of(given), indices, np.zeros_like(indices), np.zeros(1))
+    def _embed(self, given: list[NamedItem], queries: bool = False) -> torch.Tensor:
+        run, card = self._run, self._card
+        modality = run.modality.for_queries() if queries else run.modality
+        items = Items.unlabelled(modality.source_of(given), np.arange(len(given)))
         with preserve_global_generators():
             embed = Embedder(run.network, run.loader, run.compute, card.evaluation)
             embeddings = embed(items, names=[item.name for item in given])
@@ -283,7 +304,8 @@ class TrainedModel:
             if not math.isfinite(threshold):
                 raise UserError(f"threshold={threshold} must be a score, such as threshold=0.5.")
             return float(threshold)
-        way_out = f"Fit one on labelled data: batchlab calibrate {run} dataset.test_root=FOLDER --out NEW_RUN"
+        data = "dataset.path=FILE" if self.modality == "texts" else "dataset.test_root=FOLDER"
+        way_out = f"Fit one on labelled data: batchlab calibrate {run} {data} --out NEW_RUN"
         if calibration is None:
             if far is not None:
                 raise UserError(f"{run} {NO_THRESHOLD}. {way_out}")

@@ -12,6 +12,7 @@ from batchlab.config.compose import as_written, compose, plain_values
 from batchlab.config.overrides import explain_override_errors, parse_overrides, with_values
 from batchlab.config.validate import Config
 from batchlab.data.encoded import EncodedModality
+from batchlab.data.modalities.text import Texts
 from batchlab.data.modality import MODALITIES
 from batchlab.data.settings import DataSettings
 from batchlab.errors import UserError
@@ -24,7 +25,7 @@ SPLITTING = ("split", "split_seed", "test", "validation", "validation_seed", "cv
 SAFEGUARDS = ("keep_together", "ambiguous_labels")
 LAYOUT = {"class_depth": "auto", "label_regex": None}
 COLUMNS = ("column", "label", "superclass", "recordings")
-TABLES, FOLDERS, LISTS = {"path", "test_path"}, {"root", "test_root"}, {"trials", "enrollment"}
+TABLES, FOLDERS, LISTS = {"path", "test_path", "corpus"}, {"root", "test_root"}, {"trials", "enrollment"}
 FOUND_IN_FOLDERS = (
     "wav.scp",
     "segments",
@@ -139,11 +140,15 @@ class NamedData:
         places, modality = _locations(self.dataset), self.run.modality
         if self.request.data_from_python and not places:
             raise UserError("This run got its data from Python. Name a file, dataset.path=FILE, or pass data=.")
+        if self.request.choices.get("dataset") in ("pairs", "beir") and not self.request.data_from_python:
+            return None if self.dataset.keys() <= self.recorded.keys() else "pairs"
         folder_alone = not places & TABLES and ("test_root" in places or ("root" in places and "path" in self.recorded))
         if not (folder_alone or self.request.data_from_python or self.dataset.keys() - self.recorded.keys()):
             return None
         if self.request.choices.get("dataset") == "huggingface" and Path(self.dataset.get("path") or "_").is_dir():
             return "huggingface"
+        if isinstance(modality, Texts):
+            return "table" if places & TABLES else "beir"
         if isinstance(modality, EncodedModality):
             return "table" if places & TABLES else modality.folder_dataset
         if places & FOLDERS:

@@ -53,7 +53,9 @@ def _own_splits(corpus: Corpus, request: DataRequest, folder: RunFolder) -> Spli
     """Return the run's splits if the corpus, split as the run split it, has the run's fingerprint."""
     stored = RunRecord(folder.path).metrics.data
     count = sum(size.items for size in stored.sizes.values())
-    if not (count <= len(corpus.items) <= count + sum(stored.left_out.values()) or corpus.named_sets):
+    if not (
+        count <= len(corpus.items) <= count + sum(stored.left_out.values()) or corpus.named_sets or corpus.judgements
+    ):
         return None
     try:
         splits = hold_out(corpus, replace(request, trained=ancestors_trained_on(folder)))

@@ -2,6 +2,8 @@
 
 from batchlab.losses.classification import AAMSoftmaxLoss, AMSoftmaxLoss, SoftmaxLoss
 from batchlab.losses.combined import DefaultLoss, SoftmaxProtoLoss
+from batchlab.losses.cosent import CoSENTLoss
+from batchlab.losses.infonce import InfoNCELoss
 from batchlab.losses.needs import Needs
 from batchlab.losses.partial_fc import AdaFaceLoss, ArcFaceLoss, CosFaceLoss
 from batchlab.losses.pml import PMLLoss
@@ -15,9 +17,11 @@ __all__ = [
     "AdaFaceLoss",
     "AngleProtoLoss",
     "ArcFaceLoss",
+    "CoSENTLoss",
     "CosFaceLoss",
     "DefaultLoss",
     "GE2ELoss",
+    "InfoNCELoss",
     "Needs",
     "PMLLoss",
     "ProtoLoss",

@@ -1,6 +1,7 @@
 """Embedding models, which map a batch of float inputs to embeddings.
 
-Images have values from 0 to 1, and waveforms are at 16 kHz with values from -1 to 1. `input_shape` is the shape of one
+Images have values from 0 to 1, and waveforms are at 16 kHz with values from -1 to 1. Texts are token ids
+with a mask. `input_shape` is the shape of one
 item: (channels, height, width) for an image. `embedding_dim` is the length of an embedding.
 """
 
@@ -17,6 +18,7 @@ from batchlab.models.resnet_se import ResNetSE34L, ResNetSE34V2
 from batchlab.models.resnet_speaker import ResNet34Speaker
 from batchlab.models.strided_net import StridedNet
 from batchlab.models.tdnn import SmallTDNN
+from batchlab.models.text import TextModel
 from batchlab.models.timm_backbone import TimmModel
 from batchlab.models.weights import load_weights
 
@@ -38,6 +40,7 @@ __all__ = [
     "SmallTDNN",
     "SpeechBrainEcapaTDNN",
     "StridedNet",
+    "TextModel",
     "TimmModel",
     "WeSpeakerEcapaTDNN",
     "load_weights",

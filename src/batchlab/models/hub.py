@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,21 +17,49 @@ NO_AUGMENTATION = {"layerdrop": 0.0, "mask_time_prob": 0.0, "mask_feature_prob":
 
 def read_architecture(name: str) -> dict[str, Any]:
     """Return the `config` and the `preprocessing` of a model, which are enough to build it again without the Hub."""
-    with _use_transformers(name) as transformers:
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).to_dict()
+    config = read_config(name)
+    with use_transformers(name) as transformers:
         preprocessor = transformers.FeatureExtractionMixin.get_feature_extractor_dict(name)[0]
     config |= {key: value for key, value in NO_AUGMENTATION.items() if key in config}
     preprocessing = {key: preprocessor[key] for key in PREPROCESSING if key in preprocessor}
-    return {"config": _drop_code_keys(config), "preprocessing": preprocessing}
+    return {"config": config, "preprocessing": preprocessing}
 
 
-def build_network(name: str, config: Mapping[str, Any], pretrained: bool) -> Any:
-    with _use_transformers(name) as transformers:
+def read_config(name: str) -> dict[str, Any]:
+    with use_transformers(name) as transformers:
+        return _drop_code_keys(transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).to_dict())
+
+
+def find_file(name: str, file: str) -> Path | None:
+    """Return a file of a model's folder or of its repository on the Hub, or None if the model has no such file."""
+    if Path(name).is_dir():
+        return path if (path := Path(name, file)).is_file() else None
+    with use_transformers(name):
+        return _download(name, file)
+
+
+@cache
+def _download(name: str, file: str) -> Path | None:
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    try:
+        return Path(hf_hub_download(name, file))
+    except errors.LocalEntryNotFoundError:
+        if try_to_load_from_cache(name, file) is None:  # The Hub is out of reach, and never said that it lacks this.
+            raise
+    except errors.EntryNotFoundError:
+        pass
+    return None
+
+
+def build_network(name: str, config: Mapping[str, Any], pretrained: bool, kind: str = "AutoModel") -> Any:
+    """Build a network with the auto class of transformers that is called `kind`."""
+    with use_transformers(name) as transformers:
         options = {"dtype": torch.float32, "trust_remote_code": False}
         built = transformers.AutoConfig.for_model(**_drop_code_keys(config))
         if not pretrained:
-            return transformers.AutoModel.from_config(built, **options)
-        network, report = transformers.AutoModel.from_pretrained(
+            return getattr(transformers, kind).from_config(built, **options)
+        network, report = getattr(transformers, kind).from_pretrained(
             name, config=built, output_loading_info=True, **options
         )
     if missing := sorted(key for key in report["missing_keys"] if "pooler.dense" not in key):
@@ -39,7 +69,7 @@ def build_network(name: str, config: Mapping[str, Any], pretrained: bool) -> Any
 
 def whisper_filters(n_mels: int) -> torch.Tensor:
     """Return Whisper's mel filters, [bins, mels]."""
-    with _use_transformers("whisper") as transformers:
+    with use_transformers("whisper") as transformers:
         return torch.from_numpy(transformers.WhisperFeatureExtractor(n_mels).mel_filters)
 
 
@@ -54,7 +84,8 @@ def _drop_code_keys(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def _use_transformers(name: str) -> Iterator[Any]:
+def use_transformers(name: str) -> Iterator[Any]:
+    """Yield the library with its logs turned down, and turn its errors about the model `name` into a `UserError`."""
     try:
         import transformers
     except ImportError as error:
@@ -65,10 +96,12 @@ def _use_transformers(name: str) -> Iterator[Any]:
     logging.disable_progress_bar()
     try:
         yield transformers
+    except UserError:
+        raise
     except Exception as error:  # The Hub's client, its HTTP library and each architecture have errors of their own.
         raise UserError(
             f"transformers could not load name={name} ({first_line(error)}). Check the network, and name a model of "
-            "the Hugging Face Hub, or a folder with its config.json, preprocessor_config.json and weights."
+            "the Hugging Face Hub, or a folder with its config.json, its preprocessor or tokenizer, and its weights."
         ) from error
     finally:
         logging.set_verbosity(verbosity)

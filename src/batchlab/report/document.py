@@ -72,7 +72,7 @@ class Picture:
 
 
 class Preview(NamedTuple):
-    """A picture or a clip of one item, as the bytes of a file."""
+    """A picture, a clip or the text of one item, as the bytes of a file."""
 
     mime: str
     content: bytes
@@ -157,6 +157,8 @@ def _html(block: Block) -> str:
 
 
 def _embed(preview: Preview, alt: str = "") -> str:
+    if preview.mime.startswith("text"):
+        return f"<blockquote>{html.escape(preview.content.decode())}</blockquote>"
     src = f'src="data:{preview.mime};base64,{base64.b64encode(preview.content).decode()}"'
     if preview.mime.startswith("audio"):
         return f"<audio controls {src}></audio>"

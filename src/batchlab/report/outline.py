@@ -82,7 +82,8 @@ def _title(comparison: Comparison, among: Sequence[Comparison]) -> str:
     data, sources, facts = run.metrics.data, run.metrics.sources, []
     if classes := [size.classes for size in data.sizes.values()]:
         facts.append(f"{sum(size.items for size in data.sizes.values()):,} items")
-        facts.append(f"{max(classes) if data.split == 'items' else sum(classes):,} classes")
+        noun = "queries" if data.split == "pairs" else "classes"
+        facts.append(f"{max(classes) if data.split == 'items' else sum(classes):,} {noun}")
     if len(among) > 1 and (fingerprint := data.shared_fingerprint or data.fingerprint):
         facts.append(f"split {fingerprint[:8]}")
     changed = find_changed_sources([each for other in among for each in other.runs])

@@ -27,6 +27,7 @@ LOCATION_KEYS = (
     "dataset.test_root",
     "dataset.path",
     "dataset.test_path",
+    "dataset.corpus",
     "dataset.superclasses",
     "dataset.trials",
     "dataset.people",

@@ -39,7 +39,8 @@ class DataSummary(_Entries):
     Attributes:
         shared_fingerprint: The fingerprint that all draws of the validation part share.
         sizes: The sizes of "train", "validation" and "test", where the run has that part.
-        skipped: The number of files that could not be read.
+        skipped: The number of files that could not be read, and of rows without a text.
+        truncated: The number of texts that were cut.
         left_out: The number of items in no part, for each reason in `findings.REASONS`, and that of "trials".
     """
 
@@ -48,6 +49,7 @@ class DataSummary(_Entries):
     split: str | None = None
     sizes: dict[str, PartSize] = {}
     skipped: int = 0
+    truncated: int = 0
     left_out: dict[str, int] = {}
     input_shape: list[Any] = []
 

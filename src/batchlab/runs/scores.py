@@ -4,7 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 LOWER_IS_BETTER = ("eer", "min_dcf", "act_dcf", "cllr", "min_cllr")
-HEADLINE_METRICS = ("balanced_accuracy", "accuracy", "precision_at_1", "map_at_r", "map", "eer", "pair_accuracy")
+HEADLINE_METRICS = (
+    "balanced_accuracy",
+    "accuracy",
+    "precision_at_1",
+    "map_at_r",
+    "map",
+    "ndcg_at_10",
+    "mrr_at_10",
+    "spearman",
+    "eer",
+    "pair_accuracy",
+)
 
 
 def is_worse(metric: str, score: float, than: float) -> bool:

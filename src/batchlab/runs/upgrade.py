@@ -55,6 +55,8 @@ ADDED_SETTINGS = {
 ADDED_OPTIONS = {
     "dataset.recordings": None,
     "dataset.span_unit": "auto",
+    "dataset.column": None,
+    "dataset.label": None,
     "sampler.clusters": None,
     "sampler.cluster_every": 50,
     "loss.memory": 0,
@@ -68,7 +70,9 @@ PAIR_LOSSES = ("AngleProto", "Default", "GE2E", "PML", "Proto", "SoftmaxProto", 
 OPTION_OF = {
     "model.standardize": ("batchlab.models.Adapter",),
     "dataset.recordings": ("batchlab.data.table", "batchlab.data.tensor_file"),
-    **dict.fromkeys(("dataset.boxes", "dataset.span_unit"), ("batchlab.data.table",)),
+    **dict.fromkeys(
+        ("dataset.boxes", "dataset.span_unit", "dataset.column", "dataset.label"), ("batchlab.data.table",)
+    ),
     **dict.fromkeys(("sampler.clusters", "sampler.cluster_every"), ("batchlab.samplers.HierarchicalSampler",)),
     **dict.fromkeys(
         ("loss.memory", "loss.memory_warmup", "loss.memory_align"),
@@ -76,6 +80,8 @@ OPTION_OF = {
     ),
 }
 """The `_target_`s that take a key, for the keys that are not common to all."""
+FIRST_OPTIONS = {"batchlab.data.huggingface": ("dataset.column", "dataset.label")}
+"""The keys that a dataset always had, and that another has gained."""
 RENAMED_CHOICES = {
     "experiment=lfw": "retired/lfw",
     "experiment=lfw_aligned": "lfw",
@@ -126,12 +132,16 @@ def upgrade_words(words: Sequence[str]) -> list[str]:
 
 def former_samplers(names: Sequence[str]) -> list[str]:
     """Return today's choices of `sampler` as batchlab 0.1 had them, so that its races keep their candidates."""
-    return sorted({*names, "retired/priority"} - {"distinct"}, key=lambda name: name.removeprefix("retired/"))
+    return sorted(
+        {*names, "retired/priority"} - {"distinct", "neighbors", "pairs"},
+        key=lambda name: name.removeprefix("retired/"),
+    )
 
 
 def without_implied(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Undo `upgrade` on flat settings, so that their digest is the same in every release."""
-    return {key: value for key, value in settings.items() if (key, value) not in IMPLIED.items()}
+    kept = FIRST_OPTIONS.get(settings.get("dataset._target_", ""), ())
+    return {key: value for key, value in settings.items() if key in kept or (key, value) not in IMPLIED.items()}
 
 
 def with_former_defaults(config: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:

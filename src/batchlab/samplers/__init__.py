@@ -13,9 +13,12 @@ from batchlab.samplers.hierarchical import HierarchicalSampler
 from batchlab.samplers.imbalanced import ImbalancedSampler
 from batchlab.samplers.m_per_class import MPerClassSampler
 from batchlab.samplers.meta import MetaSampler
+from batchlab.samplers.neighbor_pairs import NeighborSampler
+from batchlab.samplers.pairs import PairSampler
 from batchlab.samplers.perfect import PerfectSampler
 from batchlab.samplers.priority import PrioritySampler
 from batchlab.samplers.random import RandomSampler
+from batchlab.samplers.sentence_transformers import SentenceTransformersSampler
 from batchlab.samplers.sequential import SequentialSampler
 
 __all__ = [
@@ -27,9 +30,12 @@ __all__ = [
     "ImbalancedSampler",
     "MPerClassSampler",
     "MetaSampler",
+    "NeighborSampler",
+    "PairSampler",
     "PerfectSampler",
     "PrioritySampler",
     "RandomSampler",
+    "SentenceTransformersSampler",
     "SequentialSampler",
     "diagnose",
 ]

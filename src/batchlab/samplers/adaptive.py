@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from batchlab.errors import UserError, whole_number
-from batchlab.labels import as_array
+from batchlab.errors import whole_number
 from batchlab.samplers.base import BatchSampler, Position
 from batchlab.samplers.neighbours import move_centroids
-from batchlab.samplers.ranks import process_group
+from batchlab.samplers.observing import check_width, read_observation
 from batchlab.seeding import Purpose, stream
 
 
@@ -53,14 +52,15 @@ class AdaptiveSampler(BatchSampler):
         """
         if not self.adapts:
             return
-        classes, vectors = self._read_observation(indices, embeddings)
-        if self._statistics is None:
-            self._statistics = np.zeros((len(self._index.names), vectors.shape[1]), dtype=np.int16)
-        if vectors.shape[1] != self._statistics.shape[1]:
-            raise _shape_error(vectors, len(indices), self._statistics.shape[1])
-        if len(classes):
-            move_centroids(self._statistics, classes, vectors)
+        self._move_centroids(*self._read_observation(indices, embeddings))
         self._count_batch()
+
+    def observe_all(self, embeddings: Any) -> None:
+        """Set the centroids from the embeddings of all items, between two epochs. Every rank passes the same."""
+        if self.adapts:
+            items, vectors = read_observation(self, np.arange(len(self._index.codes)), embeddings, gathers=False)
+            self._statistics = None
+            self._move_centroids(self._index.codes[items], vectors)
 
     def set_step(self, step: int) -> None:
         super().set_step(step)
@@ -81,16 +81,15 @@ class AdaptiveSampler(BatchSampler):
 
     def _read_observation(self, indices: Any, values: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the classes and the [items, width] values of the global batch, without non-finite rows."""
-        items, rows = self._gather(as_array(indices), as_array(values))
-        count = len(self._index.codes)
-        if items.ndim != 1 or items.dtype.kind not in "iu" or ((items < 0) | (items >= count)).any():
-            raise UserError(
-                f"observe() takes the batch's item indices, from 0 to {count - 1}, as the sampler gave them."
-            )
-        if rows.ndim != 2 or len(rows) != len(items):
-            raise _shape_error(rows, len(items), *rows.shape[-1:])
-        finite = np.isfinite(rows).all(axis=1)  # A step that overflows in fp16 is skipped, not fatal.
-        return self._index.codes[items[finite]], rows[finite].astype(np.float64)
+        items, rows = read_observation(self, indices, values)
+        return self._index.codes[items], rows
+
+    def _move_centroids(self, classes: np.ndarray, vectors: np.ndarray) -> None:
+        if self._statistics is None:
+            self._statistics = np.zeros((len(self._index.names), vectors.shape[1]), dtype=np.int16)
+        check_width(vectors, self._statistics.shape[1])
+        if len(classes):
+            move_centroids(self._statistics, classes, vectors)
 
     def _count_batch(self) -> None:
         self._observed += 1
@@ -132,20 +131,6 @@ class AdaptiveSampler(BatchSampler):
                 yield np.stack(window)
                 window = []
 
-    def _gather(self, items: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        _, world_size = self._ranks()
-        if world_size == 1 or items.size != self.batch_size // world_size:
-            return items, rows
-        group = process_group()
-        if group is None or group.get_world_size() != world_size:
-            raise UserError(
-                f"observe() got one rank's {items.size} items, and has no process group of {world_size} to gather "
-                f"the rest from. Pass all {self.batch_size} of the global batch, or the ranks' batches will differ."
-            )
-        slices: list[Any] = [None] * world_size
-        group.all_gather_object(slices, (items, rows))
-        return np.concatenate([part for part, _ in slices]), np.concatenate([part for _, part in slices])
-
     def _options(self) -> dict[str, Any]:
         return super()._options() | ({self._period_option: self.refresh_every} if self.adapts else {})
 
@@ -159,10 +144,3 @@ class AdaptiveSampler(BatchSampler):
         if text is None:
             return None
         return np.frombuffer(base64.b64decode(text), self._STATE_TYPE).reshape(len(self._index.names), -1).copy()
-
-
-def _shape_error(rows: np.ndarray, items: int, *width: int) -> UserError:
-    return UserError(
-        f"observe() got embeddings of shape {rows.shape} for {items} indices. "
-        f"Pass one row per item, always of the same width: {(items, *width)}."
-    )

@@ -43,6 +43,8 @@ class SequentialSampler(FixedCountSampler):
         drop_last: Leave out the last batch if it is not full.
     """
 
+    relations = ("classes", "pairs", "scores")
+
     def __init__(
         self,
         labels: Labels,

@@ -30,7 +30,7 @@ def build_provenance(config: Config, splits: Splits) -> Provenance:
     digests = digest_code(locate(key, target) for key, target in targets)
     if (weights := config.model.weights) is not None and (path := weights_file(weights)).is_file():
         digests[f"model.weights={weights}"] = digest_file(path)
-    digests |= {key: digest_file(attachment.path) for key, attachment in splits.modality.attachments.items()}
+    digests |= {key: digest_file(each.path) for key, each in splits.modality.attachments.items() if each.path}
     for name, found in _files(config, splits):
         contents = [digest_files(source, indices, build_request(config).workers) for source, indices in found]
         # A file that can't be read has no digest, and is left for the check of files to name.
@@ -53,7 +53,9 @@ def _files(config: Config, splits: Splits) -> Iterator[tuple[str, Sequence[Files
     encoded = [source for source in dict.fromkeys(items.source for items in parts) if isinstance(source, FileSource)]
     # Which copies are left out of training varies with the validation split, and the digest must not.
     left_out = [each for each in splits.left_out if each.reason != "unlabelled" and splits.train in parts]
-    files = [source.whole_files(used_indices(source, [*parts, *left_out])) for source in encoded]
+    files = [
+        source.whole_files(used_indices(source, [*(each.members for each in parts), *left_out])) for source in encoded
+    ]
     yield "data" if splits.train in parts else "held-out data", files
     if config.trainer.trains and isinstance(modality := splits.modality, EncodedModality):
         for key, root in modality.augment_folders(config.values["augment"]).items():

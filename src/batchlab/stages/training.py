@@ -51,7 +51,7 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
         "choices": dict(config.choices),
         "sampler": config.choices.get("sampler"),
         "auto": {**config.reasons, **job.record.metrics.auto},
-        "data": data.splits.describe() | {"input_shape": list(data.input_shape)},
+        "data": data.splits.describe() | {"input_shape": list(data.input_shape)} | _count_truncated(data),
         "protocol": evaluation.describe(),
         "monitor": validation and validation.monitor,
         "precision": compute.precision,
@@ -68,7 +68,8 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
         setup["variants"] = list(data.modality.variants)
         steps, items = min(trainer.steps, DIAGNOSED_STEPS), trainer.phases[0].items
         setup["diagnostics"] = diagnose(trainer.state.sampler, items.labels, steps, items.recordings)
-        _note_self_pairs(config, setup["diagnostics"]["self_pairs"])
+        if items.relation == "classes":
+            _note_self_pairs(config, setup["diagnostics"]["self_pairs"])
         if job.checkpoint is not None:
             trainer.state.load_state_dict(job.checkpoint)
             job.checkpoint = None  # It is as large as the model and the optimiser together.
@@ -95,6 +96,15 @@ def suggest_pretrained(job: Job, config: Config, data: Data, cache: SweepCache) 
     if data.modality.has_pictures and data.input_shape[0] == 3 and len(data.splits.train) <= FEW_PHOTOS:
         cache.suggestions.add(PRETRAINED)
         log.info(PRETRAINED)
+
+
+def _count_truncated(data: Data) -> dict[str, int]:
+    source = data.splits.test.source
+    if count := source.count_truncated():
+        log.info(
+            f"{count:,} of the {len(source):,} {source.modality.noun}s are longer than model.max_length, and are cut."
+        )
+    return {} if count is None else {"truncated": count}
 
 
 def _lineage(job: Job, data: Data, trainer: Trainer | None) -> Lineage:
@@ -173,8 +183,9 @@ def _announce(config: Config, trainer: Trainer, former_precision: str | None) ->
     where = compute.device if compute.ranks.size == 1 else f"{compute.ranks.size} ranks ({compute.device.type})"
     if not state.step and (chosen := explain_choices(config)):
         log.info(f"auto: {chosen}")
+    noun = "items" if trainer.phases[0].items.relation == "classes" else "pairs"
     log.info(
-        f"{choices}: {trainer.steps:,} steps of {config.run.batch_size} items ({len(state.sampler):,} an "
+        f"{choices}: {trainer.steps:,} steps of {config.run.batch_size} {noun} ({len(state.sampler):,} an "
         f"epoch) on {where} in {compute.precision}"
     )
     if state.step:

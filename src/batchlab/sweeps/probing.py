@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from omegaconf import DictConfig
 
 from batchlab.builders.data import build_splits
+from batchlab.builders.relations import check_relation
 from batchlab.builders.sampler import build_sampler
 from batchlab.config.auto import resolve_auto
 from batchlab.config.compose import explicit_keys, read_choices
@@ -75,10 +76,11 @@ class Probe:
             items = splits.train.with_variants()
             with ignore_warnings():
                 sampler = build_sampler(config, items)
+                check_relation(config.component("loss"), items)
                 loss = config.component("loss").build(embedding_dim=2, embedding_size=2, num_classes=len(items.classes))
         except UserError as error:
             return re.split(r"(?<=\.)\s", str(error).removeprefix(f"{job.get('sampler')}: "))[0]
-        needs = getattr(loss, "needs", Needs())
+        needs = getattr(loss, "needs", Needs()) if items.relation == "classes" else Needs()
         met = sum(needs.met_by(items.labels[list(batch)]) for batch in batches_between(sampler, 0, PROBED_BATCHES))
         if 2 * met < PROBED_BATCHES:
             return (

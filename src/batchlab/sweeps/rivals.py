@@ -21,7 +21,9 @@ def choose_rivals(default: Config, typed: Collection[str]) -> list[Grid]:
         {"loss": "supcon"},
         {"sampler": "graph", "loss": "supcon"},
     ]
-    if (weight := flatten(default.values).get("loss.class_weight")) is not None:
+    if default.choices.get("sampler") == "pairs":
+        rivals = [{"sampler": "neighbors"}, {"loss.temperature": 0.02}]
+    elif (weight := flatten(default.values).get("loss.class_weight")) is not None:
         rivals.append({"loss.class_weight": 0.5 if weight == 2 else 2})
     fixed = {*typed, *(key.partition(".")[0] for key in typed)}
     grids = [{key: [f"{key}={value}"] for key, value in rival.items() if key not in fixed} for rival in rivals]

@@ -55,7 +55,7 @@ def share_settings(
             jobs[number][key] = word
 
     resolved, samplers_differ = _resolve_each(probe, jobs), len({job.get("sampler") for job in jobs}) > 1
-    minutes = _shared_minutes(resolved)
+    minutes, has_pairs = _shared_minutes(resolved), any(splits.by == "pairs" for _, splits in resolved.values())
     for key in ["trainer.steps"] if only_steps else [key for key in RULE if key not in OWN_OPTIONS]:
         if key == "trainer.steps" and minutes is not None:
             share(list(resolved), key, _timed_steps(next(iter(resolved.values())), minutes, earlier))
@@ -66,7 +66,7 @@ def share_settings(
         values = own = {flatten(config.values)[key] for config, _ in left_open.values()}
         if only_steps and left_open:
             values = {next(iter(left_open.values()))[0].trainer.steps}
-        if samplers_differ and key in ("group_size", "batch_size"):
+        if samplers_differ and key in ("group_size", "batch_size") and not has_pairs:
             values = {_fillable_size(key, *each) for each in left_open.values()}
         if own and own != {min(values)}:
             if key == "optimizer.lr":  # A rate that is given would stop `auto` from slowing a transformer down.

@@ -30,6 +30,7 @@ def is_constant(items: Items, loader: Loader, augment: Augment, augment_name: st
         f"augment={augment_name}": not isinstance(augment, NoAugment),
         "a transform": bool(loader.transform or loader.train_transform),
         "your dataset's code": items.source.runs_user_code,
+        "drawing pairs": items.relation != "classes",
         "cropping": items.source.modality.crops_at_random,
     }
     if reason := next((reason for reason, applies in reasons.items() if applies), None):

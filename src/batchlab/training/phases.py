@@ -3,7 +3,9 @@
 import warnings
 from dataclasses import dataclass
 
+import torch
 from torch import nn
+from torch.nn import functional as F
 
 from batchlab.data.corpus import Items
 from batchlab.errors import UserError
@@ -30,6 +32,12 @@ class Phase:
     schedule: Schedule
     margin: float | None = None
     scale: float | None = None
+
+    def summarise(self, embeddings: torch.Tensor, count: int) -> torch.Tensor:
+        """Return an embedding for each of the `count` draws of a batch. A pair's is the sum of its two directions."""
+        if self.items.relation == "classes":
+            return embeddings
+        return F.normalize(embeddings[:count]) + F.normalize(embeddings[count : 2 * count])
 
     def prepare_loss(self, loss: nn.Module) -> None:
         if self.margin is not None or self.scale is not None:

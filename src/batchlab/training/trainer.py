@@ -81,15 +81,15 @@ class Trainer:
 
         self._reseed()
         state.optimizer.zero_grad()
-        with self._forward(self._augment(batch, number), len(batch.labels)) as own:
-            embeddings = compute.ranks.gather(own, len(batch.labels))
+        with self._forward(self._augment(batch, number), batch.size) as own:
+            embeddings = compute.ranks.gather(own, batch.size)
             loss = state.loss(embeddings, compute.send(batch.labels))
             state.scaler.scale(loss).backward()
         self._update()
 
         state.step, state.items_seen, state.last_batch = number, state.items_seen + len(embeddings), batch.indices
         row = {"step": number, "epoch": (number - 1) // len(state.sampler), "lr": state.optimizer.param_groups[0]["lr"]}
-        return QueuedStep(row, loss.detach(), batch.indices, embeddings.detach())
+        return QueuedStep(row, loss.detach(), batch.indices, phase.summarise(embeddings.detach(), len(batch.indices)))
 
     def model_to_score(self) -> torch.nn.Module:
         """Return the averaged model once the average has begun, and the live one until then."""

@@ -1,4 +1,4 @@
-"""A dataset of Hugging Face's `datasets`, with a column of images, audio or vectors."""
+"""A dataset of Hugging Face's `datasets`, with a column of images, audio, vectors or texts."""
 
 import hashlib
 import sys
@@ -14,12 +14,16 @@ import numpy as np
 
 from batchlab.data.corpus import PART_NAMES, Corpus
 from batchlab.data.datasets.tensors import in_memory
+from batchlab.data.datasets.texts import skip_empty
 from batchlab.data.encoded import KEY_BYTES, EncodedModality, EncodedSource, Packed, unreadable
 from batchlab.data.formats.item_tables import HEADERS
+from batchlab.data.formats.records import as_text
 from batchlab.data.formats.table import simplify_heading
+from batchlab.data.formats.text_tables import LABEL_HEADINGS, TEXT_HEADINGS
 from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
+from batchlab.data.modalities.text import TextSource
 from batchlab.errors import UserError, first_few, first_line, install_hint
 from batchlab.labels import JUNK
 
@@ -44,23 +48,32 @@ def huggingface(
 
     Args:
         path: A folder that `save_to_disk` wrote.
-        column: The column of the items, if there is more than one of images, audio or vectors.
+        column: The column of the items, if there is more than one of images, audio, vectors or texts.
         label: The column of the classes, if its name does not tell. `superclass` and `recordings` name columns too.
         data: A `Dataset` or a `DatasetDict`, in place of `path`.
     """
     table, parts = _join_splits(_load_from_disk(path) if data is None else data)
     kinds = {name: kind for name, feature in table.features.items() if (kind := _classify_feature(feature))}
-    encoded = [name for name in kinds if kinds[name] != "vectors"]
-    column = _choose_column(table, "column", column, encoded or list(kinds))
+    encoded, vectors = ([name for name in kinds if kinds[name] in own] for own in (("image", "audio"), ("vectors",)))
+    texts = [name for name in kinds if name != label and simplify_heading(name) not in (*LABEL_HEADINGS, "labeltext")]
+    named = [name for name in texts if simplify_heading(name) in TEXT_HEADINGS]
+    column = _choose_column(table, "column", column, encoded or vectors or named)
     if column not in kinds:
-        raise UserError(f"column={column} holds no images, audio or vectors. Cast it to Image() or Audio().")
+        raise UserError(f"column={column} holds no images, audio, vectors or texts. Cast it to Image() or Audio().")
     known = [name for name in table.column_names if simplify_heading(name) in (*HEADERS["label"].split(), "labels")]
     classes = [name for name, feature in table.features.items() if hasattr(feature, "int2str")]
-    label = _choose_column(table, "label", label, known or classes)
+    topics = [name for name in table.column_names if simplify_heading(name) in LABEL_HEADINGS and name != column]
+    label = _choose_column(table, "label", label, known or classes or topics * (kinds[column] == "texts"))
     columns = {"label": label, "superclass": superclass, "recordings": recordings}
     labels = [name and _read_labels(table, _choose_column(table, key, name, [])) for key, name in columns.items()]
 
     x: Any
+    if kinds[column] == "texts":
+        x = list(map(as_text, table.select_columns(column).with_format("arrow")[:][column].to_pylist()))
+        filled = np.array(list(map(bool, x)))
+        skipped = skip_empty([f"{column}[{row}]" for row in np.flatnonzero(~filled)], filled.sum())
+        corpus = replace(in_memory(TextSource(x), labels[0], labels[1], labels[2]), parts=parts, skipped=skipped)
+        return corpus.subset(filled) if skipped else corpus
     if kinds[column] == "vectors":
         x = table.select_columns(column).with_format("numpy")[:][column]
         if x.dtype == object:
@@ -178,6 +191,8 @@ def _classify_feature(feature: Any) -> str | None:
     name, inner = type(feature).__name__, getattr(feature, "feature", None)
     if name in ("Image", "Audio"):
         return name.lower()
+    if name == "Value" and feature.dtype.endswith("string"):
+        return "texts"
     return "vectors" if str(getattr(inner, "dtype", "")).startswith(("float", "int")) else None
 
 

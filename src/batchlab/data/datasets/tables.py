@@ -7,17 +7,19 @@ from typing import Literal, cast
 
 import numpy as np
 
-from batchlab.data.corpus import TEST, TRAIN, Corpus
+from batchlab.data.corpus import TEST, TRAIN, VALIDATION, Corpus
 from batchlab.data.datasets.file_corpus import Files, build_corpus
 from batchlab.data.datasets.folders import find_held_out, list_part_files
 from batchlab.data.datasets.labelling import Tags
 from batchlab.data.datasets.layout import Layout
 from batchlab.data.datasets.lists import NamedEntries, Parts, add_columns, read_parts
+from batchlab.data.datasets.texts import text_table
 from batchlab.data.encoded import EncodedModality
 from batchlab.data.files import FileSource
 from batchlab.data.formats.entry import Entry, ListOptions
 from batchlab.data.formats.paths import is_image_name, is_item_name
 from batchlab.data.formats.span_columns import SpanUnit
+from batchlab.data.formats.text_tables import lists_texts
 from batchlab.data.listing import nfc
 from batchlab.data.modalities.audio.modality import Audio
 from batchlab.data.modalities.image.framing import Framing, ImageSize
@@ -46,8 +48,10 @@ def table(
     channel_column: str | None = None,
     group_columns: Sequence[str] = (),
     boxes: bool = True,
+    column: str | None = None,
+    label: str | None = None,
 ) -> Corpus:
-    """Read images or audio files from a list of path and label. See `image_folder` and `audio_folder` for the rest.
+    """Read labelled images, audio files or texts from a table. See `image_folder` and `audio_folder` for the rest.
 
     Args:
         path: A list or a CSV file, or a Kaldi folder.
@@ -59,9 +63,19 @@ def table(
         channel_column: The column that names each item's channel.
         group_columns: The columns to keep, for error rates by group.
         boxes: Crop each picture to the box that its row gives, if the table has such columns.
+        column: The column of the texts, if it is not called text. `label` is that of their classes.
     """
     if path is None and test_path is None:
         raise UserError("No data is named. Set path=FILE, to a list or a CSV file of path, label.")
+    if column is not None or lists_texts(Path(path or test_path or "").expanduser()):
+        for_files = root, test_root, trials, enrollment, crop_size, channel_column
+        if any(for_files) or (image_size, channels, zoom, crop_frames, list(speeds)) != (64, 3, 1, 200, [1]):
+            raise UserError("The table has texts. Leave out the keys for files, such as root, trials and image_size.")
+        named = {TRAIN: ("path", path), VALIDATION: ("validation", validation), TEST: ("test_path", test_path)}
+        paths = {part: (option, file) for part, (option, file) in named.items() if file is not None}
+        return text_table(paths, column, label, superclasses, recordings, encoding, group_columns)
+    if label is not None:
+        raise UserError(f"label={label} is for a table of texts. Set column=NAME too, or call the column label.")
     options = ListOptions(encoding, recordings, span_unit, channel_column, group_columns, boxes)
     parts = {} if path is None else read_parts(path, "path", root, "root", options)
     if test_path is not None:

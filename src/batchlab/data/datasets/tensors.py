@@ -11,6 +11,7 @@ from torch.utils.data import TensorDataset
 from batchlab.data.corpus import Corpus, Items
 from batchlab.data.formats.superclasses import read_superclasses
 from batchlab.data.modalities.arrays import SCALAR, ArraySource, DatasetSource
+from batchlab.data.modalities.text import TextSource
 from batchlab.data.modality import Modality
 from batchlab.data.source import ListSource, Source
 from batchlab.errors import UserError, first_few
@@ -55,8 +56,8 @@ def in_memory(
     """Wrap data that is in memory for `batchlab.train(data=...)`.
 
     Args:
-        x: An array or tensor of vectors or images, a `TensorDataset` of (x, y), or any map-style dataset
-            whose entries are items or start with one. uint8 images run from 0 to 255; all else is used as is.
+        x: An array or tensor of vectors or images, a list of texts, a `TensorDataset` of (x, y), or any map-style
+            dataset whose entries are items or start with one. uint8 images run from 0 to 255; all else is used as is.
         y: One label an item, or one-hot rows. A `TensorDataset` may bring its own.
         superclass: One label an item, for the hierarchical sampler.
         recordings: One label an item, such as its video or its camera.
@@ -67,6 +68,10 @@ def in_memory(
         x = x.tensors[0]
     if y is None:
         raise UserError("The labels are missing. Pass one an item: in_memory(dataset, labels).")
+    if modality is None and isinstance(x, list | tuple | np.ndarray) and len(x) and isinstance(x[0], str):
+        if empty := [row for row, text in enumerate(x) if not isinstance(text, str) or not text.strip()]:
+            raise UserError(f"{len(empty):,} items of x have no text: rows {first_few(empty)}. Remove those rows.")
+        x = TextSource(list(x))
     x = _stack(x) if modality is None else ListSource(x, modality)
     kind = ArraySource if isinstance(x, np.ndarray | torch.Tensor) else DatasetSource
     source = x if isinstance(x, Source) else kind(x)

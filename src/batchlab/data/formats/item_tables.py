@@ -170,7 +170,8 @@ def _drop_comments(table: Table, columns: Columns) -> Table:
     if not kept:
         raise UserError(
             f"{path} lists no images or audio files. Write each line as `anna/1.jpg,anna`. "
-            "Names without a suffix need a header, with columns called path and label."
+            "Names without a suffix need a header, with columns called path and label. "
+            "Texts need columns called text and label, or dataset.column=NAME."
         )
     return replace(table, rows=kept)
 

@@ -22,17 +22,24 @@ def is_structured(path: Path) -> bool:
 
 def read_structured(path: Path, option: str, wanted: str, encoding: str | None) -> Iterator[Row]:
     """Yield the rows that are not blank, with each cell as text. Parquet's and JSON's column names are row 0."""
+    for number, values in read_values(path, option, wanted, encoding):
+        cells = list(map(format_cell, values))
+        check_text("".join(cells), path, number)
+        if any(cells):
+            yield number, cells
+
+
+def read_values(
+    path: Path, option: str, wanted: str, encoding: str | None, lists: bool = False
+) -> Iterator[tuple[int, Sequence[Any]]]:
+    """Yield the numbered rows as the format holds them. Parquet's columns of lists are read only with `lists`."""
     suffix = path.suffix.lower()
     if suffix in JSON:
         rows = enumerate(_read_json(decode_file(path, option, wanted, encoding)))
     else:
-        rows = enumerate(_read_parquet(path)) if suffix in PARQUET else enumerate(_read_sheet(path), 1)
+        rows = enumerate(_read_parquet(path, lists)) if suffix in PARQUET else enumerate(_read_sheet(path), 1)
     try:
-        for number, values in rows:
-            cells = list(map(_format_cell, values))
-            check_text("".join(cells), path, number)
-            if any(cells):
-                yield number, cells
+        yield from rows
     except (UserError, MemoryError):
         raise
     except Exception as error:  # Each library has its own errors for a corrupt file, and many of them.
@@ -93,8 +100,8 @@ def _read_sheet(path: Path) -> Iterator[Sequence[Any]]:
         book.close()
 
 
-def _read_parquet(path: Path) -> Iterator[Sequence[Any]]:
-    """Yield the column names and then each row, without columns of arrays or bytes such as embeddings or pictures."""
+def _read_parquet(path: Path, lists: bool) -> Iterator[Sequence[Any]]:
+    """Yield the column names and then each row, without columns of bytes or records, such as pictures."""
     from pyarrow import parquet, types
 
     with parquet.ParquetFile(path) as file:
@@ -103,13 +110,15 @@ def _read_parquet(path: Path) -> Iterator[Sequence[Any]]:
             name
             for name, kind in kinds.items()
             if not (types.is_nested(kind) or types.is_binary(kind) or types.is_large_binary(kind))
+            or (lists and hasattr(kind, "value_type"))
         ]
         yield names
         for batch in file.iter_batches(columns=names):
             yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
-def _format_cell(value: Any) -> str:
+def format_cell(value: Any) -> str:
+    """Return a value as text on one line."""
     if isinstance(value, int):
         return str(value)
     if isinstance(value, dict):  # Hugging Face's datasets name a file this way.
