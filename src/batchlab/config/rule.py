@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from batchlab.config.validate import Config
+from batchlab.data.modalities.text import TEXT_MODEL
 from batchlab.data.modality import Modality
 from batchlab.losses.needs import Needs
 from batchlab.samplers.sizes import BATCH_SIZE, GROUP_SIZE, auto_batch_size, auto_group_size, power_of_two_up_to
@@ -21,9 +22,10 @@ ADAPTER, DISTINCT, M_PER_CLASS = (
     "batchlab.samplers.DistinctSampler",
     "batchlab.samplers.MPerClassSampler",
 )
-HUB_MODELS = ("batchlab.models.TimmModel", "batchlab.models.HuggingFaceModel", "batchlab.models.TextModel")
+HUB_MODELS = ("batchlab.models.TimmModel", "batchlab.models.HuggingFaceModel", TEXT_MODEL)
 ADAPTS = "an adapter starts from its input"
 STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 600, 3, 100
+TEXT_STEPS, MOST_TEXT_EPOCHS, FEWEST_TEXT_STEPS = 100, 5, 30
 MOST_ALONE = 2 / 3
 """The largest share of the items that is left out for being alone in their class."""
 BATCH_NORM_FAMILIES = re.compile(r"resne[ts]|resnext|mobilenet|efficientnet|regnet|densenet", re.IGNORECASE)
@@ -106,7 +108,8 @@ def backbone_lr_factor(config: Config, data: DataFacts) -> Choice:
     is_from_hub = model["_target_"] in HUB_MODELS and is_pretrained(model)
     if not is_from_hub or rate != "auto" or BATCH_NORM_FAMILIES.search(str(model.get("name"))):
         return Choice(1, "")
-    return Choice(data.modality.backbone_lr_factor, "the full rate would undo the pretraining")
+    factor = 0.03 if data.has_pairs and _tunes_text_encoder(config) else data.modality.backbone_lr_factor
+    return Choice(factor, "the full rate would undo the pretraining")
 
 
 def learning_rate(config: Config, data: DataFacts) -> Choice:
@@ -119,14 +122,17 @@ def learning_rate(config: Config, data: DataFacts) -> Choice:
 
 def steps(config: Config, data: DataFacts) -> Choice:
     per_epoch = data.items / int(config.run.batch_size)
-    count = min(max(STEPS, FEWEST_EPOCHS * per_epoch), MOST_EPOCHS * per_epoch)
-    count = math.ceil(count / 100) * 100
+    if _tunes_text_encoder(config):  # Pairs get a second epoch, which is the first that `neighbors` can cluster.
+        count = min(max(TEXT_STEPS, (1 + data.has_pairs) * per_epoch), MOST_TEXT_EPOCHS * per_epoch)
+        count = max(math.ceil(count / 10) * 10, FEWEST_TEXT_STEPS)
+    else:
+        count = math.ceil(min(max(STEPS, FEWEST_EPOCHS * per_epoch), MOST_EPOCHS * per_epoch) / 100) * 100
     return Choice(count, f"{count / per_epoch:,.0f} epochs")
 
 
 def eval_every(config: Config, data: DataFacts) -> Choice:
     """Validate a pretrained model often, since it may peak early, and a long run about 20 times."""
-    usual = 50 if is_pretrained(config.values["model"]) else 200
+    usual = 25 if _tunes_text_encoder(config) else 50 if is_pretrained(config.values["model"]) else 200
     return Choice(max(usual, int(config.trainer.steps or 0) // 20), "")
 
 
@@ -173,6 +179,10 @@ def _describe_start(config: Config, data: DataFacts) -> str:
 
 def _is_adapter(config: Config) -> bool:
     return config.values["model"]["_target_"] == ADAPTER
+
+
+def _tunes_text_encoder(config: Config) -> bool:
+    return config.values["model"]["_target_"] == TEXT_MODEL and is_pretrained(config.values["model"])
 
 
 def _is_distinct(config: Config) -> bool:
