@@ -51,7 +51,7 @@ validation:
 nav:
   - Overview: index.md
   - Tutorial: tutorial.md
-  - Data: [data.md, splits.md, images.md, speakers.md, baselines.md]
+  - Data: [data.md, splits.md, images.md, speakers.md, text.md, pairs.md, baselines.md]
   - Train and score: [training.md, evaluation.md, scaling.md]
   - Choose a sampler: [samplers.md, choosing.md, comparing.md, selection.md]
   - Use a model: [using.md, cleaning.md]

@@ -20,7 +20,7 @@ from PIL import Image
 from scipy.io import wavfile
 
 from batchlab.builders.data import build_splits
-from batchlab.config.compose import compose, plain_values, read_choices
+from batchlab.config.compose import compose, config_groups, plain_values, read_choices
 from batchlab.config.validate import Config
 from batchlab.data.corpus import Corpus
 from batchlab.evaluation.settings import EvaluationSettings
@@ -54,6 +54,10 @@ FORMER_TRAINING = [
 ]
 """What it gives for that release's training, to be typed before a run's own settings."""
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""}
+
+
+def choices_for_classes(group):
+    return [name for name in config_groups()[group] if name not in ("neighbors", "no_duplicates", "cosent")]
 
 
 def write_images(root, names):

@@ -23,6 +23,7 @@ from batchlab.runs.identity import flatten
 from batchlab.runs.upgrade import CHANGED_DEFAULTS
 from batchlab.samplers import MetaSampler
 from tests.support import FORMER_TRAINING, LOOPBACK, REPOSITORY, python, write_images
+from tests.texts import search_pairs, topic_texts, write_csv, write_encoder
 
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 REFERENCE = REPOSITORY / "docs/reference.md"
@@ -116,6 +117,10 @@ def examples(tmp_path_factory):
         (folder / "wav.scp").write_text("".join(f"{name} {path}\n" for name, path in clips.items()))
         (folder / "segments").write_text("".join(f"{name} {name} 0.01 0.24\n" for name in clips))
         (folder / "utt2spk").write_text("".join(f"{name} {path.parent.name}\n" for name, path in clips.items()))
+    write_csv(home / "intents.csv", ["text", "label"], topic_texts())
+    write_csv(home / "faq.csv", ["query", "positive"], search_pairs(60))
+    (home / "answers.txt").write_text("ba be\nca ce\n")
+    write_encoder(home / "encoder")
     (home / "kaldi/trials").write_text("a_0 a_1 target\na_0 b_0 nontarget\n")
     return home
 
@@ -143,6 +148,9 @@ def shorten(words):
             small |= {"model.pretrained": "false", "model.stages": 2}
         if "dataset=folder" in words and "model" not in keys:
             small |= {"+model.width": 4}
+        if {"dataset.path=intents.csv", "dataset.path=faq.csv"} & set(words):  # An encoder that needs no download.
+            small |= {"model": "text", "model.name": "encoder"}
+            del small["group_size"]
         if "hydra/launcher=local" in words:
             small |= {"hydra.launcher.jobs": 1}
         if words[0] == "race":

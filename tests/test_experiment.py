@@ -11,11 +11,11 @@ from torch.utils.data import TensorDataset
 import batchlab
 from batchlab.config.compose import config_groups
 from batchlab.data import in_memory
-from tests.support import history, losses, metrics, uncalibrated, write_images
+from tests.support import choices_for_classes, history, losses, metrics, uncalibrated, write_images
 
 pytestmark = pytest.mark.slow
-GROUPS = config_groups()
-TESTED_ELSEWHERE = "tdnn|ecapa|resnetse|speaker|musan|specaugment|onnx|huggingface|adapter"
+GROUPS = {group: choices_for_classes(group) for group in config_groups()}
+TESTED_ELSEWHERE = "tdnn|ecapa|resnetse|speaker|musan|specaugment|onnx|huggingface|adapter|^text"
 FOR_IMAGES = {
     group: [name for name in GROUPS[group] if not re.search(TESTED_ELSEWHERE, name)] for group in ("model", "augment")
 }

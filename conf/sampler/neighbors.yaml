@@ -1,4 +1,4 @@
-# Like pairs, but pairs that the model finds alike meet: hard negatives for search and matching, with no mining.
+# Like no_duplicates, but pairs that the model finds alike meet: hard negatives for search, with no mining.
 _target_: batchlab.samplers.NeighborSampler
 cluster_size: 8  # The pairs in a cluster of neighbours. A batch has several clusters.
 source_weights: null  # Each source's share of the batches, such as {faq:2,forum:1}. null follows their sizes.

@@ -66,6 +66,7 @@ def test_an_empty_negative_is_none_and_an_empty_positive_drops_its_row(tmp_path)
         ("sentence1;sentence2;score\na;b;2,5\n", [("a", "b", 2.5)]),
         ("question1,question2,is_duplicate\na,b,0\nc,d,True\n", [("a", "b", 0), ("c", "d", 1)]),
         ("query,positive,score\na,b,0.3\n", [("a", "b", 1)]),
+        ("query,positive,label\na,b,1\nc,d,0\n", [("a", "b", 1), ("c", "d", 0)]),
         ("sentence1,sentence2,label\na,b,2\n", "call it score"),
         ("sentence1,sentence2,score\na,b,\n", "Line 2 .* Write a number"),
         ("english,german\na,b\n", "query=COLUMN positive=COLUMN"),

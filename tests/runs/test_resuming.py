@@ -12,12 +12,11 @@ import torch
 
 import batchlab
 from batchlab.cli import main
-from batchlab.config.compose import config_groups
 from batchlab.data import Modality
 from batchlab.system.signals import handle_signals
 from batchlab.training.trainer import Trainer
 from tests.samplers.cases import ADAPTIVE
-from tests.support import contents, history, metrics, outcome
+from tests.support import choices_for_classes, contents, history, metrics, outcome
 
 pytestmark = pytest.mark.slow
 SMALL = ["model=mlp", "model.hidden=[16]", "model.dropout=0.2", "batch_size=32", "schedule=constant"]
@@ -82,7 +81,10 @@ class Unseeded:
 @pytest.mark.parametrize(
     "choice",
     [
-        *(f"sampler={name}" + " sampler.refresh_every=3" * (name in ADAPTIVE) for name in config_groups()["sampler"]),
+        *(
+            f"sampler={name}" + " sampler.refresh_every=3" * (name in ADAPTIVE)
+            for name in choices_for_classes("sampler")
+        ),
         "sampler=hierarchical sampler.clusters=auto sampler.cluster_every=3 loss.memory=50 loss.memory_warmup=3",
         "sampler=balanced ~sampler.drop_last sampler._target_=tests.runs.test_resuming.Unseeded",
         "trainer.precision=fp16 trainer.micro_batch_size=10 loss=triplet optimizer=sgd",

@@ -12,7 +12,7 @@ from batchlab.samplers import (
     DistinctSampler,
     HardClassSampler,
     NeighborSampler,
-    PairSampler,
+    NoDuplicatesSampler,
     SentenceTransformersSampler,
     neighbor_pairs,
 )
@@ -26,7 +26,7 @@ QUERIES, POSITIVES, SOURCES = (
 )
 TOPICS = RNG.permutation(960) % 60
 VECTORS = RNG.normal(size=(60, 200))[TOPICS] + 0.3 * RNG.normal(size=(960, 200))
-BOTH = pytest.mark.parametrize("kind", [PairSampler, NeighborSampler])
+BOTH = pytest.mark.parametrize("kind", [NoDuplicatesSampler, NeighborSampler])
 
 
 def build(kind, **options):
@@ -84,7 +84,7 @@ def test_neighbors_meet_from_the_second_epoch_on(monkeypatch, cell):
     for batch in sampler:
         first.append(batch)
         sampler.observe(batch, VECTORS[batch])
-    assert first == list(PairSampler(np.arange(960), 16))
+    assert first == list(NoDuplicatesSampler(np.arange(960), 16))
     second = list(sampler)
     assert sorted(np.ravel(second)) == list(range(960))
     assert share_of_one_topic(first) < 0.03 < 0.36 < share_of_one_topic(second)  # Pure clusters give 7 / 15.
@@ -103,14 +103,14 @@ def test_neighbors_resume_from_a_state_in_json(stop):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [DistinctSampler, HardClassSampler, PairSampler, NeighborSampler])
+@pytest.mark.parametrize("kind", [DistinctSampler, HardClassSampler, NoDuplicatesSampler, NeighborSampler])
 def test_the_trainer_of_sentence_transformers_takes_our_batches(tmp_path, kind):
     import sentence_transformers as st
     from datasets import Dataset
     from sentence_transformers.sentence_transformer import losses
 
     model, seen = st.SentenceTransformer(str(write_encoder(tmp_path / "model")), device="cpu"), []
-    if of_pairs := issubclass(kind, PairSampler):
+    if of_pairs := issubclass(kind, NoDuplicatesSampler):
         data = Dataset.from_list([{"anchor": a, "positive": b} for a, b in search_pairs(32) * 2])
         loss = losses.MultipleNegativesRankingLoss(model)
     else:

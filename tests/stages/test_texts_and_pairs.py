@@ -17,7 +17,7 @@ from scipy.stats import spearmanr
 import batchlab
 from batchlab.cli import main
 from batchlab.runs.record import RunRecord
-from tests.support import write_images
+from tests.support import choices_for_classes, write_images
 from tests.texts import search_pairs, topic_texts, write_beir, write_csv, write_encoder
 
 pytestmark = pytest.mark.slow
@@ -68,7 +68,21 @@ def test_texts_are_learnt_and_the_cut_ones_counted(topics, search):
         assert metrics.validation[metric] > metrics.initial_validation[metric] + 0.05
         assert batchlab.load(run).evaluate()["test"] == metrics.test
     assert [RunRecord(run).metrics.data.truncated for run in (topics, search)] == [1, 0]
-    assert (metrics.choices["sampler"], metrics.choices["loss"]) == ("pairs", "infonce")
+    assert (metrics.choices["sampler"], metrics.choices["loss"]) == ("no_duplicates", "infonce")
+
+
+def test_every_sampler_and_loss_takes_texts(encoder, tmp_path):
+    rows = [(text, label, int(label[5:]) % 4) for text, label in topic_texts()]
+    table, samplers = (
+        write_csv(tmp_path / "a.csv", ["text", "label", "superclass"], rows),
+        choices_for_classes("sampler"),
+    )
+    for number, loss in enumerate(choices_for_classes("loss")):
+        words = f"sampler={samplers[number % len(samplers)]}", f"loss={loss}", "batch_size=32", "group_size=2"
+        batchlab.train(
+            "dataset=table", f"dataset.path={table}", *encoder, *words, "trainer.steps=1", folder=tmp_path / loss
+        )
+        assert 0 < RunRecord(tmp_path / loss).history["loss"][0] < np.inf, loss
 
 
 def test_a_string_is_a_text_even_if_a_file_has_that_name(topics, tmp_path, monkeypatch, capsys):
@@ -232,7 +246,7 @@ def test_pauses_micro_batches_and_ranks_leave_the_result_alone(home, tmp_path):
 @pytest.mark.parametrize(
     ("word", "fault"),
     [
-        ("sampler=meta", "needs classes, and this data has pairs .* Use sampler=pairs"),
+        ("sampler=meta", "needs classes, and this data has pairs .* Use sampler=no_duplicates"),
         ("loss=arcface", "Use loss=infonce"),
         ("loss=cosent", "needs scored pairs"),
         ("group_size=4", "is for data with classes"),
@@ -246,6 +260,12 @@ def test_what_needs_classes_says_so(home, encoder, tmp_path, word, fault):
         batchlab.train(*vector_pairs(home), *(encoder if word == "model=text" else [word]), folder=tmp_path)
 
 
+def test_sources_get_the_weights_that_are_typed(home, tmp_path):
+    words = "sampler=no_duplicates", "+sampler.source_weights={0:1,1:0}", "trainer.steps=30"
+    found = batchlab.train(*vector_pairs(home), *words, folder=tmp_path)
+    assert 0.4 < found["diagnostics"]["items_seen"] < 0.6
+
+
 def test_a_race_on_pairs_sets_neighbors_against_the_default(home, tmp_path):
     words = *vector_pairs(home), "trainer.steps=20", "hydra/launcher=basic"
     (verdict,) = batchlab.race(*words, margin=0.5, folder=tmp_path)["comparisons"]
@@ -254,3 +274,11 @@ def test_a_race_on_pairs_sets_neighbors_against_the_default(home, tmp_path):
     assert len(raced) == 3
     assert any("neighbors" in label for label in raced)
     assert "queries" in (tmp_path / "report.md").read_text()
+
+
+def test_a_users_own_file_is_never_passed_over_for_a_new_choice(home, tmp_path, capsys):
+    (tmp_path / "loss").mkdir()
+    (tmp_path / "loss/infonce.yaml").write_text("_target_: mine.InfoNCE\n")
+    words = *vector_pairs(home), "loss=infonce", f"hydra.run.dir={tmp_path}/run"
+    assert main(["train", "--config-dir", str(tmp_path), *words]) == 2
+    assert "infonce.yaml. Rename that file." in capsys.readouterr().err

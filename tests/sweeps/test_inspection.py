@@ -6,7 +6,7 @@ from PIL import Image
 
 import batchlab
 from batchlab.cli import main
-from batchlab.config.compose import config_groups
+from tests.support import choices_for_classes
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,7 @@ def inspect(tmp_path, capsys):
 def test_one_table_of_all_samplers_with_the_figures_that_a_run_records(inspect, vectors, tmp_path):
     settings = [*vectors, "trainer.steps=9", "batch_size=32"]
     printed, stored = inspect(*settings)
-    assert set(stored) == set(config_groups()["sampler"]) - {"auto"}
+    assert set(stored) == set(choices_for_classes("sampler")) - {"auto"}
     for name, entry in stored.items():
         figures = entry["figures"]
         assert figures["steps"] == 9

@@ -15,7 +15,7 @@ from batchlab.runs.folder import CorruptFileError, RunFolder, reading
 from batchlab.runs.identity import REPLICATE_KEYS, result_settings
 from batchlab.runs.record import RunRecord
 
-OWN_DATA = ("folder", "audio_folder", "table", "tensor", "recordio", "shards")
+OWN_DATA = ("beir", "pairs", "folder", "audio_folder", "table", "tensor", "recordio", "shards")
 UNFINISHED = {
     "running": "It is still running, or was killed.",
     "paused": "It is paused.",

@@ -115,7 +115,7 @@ def _choose_for_pairs(config: Config, loss: str) -> Config:
             f"group_size={config.run.group_size} is for data with classes, and this has pairs. Leave it out."
         )
     typed = typed_keys(config.overrides)
-    for group, name in (("sampler", "pairs"), ("loss", loss)):
+    for group, name in (("sampler", "no_duplicates"), ("loss", loss)):
         section, usual = config.values[group], choice_values(group, "auto")
         if config.choices.get(group) == "auto" and section["_target_"] == usual["_target_"]:
             kept = {

@@ -1,8 +1,10 @@
 """Composing the config with Hydra."""
 
 import copy
+import filecmp
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from batchlab.options.wording import typed_keys
 from batchlab.runs.environment import Environment
 from batchlab.runs.identity import flatten
 from batchlab.runs.request import Request
+from batchlab.runs.upgrade import ADDED_CHOICES
 
 
 def choice_values(group: str, name: str | None) -> dict[str, Any]:
@@ -78,9 +81,18 @@ def make_request(hydra_config: DictConfig, hydra_node: Any, data_from_python: bo
     overrides, sources = as_written(hydra_node.overrides.task), as_written(hydra_node.runtime.config_sources)
     config_dirs = [source["path"] for source in sources if source["provider"] == "command-line"]
     values, choices = plain_values(hydra_config), read_choices(hydra_node)
+    _check_none_is_hidden(choices, config_dirs)
     environment = Environment.of(plain_values(hydra_config, resolve=False))
     explicit = explicit_keys(values, choices, overrides)
     return Request(values, choices, overrides, config_dirs, str(Path.cwd()), data_from_python, environment, explicit)
+
+
+def _check_none_is_hidden(choices: dict[str, str], config_dirs: Sequence[str]) -> None:
+    """Refuse a choice for which Hydra would pass the user's own file over, since batchlab now ships one of that name."""
+    for (group, name), folder in product(choices.items(), config_dirs):
+        own = Path(folder.removeprefix("file://"), file := f"{group}/{name}.yaml")
+        if name in ADDED_CHOICES.get(group, ()) and own.is_file() and not filecmp.cmp(own, conf_folder() / file):
+            raise UserError(f"{group}={name} is one of batchlab's own choices, and hides {own}. Rename that file.")
 
 
 def explicit_keys(values: dict[str, Any], choices: dict[str, str], overrides: Sequence[str]) -> list[str]:

@@ -240,7 +240,7 @@ class TrainedModel:
         """
         one_of("format", format, ("onnx", "sentence-transformers"))
         attached = self._modality.attachments.values()
-        inputs = [*self._folder.existing_files, *(each.path or self._folder.path / each.name for each in attached)]
+        inputs = [*self._folder.existing_files, *(each.path for each in attached if each.path)]
         if format != "onnx":
             write_sentence_transformer(self._run, Path(path).expanduser(), inputs, preprocessing, force)
             return None

@@ -44,8 +44,10 @@ def _download(name: str, file: str) -> Path | None:
 
     try:
         return Path(hf_hub_download(name, file))
-    except errors.LocalEntryNotFoundError:
-        if try_to_load_from_cache(name, file) is None:  # The Hub is out of reach, and never said that it lacks this.
+    except errors.LocalEntryNotFoundError as error:
+        # A mirror answers with a bare 404. Out of reach, only the cache can tell that the model has no such file.
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+        if status != 404 and try_to_load_from_cache(name, file) is None:
             raise
     except errors.EntryNotFoundError:
         pass

@@ -42,6 +42,7 @@ class RunFolder:
         self.card = path / "model.json"
         self.calibration = path / "calibration.safetensors"
         self.detector = path / "detector.onnx"
+        self.tokenizer = path / "tokenizer.json"
         self.tensorboard = path / "tensorboard"
         self.metrics_file = path / "metrics.json"
 
@@ -54,7 +55,7 @@ class RunFolder:
     @property
     def results(self) -> list[Path]:
         """The files that a finished run is used and compared by, whether it has them or not."""
-        model = [self.weights, self.card, self.calibration, self.detector, self.lineage]
+        model = [self.weights, self.card, self.calibration, self.detector, self.tokenizer, self.lineage]
         return [*model, self.request, self.config, self.metrics_file, self.history, self.test_detail]
 
     @property

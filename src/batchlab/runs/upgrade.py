@@ -82,6 +82,14 @@ OPTION_OF = {
 """The `_target_`s that take a key, for the keys that are not common to all."""
 FIRST_OPTIONS = {"batchlab.data.huggingface": ("dataset.column", "dataset.label")}
 """The keys that a dataset always had, and that another has gained."""
+ADDED_CHOICES = {
+    "dataset": ("beir", "pairs"),
+    "experiment": ("photos",),
+    "loss": ("cosent", "infonce"),
+    "model": ("text",),
+    "sampler": ("distinct", "neighbors", "no_duplicates"),
+}
+"""The choices that batchlab 0.1 lacked, whose names a user may have given to files of their own."""
 RENAMED_CHOICES = {
     "experiment=lfw": "retired/lfw",
     "experiment=lfw_aligned": "lfw",
@@ -133,7 +141,7 @@ def upgrade_words(words: Sequence[str]) -> list[str]:
 def former_samplers(names: Sequence[str]) -> list[str]:
     """Return today's choices of `sampler` as batchlab 0.1 had them, so that its races keep their candidates."""
     return sorted(
-        {*names, "retired/priority"} - {"distinct", "neighbors", "pairs"},
+        {*names, "retired/priority"} - {*ADDED_CHOICES["sampler"]},
         key=lambda name: name.removeprefix("retired/"),
     )
 

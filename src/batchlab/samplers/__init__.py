@@ -14,7 +14,7 @@ from batchlab.samplers.imbalanced import ImbalancedSampler
 from batchlab.samplers.m_per_class import MPerClassSampler
 from batchlab.samplers.meta import MetaSampler
 from batchlab.samplers.neighbor_pairs import NeighborSampler
-from batchlab.samplers.pairs import PairSampler
+from batchlab.samplers.no_duplicates import NoDuplicatesSampler
 from batchlab.samplers.perfect import PerfectSampler
 from batchlab.samplers.priority import PrioritySampler
 from batchlab.samplers.random import RandomSampler
@@ -31,7 +31,7 @@ __all__ = [
     "MPerClassSampler",
     "MetaSampler",
     "NeighborSampler",
-    "PairSampler",
+    "NoDuplicatesSampler",
     "PerfectSampler",
     "PrioritySampler",
     "RandomSampler",

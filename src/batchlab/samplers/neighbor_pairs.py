@@ -11,8 +11,8 @@ from batchlab.errors import whole_number
 from batchlab.labels import Labels
 from batchlab.samplers.base import Position
 from batchlab.samplers.neighbours import normalise
+from batchlab.samplers.no_duplicates import NoDuplicatesSampler
 from batchlab.samplers.observing import check_width, read_observation
-from batchlab.samplers.pairs import PairSampler
 from batchlab.seeding import Purpose, stream
 
 SKETCH, UNIT = 128, 127
@@ -22,8 +22,8 @@ CELL = 4096
 SAMPLE, ROUNDS, ROWS_AT_A_TIME = 2048, 5, 1 << 16
 
 
-class NeighborSampler(PairSampler):
-    """Variant of `PairSampler` whose batches are made of clusters of pairs that lie close under the current model.
+class NeighborSampler(NoDuplicatesSampler):
+    """Variant of `NoDuplicatesSampler` whose batches are made of clusters of pairs that lie close under the current model.
 
     Call `observe(indices, embeddings)` for each batch, with the sum of each pair's two unit embeddings. Each epoch is
     clustered by what was observed before it, so the first is random unless `observe_all` was called. Every pair still

@@ -5,7 +5,7 @@ from typing import Any
 
 from batchlab.errors import UserError
 from batchlab.samplers.base import BatchSampler
-from batchlab.samplers.pairs import PairSampler
+from batchlab.samplers.no_duplicates import NoDuplicatesSampler
 from batchlab.samplers.steps import adapts
 
 
@@ -27,7 +27,7 @@ class SentenceTransformersSampler:
     ) -> "_Batches":
         labelled = [name for name in valid_label_columns or () if name in dataset.column_names]
         texts = [name for name in dataset.column_names if name not in (*labelled, "dataset_name")]
-        of_pairs = issubclass(self.sampler, PairSampler)
+        of_pairs = issubclass(self.sampler, NoDuplicatesSampler)
         if len(texts) < 1 + of_pairs or not (of_pairs or labelled):
             wanted = "two columns of texts" if of_pairs else "a column of texts and one called label"
             raise UserError(f"{self.sampler.__name__} needs {wanted}, and the dataset has {dataset.column_names}.")

@@ -11,6 +11,7 @@ from typing import cast
 import numpy as np
 
 from batchlab.builders.data import build_training_labels
+from batchlab.builders.relations import relations_of
 from batchlab.builders.sampler import build_sampler
 from batchlab.config.auto import resolve_model, resolve_training
 from batchlab.config.compose import compose, config_groups, plain_values, read_choices
@@ -52,6 +53,8 @@ def _inspect(chosen: Config, configs: Mapping[str, Config | UserError], picture:
     results: dict[str, Inspection | None] = {}
     notes: dict[str, list[str]] = {}
     for name, config in configs.items():
+        if isinstance(config, Config) and items.relation not in relations_of(config.component("sampler")):
+            continue
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             results[name], remarks = _inspect_one(name, config, items, steps)
@@ -63,7 +66,10 @@ def _inspect(chosen: Config, configs: Mapping[str, Config | UserError], picture:
 
     sizes = {_resolve(cast(Config, configs[name]), items).run.batch_size for name in served}
     batch_size = " or ".join(map(str, sorted(sizes)))
-    print(f"{len(items):,} training items in {len(items.classes):,} classes; {steps:,} steps of {batch_size} items")
+    if items.relation == "classes":
+        print(f"{len(items):,} training items in {len(items.classes):,} classes; {steps:,} steps of {batch_size} items")
+    else:
+        print(f"{items.summary()}; {steps:,} steps of {batch_size} pairs. Below, each query counts as a class")
     print_table(results, notes)
     picture.parent.mkdir(parents=True, exist_ok=True)
     superclasses = None

@@ -21,7 +21,7 @@ def choose_rivals(default: Config, typed: Collection[str]) -> list[Grid]:
         {"loss": "supcon"},
         {"sampler": "graph", "loss": "supcon"},
     ]
-    if default.choices.get("sampler") == "pairs":
+    if default.choices.get("sampler") == "no_duplicates":
         rivals = [{"sampler": "neighbors"}, {"loss.temperature": 0.02}]
     elif (weight := flatten(default.values).get("loss.class_weight")) is not None:
         rivals.append({"loss.class_weight": 0.5 if weight == 2 else 2})

@@ -14,12 +14,12 @@ from sklearn.metrics import roc_curve
 
 import batchlab
 from batchlab.comparison.runs import read_run
-from batchlab.config.compose import compose, config_groups, plain_values
+from batchlab.config.compose import compose, plain_values
 from batchlab.config.validate import Config
 from batchlab.data import speechocean762
 from batchlab.data.splits import split_corpus
 from batchlab.models import ResNetSE34L
-from tests.support import history, losses, write_voices
+from tests.support import choices_for_classes, history, losses, write_voices
 
 pytestmark = pytest.mark.slow
 SHORT = ["dataset.crop_frames=20", "evaluation.crop_frames=25", "trainer.precision=fp32"]
@@ -122,7 +122,7 @@ def test_the_default_model_learns_voices(tmp_path):
 
 def test_every_sampler_and_loss_takes_audio_at_several_speeds(train, data, tmp_path):
     (tmp_path / "groups.csv").write_text("".join(f"id{speaker:05},{speaker % 4}\n" for speaker in range(20)))
-    groups, trained = config_groups(), set()
+    groups, trained = {group: choices_for_classes(group) for group in ("sampler", "loss")}, set()
     for number, loss in enumerate(groups["loss"]):
         sampler = groups["sampler"][number % len(groups["sampler"])]
         result = batchlab.train(

@@ -113,7 +113,7 @@ def _find_columns(records: Records, query: str | None, positive: str | None) -> 
         )
     words, header = list(map(simplify_heading, records.header)), records.header
     negatives = [place for place, word in enumerate(words) if NEGATIVE.fullmatch(word) and place not in (first, second)]
-    score = None if negatives or words[second] in POSITIVES else _find_score(records)
+    score = None if negatives else _find_score(records, names_positives=words[second] in POSITIVES)
     used = [header[place] for place in (first, second, *negatives, *([] if score is None else [score]))]
     if used[:2] != ["query", "positive"]:
         log.info(
@@ -122,13 +122,22 @@ def _find_columns(records: Records, query: str | None, positive: str | None) -> 
     return PairColumns(first, second, negatives, score)
 
 
-def _find_score(records: Records) -> int | None:
-    """Return the column of scores. One called label counts only if it says yes or no, since it may name classes."""
-    if (score := records.find(SCORES)) is not None or (flag := records.find(FLAGS)) is None:
-        return score
-    if not {word.lower().removesuffix(".0") for word in records.words(flag)} <= {"0", "1", "true", "false"}:
+def _find_score(records: Records, names_positives: bool) -> int | None:
+    """Return the column of scores. One called label counts only if it says yes or no, since it may name classes.
+
+    Args:
+        names_positives: The header calls the documents positives. Only a column that denies a match counts then.
+    """
+    score = records.find(SCORES)
+    if (place := records.find(FLAGS) if score is None else score) is None:
+        return None
+    values = {word.lower().removesuffix(".0") for word in records.words(place)}
+    is_flag = values <= {"0", "1", "true", "false"}
+    if names_positives or values <= {"1", "true"}:
+        return place if is_flag and values & {"0", "false"} else None
+    if score is None and not is_flag:
         raise UserError(
-            f"The column {records.header[flag]} of {records.path} has other values than 0 and 1. If higher means more "
+            f"The column {records.header[place]} of {records.path} has other values than 0 and 1. If higher means more "
             "alike, call it score. If every row is a match, remove it."
         )
-    return flag
+    return place

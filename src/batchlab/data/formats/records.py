@@ -100,7 +100,7 @@ def read_records(given: str | Path, option: str, wanted: str, encoding: str | No
         header, rows = _split_text(decode_file(path, option, wanted, encoding), names, path)
     rows = [row for row in rows if list(row[1]) != header]  # Joined files repeat their header.
     if not rows:
-        raise UserError(f"{path} has no rows below a header. Name {wanted}.")
+        raise UserError(f"{path} has no rows below a header. Name {wanted}, in UTF-8.")
     return Records(path, header, rows)
 
 

@@ -15,7 +15,7 @@ LOOK_AHEAD = 8
 """The batches' worth of duplicates that may wait for a later batch, which keeps a pass linear in time."""
 
 
-class PairSampler(BatchSampler):
+class NoDuplicatesSampler(BatchSampler):
     """Sampler that shuffles pairs into batches without duplicates, each from one source.
 
     A pair whose query or positive is in the batch already waits for a later one. Duplicates fill a batch only where no
