@@ -1,8 +1,8 @@
 """Time training and embedding of texts against sentence-transformers: python scripts/bench_text.py --data FOLDER
 
-Both sides train all-MiniLM-L6-v2 on pairs of CLINC150's sentences of one intent, with in-batch negatives, fused AdamW and
-no clipping. Each runs in a process of its own. FOLDER holds text/clinc150.zip and text/scifact.zip. Exits with 1 if a
-target is missed.
+Both sides train all-MiniLM-L6-v2 on pairs of CLINC150's sentences of one intent, with in-batch negatives, fused AdamW
+and no clipping. Each runs in a process of its own. FOLDER holds text/clinc150.zip and text/scifact.zip. Exits with 1 if
+a target is missed.
 """
 
 import contextlib

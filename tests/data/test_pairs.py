@@ -1,16 +1,20 @@
 """Reading and splitting pairs, and the labels of their batches."""
 
 import shutil
+import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import batchlab
 from batchlab import UserError
 from batchlab.builders.data import build_splits
 from batchlab.config.compose import compose, plain_values, read_choices
 from batchlab.config.validate import Config
 from batchlab.data import beir, pairs
+from batchlab.models.hub import read_config
+from batchlab.models.text import DEFAULT_NAME
 from tests.support import write_images
 from tests.texts import write_beir, write_csv
 
@@ -172,3 +176,24 @@ def test_no_known_positive_and_no_identical_text_is_a_negative(tmp_path, seed):
     for (i, j), label in np.ndenumerate(labels):
         is_false = frozenset([queries[i], documents[j]]) in known or queries[i] == documents[j]
         assert label == (1 if i == j else 0 if is_false or documents[j] in documents[:j] else -1)
+
+
+@pytest.fixture
+def hub():
+    try:
+        read_config(DEFAULT_NAME)
+    except batchlab.UserError as error:
+        pytest.skip(f"The Hugging Face Hub can't be reached: {error}")
+
+
+def test_the_default_model_has_its_published_score_on_scifact(real_data, hub, tmp_path):
+    data = "dataset=beir", f"dataset.root={real_data}/text/scifact.zip", "dataset.validation=none"
+    assert batchlab.train(*data, "trainer.steps=0", folder=tmp_path)["test"]["ndcg_at_10"] == pytest.approx(
+        0.64508, abs=1e-3
+    )
+
+
+def test_the_default_model_has_its_published_score_on_the_sts_benchmark(real_data, hub, tmp_path):
+    table = zipfile.ZipFile(real_data / "text/stsb.zip").extract("stsb/test.csv", tmp_path)
+    found = batchlab.train("dataset=pairs", f"dataset.test_path={table}", "trainer.steps=0", folder=tmp_path / "run")
+    assert found["test"]["spearman"] == pytest.approx(0.82032, abs=1e-3)

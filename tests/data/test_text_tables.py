@@ -116,9 +116,18 @@ def test_files_with_captions_are_still_files(tmp_path, heading):
     assert table(path).items.source.modality.name == "images"
 
 
+@pytest.mark.parametrize("rows", ["1.png a\n2.png b\n", "path,label\n1,a\n2,b\n"])
+def test_a_title_above_a_list_of_files_makes_no_texts(tmp_path, rows):
+    write_images(tmp_path, ["1.png", "2.png"])
+    (tmp_path / "a.txt").write_text(f"Description\n{rows}")
+    assert table(tmp_path / "a.txt").items.source.modality.name == "images"
+
+
 def test_texts_come_from_python_too():
     texts, labels = map(list, zip(*ROWS, strict=True))
     assert contents(in_memory(texts, labels)) == ROWS
+    with pytest.raises(UserError, match="holds paths"):
+        in_memory(["1.jpg", "2.jpg"], [0, 1])
     data = Dataset.from_dict({"id": list("stuvwxyz!"), "text": [*texts, None], "label": [*labels, "e"]})
     with pytest.warns(UserWarning, match=r"text\[8\]"):
         assert contents(huggingface(data=data)) == ROWS

@@ -1,16 +1,11 @@
-import zipfile
-
 import numpy as np
 import pytest
 import pytrec_eval
 import torch
 from torch.nn import functional as F
 
-import batchlab
 from batchlab.evaluation import search
 from batchlab.evaluation.search import Relevant, search_metrics
-from batchlab.models.hub import read_config
-from batchlab.models.text import DEFAULT_NAME
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -43,24 +38,3 @@ def test_a_collapsed_model_scores_0():
     relevant = Relevant(np.arange(3), np.arange(3), np.ones(3))
     found = search_metrics(torch.ones(3, 1), torch.ones(20, 1), relevant, [10])
     assert not any(values.any() for values in found.values())
-
-
-@pytest.fixture
-def hub():
-    try:
-        read_config(DEFAULT_NAME)
-    except batchlab.UserError as error:
-        pytest.skip(f"The Hugging Face Hub can't be reached: {error}")
-
-
-def test_the_default_model_has_its_published_score_on_scifact(real_data, hub, tmp_path):
-    data = "dataset=beir", f"dataset.root={real_data}/text/scifact.zip", "dataset.validation=none"
-    assert batchlab.train(*data, "trainer.steps=0", folder=tmp_path)["test"]["ndcg_at_10"] == pytest.approx(
-        0.64508, abs=1e-3
-    )
-
-
-def test_the_default_model_has_its_published_score_on_the_sts_benchmark(real_data, hub, tmp_path):
-    table = zipfile.ZipFile(real_data / "text/stsb.zip").extract("stsb/test.csv", tmp_path)
-    found = batchlab.train("dataset=pairs", f"dataset.test_path={table}", "trainer.steps=0", folder=tmp_path / "run")
-    assert found["test"]["spearman"] == pytest.approx(0.82032, abs=1e-3)

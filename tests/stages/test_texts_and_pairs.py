@@ -115,7 +115,7 @@ def test_every_command_takes_texts(topics, home, tmp_path, monkeypatch, capsys):
     found = json.loads(capsys.readouterr().out)["results"]
     assert [each["matches"][0]["name"] for each in found] == [rows[9][1], *(label for _, label in rows)]
     assert main(["cluster", run, "known.csv", "--clusters", "3", "--out", "groups.csv"]) == 0
-    assert {row["text"] for row in csv.DictReader(Path("groups.csv").open())} == {
+    assert {row["text"] for row in csv.DictReader(Path("groups.csv").read_text().splitlines())} == {
         *(t for t, _ in rows[:24]),
         "'=ba <b>",
     }

@@ -88,7 +88,7 @@ def make_request(hydra_config: DictConfig, hydra_node: Any, data_from_python: bo
 
 
 def _check_none_is_hidden(choices: dict[str, str], config_dirs: Sequence[str]) -> None:
-    """Refuse a choice for which Hydra would pass the user's own file over, since batchlab now ships one of that name."""
+    """Refuse a choice for which Hydra would pass the user's own file over, since batchlab has one of that name."""
     for (group, name), folder in product(choices.items(), config_dirs):
         own = Path(folder.removeprefix("file://"), file := f"{group}/{name}.yaml")
         if name in ADDED_CHOICES.get(group, ()) and own.is_file() and not filecmp.cmp(own, conf_folder() / file):

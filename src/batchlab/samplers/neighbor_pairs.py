@@ -23,7 +23,7 @@ SAMPLE, ROUNDS, ROWS_AT_A_TIME = 2048, 5, 1 << 16
 
 
 class NeighborSampler(NoDuplicatesSampler):
-    """Variant of `NoDuplicatesSampler` whose batches are made of clusters of pairs that lie close under the current model.
+    """Variant of `NoDuplicatesSampler` whose batches are clusters of pairs that lie close under the current model.
 
     Call `observe(indices, embeddings)` for each batch, with the sum of each pair's two unit embeddings. Each epoch is
     clustered by what was observed before it, so the first is random unless `observe_all` was called. Every pair still

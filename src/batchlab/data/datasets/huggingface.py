@@ -17,6 +17,7 @@ from batchlab.data.datasets.tensors import in_memory
 from batchlab.data.datasets.texts import skip_empty
 from batchlab.data.encoded import KEY_BYTES, EncodedModality, EncodedSource, Packed, unreadable
 from batchlab.data.formats.item_tables import HEADERS
+from batchlab.data.formats.paths import is_item_name
 from batchlab.data.formats.records import as_text
 from batchlab.data.formats.table import simplify_heading
 from batchlab.data.formats.text_tables import LABEL_HEADINGS, TEXT_HEADINGS
@@ -70,6 +71,8 @@ def huggingface(
     x: Any
     if kinds[column] == "texts":
         x = list(map(as_text, table.select_columns(column).with_format("arrow")[:][column].to_pylist()))
+        if all(map(is_item_name, x)):
+            raise UserError(f"column={column} holds paths. Cast it to Image() or Audio().")
         filled = np.array(list(map(bool, x)))
         skipped = skip_empty([f"{column}[{row}]" for row in np.flatnonzero(~filled)], filled.sum())
         corpus = replace(in_memory(TextSource(x), labels[0], labels[1], labels[2]), parts=parts, skipped=skipped)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from batchlab.data.corpus import PART_NAMES, TEST, VALIDATION, Corpus, Items
+from batchlab.data.corpus import PART_NAMES, TEST, TRAIN, VALIDATION, Corpus, Items
 from batchlab.data.datasets.texts import skip_empty
 from batchlab.data.files import FileSource
 from batchlab.data.formats.item_lists import read_item_list
@@ -59,15 +59,14 @@ def pairs(
         max_negatives: The most given negatives that a pair brings into a batch. They are drawn anew each time.
         data: A Hugging Face `Dataset` or `DatasetDict`, in place of `path`.
     """
-    named = {None: ("path", path), VALIDATION: ("validation", validation), TEST: ("test_path", test_path)}
+    named = {TRAIN: ("path", path), VALIDATION: ("validation", validation), TEST: ("test_path", test_path)}
     files = {part: _read(file, option, encoding) for part, (option, file) in named.items() if file is not None}
     tables = [*files.items(), *([] if data is None else _split_tables(data))]
     if not tables:
         raise UserError("No data is named. Set path=FILE, to a table with columns called query and positive.")
     found, empty, homes = list[Pair](), list[str](), dict[Cell, Path]()
     for part, records in tables:
-        rows = read_pairs(records, part, query, positive, empty)
-        found += (own := [row for row in rows if row.part == part or row.part not in files])
+        found += (own := list(read_pairs(*records.split(part, files), query, positive, empty)))
         homes |= dict.fromkeys((cell for row in own for cell in row[:2]), records.path.parent)
     skipped, others = skip_empty(empty, len(found)), list[Cell]()
     if corpus is not None:
@@ -135,12 +134,12 @@ def _as_records(path: Path, columns: Mapping[str, Sequence[Any]]) -> Records:
     return Records(path, list(map(str, columns)), list(enumerate(zip(*columns.values(), strict=True), 1)))
 
 
-def _split_tables(data: Any) -> list[tuple[int | None, Records]]:
+def _split_tables(data: Any) -> list[tuple[int, Records]]:
     splits = dict(data) if isinstance(data, Mapping) else {"train": data}
     if unknown := [name for name in splits if str(name).lower() not in PART_NAMES]:
         raise UserError(f"The splits {first_few(unknown)} are not train, validation or test. Rename or drop them.")
     return [
-        (PART_NAMES[str(name).lower()] if len(splits) > 1 else None, _as_records(Path(str(name)), split.to_dict()))
+        (PART_NAMES[str(name).lower()] if len(splits) > 1 else TRAIN, _as_records(Path(str(name)), split.to_dict()))
         for name, split in splits.items()
     ]
 

@@ -9,6 +9,7 @@ import torch
 from torch.utils.data import TensorDataset
 
 from batchlab.data.corpus import Corpus, Items
+from batchlab.data.formats.paths import is_item_name
 from batchlab.data.formats.superclasses import read_superclasses
 from batchlab.data.modalities.arrays import SCALAR, ArraySource, DatasetSource
 from batchlab.data.modalities.text import TextSource
@@ -68,10 +69,12 @@ def in_memory(
         x = x.tensors[0]
     if y is None:
         raise UserError("The labels are missing. Pass one an item: in_memory(dataset, labels).")
-    if modality is None and isinstance(x, list | tuple | np.ndarray) and len(x) and isinstance(x[0], str):
+    if modality is None and isinstance(x, list | tuple) and x and isinstance(x[0], str):
         if empty := [row for row, text in enumerate(x) if not isinstance(text, str) or not text.strip()]:
             raise UserError(f"{len(empty):,} items of x have no text: rows {first_few(empty)}. Remove those rows.")
-        x = TextSource(list(x))
+        if all(map(is_item_name, x)):
+            raise UserError(f"x holds paths, such as {x[0]}. List them in a table, and use dataset=table.")
+        x = TextSource(x)
     x = _stack(x) if modality is None else ListSource(x, modality)
     kind = ArraySource if isinstance(x, np.ndarray | torch.Tensor) else DatasetSource
     source = x if isinstance(x, Source) else kind(x)

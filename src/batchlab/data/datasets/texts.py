@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from batchlab.data.corpus import TRAIN, Corpus
+from batchlab.data.corpus import Corpus
 from batchlab.data.datasets.tensors import in_memory
 from batchlab.data.formats.item_tables import HEADERS
 from batchlab.data.formats.superclasses import read_superclasses
@@ -43,21 +43,12 @@ def text_table(
             raise UserError(f"Which column of {path} has the classes? {records.describe_columns()} Set label=COLUMN.")
         if (names := [records.header[texts], records.header[labels]]) != ["text", "label"]:
             log.info(f"The texts of {path} are its column {names[0]}, and the labels are {names[1]}.")
-        parts = np.full(len(records.rows), part)
-        wanted = np.ones(len(parts), bool)
-        if (marks := records.find(HEADERS["split"].split())) is not None:
-            marked = records.parts(marks)
-            parts = marked if part == TRAIN else parts
-            wanted = (
-                ~np.isin(marked, list(paths.keys() - {TRAIN}))
-                if part == TRAIN
-                else (marked == part) | (part not in marked)
-            )
-        filled = np.array(list(map(bool, records.texts(texts))))
-        empty += map(records.locate, np.flatnonzero(wanted & ~filled).tolist())
-        records = replace(records, rows=[records.rows[row] for row in np.flatnonzero(wanted & filled).tolist()])
+        records, parts = records.split(part, paths)
+        filled = np.array([bool(text) for text in records.texts(texts)], bool)
+        empty += map(records.locate, np.flatnonzero(~filled).tolist())
+        records = records.keep(filled)
         columns["text"] += records.texts(texts)
-        columns["part"] += parts[wanted & filled].tolist()
+        columns["part"] += parts[filled].tolist()
         places = {
             "label": labels,
             "superclass": records.find(HEADERS["superclass"].split()),

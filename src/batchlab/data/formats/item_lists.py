@@ -14,7 +14,7 @@ WANTED = "a .txt file with an item on each line, or a table with a column called
 
 
 def read_item_list(path: Path, option: str, encoding: str | None) -> tuple[Records, list[str]]:
-    """Return a file's rows, and the item of each, which may be empty. A title goes before its text."""
+    """Return a file's rows, and the item of each, which may be empty. Without labels, a title goes before its text."""
     if path.suffix.lower() == ".txt":
         lines = enumerate(decode_file(path, option, WANTED, encoding).split("\n"), 1)
         records = Records(path, ["text"], [(number, [line]) for number, line in lines if as_text(line)])
@@ -22,6 +22,7 @@ def read_item_list(path: Path, option: str, encoding: str | None) -> tuple[Recor
         records = read_records(path, option, WANTED, encoding, [*HEADINGS, *LABEL_HEADINGS])
     if (place := records.find(HEADINGS)) is None:
         raise UserError(f"{path} has no column called text. {records.describe_columns()} Name {WANTED}.")
-    if (title := records.find(["title"])) is None or records.find(["text"]) != place:
+    has_labels = records.find(LABEL_HEADINGS) is not None  # Then it is read as training read it.
+    if (title := records.find(["title"])) is None or records.find(["text"]) != place or has_labels:
         return records, records.texts(place)
     return records, list(map(join_title, records.texts(title), records.texts(place)))

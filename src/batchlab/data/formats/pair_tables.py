@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchlab.data.formats.item_tables import HEADERS
 from batchlab.data.formats.records import Records, as_text
 from batchlab.data.formats.table import simplify_heading
 from batchlab.errors import UserError
@@ -59,23 +58,14 @@ class PairColumns(NamedTuple):
 
 
 def read_pairs(
-    records: Records, part: int | None, query: str | None, positive: str | None, empty: list[str]
+    records: Records, parts: np.ndarray, query: str | None, positive: str | None, empty: list[str]
 ) -> Iterator[Pair]:
-    """Yield a table's judgements, and add to `empty` the place of each row that lacks an item.
-
-    Args:
-        part: The part of all rows, or of those that its column of splits marks so. None takes all rows as marked.
-    """
-    columns, count = _find_columns(records, query, positive), len(records.rows)
-    marks, source = records.find(HEADERS["split"].split()), records.find(SOURCES)
-    parts = np.full(count, part or 0) if marks is None else records.parts(marks)
-    parts = parts if part is None or part in parts else np.full(count, part)
+    """Yield a table's judgements, given each row's part. Add to `empty` the place of each row that lacks an item."""
+    columns, count, source = _find_columns(records, query, positive), len(records.rows), records.find(SOURCES)
     sources = [""] * count if source is None or source in columns[:2] else records.words(source, required=True)
     scores = None if columns.score is None else records.numbers(columns.score).tolist()
     sides = [records.values(place) for place in (columns.query, columns.positive, *columns.negatives)]
     for row, (own, *cells) in enumerate(zip(parts.tolist(), *sides, strict=True)):
-        if part not in (None, own):
-            continue
         queries, positives, *negatives = map(_items_in, cells)
         if not (queries and positives):
             empty.append(records.locate(row))

@@ -4,14 +4,15 @@ import csv
 import io
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from itertools import chain, islice
+from dataclasses import dataclass, replace
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from batchlab.data.corpus import PART_NAMES
+from batchlab.data.corpus import PART_NAMES, TRAIN
+from batchlab.data.formats.item_tables import HEADERS
 from batchlab.data.formats.structured import format_cell, is_structured, read_values
 from batchlab.data.formats.table import MOST_TITLE_ROWS, find_column, simplify_heading
 from batchlab.data.formats.text import decode_file
@@ -66,13 +67,26 @@ class Records:
                 raise self.error(row, f"{word[:40]!r} as its {self.header[place]}. Write a number")
         return numbers
 
-    def parts(self, place: int) -> np.ndarray:
-        """Return a column of splits as TRAIN, VALIDATION and TEST."""
-        parts = [PART_NAMES.get(word.lower(), -1) for word in self.words(place)]
-        if -1 in parts:
-            word = self.words(place)[row := parts.index(-1)]
-            raise self.error(row, f"the split {word[:40]!r}. Write train, validation or test")
-        return np.array(parts, np.int8)
+    def split(self, part: int, named: Collection[int]) -> tuple["Records", np.ndarray]:
+        """Return the rows that count in the table of one part, and the part of each.
+
+        The training table may mark other parts in a column, apart from those `named` in tables of their own. Another
+        part's table gives the rows that it marks as that part or, if there are none, all.
+        """
+        place, parts = self.find(HEADERS["split"].split()), np.full(len(self.rows), part)
+        words = [] if place is None else self.words(place)
+        marks = np.array([PART_NAMES.get(word.lower(), -1) for word in words], int)
+        if -1 in marks:
+            raise self.error(
+                row := int(marks.argmin()), f"the split {words[row][:40]!r}. Write train, validation or test"
+            )
+        if not words or (part != TRAIN and part not in marks):
+            return self, parts
+        wanted = (marks == part) | ((part == TRAIN) & ~np.isin(marks, list(named)))
+        return self.keep(wanted), marks[wanted]
+
+    def keep(self, mask: np.ndarray) -> "Records":
+        return replace(self, rows=list(compress(self.rows, mask)))
 
     def locate(self, row: int) -> str:
         return f"{self.path}:{self.rows[row][0]}"

@@ -17,27 +17,32 @@ TEXT_HEADINGS = (
     "passage", "question", "query", "description", "headline", "title",
 )  # fmt: skip
 LABEL_HEADINGS = (*HEADERS["label"].split(), "labels", "intent", "topic", "author", "category")
-PEEKED_BYTES = 1 << 16
+PEEKED_BYTES, PEEKED_ROWS = 1 << 16, 3 * MOST_TITLE_ROWS
 
 
 def lists_texts(path: Path) -> bool:
-    """Return True if a table's first rows have the heading of a text, and neither a file nor the heading of one."""
-    rows: list[list[str]] = []
+    """Return True if a table's first rows have the heading of a text, and neither that of files nor mostly files."""
+    rows = _peek(path)
+    words, files = [set(map(simplify_heading, cells)) for cells in rows], set(HEADERS["path"].split())
+    header = next((number for number, own in enumerate(words) if own.intersection(TEXT_HEADINGS)), None)
+    if header is None or any(own & files and own.intersection(TEXT_HEADINGS + LABEL_HEADINGS) for own in words):
+        return False
+    below = [" ".join(cells).replace('"', " ").replace("'", " ").split() for cells in rows[header + 1 :] if any(cells)]
+    return sum(any(map(is_item_name, row)) for row in below) <= len(below) / 2
+
+
+def _peek(path: Path) -> list[list[str]]:
+    """Return roughly the cells of a table's first rows, without reading it all."""
     with suppress(OSError, UserError):  # Its reader will name the fault.
         if is_structured(path) and path.suffix.lower() not in JSON:
-            rows = [cells for _, cells in islice(read_structured(path, "", "", None), MOST_TITLE_ROWS)]
-        else:
-            with path.open("rb") as file:  # Headings and suffixes are ASCII, in any encoding.
-                start = file.read(PEEKED_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
-            if path.suffix.lower() in JSON:
-                rows = [re.findall(r'"([^"]*)"\s*:', start), re.findall(r':\s*"([^"]*)"', start)[:MOST_TITLE_ROWS]]
-            else:
-                rows = [re.split(r"[,;|\t]", line) for line in start.splitlines()[:MOST_TITLE_ROWS]]
-    for number, cells in enumerate(rows):
-        if set(TEXT_HEADINGS) & (headings := set(map(simplify_heading, cells))):
-            below = [any(is_item_name(cell.strip("\"' ")) for cell in row) for row in rows[number + 1 :] if any(row)]
-            return headings.isdisjoint(HEADERS["path"].split()) and not (below and all(below))
-    return False
+            return [cells for _, cells in islice(read_structured(path, "", "", None), PEEKED_ROWS)]
+        with path.open("rb") as file:  # Headings and suffixes are ASCII, in any encoding.
+            start = file.read(PEEKED_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
+        if path.suffix.lower() not in JSON:
+            return [re.split(r"[,;|\t]", line) for line in start.splitlines()[:PEEKED_ROWS]]
+        records = start.split("}")[:PEEKED_ROWS]
+        return [re.findall(r'"([^"]*)"\s*:', start), *(re.findall(r':\s*"([^"]*)"', record) for record in records)]
+    return []
 
 
 def read_text_table(
