@@ -151,6 +151,17 @@ def test_a_model_of_search_prompts_its_queries(search):
     ]
 
 
+def test_the_commands_describe_pairs(search, tmp_path, capsys):
+    scored = write_csv(tmp_path / "a.csv", ["text1", "text2", "score"], [("a", "b", 1), ("c", "d", 2), ("e", "f", 4)])
+    for words, expected in (
+        (["evaluate"], "40 queries among 40 documents"),
+        (["evaluate", f"dataset.test_path={scored}"], "3 scored pairs"),
+        (["calibrate", "--out", str(tmp_path / "new")], "80 items: 40 target"),
+    ):
+        assert main([words[0], str(search), *words[1:]]) == 0
+        assert expected in capsys.readouterr().out
+
+
 def test_a_run_starts_from_another_without_its_first_model(topics, home, tmp_path):
     data = "dataset=pairs", f"dataset.path={home}/pairs.csv"
     batchlab.train(*data, f"model.weights={topics}", "trainer.steps=0", folder=tmp_path)

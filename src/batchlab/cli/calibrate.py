@@ -23,8 +23,9 @@ def add_parser(commands: Any) -> None:
 def _calibrate(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
     found = model.calibrate(*arguments.words, out=arguments.out)
     whose = "the run's own test data, " * found["own_test_data"]
+    classes = f" in {found['classes']:,} classes" * (found["classes"] > 1)
     return found, [
-        f"Fitted on {whose}{found['items']:,} items in {found['classes']:,} classes: {found['target_pairs']:,} target "
+        f"Fitted on {whose}{found['items']:,} items{classes}: {found['target_pairs']:,} target "
         f"and {found['impostor_pairs']:,} impostor pairs.",
         *filter(None, [left_out_in_words(found["left_out"])]),
         f"Their EER is {found['eer']:.2%}, at a threshold of {found['eer_threshold']:.4f}.",

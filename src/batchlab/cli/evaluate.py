@@ -26,7 +26,7 @@ def _evaluate(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
     options = {name: getattr(arguments, name) for name in ("scores", "scores_format", "force")}
     result = model.evaluate(*arguments.words, **options)
     whose = "The run's own test data" if result["own_test_data"] else "Other data"
-    lines = [f"{whose}: {result['protocol']['items']:,} items in {result['protocol']['classes']:,} classes"]
+    lines = [f"{whose}: {_describe_size(result['protocol'])}"]
     lines += filter(None, [left_out_in_words(result["left_out"])])
     metrics = result["test"] | {"eer_threshold": result["eer_threshold"]}
     for name, scores in result.get("test_sets", {}).items():
@@ -35,3 +35,11 @@ def _evaluate(model: "TrainedModel", arguments: argparse.Namespace) -> Answer:
     for name, scores in (result.get("test_sets", {}) | {"test": result["test"]}).items():
         lines += [f"{name}, by group:", *group_lines(scores)] * ("groups" in scores)
     return result, lines + [f"Saved {arguments.scores}"] * (arguments.scores is not None)
+
+
+def _describe_size(protocol: dict[str, Any]) -> str:
+    if "classes" in protocol:
+        return f"{protocol['items']:,} items in {protocol['classes']:,} classes"
+    if "scored_pairs" in protocol:
+        return f"{protocol['scored_pairs']:,} scored pairs"
+    return f"{protocol['queries']:,} queries among {protocol['documents']:,} documents"

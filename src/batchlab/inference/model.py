@@ -145,10 +145,12 @@ class TrainedModel:
         whole_number("top", top)
         asked, search, calibration = collect_items(items, self._modality), self._search(gallery), self._card.calibration
         chosen, found = self._threshold(far, threshold, STRANGERS_NAMED, chances=len(search.gallery)), []
-        if chosen is not None and threshold is None:
-            chosen = search.held_to(chosen, far or STRANGERS_NAMED)
-        elif chosen is not None:
-            search.warn_of_strangers(chosen, calibration)
+        # A gallery's own items stand in for strangers, unless they are documents, which are unlike any query.
+        if chosen is not None and self._modality.for_queries() is self._modality:
+            if threshold is None:
+                chosen = search.held_to(chosen, far or STRANGERS_NAMED)
+            else:
+                search.warn_of_strangers(chosen, calibration)
         for item, matches in zip(asked, search.matches(self._embed(asked, queries=True), top), strict=True):
             name = matches[0].name if chosen is not None and matches[0].score >= chosen else None
             found.append(Identification(item.name, name, chosen, matches))
