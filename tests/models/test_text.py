@@ -96,6 +96,19 @@ def test_parts_of_a_batch_give_the_gradients_of_the_whole(tmp_path, kind):
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.slow
+def test_attention_that_is_computed_again_drops_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr("batchlab.models.packing.TEXTS_AT_A_TIME", len(TEXTS))
+    model, gradients = TextModel(str(write_encoder(tmp_path))), []
+    for long in (1, 100):
+        monkeypatch.setattr("batchlab.models.packing.LONG", long)
+        torch.manual_seed(0)
+        query = model.backbone.encoder.layer[0].attention.self.query.weight
+        gradients += torch.autograd.grad(embed(model, TEXTS)[:, 0].sum(), query)
+    assert gradients[0].any()
+    torch.testing.assert_close(*gradients, atol=0, rtol=0)
+
+
 def test_dropout_keeps_the_mean_and_follows_the_seed():
     def draw():
         torch.manual_seed(0)

@@ -5,12 +5,14 @@ from typing import Any
 
 import torch
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from batchlab.models.cpu_layers import dropout as drop
 from batchlab.models.sentence_files import first_position
 
 PACKED_TYPES = ("bert", "roberta", "xlm-roberta", "camembert")
 ATTENTION = "batchlab_packed"
+LONG, TEXTS_AT_A_TIME = 64, 4
 MULTIPLE = 64
 """A pass is padded to a multiple of this many tokens, since a CPU compiles and keeps a kernel for each size."""
 
@@ -56,11 +58,23 @@ def _attend(
     for mask, *flat in zip(part_masks, queries, keys, values, strict=False):
         query, key, value = (each.unflatten(0, mask.shape).transpose(1, 2) for each in flat)
         visible = mask[:, None, None] > 0
-        if rate and query.is_cpu:  # torch has no fused kernel for this, and draws slowly.
-            with torch.autocast("cpu", enabled=False):
-                weights = (query.float() * scale @ key.float().mT).masked_fill_(~visible, -torch.inf).softmax(dim=3)
-                mixed = (drop(weights, rate) @ value.float()).to(value.dtype)
-        else:
+        if not (rate and query.is_cpu):
             mixed = F.scaled_dot_product_attention(query, key, value, visible, rate, scale=scale)
+        elif mask.shape[1] <= LONG:
+            mixed = _attend_with_dropout(query, key, value, visible, rate, scale)
+        else:  # The weights of long texts would be most of the memory, so the backward pass computes them again.
+            pieces = zip(*(each.split(TEXTS_AT_A_TIME) for each in (query, key, value, visible)), strict=True)
+            mixed = torch.cat(
+                [checkpoint(_attend_with_dropout, *each, rate, scale, use_reentrant=False) for each in pieces]
+            )
         attended.append(mixed.transpose(1, 2).flatten(0, 1))
     return torch.cat([*attended, values[-1]])[None], None
+
+
+def _attend_with_dropout(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, visible: torch.Tensor, rate: float, scale: float
+) -> torch.Tensor:
+    """Attend on a CPU, where torch has no fused kernel with dropout, and draws slowly."""
+    with torch.autocast("cpu", enabled=False):
+        weights = (query.float() * scale @ key.float().mT).masked_fill_(~visible, -torch.inf).softmax(dim=3)
+        return (drop(weights, rate) @ value.float()).to(value.dtype)
