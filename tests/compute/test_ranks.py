@@ -128,3 +128,18 @@ def test_when_a_rank_dies_or_is_stopped_the_other_node_exits(nodes, vectors, tmp
         assert (metrics(run)["status"], saved % 30) == ("failed", 0)
     else:
         assert (metrics(run)["status"], saved) == ("interrupted", len(history(run)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc")
+def test_no_thread_of_gloo_outlives_a_rank(vectors, tmp_path):
+    (tmp_path / "rank.py").write_text(
+        "import atexit, pathlib, sys\n"
+        "tasks = pathlib.Path('/proc/self/task')\n"
+        "atexit.register(lambda: print('threads', *map(pathlib.Path.read_text, tasks.glob('*/comm'))))\n"
+        "from batchlab.cli import main\n"
+        "sys.exit(main(sys.argv[1:]))\n"
+    )
+    launch = "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", "rank.py"
+    with running(*launch, "train", *vectors, "trainer.steps=2", cwd=tmp_path, env=os.environ | LOOPBACK) as ranks:
+        printed = ranks.communicate(timeout=200)[0]
+    assert (ranks.returncode, printed.count("threads"), "gloo" in printed.replace(str(tmp_path), "")) == (0, 2, False)

@@ -1,6 +1,7 @@
 """The processes that torchrun started, and the communication between them. A single process needs none."""
 
 import atexit
+import gc
 import inspect
 import os
 import sys
@@ -143,8 +144,11 @@ def _start_process_group() -> None:
 
 
 def _end_process_group() -> None:
+    """Free the groups, which ends Gloo's threads. One that frees a tensor while Python shuts down aborts the rank."""
     if process_group() is not None:
         distributed.destroy_process_group()
+    _create_ranks.cache_clear()
+    gc.collect()
 
 
 @cache
