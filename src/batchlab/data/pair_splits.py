@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -188,11 +189,15 @@ class _PairTable:
 
     def fingerprint(self, validation_share: float) -> str:
         """Return a digest of the data and of its parts as they are now."""
-        rows, digest = self.rows, hashlib.sha256(self._items.source.fingerprint(self._items.indices))
+        rows, digest = self.rows, hashlib.sha256(self._data_digest)
         for column in (rows.queries, rows.documents, rows.grades, rows.parts, dense(rows.sources), rows.corpus):
             digest.update(column.astype("<f8").tobytes())
         digest.update(repr(float(validation_share)).encode())
         return digest.hexdigest()[:16]
+
+    @cached_property
+    def _data_digest(self) -> bytes:
+        return self._items.source.fingerprint(self._items.indices)
 
     def _find_groups(self, rows: Judgements, by_query: bool) -> np.ndarray:
         """Return a number for each row, which it shares with the rows that must stay in its part."""

@@ -178,7 +178,7 @@ class Evaluator:
         """Return the worst trials or, without a trial list, the worst of all pairs, sampled or not."""
         if self.verifier.pairs is None or measured.scores is None:
             return None
-        if self.trials is None:
+        if self.verifier.trials is None:
             return mistakes_among(measured.unit, self.items.labels)
         return mistakes_in(self.verifier.pairs, measured.scores)
 

@@ -9,7 +9,6 @@ from batchlab.data.judgements import MISSING
 from batchlab.data.pair_items import PairSet
 from batchlab.errors import UserError
 from batchlab.evaluation.evaluator import Embed, Evaluator, Measurement
-from batchlab.evaluation.mistakes import Mistakes, mistakes_in
 from batchlab.evaluation.resampling import FEWEST_CLASSES, Ratio, bootstrap
 from batchlab.evaluation.search import Relevant, search_keys, search_metrics
 from batchlab.evaluation.settings import EvaluationSettings
@@ -46,10 +45,6 @@ class PairEvaluator(Evaluator):
         assert measured.scores is not None
         correlation = spearmanr(measured.scores, self._judged.grades).statistic if np.ptp(measured.scores) else 0
         return measured._replace(metrics={"spearman": float(correlation)} | measured.metrics)
-
-    def mistakes(self, measured: Measurement) -> Mistakes | None:
-        pairs = self.verifier.pairs
-        return None if pairs is None or measured.scores is None else mistakes_in(pairs, measured.scores)
 
     def detail(self, measured: Measurement) -> dict[str, Any]:
         """Return the DET curve, and the bootstrap over the queries of a search."""

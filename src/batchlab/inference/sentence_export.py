@@ -44,7 +44,7 @@ def write_sentence_transformer(
 
 
 def _files(network: TextModel, texts: Texts, centre: torch.Tensor | None) -> Iterator[tuple[str, Any]]:
-    """Yield each file's name and contents, in the layout that old and new versions of the library both read."""
+    """Yield each file's name and contents, in the library's long-standing layout."""
     tokenizer, config = texts.tokens, network.backbone.config
     yield "config.json", json.loads(config.to_json_string()) | {"architectures": [type(network.backbone).__name__]}
     yield "model.safetensors", _weights(network.backbone)

@@ -1,8 +1,8 @@
 """Embedding models, which map a batch of float inputs to embeddings.
 
-Images have values from 0 to 1, and waveforms are at 16 kHz with values from -1 to 1. Texts are token ids
-with a mask. `input_shape` is the shape of one
-item: (channels, height, width) for an image. `embedding_dim` is the length of an embedding.
+Images have values from 0 to 1, and waveforms are at 16 kHz with values from -1 to 1. Texts are token ids with a
+mask. `input_shape` is the shape of one item: (channels, height, width) for an image. `embedding_dim` is the length of
+an embedding.
 """
 
 from batchlab.models.adapter import Adapter

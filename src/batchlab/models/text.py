@@ -139,7 +139,6 @@ def _dense_layer(name: str, layer: Mapping[str, Any], pretrained: bool) -> nn.Se
         files = (find_file(name, f"{layer['path']}/{file}") for file in ("model.safetensors", "pytorch_model.bin"))
         if (file := next(filter(None, files), None)) is None:
             raise UserError(f"name={name} has no weights in {layer['path']}. Name another model.")
-        linear.load_state_dict(
-            {key: torch.as_tensor(read_tensors(file)[f"linear.{key}"]) for key in linear.state_dict()}
-        )
+        stored = read_tensors(file)
+        linear.load_state_dict({key: torch.as_tensor(stored[f"linear.{key}"]) for key in linear.state_dict()})
     return nn.Sequential(linear, getattr(nn, layer["activation"])())

@@ -56,8 +56,7 @@ def huggingface(
     table, parts = _join_splits(_load_from_disk(path) if data is None else data)
     kinds = {name: kind for name, feature in table.features.items() if (kind := _classify_feature(feature))}
     encoded, vectors = ([name for name in kinds if kinds[name] in own] for own in (("image", "audio"), ("vectors",)))
-    texts = [name for name in kinds if name != label and simplify_heading(name) not in (*LABEL_HEADINGS, "labeltext")]
-    named = [name for name in texts if simplify_heading(name) in TEXT_HEADINGS]
+    named = [name for name in kinds if name != label and simplify_heading(name) in TEXT_HEADINGS]
     column = _choose_column(table, "column", column, encoded or vectors or named)
     if column not in kinds:
         raise UserError(f"column={column} holds no images, audio, vectors or texts. Cast it to Image() or Audio().")

@@ -44,10 +44,11 @@ def text_table(
         if (names := [records.header[texts], records.header[labels]]) != ["text", "label"]:
             log.info(f"The texts of {path} are its column {names[0]}, and the labels are {names[1]}.")
         records, parts = records.split(part, paths)
-        filled = np.array([bool(text) for text in records.texts(texts)], bool)
+        cells = records.texts(texts)
+        filled = np.array(list(map(bool, cells)), bool)
         empty += map(records.locate, np.flatnonzero(~filled).tolist())
         records = records.keep(filled)
-        columns["text"] += records.texts(texts)
+        columns["text"] += filter(None, cells)
         columns["part"] += parts[filled].tolist()
         places = {
             "label": labels,
