@@ -14,6 +14,7 @@ from batchlab.cli import main
 from batchlab.data.modalities.image import detector as published
 from batchlab.data.modalities.image.alignment import LANDMARKS, landmarks_in, warp_to_landmarks
 from batchlab.data.modalities.image.detector import Detector
+from batchlab.data.modalities.image.framing import Framing
 
 
 @pytest.mark.parametrize(("scale", "degrees"), [(1, 0), (0.8, 20), (1.3, -35), (4, 10)])
@@ -58,6 +59,33 @@ def test_a_face_of_any_size_is_found_in_the_same_place(yunet, orl, scale, size):
     found = (detector.landmarks(photo((face, scale, (150, 40)), size=size)) - [150, 40]) / scale
     assert found == pytest.approx(detector.landmarks(face), abs=5)
     assert found[0, 0] < found[2, 0] < found[1, 0]
+
+
+def tilt(points):
+    """The degrees by which the least-squares fit of these points is turned anticlockwise from upright."""
+    found, upright = ((marks - marks.mean(axis=0)) @ [1, 1j] for marks in (points, LANDMARKS))
+    return -np.degrees(np.angle(np.vdot(upright, found)))
+
+
+@pytest.mark.parametrize("people", [range(1, 21), range(21, 41)])
+def test_a_face_at_any_angle_is_set_upright_to_within_5_degrees(yunet, orl, people):
+    detector = Detector(yunet)
+    for person in people:
+        upright = photo((orl(person, 1), 1, (64, 54)), size=(220, 220))
+        own = tilt(detector.landmarks(upright))
+        assert abs(own) < 15
+        for degrees in (30, -45, 90, 180, 270, 9 * person):
+            found = tilt(detector.landmarks(upright.rotate(degrees, Image.Resampling.BILINEAR, fillcolor="gray")))
+            assert abs((found - degrees - own + 180) % 360 - 180) < 5, (person, degrees)
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+@pytest.mark.parametrize(("scale", "size"), [(0.6, (1500, 1000)), (1.2, (400, 300)), (8, (2000, 1500))])
+def test_a_turned_photo_gives_the_crop_of_the_same_main_face(yunet, orl, scale, size, degrees):
+    detector, middle = Detector(yunet), (size[0] // 2 - round(46 * scale), size[1] // 2 - round(56 * scale))
+    upright = photo((orl(7, 2), scale, middle), (orl(12, 1), scale / 2, (10, 10)), size=size)
+    crops = [detector.align(each, "", Framing(112)) for each in (upright, upright.rotate(degrees, expand=True))]
+    assert np.corrcoef(*(np.ravel(crop) for crop in crops))[0, 1] > 0.95
 
 
 def test_the_large_and_central_face_is_the_main_one(yunet, orl):

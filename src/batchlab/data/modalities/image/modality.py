@@ -17,7 +17,7 @@ from PIL import Image
 from batchlab.data.encoded import EncodedModality, EncodedSource, Listing, Packed, UnreadableError
 from batchlab.data.files import FileSource
 from batchlab.data.modalities.arrays import ImageArrays, item_tensor
-from batchlab.data.modalities.image.alignment import ALIGNMENT_VERSION, CROP_SIDE, align_main_face, landmarks_in
+from batchlab.data.modalities.image.alignment import ALIGNMENT_VERSION, CROP_SIDE, landmarks_in
 from batchlab.data.modalities.image.boxes import Box, BoxSource
 from batchlab.data.modalities.image.decoding import (
     IMAGE_SUFFIXES,
@@ -242,7 +242,7 @@ class Images(Pictures, EncodedModality):
         if self.detector is None:
             return image
         name = content if isinstance(content, Path) else getattr(content, "location", "the picture")
-        return align_main_face(image, str(name), self.detector, self.framing)
+        return self.detector.align(image, str(name), self.framing)
 
 
 class _FilesOrPictures(FileSource):
