@@ -25,6 +25,9 @@ CONFIGS = {
     "whisper": WHISPER,
     "dinov2": SIZES,
     "vit": SIZES | {"intermediate_size": 16},
+    "vit_mae": SIZES | {"intermediate_size": 16},
+    "mobilevit": {"hidden_sizes": [8] * 3, "neck_hidden_sizes": [8] * 7, "initializer_range": 0.3},
+    "efficientnet": {"width_coefficient": 0.1, "depth_coefficient": 0.1, "hidden_dim": 128, "initializer_range": 0.3},
     "resnet": {"hidden_sizes": [8, 8], "depths": [1, 1], "embedding_size": 8},
 }
 
@@ -33,15 +36,15 @@ CONFIGS = {
 def saved(tmp_path):
     import transformers
 
-    def save(kind):
+    def save(kind, processing=None):
         network = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **CONFIGS[kind])).eval()
         network.save_pretrained(folder := tmp_path / kind)
         extractor = transformers.Wav2Vec2FeatureExtractor()
         if kind == "whisper":
             extractor = transformers.WhisperFeatureExtractor(chunk_length=1)
         extractor.save_pretrained(folder)
-        if kind in ("dinov2", "vit", "resnet"):
-            (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": 0.4, "image_std": [1, 2, 4.0]}))
+        if processing is not None:
+            (folder / "preprocessor_config.json").write_text(json.dumps(processing))
         return str(folder), network, extractor
 
     return save
@@ -65,13 +68,45 @@ def test_an_untrained_head_pools_the_layers_that_transformers_gives(saved, kind)
 @pytest.mark.parametrize("kind", ["dinov2", "vit", "resnet"])
 @torch.no_grad()
 def test_images_of_any_size_are_normalised_as_the_backbone_expects(saved, kind):
-    (name, network, _), images = saved(kind), torch.rand(2, 3, 32, 32)
+    (name, network, _), images = saved(kind, {"image_mean": 0.4, "image_std": [1, 2, 4.0]}), torch.rand(2, 3, 32, 32)
     options = {"interpolate_pos_encoding": True} if kind == "vit" else {}
     outputs = network((images - 0.4) / torch.tensor([1, 2, 4]).view(3, 1, 1), **options)
     expected = outputs.last_hidden_state[:, 0] if kind == "vit" else outputs.pooler_output.flatten(1)
     torch.testing.assert_close(HuggingFaceModel([3, 32, 32], name, embedding_dim=None).eval()(images), expected)
     with pytest.raises(UserError, match="does not take this data"):
         HuggingFaceModel([3440], name)
+
+
+@pytest.mark.parametrize(
+    ("kind", "processing"),
+    [
+        ("mobilevit", {"do_flip_channel_order": True}),
+        ("mobilevit", {"feature_extractor_type": "MobileViTFeatureExtractor"}),
+        ("efficientnet", {"rescale_offset": True, "include_top": True, "image_std": [0.5, 0.4, 0.3]}),
+        ("vit", {"image_processor_type": "CLIPImageProcessor"}),
+        ("vit", {"do_rescale": False, "do_normalize": False}),
+        ("resnet", {"rescale_factor": 0.01}),
+    ],
+)
+@torch.no_grad()
+def test_the_network_gets_the_pixels_that_its_own_processor_would_give(saved, kind, processing):
+    import transformers
+
+    name, images, given = saved(kind, processing)[0], torch.randint(256, (2, 3, 32, 32), dtype=torch.uint8), []
+    processor = transformers.AutoImageProcessor.from_pretrained(name)
+    expected = processor(images=images, do_resize=False, do_center_crop=False, return_tensors="pt")["pixel_values"]
+    model = HuggingFaceModel([3, 32, 32], name).eval()
+    model.backbone.network.register_forward_pre_hook(lambda _, __, named: given.append(named), with_kwargs=True)
+    model(images / 255)
+    torch.testing.assert_close(given[0]["pixel_values"], expected.float(), atol=1e-3, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_a_masked_autoencoder_sees_every_patch_and_repeats_itself(saved):
+    (name, network, _), images = saved("vit_mae", {"do_normalize": False}), torch.rand(2, 3, 48, 32)
+    model, network.config.mask_ratio = HuggingFaceModel([3, 48, 32], name, embedding_dim=None).eval(), 0.0
+    assert torch.equal(model(images), model(images))
+    torch.testing.assert_close(model(images), network(images, interpolate_pos_encoding=True).last_hidden_state[:, 0])
 
 
 def test_a_run_learns_the_weights_of_the_layers_and_opens_without_its_backbones_folder(saved, tmp_path):

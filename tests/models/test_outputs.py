@@ -68,3 +68,19 @@ def test_the_outputs_are_listed_where_none_is_named_rightly(vectors, tmp_path, f
 def test_a_model_of_ours_takes_no_key(vectors, tmp_path):
     with pytest.raises(batchlab.UserError, match="for a model of your own"):
         batchlab.train(*vectors, "model.output_key=0", folder=tmp_path)
+
+
+class Noisy(torch.nn.Linear):
+    def __init__(self, embedding_dim: int, always: bool):
+        super().__init__(24, embedding_dim)
+        self.always = always
+
+    def forward(self, inputs):
+        return torch.nn.functional.dropout(super().forward(inputs), training=self.always or self.training)
+
+
+@pytest.mark.parametrize("always", [True, False])
+def test_a_model_that_is_random_in_eval_mode_is_warned_of(vectors, tmp_path, always):
+    own = f"model._target_={__name__}.Noisy", f"+model.always={always}", "model.embedding_dim=8"
+    result = batchlab.train(*vectors, *own, "trainer.steps=1", folder=tmp_path)
+    assert any("other embeddings at each call" in warning for warning in result["warnings"]) == always

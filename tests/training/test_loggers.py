@@ -2,17 +2,19 @@ import json
 import os
 import signal
 import sys
+import threading
 from contextlib import suppress
 
 import pytest
+import torch
 
 import batchlab
 from batchlab.cli import main
 from batchlab.training import Logger
-from tests.support import losses, metrics, outcome
+from tests.support import losses, metrics, outcome, wait_for
 
 STEPS = "model=mlp", "model.hidden=[16]", "trainer.steps=6", "trainer.eval_every=3", "trainer.checkpoint_every=2"
-CALLS = []
+CALLS, RELEASE = [], threading.Event()
 
 
 class Recorder(Logger):
@@ -84,6 +86,53 @@ def test_its_failure_costs_one_warning(vectors, unlogged, tmp_path, capsys, plac
     train(vectors, tmp_path / "logged", fails_in=place)
     assert outcome(tmp_path / "logged") == unlogged
     assert capsys.readouterr().err.count("has everything.\n  the server is gone") == 1
+
+
+class Stuck(Logger):
+    """It hangs in one method until the test ends, or calls sys.exit."""
+
+    def __init__(self, method: str):
+        setattr(
+            self, method.removeprefix("exit_"), lambda *_: sys.exit(1) if "exit" in method else RELEASE.wait() and None
+        )
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    for name in ("guard.START_SECONDS", "guard.SILENT_SECONDS"):
+        monkeypatch.setattr(f"batchlab.training.trackers.{name}", 0.3)
+    RELEASE.clear()
+    yield
+    RELEASE.set()
+
+
+@pytest.mark.parametrize("method", ["start", "log_step", "flush", "finish", "exit_log_step"])
+def test_one_that_hangs_or_exits_costs_one_warning(vectors, unlogged, tmp_path, capsys, impatient, method):
+    train(vectors, tmp_path, f"{{_target_:{__name__}.Stuck,method:{method}}}")
+    assert (outcome(tmp_path), CALLS[-1]) == (unlogged, ("finish", "finished"))
+    assert capsys.readouterr().err.count("Stuck failed") == 1
+
+
+@pytest.mark.parametrize("method", ["start", "log_step", "flush"])
+def test_a_stopped_run_saves_while_a_logger_hangs(vectors, tmp_path, impatient, monkeypatch, method):
+    monkeypatch.setattr("batchlab.training.trackers.guard.SILENT_SECONDS", 1000)
+    monkeypatch.setattr("batchlab.stages.training.STOPPING_SECONDS", 0)
+    result = train(vectors, tmp_path, f"{{_target_:{__name__}.Stuck,method:{method}}}", stops_at=4)
+    assert (result["status"], torch.load(tmp_path / "checkpoint.pt", weights_only=True)["step"]) == ("interrupted", 5)
+
+
+class Late(Recorder):
+    def start(self, folder, config, record):
+        wait_for(lambda: metrics(folder)["status"] == "finished")
+        return super().start(folder, config, record)
+
+
+def test_one_that_answers_late_gets_every_step_in_order(vectors, tmp_path, monkeypatch):
+    monkeypatch.setattr("batchlab.training.trackers.guard.START_SECONDS", 0.01)
+    CALLS.clear()
+    result = batchlab.train(*vectors, *STEPS, f"trainer.loggers=[{__name__}.Late]", folder=tmp_path)
+    assert [call[0] for call in CALLS] == ["start", "initial", *["step"] * 6, "test", "finish"]
+    assert result["loggers"] == {f"{__name__}.Late": "record-1"}
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,15 @@ class Embedder:
         _check_finite(embeddings, items)
         return embeddings
 
+    def is_repeatable(self, items: Items) -> bool:
+        """Return True if the model, in eval mode, gives the first of these items the same embedding twice."""
+        embed = Embedder(self.model, replace(self.loader, workers=0), self.compute, self.settings)
+        try:
+            first, second = (embed(items.subset(np.arange(1))) for _ in range(2))
+        except NotFiniteError:  # Scoring names all such items.
+            return True
+        return bool((first - second).norm() <= 1e-3 * first.norm())  # A GPU may add up in another order.
+
 
 def embed_once(embed: Callable[[Items], torch.Tensor], sets: Iterable[Items]) -> Callable[[Items], torch.Tensor]:
     """Embed all `sets` now, on all ranks, and return a lookup. A file that several sets share is embedded once."""

@@ -6,11 +6,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from PIL import Image
 
 from batchlab.errors import UserError, first_few, first_line, install_hint
 
-PREPROCESSING = ("do_normalize", "sampling_rate", "image_mean", "image_std")
+SPEECH_ENCODERS = ("whisper", "wav2vec2", "wavlm", "hubert", "unispeech-sat", "data2vec-audio")
+AUDIO_PREPROCESSING = ("do_normalize", "sampling_rate")
 NO_AUGMENTATION = {"layerdrop": 0.0, "mask_time_prob": 0.0, "mask_feature_prob": 0.0}
 """Config values that turn off a network's own augmentation. A dropped layer would be missing from the weighted sum."""
 
@@ -19,10 +22,34 @@ def read_architecture(name: str) -> dict[str, Any]:
     """Return the `config` and the `preprocessing` of a model, which are enough to build it again without the Hub."""
     config = read_config(name)
     with use_transformers(name) as transformers:
-        preprocessor = transformers.FeatureExtractionMixin.get_feature_extractor_dict(name)[0]
+        if config["model_type"] in SPEECH_ENCODERS:
+            extractor = transformers.FeatureExtractionMixin.get_feature_extractor_dict(name)[0]
+            preprocessing = {key: extractor[key] for key in AUDIO_PREPROCESSING if key in extractor}
+        else:
+            processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+            preprocessing = _measure_normalisation(name, processor)
     config |= {key: value for key, value in NO_AUGMENTATION.items() if key in config}
-    preprocessing = {key: preprocessor[key] for key in PREPROCESSING if key in preprocessor}
     return {"config": config, "preprocessing": preprocessing}
+
+
+def _measure_normalisation(name: str, processor: Any) -> dict[str, Any]:
+    """Return the order, mean and deviation of the channels that an image processor gives, for values from 0 to 1.
+
+    They are measured on plain colours, since each class of processor has options and defaults of its own.
+    """
+    colours = np.array([[0, 0, 0], [255, 0, 0], [0, 255, 0], [0, 0, 255], [40, 120, 200]])
+    pictures = [Image.new("RGB", (256, 256), tuple(colour)) for colour in colours.tolist()]
+    values = processor(images=pictures, return_tensors="pt")["pixel_values"].double().numpy()
+    if values.ndim == 4 and values.shape[1] == 3:
+        values = values[:, :, values.shape[2] // 2, values.shape[3] // 2]
+        order = abs(gains := values[1:4] - values[0]).argmax(axis=0)
+        gain = gains[order, range(3)]
+        if gain.all() and np.allclose(values, colours[:, order] / 255 * gain + values[0], atol=1e-3 * abs(gain).max()):
+            mean, std = ([float(f"{value:.6g}") for value in each] for each in (-values[0] / gain, 1 / gain))
+            return {"channel_order": order.tolist(), "image_mean": mean, "image_std": std}
+    raise UserError(
+        f"The image processor of name={name} does more than scale three colour channels. Name another model."
+    )
 
 
 def read_config(name: str) -> dict[str, Any]:

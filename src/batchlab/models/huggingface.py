@@ -10,22 +10,22 @@ from torch.nn import functional as F
 
 from batchlab.errors import UserError, first_line, whole_number
 from batchlab.models.front_end import FrontEnd
-from batchlab.models.hub import build_network, read_architecture, whisper_filters
+from batchlab.models.hub import SPEECH_ENCODERS, build_network, read_architecture, whisper_filters
 from batchlab.models.shapes import colour_image_size
 from batchlab.models.speaker import mean_and_deviation
 from batchlab.speech import RATE, WINDOW
 
 DEFAULT_NAMES = {1: "openai/whisper-tiny", 3: "facebook/dinov2-small"}
 """The model that `name=auto` picks, by the number of axes of an item."""
-WAVEFORM_ENCODERS = ("wav2vec2", "wavlm", "hubert", "unispeech-sat", "data2vec-audio")
 BOTTLENECK = 128
+RGB = [0, 1, 2]
 
 
 class HuggingFaceModel(nn.Module):
     """Speech encoder or image backbone from the Hugging Face Hub, with a head that gives embeddings.
 
     Audio gets a learned weighted sum of the layers, and attentive statistics pooling. Images get the backbone's own
-    pooling. Inputs are normalised as the pretrained weights expect.
+    pooling. Inputs are normalised, and their channels ordered, as the model's own processor does.
 
     Args:
         name: The model's name on the Hub, or a folder.
@@ -50,11 +50,11 @@ class HuggingFaceModel(nn.Module):
         name = DEFAULT_NAMES.get(len(input_shape), name) if name == "auto" else name
         self.stored_options = {"architecture": (architecture := architecture or read_architecture(name))}
         config, preprocessing = architecture["config"], architecture["preprocessing"]
-        for_audio = config["model_type"] in (*WAVEFORM_ENCODERS, "whisper")
+        for_audio = config["model_type"] in SPEECH_ENCODERS
         if for_audio != (len(input_shape) == 1) or preprocessing.get("sampling_rate", RATE) != RATE:
             raise UserError(
                 f"name={name} is a {config['model_type']}, and does not take this data. For audio at 16 kHz use "
-                f"whisper, {', '.join(WAVEFORM_ENCODERS)}, and for images a backbone: name=auto picks one."
+                f"{', '.join(SPEECH_ENCODERS)}, and for images a backbone: name=auto picks one."
             )
         if layers is not None and not for_audio:
             raise UserError(f"layers={layers} is for audio. Use layers=null.")
@@ -110,7 +110,7 @@ class _WeightedLayers(nn.Module):
         # Each layer is normalised, as their scales differ a hundredfold.
         stacked = torch.stack([F.layer_norm(layer, layer.shape[2:]) for layer in layers])
         frames = (stacked * self.weights.softmax(dim=0)[:, None, None, None]).sum(dim=0)
-        return mean_and_deviation(frames.mT, self.attention(frames).mT)
+        return mean_and_deviation(frames.transpose(1, 2), self.attention(frames).transpose(1, 2))
 
 
 class _WaveformBackbone(nn.Module):
@@ -143,7 +143,7 @@ class _WhisperBackbone(nn.Module):
         self.front_end = _WhisperMel(torch.hann_window(WINDOW), whisper_filters(network.config.num_mel_bins))
 
     def forward(self, waves: torch.Tensor) -> Sequence[torch.Tensor]:
-        frames = F.gelu(self.encoder.conv2(F.gelu(self.encoder.conv1(self.front_end(waves))))).mT
+        frames = F.gelu(self.encoder.conv2(F.gelu(self.encoder.conv1(self.front_end(waves))))).transpose(1, 2)
         if frames.shape[1] <= (most := self.encoder.max_source_positions):
             return self._layers(frames)
         pieces = map(self._layers, frames.tensor_split(-(-frames.shape[1] // most), dim=1))
@@ -167,12 +167,19 @@ class _ImageBackbone(nn.Module):
             self.network.pooler = None  # ViT's pooler is seldom trained, so the class token is used.
         resizes = "interpolate_pos_encoding" in inspect.signature(self.network.forward).parameters
         self._options = {"interpolate_pos_encoding": True} if resizes else {}
+        self._order = list(preprocessing.get("channel_order", RGB))
+        if (config := self.network.config).model_type == "vit_mae":
+            config.mask_ratio = 0.0  # Even in eval mode, it would drop that share of the patches.
         for constant, neutral in (("mean", 0.0), ("std", 1.0)):
             value = preprocessing.get(f"image_{constant}") if preprocessing.get("do_normalize", True) else None
             values = torch.tensor(value or neutral).view(-1, 1, 1).expand(3, 1, 1)
             self.register_buffer(constant, values.clone(), persistent=False)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        outputs = self.network(pixel_values=(images - self.mean) / self.std, **self._options)
+        images, options = images if self._order == RGB else images[:, self._order], dict[str, Any](self._options)
+        if (config := self.network.config).model_type == "vit_mae":  # It sorts the patches by random `noise`.
+            patches = (images.shape[2] // config.patch_size) * (images.shape[3] // config.patch_size)
+            options["noise"] = torch.arange(patches, device=images.device).float().expand(images.shape[0], -1)
+        outputs = self.network(pixel_values=(images - self.mean) / self.std, **options)
         pooled = getattr(outputs, "pooler_output", None)
         return outputs.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)

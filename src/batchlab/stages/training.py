@@ -1,11 +1,15 @@
 """Starting or resuming a run whose components are built, and training it."""
 
 import logging
+import math
 import platform
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Any
+
+from torch import nn
 
 from batchlab.builders.data import Data
 from batchlab.builders.evaluation import Evaluation
@@ -13,6 +17,7 @@ from batchlab.class_names import text_digests
 from batchlab.config.auto import explain_choices
 from batchlab.config.rule import is_pretrained
 from batchlab.config.validate import Config
+from batchlab.models.onnx_model import OnnxModel
 from batchlab.models.weights import weights_digest
 from batchlab.runs.identity import run_identity
 from batchlab.runs.lineage import Lineage
@@ -25,7 +30,7 @@ from batchlab.system.version import __version__
 from batchlab.training.checkpoints import set_aside
 from batchlab.training.loggers import Logger, start_history
 from batchlab.training.loop import TrainingLoop
-from batchlab.training.trackers.guard import Guarded
+from batchlab.training.trackers.guard import STOPPING_SECONDS, Guarded
 from batchlab.training.trainer import Trainer
 from batchlab.training.validation import Validation
 from batchlab.training_record import TrainingRecord
@@ -74,6 +79,11 @@ def start(job: Job, config: Config, data: Data, evaluation: Evaluation, trainer:
             trainer.state.load_state_dict(job.checkpoint)
             job.checkpoint = None  # It is as large as the model and the optimiser together.
         _announce(config, trainer, job.record.metrics.precision)
+    if _has_foreign_layers(evaluation.embed.model) and not evaluation.embed.is_repeatable(data.splits.test):
+        log.warning(
+            "In eval mode, the model gives one item other embeddings at each call, so its scores are partly chance. "
+            "Turn off its dropout, masking or sampling unless self.training is True."
+        )
     if job.ranks.is_main:
         job.begin(config.values, **setup)
         _lineage(job, data, trainer).write(job.folder)
@@ -98,6 +108,11 @@ def suggest_pretrained(job: Job, config: Config, data: Data, cache: SweepCache) 
         log.info(PRETRAINED)
 
 
+def _has_foreign_layers(model: nn.Module) -> bool:
+    own = "batchlab.", "torch.nn."
+    return isinstance(model, OnnxModel) or not all(type(each).__module__.startswith(own) for each in model.modules())
+
+
 def _count_truncated(data: Data) -> dict[str, int]:
     source = data.splits.test.source
     if count := source.count_truncated():
@@ -116,22 +131,31 @@ def _lineage(job: Job, data: Data, trainer: Trainer | None) -> Lineage:
 @contextmanager
 def open_loggers(loggers: Sequence[Logger], job: Job, config: Config) -> Iterator[None]:
     """Start each logger, or let it continue its earlier record, and tell it how the block ends."""
-    status = "failed"
+    status, patience = "failed", math.inf
     named = [logger for logger in loggers if isinstance(logger, Guarded)]
     shown = job.request.environment.conceal(config.values)
     try:
         for logger in named:
-            ids = job.record.metrics.loggers
-            if (own_id := logger.start(job.folder.path, shown, ids.get(logger.name))) is not None:
-                job.update(loggers=ids | {logger.name: own_id})
+            logger.start(job.folder.path, shown, job.record.metrics.loggers.get(logger.name))
+            _record_id(logger, job)
         yield
         status = "interrupted" if job.record.metrics.status == "paused" else "finished"
     except (KeyboardInterrupt, SystemExit):
-        status = "interrupted"
+        status, patience = "interrupted", STOPPING_SECONDS
         raise
     finally:
+        deadline = time.monotonic() + patience
         for logger in named:
             logger.finish(status)
+        for logger in named:
+            logger.wait_until_finished(deadline)
+            with suppress(OSError):  # The disk may be full. The error on its way out says so.
+                _record_id(logger, job)
+
+
+def _record_id(logger: Guarded, job: Job) -> None:
+    if logger.record not in (None, (ids := job.record.metrics.loggers).get(logger.name)):
+        job.update(loggers={**ids, logger.name: logger.record})
 
 
 def train(

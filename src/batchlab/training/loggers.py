@@ -21,7 +21,10 @@ STEP_COLUMNS = ("step", "loss", "epoch", "lr", "seconds")
 
 
 class Logger:
-    """The base of loggers. Override only the methods that you need. A run calls them in the order below."""
+    """The base of loggers. Override only the methods that you need.
+
+    A run calls them in the order below, from a thread that is the logger's own, so that a slow one delays nothing.
+    """
 
     def start(self, folder: Path, config: Mapping[str, Any], record: str | None) -> str | None:
         """Open the logger's record, and optionally return its id, which is passed as `record` when the run resumes."""
@@ -45,7 +48,7 @@ class Logger:
         """
 
     def flush(self) -> None:
-        """Write out what is buffered. A run calls this before each checkpoint."""
+        """Write out what is buffered. A run calls this at each checkpoint."""
 
     def log_test(self, name: str, step: int, metrics: Metrics) -> None:
         """Log the scores of one test set, which were measured with the weights of `step`."""
