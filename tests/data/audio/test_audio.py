@@ -193,12 +193,12 @@ def test_joined_files_are_read_to_the_end(tmp_path, name, rate, channels, subtyp
 def test_joined_files_of_two_rates_are_read_rightly_or_refused(tmp_path, name, subtype):
     first, second = (write_tone(tmp_path / f"{rate}{name}", rate, 1, subtype, 2) for rate in (44100, 32000))
     (tmp_path / name).write_bytes(first.read_bytes() + second.read_bytes())
-    if name == "a.mp3":
+    try:
         wave = read_audio(tmp_path / name)
-        assert (len(wave), pitch(wave[-20000:])) == (pytest.approx(64000, abs=2000), 440)
+    except ValueError as error:  # Which formats FFmpeg follows through a change of rate depends on its version.
+        assert name != "a.mp3" and "encoded again as one" in str(error)  # noqa: PT017, PT018
     else:
-        with pytest.raises(ValueError, match="encoded again as one"):
-            read_audio(tmp_path / name)
+        assert (len(wave), pitch(wave[-20000:])) == (pytest.approx(64000, abs=2000), 440)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from batchlab.data.formats.archives import data_folder, is_archive
 from batchlab.data.formats.entry import Cut, Entry, ListOptions
 from batchlab.data.formats.item_tables import read_entries
 from batchlab.data.formats.kaldi import is_kaldi, read_kaldi
-from batchlab.data.formats.paths import FileFinder, is_exact, normalize_path, warn_of_loose_matches
+from batchlab.data.formats.paths import FileFinder, is_exact, is_item_name, normalize_path, warn_of_loose_matches
 from batchlab.data.listing import nfc
 from batchlab.data.modalities.audio.containers import header_length
 from batchlab.data.modalities.audio.spans import Span
@@ -101,7 +102,7 @@ def read_parts(
         ]
 
     finder, beside = FileFinder(), path if path.is_dir() else path.parent
-    roots = [beside, Path.cwd(), *beside.parents[:2]]
+    roots = [beside, Path.cwd(), *beside.parents[:2], *_folders_named_after(path)]
     if root is not None:
         folder = data_folder(root_option, root)
         roots = [folder, *folder.parents[:2]] if is_archive(root) else [folder]  # With its lone folders, or without.
@@ -113,6 +114,8 @@ def read_parts(
         raise UserError(
             f"{len(missing):,} of the {len(found):,} files that {path} names are not in {home}: {first_few(missing)}. "
             f"Set {root_option}=FOLDER to the folder that its paths start from."
+            + " For a table of texts, set dataset.column=NAME."
+            * (not is_item_name(missing[0]))
         )
     matches = [(entry.path, file) for entry, file in zip(entries, found, strict=True) if file]
     warn_of_loose_matches([match for match in matches if not is_exact(home, *match)], len(entries), path)
@@ -121,6 +124,12 @@ def read_parts(
     if any(entry.span.stop for entry in entries) and all(map(_is_whole, (e.span for e in entries), map(Path, files))):
         entries = [entry._replace(span=Span(channel=entry.span.channel)) for entry in entries]
     return _group_by_part(entries, files, path)
+
+
+def _folders_named_after(path: Path) -> list[Path]:
+    """Return the folders that Kaggle puts beside a table. Those of other parts may hold other files of the same ids."""
+    part = found[0] if (found := re.search("train|test|val(id(ation)?)?", path.stem.lower())) else "train"
+    return [path.parent / name for name in (path.stem, part, f"{part}/{part}", f"{part}_images", "images")]
 
 
 def _group_by_part(entries: Sequence[Entry], files: Sequence[str], path: Path) -> Parts:

@@ -35,6 +35,7 @@ HEADERS = {
 }
 """The names that each column goes by. Where a table has several of them, the first counts."""
 IDS = ("id", "uttid", "utteranceid", "segmentid", "key")
+FILE_IDS = (*IDS, "idcode", "imgid", "fileid", "fname")
 ROLES = {"query": (True, False), "gallery": (False, True)}
 FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
 SNIFFED_CHARACTERS = 100_000
@@ -46,7 +47,8 @@ Columns = dict[str, int]
 def read_entries(path: Path, option: str = "path", options: ListOptions = ListOptions()) -> list[Entry]:  # noqa: B008
     """Return an entry for each row of a table of files."""
     wanted = "a list or a CSV file of path, label"
-    table = _split_off_header(read_table(path, option, wanted, options.encoding, _score_rows, SNIFFED_CHARACTERS))
+    table = read_table(path, option, wanted, options.encoding, _score_rows, SNIFFED_CHARACTERS)
+    table = _split_off_header(_take_ids_for_paths(table))
     columns = _find_named_columns(table.header)
     if options.recordings is not None:
         columns["recording"] = _require_column(table, "recordings", options.recordings)
@@ -116,8 +118,32 @@ def _count_cells(cells: Sequence[str]) -> int:
 def _score_rows(rows: list[list[str]], delimiter: str) -> tuple[bool, int, bool]:
     headed = any({"path", "label"} <= _find_named_columns(cells).keys() for cells in rows[:MOST_TITLE_ROWS])
     suited = sum(len(cells) > 1 and any(map(is_item_name, cells)) for cells in rows)
+    headed = headed or (not suited and any(map(_rename_id_column, rows[:MOST_TITLE_ROWS])))
     # Nearly any line with a file in it can be cut at its spaces, so that has to suit twice as many.
     return (False, suited, headed) if delimiter == " " else (headed, 2 * suited, headed)
+
+
+def _take_ids_for_paths(table: Table) -> Table:
+    """In a table that names no file, as Kaggle's `id,label`, make the ids the paths. They lack only their suffixes."""
+    headed = any({"path", "label"} <= _find_named_columns(cells).keys() for _, cells in table.rows[:MOST_TITLE_ROWS])
+    if headed or any(is_item_name(cell) for _, cells in table.rows for cell in cells):
+        return table
+    for place, (number, cells) in enumerate(table.rows[:MOST_TITLE_ROWS]):
+        if header := _rename_id_column(cells):
+            return replace(table, rows=[(number, header), *(row for row in table.rows[place:] if row[1] != cells)])
+    return table
+
+
+def _rename_id_column(cells: list[str]) -> list[str] | None:
+    """Return a header with its column of ids called path, and a lone other column called label."""
+    named, place = _find_named_columns(cells), find_column(cells, FILE_IDS)
+    if (place := named.get("path", place)) is None:
+        return None
+    others = [other for other, cell in enumerate(cells) if cell and other not in (place, *named.values())]
+    if "label" not in named and len(others) != 1:
+        return None
+    names = {place: "path"} | ({} if "label" in named else {others[0]: "label"})
+    return [names.get(other, cell) for other, cell in enumerate(cells)]
 
 
 def _split_off_header(table: Table) -> Table:
@@ -170,7 +196,7 @@ def _drop_comments(table: Table, columns: Columns) -> Table:
     if not kept:
         raise UserError(
             f"{path} lists no images or audio files. Write each line as `anna/1.jpg,anna`. "
-            "Names without a suffix need a header, with columns called path and label. "
+            "Names without a suffix need a header, with columns called id and label. "
             "Texts need columns called text and label, or dataset.column=NAME."
         )
     return replace(table, rows=kept)

@@ -27,7 +27,7 @@ def is_image_name(name: str) -> bool:
 
 
 class FileFinder:
-    """A look-up of paths: as written, then in any letter case, then with any suffix of an item."""
+    """A look-up of paths: as written, then in any letter case, then with any suffix and any leading zeros."""
 
     def __init__(self) -> None:
         self._spellings, self._folder = cache(_index_spellings), cache(self._find_folder)
@@ -47,7 +47,7 @@ class FileFinder:
         parent, name = posixpath.split(path)
         if (folder := self._folder(parent)) is None:
             return None
-        found = self._find_entry(folder, name, name.casefold(), _make_stem_key(name))
+        found = self._find_entry(folder, name, name.casefold(), _make_stem_key(name), _make_number_key(name))
         return found and posixpath.join(folder, found)
 
     def _find_folder(self, path: str) -> str | None:
@@ -76,11 +76,18 @@ def _index_spellings(folder: str) -> tuple[dict[str, str], dict[object, list[str
         loose.setdefault(plain.casefold(), []).append(name)
         if is_item_name(plain):
             loose.setdefault(_make_stem_key(plain), []).append(name)
+            if number := _make_number_key(plain.rpartition(".")[0]):
+                loose.setdefault(number, []).append(name)
     return exact, loose
 
 
 def _make_stem_key(name: str) -> tuple[str, str]:
     return (name.rpartition(".")[0] if is_item_name(name) else name).casefold(), "any suffix"
+
+
+def _make_number_key(stem: str) -> tuple[str, str] | None:
+    """Return the same key for `00017` and `17`, which a spreadsheet makes of it."""
+    return (stem.lstrip("0"), "number") if stem.isdecimal() else None
 
 
 def normalize_path(written: str) -> str:
@@ -89,9 +96,10 @@ def normalize_path(written: str) -> str:
 
 
 def is_exact(root: Path, written: str, found: str) -> bool:
-    """Return True if `found` is the path as written, apart from slashes and the form of accents."""
+    """Return True if `found` is the path as written, apart from slashes, the form of accents and a missing suffix."""
     path = posixpath.join(root.as_posix(), normalize_path(written))
-    return nfc(posixpath.normpath(path)) == nfc(found) or Path(path).exists()
+    spellings = nfc(found), nfc(found if is_item_name(path) else _stem(found))
+    return nfc(posixpath.normpath(path)) in spellings or Path(path).exists()
 
 
 def warn_of_loose_matches(matches: Sequence[tuple[str, str]], total: int, path: Path) -> None:

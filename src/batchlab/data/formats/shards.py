@@ -19,7 +19,7 @@ from batchlab.data.listing import CLUTTER, nfc
 from batchlab.data.modalities.image.decoding import IMAGE_SUFFIXES
 from batchlab.errors import UserError, first_few
 from batchlab.labels import encode
-from batchlab.system.machine import usable_cores
+from batchlab.system.limits import usable_cores
 from batchlab.system.progress import progress_bar
 from batchlab.system.workers import receive_batches, worker_options
 

@@ -18,6 +18,7 @@ import numpy as np
 import soundfile
 
 from batchlab.data.encoded import UnreadableError, unreadable
+from batchlab.data.modalities.audio.sphere import compression_fault, sphere_field
 
 FFMPEG_SUFFIXES = (".m4a", ".mp3")
 FFMPEG_FORMATS = "mov,mp3,ogg,flac,wav,aiff,nistsphere"
@@ -30,7 +31,6 @@ OPEN_ENDED = 0x7F000000
 """The least of the sizes that programs write before they know the true one."""
 HEADER_BYTES = 128
 """The slack allowed in a stated size. Some programs count a header in, or add a tag of this size."""
-SPHERE_HEADER_BYTES = 4096
 READERS = f"libsndfile {soundfile.__libsndfile_version__} PyAV {av.__version__}"
 Block = tuple[np.ndarray, int]
 """Samples as float32 [frames, channels], and their rate."""
@@ -58,7 +58,7 @@ def read_blocks(path: Path) -> Iterator[Block]:
 @contextmanager
 def seekable(path: Path) -> Iterator[soundfile.SoundFile | None]:
     """Open a file with libsndfile, or yield None for a file that is left to FFmpeg."""
-    if path.name.lower().endswith(FFMPEG_SUFFIXES) or _is_compressed_sphere(path):
+    if path.name.lower().endswith(FFMPEG_SUFFIXES) or compression_fault(path):
         yield None
         return
     try:
@@ -93,20 +93,6 @@ def _container(file: BinaryIO) -> av.container.InputContainer:
     return av.open(file, "r", options=options, metadata_errors="replace")
 
 
-def _sphere_header(path: Path) -> bytes:
-    """Return the header of a SPHERE file, and nothing for any other file."""
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(SPHERE_HEADER_BYTES).partition(b"end_head")[0] if file.read(7) == b"NIST_1A" else b""
-    return b""
-
-
-def _is_compressed_sphere(path: Path) -> bool:
-    header = _sphere_header(path) if path.suffix.lower() == ".sph" else b""
-    if b"ulaw,embedded" in header:
-        raise not_audio(path, "it is mu-law compressed by shorten; convert it with sph2pipe")
-    return b"embedded" in header
-
-
 def _is_placeholder(size: int) -> bool:
     """Return True for a size that stands for an unknown one: huge, or large and round but for a header."""
     return size >= OPEN_ENDED or (size > 10**8 and any((size + 64) % step <= 128 for step in (1 << 28, 10**9)))
@@ -121,9 +107,9 @@ def _header_covers_all(path: Path, file: soundfile.SoundFile) -> bool:
             raise not_audio(path, CUT_SHORT)
         return content.count(b"OggS\0\x02") == 1  # The start of a stream.
     if file.format == "NIST":
-        claimed = re.search(rb"sample_count -i (\d+)", _sphere_header(path))
+        claimed = sphere_field(path, "sample_count")
         # Some count the samples of all channels.
-        if claimed and file.frames < int(claimed[1]) != file.frames * file.channels:
+        if claimed.isdecimal() and file.frames < int(claimed) != file.frames * file.channels:
             raise not_audio(path, CUT_SHORT)
     if file.format in ("WAV", "WAVEX"):
         with path.open("rb") as raw:
@@ -147,11 +133,13 @@ def _samples_follow_the_data_chunk(wav: BinaryIO) -> bool:
 
 
 def _through_ffmpeg(path: Path) -> Iterator[Block]:
-    seconds = 0.0
+    seconds, compressed = 0.0, compression_fault(path)
     try:
         with path.open("rb") as file, _container(file) as container:
             if not container.streams.audio:
                 raise not_audio(path, "it has no sound track")
+            if compressed and container.streams.audio[0].codec_context is None:
+                raise not_audio(path, compressed)
             is_mp3, claimed = container.format.name == "mp3", (container.duration or 0) / av.time_base
             if claimed > MOST_HOURS * 3600 and container.format.name.startswith("mov"):
                 raise not_audio(path, TOO_LONG)
@@ -167,8 +155,10 @@ def _through_ffmpeg(path: Path) -> Iterator[Block]:
                     yield _as_floats(frame), frame.sample_rate
     except (av.FFmpegError, OSError) as error:
         joined = "; files that were joined may have to be encoded again as one" * (seconds > 0)
-        raise not_audio(path, f"{error.strerror}{joined}") from error
-    if lost > 3 + packets // 20:
+        raise not_audio(path, compressed or f"{error.strerror}{joined}") from error
+    if compressed and (lost or not seconds):
+        raise not_audio(path, compressed)
+    if lost > 3 + packets // 20 or (lost and not seconds):
         raise not_audio(path, f"{lost:,} of its {packets:,} packets are corrupt")
     if is_mp3:  # FFmpeg's length may be a guess from the file's size.
         counted = re.search(rb"(?s)(?:(?:Xing|Info)\0\0\0[\x01\x03\x07\x0f]|VBRI\0\x01.{8})(.{4})", path.read_bytes())

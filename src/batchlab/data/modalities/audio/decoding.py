@@ -25,7 +25,7 @@ from batchlab.data.modalities.audio.spans import Span, cut
 from batchlab.speech import FULL_SCALE, RATE, SHORTEST_SECONDS
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aif", ".aiff", ".sph")
-OTHER_AUDIO_SUFFIXES = (".aac", ".wma", ".amr", ".3gp", ".webm", ".mp4", ".caf")
+OTHER_AUDIO_SUFFIXES = (".aac", ".wma", ".amr", ".3gp", ".webm", ".mp4", ".caf", ".wv1", ".wv2", ".shn")
 DECODERS = f"{READERS} soxr {soxr.__version__}"
 CANCELLED = 0.1
 """A mean of the channels with less than this share of their mean energy. Two unrelated channels leave a half."""
