@@ -27,10 +27,11 @@ def train(*overrides: str, data: Any = None, folder: str | Path | None = None, f
     from batchlab.builders.corpus import choice_for
     from batchlab.config.compose import as_written, compose, make_request
     from batchlab.config.overrides import explain_override_errors
+    from batchlab.config.quoting import quote_paths
     from batchlab.experiment import run
     from batchlab.report.result import RunResult
 
-    arguments = [*([] if data is None else [f"dataset={choice_for(data)}"]), *overrides]
+    arguments = [*([] if data is None else [f"dataset={choice_for(data)}"]), *quote_paths(overrides)]
     with explain_override_errors(arguments):
         config = compose(arguments)
     if config.hydra.sweeper.get("params"):
@@ -66,7 +67,7 @@ def race(
         early_stop: Narrow the candidates down on partial runs.
         final: Train the pick once more, so that `batchlab.load` takes the folder.
     """
-    from batchlab.config.overrides import quote_value
+    from batchlab.config.quoting import quote_value
     from batchlab.sweeps.command_line import race_arguments
     from batchlab.sweeps.launching import launch
 

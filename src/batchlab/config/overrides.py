@@ -13,6 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 
 from batchlab.config.compose import choice_values, compose, config_groups, plain_values
+from batchlab.config.quoting import quote_paths
 from batchlab.errors import UserError, closest
 from batchlab.options.wording import describe_unknown_key
 from batchlab.runs.identity import TEST_SET_KEYS, flatten, is_location
@@ -21,7 +22,7 @@ from batchlab.runs.identity import TEST_SET_KEYS, flatten, is_location
 def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
     """Return the value of each overridden key, with paths made absolute."""
     with explain_override_errors(overrides):
-        found = OverridesParser.create().parse_overrides(list(overrides))
+        found = OverridesParser.create().parse_overrides(quote_paths(overrides))
     values = {}
     for override in found:
         if override.is_sweep_override() or override.is_delete():
@@ -47,12 +48,6 @@ def add_overrides(words: Sequence[str], overrides: Sequence[str]) -> list[str]:
     kept = [word for word in words if word.partition("=")[0] not in keys]
     end = max((place + 1 for place, word in enumerate(kept) if "=" in word and word[0] != "-"), default=len(kept))
     return [*kept[:end], *overrides, *kept[end:]]
-
-
-def quote_value(text: Path | str) -> str:
-    """Return text quoted as an override's value, for Hydra's parser and then for OmegaConf's interpolation."""
-    text = re.sub(r"(\\*)\$\{", lambda found: 2 * found[1] + "\\${", str(text))
-    return "'" + re.sub(r"(\\*)('|$)", lambda found: 2 * found[1] + (found[2] and "\\'"), text) + "'"
 
 
 @contextmanager

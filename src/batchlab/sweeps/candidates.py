@@ -11,6 +11,7 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig
 
 from batchlab.config.overrides import explain_override_errors
+from batchlab.config.quoting import quote_paths
 from batchlab.config.trust import foreign_targets
 from batchlab.config.validate import Config
 from batchlab.data.modalities.image.framing import Framing
@@ -201,7 +202,7 @@ def _parse_race_grid(sweep: DictConfig) -> Grid:
 
 
 def _parse_row_grid(row: str) -> Grid:
-    with explain_override_errors(words := row_overrides(row)):
+    with explain_override_errors(words := quote_paths(row_overrides(row))):
         grid = parse_grid(words)
     if not grid or any(key in REPLICATE_KEYS or key.startswith("hydra") for key in grid):
         raise UserError(

@@ -14,7 +14,8 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 
 from batchlab.config.compose import own_hydra
-from batchlab.config.overrides import explain_override_errors, quote_value
+from batchlab.config.overrides import explain_override_errors
+from batchlab.config.quoting import quote_paths, quote_value
 from batchlab.errors import UserError
 from batchlab.options.settings import conf_folder
 from batchlab.runs.identity import job_name
@@ -35,7 +36,7 @@ class CommandLine:
 
     def __init__(self, arguments: Sequence[str]) -> None:
         self.force = "--force" in arguments
-        self.words = [_expand_home(word) for word in arguments if word != "--force"]
+        self.words = [_expand_home(word) for word in quote_paths(arguments) if word != "--force"]
         self.flags = get_args_parser().parse_intermixed_args(self.words)
         self.config_name: str = self.flags.config_name or "config"
         if int(os.environ.get("WORLD_SIZE", "1")) > 1 and os.environ.get("RANK", "0") != "0":

@@ -16,6 +16,7 @@ from batchlab.builders.sampler import build_sampler
 from batchlab.config.auto import resolve_model, resolve_training
 from batchlab.config.compose import compose, config_groups, plain_values, read_choices
 from batchlab.config.overrides import explain_override_errors
+from batchlab.config.quoting import quote_paths, quote_value
 from batchlab.config.validate import Config
 from batchlab.data.cache.folder import release_folders
 from batchlab.data.corpus import Items
@@ -32,7 +33,7 @@ PICTURED_BATCHES = 12
 
 def inspect_samplers(overrides: Sequence[str], config_dir: Path | None = None, force: bool = False) -> None:
     """Print a table of all samplers, and write its figures and a picture of the batches into `hydra.run.dir`."""
-    chosen, configs, folder = _compose_configs(overrides, config_dir)
+    chosen, configs, folder = _compose_configs(quote_paths(overrides), config_dir)
     picture, figures = folder / "batches.png", folder / "samplers.json"
     try:
         with guard_outputs("inspect", [picture, figures], force=force):
@@ -94,7 +95,7 @@ def _compose_configs(
         if not config_dir.is_dir():
             raise UserError(f"--config-dir {config_dir} is not a folder. Name one that holds sampler/NAME.yaml.")
         names += sorted(file.stem for file in config_dir.glob("sampler/*.yaml"))
-        overrides = [*overrides, f"hydra.searchpath=['file://{config_dir.absolute()}']"]
+        overrides = [*overrides, f"hydra.searchpath=[{quote_value(f'file://{config_dir.absolute()}')}]"]
     options = {word: found[1] for word in overrides if (found := re.match(r"\+*sampler\.(\w+)", word))}
     common = [word for word in overrides if word not in options and not word.startswith("sampler=")]
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from batchlab.comparison.runs import read_runs
-from batchlab.config.overrides import add_overrides, parse_overrides, quote_value, with_values
+from batchlab.config.overrides import add_overrides, parse_overrides, with_values
+from batchlab.config.quoting import quote_paths, quote_value
 from batchlab.config.trust import foreign_targets, foreign_words, require_trust, working_in
 from batchlab.errors import UserError
 from batchlab.runs.environment import reveal
@@ -20,6 +21,7 @@ from batchlab.sweeps.task import JobRunner
 
 
 def resume(folder: Path, overrides: Sequence[str], trust: bool) -> None:
+    overrides = quote_paths(overrides)
     if RunFolder(folder).request.is_file():
         _resume_run(folder, overrides, trust)
     elif (folder / SWEEP_FILE).is_file():
