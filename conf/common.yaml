@@ -47,6 +47,7 @@ trainer:
   device: auto  # cpu, cuda, cuda:1 or mps. auto takes the fastest.
   precision: auto  # fp32, bf16 or fp16. auto takes bf16 where the hardware is fast at it.
   micro_batch_size: null  # The most items that the model takes at once. The loss still sees the whole batch.
+  sync_batch_norm: true  # On several GPUs, take batch norm's statistics from the whole batch.
   clip_grad_norm: null  # The largest norm of the model's gradient. The loss's is not clipped.
   ema: null  # Keep a moving average of the weights, with this decay a step, such as 0.999.
   average_last: null  # Keep the mean of the weights at this many last validations.

@@ -40,7 +40,7 @@ from batchlab.data.formats.recordio import FRAME, HEAD, MARKER
 from batchlab.data.loader import Loader
 from batchlab.losses import ArcFaceLoss
 from batchlab.samplers import RandomSampler
-from batchlab.system.machine import usable_cores
+from batchlab.system.limits import usable_cores
 
 CLASSES, DIMENSIONS, BATCH = 1_000_000, 512, 128
 SIDE, RECORDS_A_CLASS, BATCHES, ROUNDS = 16, 20, 100, 3

@@ -29,7 +29,7 @@ from batchlab.data.cache.decoding import decode_once
 from batchlab.data.corpus import Items
 from batchlab.data.loader import Loader
 from batchlab.samplers import RandomSampler
-from batchlab.system.machine import usable_cores
+from batchlab.system.limits import usable_cores
 
 SIDE, BATCH, ROUNDS = 112, 64, 3
 STEPS = 150

@@ -17,7 +17,7 @@ from pathlib import Path
 from bench_loading import write_files
 from measuring import arguments, print_machine, scratch, seconds, verdict
 
-from batchlab.system.machine import usable_cores
+from batchlab.system.limits import usable_cores
 
 TRAIN = Path(__file__).parents[1] / "train.py"
 SWEEPS = {

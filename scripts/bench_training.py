@@ -28,7 +28,7 @@ from batchlab.config.validate import Config
 from batchlab.data import ImageAugment
 from batchlab.data.corpus import Items
 from batchlab.evaluation import retrieval_metrics
-from batchlab.system.machine import usable_cores
+from batchlab.system.limits import usable_cores
 
 SEEDS = range(3)
 COMMON = ["trainer.device=cpu", "dataset.validation=none", "group_size=4", "trainer.checkpoint_every=null"]

@@ -9,6 +9,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 import yaml
 
 import batchlab
@@ -110,6 +111,8 @@ def summary(sweep):
 @pytest.mark.parametrize("kind", CURVES)
 def test_a_seed_gives_the_losses_and_scores_that_it_gave(kind, tmp_path):
     expected = CURVES[kind]
+    if "dropout" in expected["overrides"] and torch.__version__ < "2.14":
+        pytest.skip("An older torch draws other masks for dropout")
     result = batchlab.train(*FORMER_TRAINING, *expected["overrides"].split(), *FORMER_DEFAULTS, folder=kind)
     assert numbers(losses(tmp_path / kind)) == pytest.approx(expected["losses"], rel=2e-5)
     assert result["identity"] == expected["identity"]

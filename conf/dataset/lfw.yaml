@@ -7,6 +7,6 @@ dataset:
   _target_: batchlab.data.lfw
   root: null  # The folder of people, lfw.tgz, or a folder that holds either.
   trials: null  # By default pairsDevTest.txt, in or beside root. Nobody in it is trained on.
-  people: null  # The list of people to train on. By default peopleDevTrain.txt, in or beside root or beside the trials.
+  people: null  # The list of people to train on. By default peopleDevTrain.txt, near root or the trials, or else everyone.
   image_size: 112
   zoom: 1.6  # The face is about the middle half of a photo.

@@ -30,6 +30,7 @@ schedule:
   milestones: [20, 28, 32]
 
 trainer:
+  sync_batch_norm: false
   epochs: 34
   clip_grad_norm: 5
   eval_every: 2000

@@ -26,6 +26,7 @@ optimizer:
   weight_decay: 0.0005
 
 trainer:
+  sync_batch_norm: false
   epochs: 20
   clip_grad_norm: 5
   eval_every: 2000

@@ -2,7 +2,7 @@
 # WeSpeaker's ECAPA-TDNN with 512 channels. Published: EER 0.957% on the cleaned list, and 1.069% without AS-norm.
 # Not run at full size with batchlab. The settings are those of WeSpeaker's code on two devices, but for these details:
 #   - An epoch has every clip at all three speeds, where WeSpeaker draws one. So all counts of epochs are a third.
-#   - Batch norm sees the whole batch, not each device's half. The average's statistics are measured, not averaged.
+#   - The batch norm statistics of the averaged weights are measured, not averaged.
 #   - An augmented clip is not scaled to its peak, which the subtraction of the mean undoes.
 #   - A cohort speaker is the mean of embeddings of length 1.
 defaults:
@@ -44,6 +44,7 @@ schedule:
   unit: epochs
 
 trainer:
+  sync_batch_norm: false
   epochs: 50
   precision: fp32
   eval_every: 4266  # One of its epochs of VoxCeleb2's 1,092,009 clips.

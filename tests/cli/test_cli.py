@@ -10,8 +10,8 @@ import sys
 
 import pytest
 
-from tests.stored_data import write_vectors
-from tests.support import FORMER_DEFAULTS, REPOSITORY, losses, metrics, python
+from tests.stored_data import write_pictures
+from tests.support import FORMER_DEFAULTS, FORMER_TRAINING, REPOSITORY, losses, metrics, python
 
 pytestmark = pytest.mark.slow
 TRAIN = REPOSITORY / "train.py"
@@ -109,11 +109,18 @@ def test_the_wheel_is_whole_and_runs_outside_the_checkout(tmp_path):
 
     (tmp_path / "empty").mkdir()
     options = {"cwd": tmp_path / "empty", "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
-    write_vectors(tmp_path / "empty/vectors.npz")
-    stored = json.loads((REPOSITORY / "tests/stored/format1/curves.json").read_text())["vectors"]
+    write_pictures(tmp_path / "empty/pictures")
+    stored = json.loads((REPOSITORY / "tests/stored/format1/curves.json").read_text())["images"]
     assert (
         python(
-            "-m", "batchlab", "train", *stored["overrides"].split(), *FORMER_DEFAULTS, "hydra.run.dir=run", **options
+            "-m",
+            "batchlab",
+            "train",
+            *FORMER_TRAINING,
+            *stored["overrides"].split(),
+            *FORMER_DEFAULTS,
+            "hydra.run.dir=run",
+            **options,
         ).returncode
         == 0
     )

@@ -10,14 +10,22 @@ import soundfile
 import torch
 
 import batchlab
+from batchlab.builders.model import build_compute
 from batchlab.compute.devices import Compute
+from batchlab.compute.ranks import Ranks
+from batchlab.config.compose import compose, plain_values
+from batchlab.config.validate import Config
 from batchlab.data import in_memory
 from batchlab.data.loader import Loader
-from batchlab.system.faults import explain_machine_faults
+from batchlab.sweeps.local.serving import count_gpus
+from batchlab.system.faults import MachineFault, explain_machine_faults
+from batchlab.system.onnx import onnx_session
 from batchlab.system.tensors import send_to_device
 from tests.support import GPUS, REPOSITORY, losses, python
 
-two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="It needs two CUDA devices")
+two_gpus = pytest.mark.skipif(
+    not torch.cuda.is_available() or torch.cuda.device_count() < 2, reason="It needs two CUDA devices"
+)
 EXACT = ["trainer.precision=fp32", "trainer.steps=6", "batch_size=16", "optimizer.lr=1e-4", "schedule=constant"]
 
 
@@ -133,6 +141,51 @@ def test_a_gpu_that_only_emulates_bf16_is_refused_it(monkeypatch):
     assert Compute.choose("cuda").precision == "fp32"
     with pytest.raises(batchlab.UserError, match="beyond V100"):
         Compute.choose("cuda", "bf16")
+
+
+@pytest.mark.parametrize(("available", "count"), [(True, 2), (False, 0)])
+def test_gpus_whose_driver_torch_cannot_use_are_not_counted(monkeypatch, available, count):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: available)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    assert count_gpus() == count
+    assert Compute.choose(precision="fp32").device.type == ("cuda" if available else "cpu")
+
+
+def test_an_earlier_fatal_cuda_error_is_the_machines_fault_and_not_this_runs(monkeypatch):
+    def synchronize(device):
+        raise RuntimeError("CUDA error: device-side assert triggered")
+
+    monkeypatch.setattr(torch.cuda, "synchronize", synchronize)
+    for name in ("is_available", "is_initialized", "device_count"):
+        monkeypatch.setattr(torch.cuda, name, lambda: 1)
+    with pytest.raises(MachineFault, match=r"device-side assert.*Restart Python"):
+        Compute.choose("cuda")
+    assert Compute.choose("cpu").device.type == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("recipe", "synchronised"),
+    [
+        ("smoke", True),
+        ("voxceleb_angleproto", True),  # It was published on one GPU.
+        *((name, False) for name in ("ms1mv3_r50", "ms1mv3_mbf", "casia_r50")),
+        *((f"voxceleb_wespeaker_{name}", False) for name in ("ecapa", "resnet34")),
+    ],
+)
+def test_batch_norm_is_synchronised_unless_a_recipes_authors_did_not(monkeypatch, recipe, synchronised):
+    monkeypatch.setattr(Compute, "choose", lambda *_: Compute(torch.device("cuda"), "fp32", ranks=Ranks(0, 2)))
+    monkeypatch.setattr(torch.nn.Module, "to", lambda self, _: self)
+    compute = build_compute(Config(plain_values(compose([f"experiment={recipe}"])), {}, []), Ranks(0, 2))
+    assert isinstance(compute.place(torch.nn.BatchNorm2d(2)), torch.nn.SyncBatchNorm) == synchronised
+
+
+def test_onnx_runtime_scores_on_cuda_without_tf32(monkeypatch):
+    runtime = pytest.importorskip("onnxruntime")
+    monkeypatch.setattr(runtime, "get_available_providers", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"])
+    monkeypatch.setattr(runtime, "InferenceSession", lambda *_, providers, **__: providers)
+    name, options = onnx_session(b"", gpu=1)[0]
+    assert (name, options["device_id"], options["use_tf32"]) == ("CUDAExecutionProvider", 1, 0)
 
 
 def test_mps_gets_contiguous_inputs_by_a_copy_that_is_waited_for(monkeypatch):

@@ -88,3 +88,22 @@ def test_a_step_moves_the_sampled_centres_as_a_whole_one_would_and_leaves_the_ot
         for place, whole in enumerate((dense.weight, *theirs.state[dense.weight].values())):
             kept = before[place] if place < len(before) else 0
             torch.testing.assert_close(found[place], torch.where(sampled, whole, kept) if whole.ndim else whole)
+
+
+def test_a_device_without_sparse_tensors_takes_the_same_steps(embeddings, monkeypatch):
+    def train():
+        torch.manual_seed(0)
+        loss = ArcFaceLoss(8, 40, sample_rate=0.25)
+        loss.set_optimizer_class(torch.optim.SGD)
+        optimizer = torch.optim.SGD(loss.parameters(), lr=0.1, momentum=0.9, weight_decay=0.1)
+        for _ in range(4):
+            loss(embeddings, LABELS).backward()
+            is_sparse = loss.weight.grad.is_sparse
+            with loss.around_optimizer_step(optimizer):
+                optimizer.step()
+        return is_sparse, loss.weight.tolist()
+
+    sparse = train()
+    monkeypatch.setattr("batchlab.losses.partial_fc.SPARSE_DEVICES", ())
+    dense = train()
+    assert (sparse[0], dense[0], dense[1]) == (True, False, sparse[1])

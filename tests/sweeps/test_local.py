@@ -1,5 +1,6 @@
 """Sweeps side by side, as real processes."""
 
+import multiprocessing.connection
 import os
 import signal
 import sys
@@ -9,6 +10,7 @@ import torch
 
 import batchlab
 from batchlab.cli import main
+from batchlab.sweeps.local.capacity import Capacity
 from tests.support import GPUS, REPOSITORY, history, metrics, outcome, processes_of, python, running, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="It finds processes in /proc")]
@@ -25,6 +27,9 @@ class Odd(MLP):
 
     def forward(self, inputs):
         self.steps += self.training
+        if self.does == "poison" or hasattr(os, "poisoned"):
+            os.poisoned = True
+            raise RuntimeError("CUDA error: device-side assert triggered")
         if self.training and self.steps >= 3 and not pathlib.Path("mended").exists():
             if self.does == "raise":
                 raise KeyError("oops")
@@ -88,6 +93,25 @@ def test_a_job_that_fails_crashes_or_is_killed_costs_no_other(small, tmp_path, c
     (tmp_path / "mended").touch()
     assert main(["resume", "sweep", "--trust"]) == 0
     assert len({repr(outcome(job)[:2]) for job in jobs(tmp_path)}) == 1
+
+
+def test_a_worker_is_replaced_after_a_job_has_failed_on_its_gpu(small, tmp_path, monkeypatch):
+    monkeypatch.setattr(Capacity, "_allowed_gpus", lambda *_: [0])
+    words = [*LOCAL, "hydra.launcher.jobs=1", *small, "model._target_=odd.Odd", "+model.does=poison,fine"]
+    with pytest.raises(RuntimeError, match="device-side assert"):
+        main(["train", *words])
+    assert {does: run["status"] for does, run in by_behaviour(tmp_path).items()} == {
+        "poison": "failed",
+        "fine": "finished",
+    }
+
+
+def test_no_wait_takes_a_handle_for_each_worker(small, monkeypatch):
+    """Windows waits for at most 63 at once."""
+    counts, wait = [], multiprocessing.connection.wait
+    monkeypatch.setattr(multiprocessing.connection, "wait", lambda on, *rest: counts.append(len(on)) or wait(on, *rest))
+    assert main(["train", *LOCAL, "hydra.launcher.jobs=4", *small, "seed=0,1,2,3"]) == 0
+    assert max(counts) == 3  # An executor's results, its wake-up call and its one process.
 
 
 def test_a_race_takes_the_launchers_keys_and_drops_a_candidate_that_crashes(small, tmp_path):

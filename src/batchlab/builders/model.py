@@ -28,7 +28,7 @@ CALIBRATION_ITEMS = 2048
 def build_compute(config: Config, ranks: Ranks) -> Compute:
     with qualify_errors("trainer", ("device", "precision")):
         compute = Compute.choose(config.trainer.device, config.trainer.precision, config.trainer.compile, ranks)
-    return replace(compute, winograd=config.trainer.winograd)
+    return replace(compute, winograd=config.trainer.winograd, sync_batch_norm=config.trainer.sync_batch_norm)
 
 
 def build_model(config: Config, data: Data, compute: Compute, resumed: bool) -> nn.Module:

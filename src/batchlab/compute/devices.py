@@ -12,8 +12,10 @@ import torch
 
 from batchlab.compute.ranks import ALONE, Ranks, synchronise_norms
 from batchlab.compute.winograd import WinogradConvolutions
-from batchlab.errors import UserError
-from batchlab.system.machine import cpu_info, keep_freed_memory, usable_cores
+from batchlab.errors import UserError, first_line
+from batchlab.system.faults import MachineFault
+from batchlab.system.limits import usable_cores
+from batchlab.system.machine import cpu_info, keep_freed_memory
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 STEPS_AHEAD = 20
@@ -28,12 +30,14 @@ class Compute:
     compile: bool = False
     ranks: Ranks = ALONE
     winograd: bool = True
+    sync_batch_norm: bool = True
 
     @classmethod
     def choose(
         cls, device: str = "auto", precision: str = "auto", compile: bool = False, ranks: Ranks = ALONE
     ) -> "Compute":
         chosen = _choose_device(device) if ranks.size == 1 else _choose_rank_device(device)
+        _check_cuda_works(chosen)
         if precision == "auto":
             precision = "bf16" if all(ranks.from_all(_has_native_bf16(chosen))) else "fp32"
         elif precision == "bf16" and chosen.type == "cuda" and not _has_native_bf16(chosen):
@@ -103,7 +107,7 @@ class Compute:
 
     def place(self, module: torch.nn.Module) -> torch.nn.Module:
         """Move a module to the device, with channels-last convolutions, and synchronised norms on several GPUs."""
-        if self.ranks.size > 1 and self.device.type == "cuda":  # SyncBatchNorm needs GPUs.
+        if self.sync_batch_norm and self.ranks.size > 1 and self.device.type == "cuda":  # SyncBatchNorm needs GPUs.
             module = synchronise_norms(module)
         module.to(self.device)
         for layer in module.modules():
@@ -172,6 +176,18 @@ def _choose_rank_device(name: str) -> torch.device:
         raise UserError(f"This machine has {count} GPUs, and more ranks. Give torchrun --nproc-per-node {count}.")
     torch.cuda.set_device(number)
     return torch.device("cuda", number)
+
+
+def _check_cuda_works(device: torch.device) -> None:
+    """Refuse a process that has had a fatal CUDA error, such as a device-side assert. CUDA repeats it at every call."""
+    if device.type == "cuda" and torch.cuda.is_initialized():
+        try:
+            torch.cuda.synchronize(device)
+        except RuntimeError as error:
+            raise MachineFault(
+                f"This process can't use its GPU after an earlier error ({first_line(error)}). Restart Python, and "
+                "resume. In a sweep, hydra/launcher=local gives the jobs after a failure a new process."
+            ) from error
 
 
 def _has_native_bf16(device: torch.device) -> bool:

@@ -118,7 +118,7 @@ class Ranks:
         return whole
 
     def share_buffers(self, model: nn.Module) -> None:
-        """Broadcast the main rank's buffers, which are the ones saved. On CPUs, each rank's batch norm has its own."""
+        """Broadcast the main rank's buffers, which are the ones saved. Unsynchronised batch norms differ by rank."""
         for buffer in model.buffers() if self.size > 1 else ():
             dense = buffer.contiguous()
             distributed.broadcast(dense, src=0)

@@ -46,7 +46,7 @@ def cached_index(paths: Sequence[Path], scan: Callable[[], Index], recipe: str) 
             index = scan()
         except OSError as error:
             raise UserError(f"{error.filename or paths[0]} can't be read ({error.strerror}). Check it.") from error
-        np.savez(folder / "index.npz", allow_pickle=False, **index._asdict())
+        np.savez(folder / "index.npz", **index._asdict())
 
     name = hashlib.sha256(ascii((INDEX_FORMAT, recipe, list(map(_stamp, paths)))).encode()).hexdigest()[:24]
     with np.load(ensure_cached(f"indexes/{name}", build) / "index.npz", allow_pickle=False) as arrays:

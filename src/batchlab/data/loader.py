@@ -16,7 +16,7 @@ from batchlab.data.source import Inputs, map_tensors
 from batchlab.errors import UserError
 from batchlab.samplers.ranks import rank_share
 from batchlab.seeding import Purpose, derived_seed, stream
-from batchlab.system.machine import usable_cores
+from batchlab.system.limits import usable_cores
 from batchlab.system.workers import receive_batches, send_to_parent, worker_options
 
 Transform = Callable[[Any], Any]

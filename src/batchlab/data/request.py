@@ -7,7 +7,7 @@ from typing import Any
 from batchlab.data.modality import Modality
 from batchlab.data.settings import DataSettings, LoaderSettings
 from batchlab.system.cache import SweepCache
-from batchlab.system.machine import usable_cores
+from batchlab.system.limits import usable_cores
 from batchlab.training_record import TrainingRecord
 
 

@@ -15,6 +15,8 @@ from batchlab.losses.classification import Cosines, MarginClassifier
 
 ROW_WISE_OPTIMIZERS = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW)
 """The optimisers whose state has the parameter's shape and starts at 0, so that some rows can take a step alone."""
+SPARSE_DEVICES = ("cpu", "cuda")
+"""The devices with sparse tensors. MPS has none in torch 2.6."""
 
 
 class PartialFC(MarginClassifier, ABC):
@@ -25,10 +27,12 @@ class PartialFC(MarginClassifier, ABC):
             It uses no fewer than the batch has items.
 
     Attributes:
-        sparse: True if the sampled centres' gradient is a sparse tensor, as with `nn.Embedding`.
+        sparse: True if only the sampled centres take a step. Their gradient is then a sparse tensor, as with
+            `nn.Embedding`, on the devices that have those.
     """
 
     sparse = False
+    _sampled: torch.Tensor | None = None
 
     def __init__(self, embedding_dim: int, num_classes: int, margin: float, scale: float, sample_rate: float) -> None:
         super().__init__()
@@ -48,16 +52,19 @@ class PartialFC(MarginClassifier, ABC):
     @contextmanager
     def around_optimizer_step(self, optimizer: torch.optim.Optimizer) -> Iterator[None]:
         """Show the optimiser only the sampled centres, so that a step's cost does not grow with the rest."""
-        weight, gradient = self.weight, self.weight.grad
-        if gradient is None or not gradient.is_sparse:
+        weight, gradient, rows = self.weight, self.weight.grad, self._sampled
+        if gradient is None or rows is None or not self.sparse:
             yield
             return
-        rows = gradient._indices()[0]  # No row is there twice, and coalescing would copy them all.
+        if gradient.is_sparse:  # No row is there twice, and coalescing would copy them all.
+            rows, gradient = gradient._indices()[0], gradient._values()
+        else:
+            gradient = gradient.index_select(0, rows)
         whole, state = weight.data, optimizer.state[weight]
         moments = {name: value for name, value in state.items() if _is_matrix(value)}
         state.update({name: value.index_select(0, rows) for name, value in moments.items()})
         weight.grad, weight.data = None, whole.index_select(0, rows)
-        weight.grad = gradient._values()
+        weight.grad = gradient
         try:
             yield
         finally:
@@ -92,13 +99,15 @@ class PartialFC(MarginClassifier, ABC):
         """Return this rank's centres for this step, and each label's position among them."""
         first, count = self.own_classes.start, max(int(self.sample_rate * self.num_classes), len(labels))
         if count >= self.num_classes:
+            self._sampled = None
             return self.weight, labels - first
         # One draw over all classes, so that the number of ranks changes nothing.
         lots = torch.rand(self.num_classes, device=labels.device).index_fill_(0, labels, 2)
         drawn = lots.topk(count, sorted=False).indices.sort().values
         if self._divided:
             drawn = drawn[(drawn >= first) & (drawn < self.own_classes.stop)]
-        return F.embedding(drawn - first, self.weight, sparse=self.sparse), torch.searchsorted(drawn, labels)
+        self._sampled, sparse = drawn - first, self.sparse and labels.device.type in SPARSE_DEVICES
+        return F.embedding(self._sampled, self.weight, sparse=sparse), torch.searchsorted(drawn, labels)
 
 
 class CosFaceLoss(PartialFC):

@@ -56,13 +56,15 @@ class FrontEnd(nn.Module, ABC):
     def _energies(self, waves: torch.Tensor) -> torch.Tensor:
         """Return the mel energies, [items, mels, frames]."""
         if self.basis is None:
-            return (torch.view_as_real(self._spectra(waves)).square().flatten(2) @ self.filters).mT
+            return (torch.view_as_real(self._spectra(waves)).square().flatten(2) @ self.filters).transpose(1, 2)
         spectra = F.conv1d(self._pad(waves[:, None]), self.basis, stride=HOP)
         return F.conv1d(spectra.square(), self.filters.T[:, :, None])
 
     def _spectra(self, waves: torch.Tensor) -> torch.Tensor:
         """Return the complex spectra, [items, frames, bins]."""
-        return torch.stft(waves, self.fft, HOP, WINDOW, self.window, pad_mode=self.padding, return_complex=True).mT
+        return torch.stft(
+            waves, self.fft, HOP, WINDOW, self.window, pad_mode=self.padding, return_complex=True
+        ).transpose(1, 2)
 
     def _impulse_spectra(self) -> torch.Tensor:
         """Return each sample's contribution to its frame's spectrum, [samples, bins]."""

@@ -32,17 +32,19 @@ class SmallTDNN(SpeakerModel):
 
     def embed(self, bands: torch.Tensor) -> torch.Tensor:
         first, *layers = self.layers
-        frames = _normalise_frames(first, bands.mT)
+        frames = _normalise_frames(first, bands.transpose(1, 2))
         for convolution, activation, norm in cast(list[nn.Sequential], layers):
             frames = _normalise_frames(norm, activation(_convolve(cast(nn.Conv1d, convolution), frames)))
-        return self.head(mean_and_deviation(frames.mT))
+        return self.head(mean_and_deviation(frames.transpose(1, 2)))
 
 
 def _convolve(layer: nn.Conv1d, frames: torch.Tensor) -> torch.Tensor:
     """Apply `layer` to [items, frames, channels], a layout that is faster on CPUs and that only conv2d keeps."""
     geometry = (1, *layer.stride), (0, int(layer.padding[0])), (1, *layer.dilation)
     return (
-        F.conv2d(frames.unsqueeze(1).permute(0, 3, 1, 2), layer.weight[:, :, None], layer.bias, *geometry).squeeze(2).mT
+        F.conv2d(frames.unsqueeze(1).permute(0, 3, 1, 2), layer.weight[:, :, None], layer.bias, *geometry)
+        .squeeze(2)
+        .transpose(1, 2)
     )
 
 

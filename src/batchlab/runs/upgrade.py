@@ -36,6 +36,8 @@ NOW_AUTO = {
     "trainer.eval_every": Change(200, "auto"),
 }
 """The defaults that batchlab 0.1 had in every config, and that are resolved from the data today."""
+CHANGED_IN_RECIPES = {"trainer.sync_batch_norm": Change(True, False)}
+"""The settings that some recipes have gained since batchlab 0.1, and whose defaults are as they were."""
 FIRST_KEYS = {
     "dataset": "split split_seed validation test on_error transform train_transform",
     "model": "weights backbone_lr_factor freeze_batch_norm",
@@ -154,7 +156,8 @@ def without_implied(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def with_former_defaults(config: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     """Return a newly composed config as batchlab 0.1 would have composed it, for a folder which that release began."""
-    return _replace_values(config, {key: (now, before) for key, (before, now) in _untyped(overrides).items()})
+    changes = _untyped(overrides, CHANGED_IN_RECIPES)
+    return _replace_values(config, {key: (now, before) for key, (before, now) in changes.items()})
 
 
 def with_present_defaults(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -180,11 +183,11 @@ def has_former_defaults(config: Mapping[str, Any], overrides: Sequence[str]) -> 
     return config["dataset"]["split_version"] == 1 and "dataset.split_version" not in typed_keys(overrides)
 
 
-def _untyped(overrides: Sequence[str]) -> dict[str, Change]:
+def _untyped(overrides: Sequence[str], further: Mapping[str, Change] = {}) -> dict[str, Change]:
     """Return the changed defaults that these overrides leave in force."""
     typed = typed_keys(overrides)
     typed |= {"sampler._target_", "sampler.small_classes"} if "sampler" in typed else set()
-    return {key: change for key, change in (CHANGED_DEFAULTS | NOW_AUTO).items() if key not in typed}
+    return {key: change for key, change in {**CHANGED_DEFAULTS, **NOW_AUTO, **further}.items() if key not in typed}
 
 
 def _replace_values(config: Mapping[str, Any], changes: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:

@@ -44,10 +44,14 @@ class JobRunner:
             with STOP_GUARD.running_job():
                 return self.run(*read_current_job(config))
         except Exception as error:
-            if job.mode == RunMode.MULTIRUN:  # The sweep goes on, and Hydra raises only its first error at the end.
-                print_failure(job, error)
-                _release_frames(error)
-            raise
+            if job.mode != RunMode.MULTIRUN:
+                raise
+            failure = error
+        # The sweep goes on, and Hydra raises only its first error at the end. Within `except`, Python 3.10 would
+        # put the traceback back.
+        print_failure(job, failure)
+        _release_frames(failure)
+        raise failure
 
     def run(self, request: Request, folder: Path) -> float | None:
         """Train in the folder, and return the validation score that `trainer.monitor` names."""

@@ -1,43 +1,19 @@
-"""The cores and memory that this process may use, and tuning of the allocator and of imports."""
+"""The processor's features, and tuning of the allocator and of imports."""
 
 import ctypes
 import gc
 import importlib
-import math
 import os
 import platform
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-CGROUPS = Path("/sys/fs/cgroup")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
 KEPT_BYTES = 128 << 20
 """The most freed memory that a run leaves allocated for the next, since small jobs follow each other closely."""
-
-
-def usable_cores() -> int:
-    """Return the number of cores within the CPU affinity and the container's quota, beyond which it is throttled."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with suppress(OSError, ValueError):  # "max" and -1 mean no quota.
-            quota, period = map(int, " ".join((CGROUPS / name).read_text() for name in names).split())
-            if quota > 0:
-                return min(cores, math.ceil(quota / period))
-    return cores
-
-
-def usable_memory() -> int:
-    """Return the bytes of memory that are free now, within the container's limit."""
-    import psutil
-
-    free = psutil.virtual_memory().available
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            free = min(free, int((CGROUPS / name).read_text()))
-    return free
 
 
 def cpu_info(field: str) -> str:

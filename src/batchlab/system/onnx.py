@@ -20,5 +20,7 @@ def onnx_session(content: bytes, threads: int = 0, gpu: int | None = None) -> An
     options.intra_op_num_threads = threads
     providers: list[Any] = ["CPUExecutionProvider"]
     if gpu is not None and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-        providers.insert(0, ("CUDAExecutionProvider", {"device_id": gpu}))
+        # By default it rounds to TF32, and times every convolution again for each new shape of input.
+        cuda = {"device_id": gpu, "use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+        providers.insert(0, ("CUDAExecutionProvider", cuda))
     return onnxruntime.InferenceSession(content, options, providers=providers, enable_fallback=False)

@@ -56,6 +56,7 @@ class TrainerSettings(Settings):
     micro_batch_size: int | None = setting(
         None, "The most items that the model takes at once. The loss still sees the whole batch.", at_least=1
     )
+    sync_batch_norm: bool = setting(True, "On several GPUs, take batch norm's statistics from the whole batch.")
     clip_grad_norm: float | None = setting(None, "The largest norm of the model's gradient. The loss's is not clipped.")
     ema: float | None = setting(None, "Keep a moving average of the weights, with this decay a step, such as 0.999.")
     average_last: int | None = setting(None, "Keep the mean of the weights at this many last validations.", at_least=2)

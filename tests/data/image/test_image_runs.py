@@ -18,7 +18,7 @@ from batchlab.data import cub, lfw, sop
 from batchlab.data.splits import split_corpus
 from batchlab.evaluation import pair_accuracy
 from batchlab.models import ConvNet
-from tests.support import history, write_images
+from tests.support import history, splits_of, write_images
 
 pytestmark = pytest.mark.slow
 PEOPLE = [f"Person_{letter}" for letter in "ABCDEFGHIJKL"]
@@ -234,3 +234,17 @@ def test_a_mistake_is_named_before_training(pictures, tmp_path, overrides, messa
     with pytest.raises(batchlab.UserError, match=message):
         batchlab.train(*pictures, *overrides.split(), folder=tmp_path)
     assert not (tmp_path / "history.csv").exists()
+
+
+def test_lfw_needs_only_the_files_that_can_still_be_downloaded(data, tmp_path):
+    from sklearn.datasets import _lfw
+
+    copies = {file.filename: file.url for file in (_lfw.ARCHIVE, *_lfw.TARGETS)}
+    with pytest.raises(batchlab.UserError, match=copies["lfw.tgz"]):
+        lfw()
+    shutil.copytree(data / "lfw", tmp_path / "photos/lfw")
+    with pytest.raises(batchlab.UserError, match=copies["pairsDevTest.txt"]):
+        lfw(tmp_path / "photos")
+    shutil.copy(data / "pairsDevTest.txt", tmp_path / "photos")
+    splits = splits_of("dataset=lfw", f"dataset.root={tmp_path}/photos", "dataset.validation=none")
+    assert splits.train.classes.tolist() == PEOPLE[:10]

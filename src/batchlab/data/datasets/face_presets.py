@@ -1,5 +1,6 @@
 """Public face datasets, each on its usual split."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,8 +17,12 @@ from batchlab.data.modalities.image.framing import Framing, ImageSize
 from batchlab.data.modalities.image.modality import Images
 from batchlab.errors import UserError, first_few
 
+log = logging.getLogger(__name__)
+
 ORL_URL = "https://www.cl.cam.ac.uk/Research/DTG/attarchive/pub/data/att_faces.zip"
-LFW_URL = "https://vis-www.cs.umass.edu/lfw"
+LFW_URL = "https://ndownloader.figshare.com/files/5976018"
+LFW_TEST_PAIRS_URL = "https://ndownloader.figshare.com/files/5976009"
+"""scikit-learn's copies of lfw.tgz and pairsDevTest.txt. The authors' site is gone."""
 LFW_FIRST_PHOTO = "*/*_0001.*"
 
 
@@ -50,7 +55,8 @@ def lfw(
     Args:
         root: The folder of people, its archive, or a folder that holds either.
         trials: The pairs to test on. By default `pairsDevTest.txt`, in or beside `root`.
-        people: The people to train on. By default `peopleDevTrain.txt`, in or beside `root` or beside the trials.
+        people: The people to train on. By default `peopleDevTrain.txt`, in or beside `root` or beside the trials,
+            or else everyone.
         validation: A list of pairs, such as `pairsDevTrain.txt`.
         zoom: The magnification of a photo's centre. The face is about its middle half.
     """
@@ -58,13 +64,18 @@ def lfw(
     folder = find_published(root, "LFW", LFW_URL, marks, "lfw.tgz", "lfw*.tgz", "lfw*.zip").parents[1]
     given = Path(root or "").expanduser().absolute()
     places = [given, given.parent, folder.parent]
-    trials = Path(trials).expanduser() if trials else _find_list(places, "pairsDevTest.txt", "trials")
-    places.append(trials.parent)
-    people = Path(people).expanduser() if people else _find_list(places, "peopleDevTrain.txt", "people")
+    if (trials := Path(trials).expanduser() if trials else _find_list(places, "pairsDevTest.txt")) is None:
+        raise UserError(
+            f"There is no pairsDevTest.txt in or beside {given}. Get it from {LFW_TEST_PAIRS_URL} and set trials=FILE."
+        )
+    people = Path(people).expanduser() if people else _find_list([*places, trials.parent], "peopleDevTrain.txt")
 
     modality = Images(Framing(image_size, zoom), channels=3)
-    names, trained = Layout(modality, class_depth=1).list_labelled(folder), read_people(people, encoding)
-    if missing := trained - {name.partition("/")[0] for name in names}:
+    names = Layout(modality, class_depth=1).list_labelled(folder)
+    trained = everyone = {name.partition("/")[0] for name in names}
+    if people is None:
+        log.info("There is no peopleDevTrain.txt, so everyone who is not in the trials is training data.")
+    elif missing := (trained := read_people(people, encoding)) - everyone:
         raise UserError(
             f"{len(missing):,} of the {len(trained):,} people of {people} have no photo in {folder}: "
             f"{first_few(sorted(missing))}. Unpack all of LFW, or give another list with people=FILE."
@@ -122,8 +133,8 @@ def _count_identities(rows: list[list[str]], _: str) -> int:
     return sum(len(cells) > 1 and cells[0].isalnum() for cells in rows)
 
 
-def _find_list(places: list[Path], name: str, option: str) -> Path:
+def _find_list(places: list[Path], name: str) -> Path | None:
     for place in places:
         if found := sorted(place.glob(f"[!.]*{name}")) + list(place.glob(name)):
             return found[-1]
-    raise UserError(f"There is no {name} in or beside {places[0]}. Get {LFW_URL}/{name} and set {option}=FILE.")
+    return None

@@ -25,7 +25,8 @@ from batchlab.sweeps.local.workers import Worker, start_fork_server, stop_worker
 from batchlab.sweeps.sweep import Sweep
 from batchlab.sweeps.task import print_failure, read_current_job
 from batchlab.system.faults import MachineFault, resume_command
-from batchlab.system.machine import import_quickly, usable_cores, usable_memory
+from batchlab.system.limits import usable_cores, usable_memory
+from batchlab.system.machine import import_quickly
 from batchlab.system.progress import REFRESHES_PER_SECOND, Bars, progress_bars
 
 KILLED = (0, -signal.SIGTERM, -signal.SIGINT, -9)
@@ -190,7 +191,7 @@ class SideBySide:
     def _collect(self, bars: Bars) -> None:
         """Wait briefly for a job to end, and show what the workers have sent."""
         ended, _ = wait(self._running, 1 / REFRESHES_PER_SECOND, FIRST_COMPLETED)
-        for future, (job, is_spare, order, worker, _) in list(self._running.items()):
+        for future, (job, is_spare, order, worker, slot) in list(self._running.items()):
             for message in worker.read_messages():
                 if isinstance(message, str):
                     self._sweep.warn_once(message)
@@ -202,6 +203,8 @@ class SideBySide:
             bars.remove(job)
             if (error := future.exception()) is None:
                 outcome = future.result()
+                if outcome.error is not None and slot.gpu is not None:
+                    self._retire(worker)  # After a fatal CUDA error, a process can't use its GPU again.
             else:
                 self._retire(worker)
                 code = error.code if isinstance(error, SystemExit) else worker.process.exitcode

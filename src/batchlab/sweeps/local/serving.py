@@ -62,9 +62,10 @@ def set_up(messages: Connection, environment: dict[str, str], threads: int, forc
 
 
 def count_gpus() -> int:
+    """Return the number of GPUs that torch can use. `device_count` also counts those whose driver is too old."""
     import torch
 
-    return torch.cuda.device_count() or int(torch.backends.mps.is_available())
+    return torch.cuda.device_count() if torch.cuda.is_available() else int(torch.backends.mps.is_available())
 
 
 def accepts_jobs() -> bool:

@@ -26,6 +26,8 @@ USES_FORK_SERVER = sys.platform == "linux"
 class Worker:
     """An executor with one process. In a larger one, a job that is killed would fail all the others.
 
+    Each executor waits for its own process, so no wait comes near Windows's limit of 63 handles.
+
     Attributes:
         gpu: The GPU that the process has used.
     """
