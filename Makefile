@@ -1,12 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ARGS ?=
+OLDEST := 3.10
+NEWEST := 3.13
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=logical --maxprocesses=8 --dist=loadfile
 
-.PHONY: help install train test test-quick test-gpu lint format docs settings
+.PHONY: help install train test test-quick test-gpu test-versions resolve lint format docs settings
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' Makefile
 
 install: .venv/.installed ## Set up .venv, and nothing else
 
@@ -22,6 +24,14 @@ test-quick: install ## Run the tests that are not marked slow
 test-gpu: install ## Run the tests of CUDA or MPS, and a short benchmark
 	$(BIN)/python -m pytest tests/compute tests/training tests/sweeps/test_local.py $(ARGS)
 	$(BIN)/python scripts/bench_device.py
+
+test-versions: install ## Run the wheel on the oldest and newest Python, and the tests with the oldest packages
+	UV=$(CURDIR)/$(BIN)/uv scripts/test_versions.sh $(OLDEST) $(NEWEST)
+
+resolve: install ## Check that every extra can be installed on the oldest and newest Python
+	for python in $(OLDEST) $(NEWEST); do \
+		$(BIN)/uv pip compile --quiet --all-extras --python-version $$python pyproject.toml >/dev/null || exit; \
+	done
 
 lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -16,6 +16,7 @@ from torch import distributed, nn
 from torch.nn import functional as F
 from torch.nn.parallel import DistributedDataParallel
 
+from batchlab.compute.interfaces import choose_gloo_interface
 from batchlab.errors import UserError
 from batchlab.samplers.ranks import process_group, rank_share
 
@@ -135,6 +136,7 @@ def synchronise_norms(model: nn.Module) -> nn.Module:
 
 
 def _start_process_group() -> None:
+    choose_gloo_interface()
     with_gpus = torch.cuda.is_available() and distributed.is_nccl_available()
     try:
         distributed.init_process_group("cpu:gloo,cuda:nccl" if with_gpus else "gloo", timeout=TIMEOUT)
