@@ -17,6 +17,9 @@ folder=${1:?Give the run folder, and then the settings}
 shift
 head=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 
+# Where the nodes have several networks, name the one that joins them:
+# export GLOO_SOCKET_IFNAME=eth0 NCCL_SOCKET_IFNAME=eth0
+
 # From Slurm 22.05, srun may not inherit the CPUs, and the loader would get one.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit torchrun \
     --nnodes="$SLURM_NNODES" --nproc-per-node=gpu \

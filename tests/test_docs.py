@@ -30,6 +30,7 @@ REFERENCE = REPOSITORY / "docs/reference.md"
 FILE_NAME = re.compile(r"# (\S+\.(?:py|yaml))")
 NEEDS_OTHER_DATA = re.compile(
     r"experiment=(omni|lfw|orl|vgg|sop|vox|speech|market|ms1m)|dataset=(omniglot|cub|speech|recordio|shards|vox)|\.bin"
+    r"|dataset=lfw"
 )
 """The pattern of commands that need a published dataset or checkpoint."""
 IN_PROCESS = "hydra/launcher=basic"

@@ -5,6 +5,7 @@ import gc
 import inspect
 import os
 import sys
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -147,6 +148,8 @@ def _start_process_group() -> None:
 
 def _end_process_group() -> None:
     """Free the groups, which ends Gloo's threads. One that frees a tensor while Python shuts down aborts the rank."""
+    # Those threads need the GIL to free their last tensors, and torch 2.6 holds it while it waits for them.
+    time.sleep(0.5)
     if process_group() is not None:
         distributed.destroy_process_group()
     _create_ranks.cache_clear()

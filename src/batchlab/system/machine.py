@@ -1,5 +1,6 @@
 """The processor's features, and tuning of the allocator and of imports."""
 
+import atexit
 import ctypes
 import gc
 import importlib
@@ -60,5 +61,12 @@ def import_quickly(module: str) -> None:
         try:
             importlib.import_module(module)
             gc.freeze()
+            atexit.register(_unfreeze_for_triton)
         finally:
             gc.enable()
+
+
+def _unfreeze_for_triton() -> None:
+    """Let Python collect everything as it exits, or the newer Triton that torch imports prints a page of leaks."""
+    if "triton" in sys.modules:
+        gc.unfreeze()
