@@ -25,7 +25,7 @@ test-gpu: install ## Run the tests of CUDA or MPS, and a short benchmark
 	$(BIN)/python -m pytest tests/compute tests/training tests/sweeps/test_local.py $(ARGS)
 	$(BIN)/python scripts/bench_device.py
 
-test-versions: install ## Run the wheel on the oldest and newest Python, and the tests with the oldest packages
+test-versions: install ## Run the wheel and the tests with the oldest and the newest Python and packages
 	UV=$(CURDIR)/$(BIN)/uv scripts/test_versions.sh $(OLDEST) $(NEWEST)
 
 resolve: install ## Check that every extra can be installed on the oldest and newest Python

@@ -6,7 +6,7 @@ import pytest
 
 from batchlab.cli import main
 
-pytestmark = pytest.mark.filterwarnings("default")
+pytestmark = pytest.mark.filterwarnings("default::UserWarning")
 
 
 @pytest.fixture

@@ -52,6 +52,13 @@ def test_what_cannot_be_decoded_names_its_compression_and_a_converter(tmp_path, 
         read_audio(write(tmp_path / "a.sph", body, coding))
 
 
+def test_a_header_need_not_be_utf_8(tmp_path):
+    path = write(tmp_path / "a.sph", shorten(SAMPLES))
+    content = path.read_bytes()
+    path.write_bytes(content[:1024].replace(b"end_head", b"speaker -s3 Zo\xeb\nend_head")[:1024] + content[1024:])
+    assert read_audio(path).tolist() == SAMPLES.tolist()
+
+
 def test_half_a_file_is_refused(tmp_path):
     with pytest.raises(UserError, match=r"cut short|sph2pipe"):
         read_audio(write(tmp_path / "a.sph", shorten(SAMPLES)[:9000]))

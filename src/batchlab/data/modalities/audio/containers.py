@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 import numpy as np
@@ -90,7 +90,9 @@ def _open_sound_file(path: Path) -> soundfile.SoundFile:
 
 def _container(file: BinaryIO) -> av.container.InputContainer:
     options = {"format_whitelist": FFMPEG_FORMATS, "protocol_whitelist": "none", "ignore_length": "1"}
-    return av.open(file, "r", options=options, metadata_errors="replace")
+    # Before version 19, PyAV refuses a file whose tags are not UTF-8, unless it is told otherwise.
+    lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
+    return av.open(file, "r", options=options, **lenient)
 
 
 def _is_placeholder(size: int) -> bool:
