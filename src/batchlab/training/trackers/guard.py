@@ -1,6 +1,7 @@
 """A wrapper that keeps a slow or failing logger from delaying or stopping the run."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -36,7 +37,7 @@ class Guarded(Logger):
         self.name, self._logger = name, logger
         self.record: str | None = None
         self._calls: SimpleQueue[tuple[Callable[[], Any], Event]] = SimpleQueue()
-        self._finished, self._last_call_began = Event(), time.monotonic()
+        self._finished, self._busy_since = Event(), math.inf
         self._error: BaseException | None = None
         self._lags = self._was_reported = False
         self._thread = Thread(target=self._serve, daemon=True)  # Python would wait at exit for an executor's thread.
@@ -79,7 +80,7 @@ class Guarded(Logger):
     def wait_until_finished(self, deadline: float) -> None:
         """Wait for the queued calls, as long as the logger answers, and at most until this `time.monotonic()`."""
         while self._thread.is_alive() and not self._finished.wait(CALL_SECONDS):
-            if time.monotonic() > min(deadline, self._last_call_began + SILENT_SECONDS):
+            if time.monotonic() > min(deadline, self._busy_since + SILENT_SECONDS):
                 self._error = self._error or TimeoutError("It did not answer in time.")
                 break
         self._report_error()
@@ -96,12 +97,13 @@ class Guarded(Logger):
     def _serve(self) -> None:
         while not self._finished.is_set():
             method, done = self._calls.get()
-            self._last_call_began = time.monotonic()
+            self._busy_since = time.monotonic()
             try:
                 if self._error is None or done is self._finished:
                     method()
             except BaseException as error:  # A client may call sys.exit, as when it lacks a key.
                 self._error = self._error or error
+            self._busy_since = math.inf
             done.set()
 
     def _report_error(self) -> None:
