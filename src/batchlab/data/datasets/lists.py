@@ -111,11 +111,10 @@ def read_parts(
     home = Path(os.path.normpath(best))
     found = [finder.find(home, entry.path) for entry in entries]
     if 2 * len(missing := [entry.path for entry, file in zip(entries, found, strict=True) if not file]) > len(found):
+        of_texts = "" if is_item_name(missing[0]) else " For a table of texts, set dataset.column=NAME."
         raise UserError(
             f"{len(missing):,} of the {len(found):,} files that {path} names are not in {home}: {first_few(missing)}. "
-            f"Set {root_option}=FOLDER to the folder that its paths start from."
-            + " For a table of texts, set dataset.column=NAME."
-            * (not is_item_name(missing[0]))
+            f"Set {root_option}=FOLDER to the folder that its paths start from.{of_texts}"
         )
     matches = [(entry.path, file) for entry, file in zip(entries, found, strict=True) if file]
     warn_of_loose_matches([match for match in matches if not is_exact(home, *match)], len(entries), path)

@@ -116,16 +116,15 @@ def _count_cells(cells: Sequence[str]) -> int:
 
 
 def _score_rows(rows: list[list[str]], delimiter: str) -> tuple[bool, int, bool]:
-    headed = any({"path", "label"} <= _find_named_columns(cells).keys() for cells in rows[:MOST_TITLE_ROWS])
-    suited = sum(len(cells) > 1 and any(map(is_item_name, cells)) for cells in rows)
-    headed = headed or (not suited and any(map(_rename_id_column, rows[:MOST_TITLE_ROWS])))
+    suited, top = sum(len(cells) > 1 and any(map(is_item_name, cells)) for cells in rows), rows[:MOST_TITLE_ROWS]
+    headed = any(map(_names_path_and_label, top)) or (not suited and any(map(_rename_id_column, top)))
     # Nearly any line with a file in it can be cut at its spaces, so that has to suit twice as many.
     return (False, suited, headed) if delimiter == " " else (headed, 2 * suited, headed)
 
 
 def _take_ids_for_paths(table: Table) -> Table:
     """In a table that names no file, as Kaggle's `id,label`, make the ids the paths. They lack only their suffixes."""
-    headed = any({"path", "label"} <= _find_named_columns(cells).keys() for _, cells in table.rows[:MOST_TITLE_ROWS])
+    headed = any(_names_path_and_label(cells) for _, cells in table.rows[:MOST_TITLE_ROWS])
     if headed or any(is_item_name(cell) for _, cells in table.rows for cell in cells):
         return table
     for place, (number, cells) in enumerate(table.rows[:MOST_TITLE_ROWS]):
@@ -156,7 +155,7 @@ def _split_off_header(table: Table) -> Table:
         above -= 1  # This row is an entry whose label starts with #.
     headings = [cells[1:] if cells[0] == "#" else cells for _, cells in rows[: min(above, MOST_TITLE_ROWS)]]
     header = max(headings, key=lambda cells: len(_find_named_columns(cells)), default=[])
-    if {"path", "label"} <= _find_named_columns(header).keys():
+    if _names_path_and_label(header):
         above = headings.index(header) + 1
     elif above <= MOST_TITLE_ROWS and above < len(rows):
         width = _count_cells(rows[above][1])
@@ -209,6 +208,10 @@ def _find_named_columns(header: Sequence[str]) -> Columns:
     if "label" not in columns and found["superclass"] == ["category"]:
         columns["label"] = columns.pop("superclass")
     return columns
+
+
+def _names_path_and_label(header: Sequence[str]) -> bool:
+    return {"path", "label"} <= _find_named_columns(header).keys()
 
 
 def _require_column(table: Table, option: str, name: str) -> int:
